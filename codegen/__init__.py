@@ -1,0 +1,1 @@
+"""Turns NVIDIA's headers and our rules into API descriptions, type stubs and a report."""

@@ -1,0 +1,195 @@
+"""Merges the releases' headers and applies the rules."""
+
+import keyword
+from dataclasses import replace
+
+from codegen import entry_points
+from codegen.model import Declared, Description, Field, Function, GeneratorError, Headers, Options, Param, Struct
+from codegen.releases import dotted
+from codegen.rules import Rules
+
+# kind -> (levels of pointer that it removes from the C type, the options that it takes); see docs/architecture.md
+KINDS: dict[str, tuple[int, set[str]]] = {
+    "in": (0, {"type"}),
+    "callback": (0, {"lifetime", "stream"}),
+    "buffer": (0, {"size", "size_call", "type", "written"}),
+    "ref": (1, {"optional"}),
+    "inout": (1, {"default", "optional"}),
+    "out": (1, set()),
+    "array": (1, {"count", "less", "optional", "update", "size", "per"}),
+    "out_array": (1, {"count", "count_call"}),
+    "out_borrowed": (2, {"count"}),
+    "value": (0, {"tag", "table"}),
+    "out_value": (0, {"tag", "table", "size"}),
+    "value_size": (1, {"of"}),
+    "out_values": (0, {"tag", "table", "count", "size"}),
+    "options": (0, {"tag", "table", "count", "owner"}),
+    "owner": (0, {"release"}),
+}
+NAMES_A_PARAM = ("count", "size", "per", "tag", "stream", "of", "owner")
+NAMES_A_FUNCTION = ("size_call", "count_call")
+
+
+def describe(releases: dict[int, Headers], rules: Rules) -> Description:
+    """`releases` maps CUDA versions to their headers, oldest first."""
+    return _Describer(releases, rules).run()
+
+
+class _Describer:
+    def __init__(self, releases: dict[int, Headers], rules: Rules) -> None:
+        self.releases, self.rules = releases, rules
+        *self.older, self.newest = releases.values()
+        self.problems: list[str] = []
+        self.result = Description(
+            constants=self.newest.constants,
+            enums=self.newest.enums,
+            handles=self.newest.handles,
+            callbacks=self.newest.callbacks,
+            aliases=self.newest.aliases,
+            library={key: value for key, value in rules.library.items() if key != "headers"},
+            joint_setters=rules.tables.get("joint_setters", {}),
+        )
+
+    def run(self) -> Description:
+        self.result.structs = {name: self.struct(name, found) for name, found in self.newest.structs.items()}
+        for name, symbol in sorted(self.newest.public_functions().items()):
+            if reason := self.rules.text("unbound", name):
+                self.note("Not bound", f"`{name}`: {reason}")
+            else:
+                self.result.functions[name] = self.function(name, symbol, self.newest)
+        for version, headers in list(self.releases.items())[:-1]:
+            self.merge_functions(version, headers)
+            self.merge_layouts(version, headers)
+        for table, types in self.rules.tables.get("value_types", {}).items():
+            self.result.value_types[table] = self.value_types(table, types)
+        self.check_references()
+        if problems := self.problems + self.rules.dead():
+            raise GeneratorError("\n".join(problems))
+        return self.result
+
+    def note(self, heading: str, line: str) -> None:
+        self.result.notes.setdefault(heading, []).append(line)
+
+    def function(self, name: str, symbol: str, headers: Headers) -> Function:
+        prototype = headers.functions[symbol]
+        options: Options = {}
+        since = min(version for version, release in self.releases.items() if symbol in release.functions)
+        if self.rules.library.get("entry_points"):
+            since, per_thread = entry_points.versions(headers, symbol)
+            if per_thread != since:
+                options["per_thread_since"] = per_thread
+        if self.rules.has("keep_gil", name):
+            options["keep_gil"] = True
+        if self.rules.has("queries", name):
+            options["query"] = True
+        if self.newest.root(prototype.result) in self.newest.structs or prototype.result in ("f32", "f64"):
+            self.problems.append(f"{name}: the engine can't take a result of type {prototype.result}")
+        params = tuple(self.param(name, declared, prototype.params) for declared in prototype.params)
+        return Function(symbol, prototype.result, params, since, options)
+
+    def param(self, function: str, declared: Declared, siblings: tuple[Declared, ...]) -> Param:
+        where = f"{function}.{declared.name}"
+        options = self.rules.member("params", function, declared.name) or {}
+        kind = options.pop("kind", None) or self.evident_kind(declared)
+        if kind not in KINDS:
+            self.problems.append(f"{where} has the unknown kind {kind}" if kind else f"no rule classifies {where}")
+            kind = "in"
+        levels, allowed = KINDS[kind]
+        if unknown := set(options) - allowed:
+            self.problems.append(f"{where}: {kind} takes no {', '.join(sorted(unknown))}")
+        if not declared.type.endswith("*" * levels):
+            self.problems.append(f"{where}: {kind} does not fit the type {declared.type}")
+        for key in NAMES_A_PARAM:
+            if isinstance(options.get(key), str):
+                if options[key] not in (sibling.name for sibling in siblings):
+                    self.problems.append(f"{where}: there is no parameter {options[key]}")
+                options[key] = self.python_name(options[key])
+        type_ = options.pop("type", declared.type.removesuffix("*" * levels))
+        struct = self.newest.structs.get(self.newest.root(type_))
+        if kind == "in" and struct and any(field.type.startswith(("f32", "f64")) for field in struct.fields):
+            self.problems.append(f"{where}: the engine can't pass a struct of floats by value")
+        return Param(self.python_name(declared.name), kind, type_, options)
+
+    def evident_kind(self, declared: Declared) -> str | None:
+        """Only values and strings speak for themselves."""
+        if declared.type.endswith(("*", "]")):
+            return "in" if declared.type == "char*" and declared.const else None
+        return None if declared.type in self.newest.callbacks else "in"
+
+    def python_name(self, name: str) -> str:
+        return self.rules.text("renamed_params", name) or (name + "_" if keyword.iskeyword(name) else name)
+
+    def struct(self, name: str, struct: Struct) -> Struct:
+        return replace(struct, fields=tuple(self.field(name, field, struct) for field in struct.fields))
+
+    def field(self, owner: str, field: Field, struct: Struct) -> Field:
+        if not field.type.endswith("*") or field.type in ("void*", "char*"):
+            return field
+        options = self.rules.member("fields", owner, field.name) or {}
+        kind, count = options.pop("kind", None), options.get("count")
+        if kind == "address":
+            return replace(field, type="void*")
+        if kind == "array" and (isinstance(count, int) or count in (other.name for other in struct.fields)):
+            return replace(field, options=options)
+        if kind != "kernel_params":
+            self.problems.append(f"no valid rule classifies the field {owner}.{field.name}")
+        return field
+
+    def merge_functions(self, version: int, headers: Headers) -> None:
+        release = f"CUDA {dotted(version)}"
+        for name, symbol in sorted(headers.public_functions().items()):
+            current = self.result.functions.get(name)
+            if current is None:
+                if name not in self.newest.public_functions() and symbol not in self.newest.functions:
+                    self.note(f"Only in {release}, not bound", f"`{name}`")
+            elif self.rules.has("older_forms", name):
+                older = self.result.older_forms[name] = self.function(name, symbol, headers)
+                if len(older.arguments) == len(current.arguments):
+                    self.problems.append(f"the count of arguments does not tell the forms of {name} apart")
+                self.note(f"Also accepted in the form of {release}", f"`{name}`")
+            elif headers.functions[symbol].abi != self.newest.functions[current.symbol].abi:
+                if symbol == current.symbol:
+                    self.problems.append(f"{symbol} has another prototype in {release}")
+                self.note(f"Different in {release}, offered in the newest form only", f"`{name}`")
+
+    def merge_layouts(self, version: int, headers: Headers) -> None:
+        for name, older in headers.structs.items():
+            newer = self.newest.structs.get(name)
+            if newer is None or name.startswith("anon_") or _same_layout(older, newer):
+                continue
+            if reason := self.rules.text("older_layouts", name):
+                self.note(f"Laid out differently in CUDA {dotted(version)}, to no effect", f"`{name}`: {reason}")
+            else:
+                self.note(f"Laid out differently in CUDA {dotted(version)}", f"`{name}`")
+                self.result.older_structs.setdefault(version // 1000, {})[name] = self.struct(name, older)
+
+    def value_types(self, enum: str, types: dict[str, list[str]]) -> dict[int, str]:
+        """Every member must be listed, so that a new one can't get the wrong width unnoticed."""
+        members = self.newest.enums.get(enum, {})
+        listed = {}
+        for key, names in types.items():
+            type_, _, size_member = key.partition(":")
+            listed |= dict.fromkeys(names, f"{type_}:{members[size_member]}" if size_member else type_)
+        self.problems += [f"{enum}.{name} has no value type" for name in members if name not in listed]
+        self.problems += [f"the rule [value_types] {enum}.{name} matches nothing" for name in listed.keys() - members]
+        return {value: listed[name] for name, value in members.items() if listed.get(name, "none") != "none"}
+
+    def check_references(self) -> None:
+        for name, function in self.result.functions.items():
+            for param in function.params:
+                called = [param.options[key] for key in NAMES_A_FUNCTION if key in param.options]
+                if any(other not in self.result.functions for other in called):
+                    self.problems.append(f"{name}.{param.name} calls a function that is not bound")
+                if "table" in param.options and param.options["table"] not in self.result.value_types:
+                    self.problems.append(f"{name}.{param.name} names a table that [value_types] lacks")
+        for struct, setters in self.result.joint_setters.items():
+            fields = {field.name for field in self.result.structs[struct].fields} if struct in self.result.structs else ()
+            if any(name not in fields for names in setters.values() for name in names):
+                self.problems.append(f"the rule [joint_setters] {struct} matches nothing")
+
+
+def _same_layout(older: Struct, newer: Struct) -> bool:
+    """New fields may take the place of reserved ones; nothing else may move."""
+    offsets = {field.name: field.offset for field in newer.fields}
+    used = [field for field in older.fields if not field.name.lstrip("_").startswith(("reserved", "internal"))]
+    return older.size == newer.size and all(offsets.get(field.name, field.offset) == field.offset for field in used)

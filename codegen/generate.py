@@ -1,0 +1,29 @@
+"""Runs the stages for every library that has a rule file."""
+
+from pathlib import Path
+
+from codegen.describe import describe
+from codegen.emit import emit
+from codegen.parse import parse
+from codegen.releases import RELEASES
+from codegen.report import report
+from codegen.rules import FOLDER, Rules
+from codegen.stubs import checked_stub, raw_stub
+
+ROOT = Path(__file__).parent.parent
+BINDINGS = ROOT / "src/cuwire/bindings"
+
+
+def generate() -> dict[Path, str]:
+    """The text of every generated file."""
+    files, descriptions = {}, []
+    for name in sorted(path.stem for path in FOLDER.glob("*.toml")):
+        rules = Rules.load(name)
+        headers = {release.version: parse(rules.library["headers"], release.include_dirs()) for release in RELEASES}
+        description = describe(headers, rules)
+        descriptions.append(description)
+        files[BINDINGS / f"_api/{name}.py"] = emit(description)
+        files[BINDINGS / f"{name}.pyi"] = raw_stub(description)
+        files[BINDINGS / f"checked/{name}.pyi"] = checked_stub(description)
+    files[ROOT / "codegen/REPORT.md"] = report(descriptions)
+    return files
