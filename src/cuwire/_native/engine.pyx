@@ -1,0 +1,218 @@
+"""The call engine: turns a list of parameter kinds and an address into a builtin function."""
+
+cimport cython
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
+from libc.stdint cimport uint32_t, uint64_t, uintptr_t
+
+from cuwire._native.params cimport MAX_FLOATS, MAX_PARAMS, MAX_WORDS, Frame, Param, call_with_words, frame_values
+from cuwire._native.values cimport CType
+
+cdef extern from "Python.h":
+    ctypedef struct PyMethodDef:
+        const char* ml_name
+        void* ml_meth
+        int ml_flags
+        const char* ml_doc
+    enum:
+        METH_FASTCALL
+        METH_KEYWORDS
+    object PyCFunction_NewEx(PyMethodDef* definition, object self, object module)
+    object PyImport_Import(object name)
+
+
+cdef struct Params:
+    int count
+    PyObject* items[MAX_PARAMS]  # borrowed from Function.params
+
+
+cdef inline void append(Params* params, Param param) noexcept:
+    params.items[params.count] = <PyObject*>param
+    params.count += 1
+
+
+@cython.final
+cdef class Function:
+    """The `self` of a bound builtin. Its first call runs load(function), which must call configure()."""
+
+    cdef PyMethodDef definition
+    cdef bytes c_name, c_doc
+    cdef str name, module
+    cdef object load
+    cdef Function older_form
+    cdef Py_ssize_t older_count
+
+    cdef void* address
+    cdef tuple params
+    cdef Params arguments, puts, effects, results
+    cdef int argument_index[MAX_PARAMS]
+    cdef int word_count
+    cdef bint keeps_gil, has_status
+    cdef CType status_type, value_type
+    cdef object success, bare_success, make_error
+    cdef uint32_t not_ready
+
+    def __init__(self, str module, str name, load):
+        self.module, self.name, self.load, self.older_count = module, name, load, -1
+
+    def builtin(self, str doc):
+        self.c_name, self.c_doc = self.name.encode(), doc.encode()
+        self.definition = PyMethodDef(self.c_name, <void*>call, METH_FASTCALL | METH_KEYWORDS, self.c_doc)
+        return PyCFunction_NewEx(&self.definition, self, self.module)
+
+    def set_older_form(self, Function older_form not None, Py_ssize_t argument_count):
+        self.older_form, self.older_count = older_form, argument_count
+
+    def configure(
+        self, uintptr_t address, tuple params, *,
+        CType status_type not None, bint has_status, CType value_type, make_error, uint32_t not_ready, bint keeps_gil,
+    ):
+        """With make_error(status, arguments) a failure raises; without, the status leads a tuple of results."""
+        cdef Param param
+        cdef uint64_t zero = 0
+        success = status_type.load(<char*>&zero, None)
+        for param in params:
+            if param.index >= MAX_PARAMS or param.word + param.word_count > MAX_WORDS + MAX_FLOATS:
+                raise ValueError(f"{self.name} has more arguments than the engine can pass")
+        bare_success = (success,)
+        if self.address != NULL:  # another thread got here first, and may be in a call
+            return
+        self.params = params
+        for param in params:
+            self.word_count = max(self.word_count, param.word + param.word_count)
+            if param.is_argument:
+                self.argument_index[self.arguments.count] = param.index
+                append(&self.arguments, param)
+            if param.is_result:
+                append(&self.results, param)
+            if param.has_effect:
+                append(&self.effects, param)
+            if not param.is_late:
+                append(&self.puts, param)
+        for param in params:
+            if param.is_late:
+                append(&self.puts, param)
+        self.status_type, self.has_status, self.value_type = status_type, has_status, value_type
+        self.success, self.bare_success, self.make_error = success, bare_success, make_error
+        self.not_ready, self.keeps_gil = not_ready, keeps_gil
+        self.address = <void*>address
+
+    def resolve(self):
+        """The address of the C function."""
+        if self.address == NULL:
+            self.load(self)
+        return <uintptr_t>self.address
+
+    def __reduce__(self):
+        # A builtin with a `self` pickles as getattr(self, name), so we stand for the module.
+        return import_module, (self.module,)
+
+
+def import_module(name):
+    return PyImport_Import(name)
+
+
+cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    cdef Frame frame
+    cdef int index
+    if function.older_count >= 0:
+        if count + (PyTuple_GET_SIZE(<object>keywords) if keywords != NULL else 0) == function.older_count:
+            return call(function.older_form, args, count, keywords)
+    if function.address == NULL:
+        function.resolve()
+    frame.count, frame.holds = function.puts.count, False
+    for index in range(frame.count):
+        frame.values[index], frame.cells[index] = NULL, 0
+    if keywords == NULL and count == function.arguments.count:
+        for index in range(count):
+            frame.values[function.argument_index[index]] = args[index]
+    else:
+        bind(function, &frame, args, count, keywords)
+    try:
+        return run(function, &frame)
+    finally:
+        if frame.holds:
+            for index in range(frame.count):
+                Py_XDECREF(frame.held[index])
+
+
+cdef int bind(Function function, Frame* frame, PyObject** args, Py_ssize_t count, PyObject* keywords) except -1:
+    cdef Py_ssize_t index, position
+    cdef Param param
+    names = [(<Param>function.arguments.items[index]).name for index in range(function.arguments.count)]
+    if count > len(names):
+        raise TypeError(f"{function.name}({', '.join(names)}) takes {len(names)} arguments, got {count}")
+    for index in range(count):
+        frame.values[function.argument_index[index]] = args[index]
+    for index in range(PyTuple_GET_SIZE(<object>keywords) if keywords != NULL else 0):
+        name = <object>PyTuple_GET_ITEM(<object>keywords, index)
+        if name not in names:
+            raise TypeError(f"{function.name}({', '.join(names)}) has no argument {name!r}")
+        position = function.argument_index[<Py_ssize_t>names.index(name)]
+        if frame.values[position] != NULL:
+            raise TypeError(f"{function.name}() got two values for {name!r}")
+        frame.values[position] = args[count + index]
+    for index in range(function.arguments.count):
+        param = <Param>function.arguments.items[index]
+        if frame.values[param.index] == NULL:
+            if not param.has_default:
+                raise TypeError(f"{function.name}({', '.join(names)}) is missing {param.name!r}")
+            frame.values[param.index] = <PyObject*>param.default
+    return 0
+
+
+cdef inline object run(Function function, Frame* frame):
+    cdef int index = 0
+    cdef uint64_t returned
+    try:
+        for index in range(function.puts.count):
+            (<Param>function.puts.items[index]).put(frame)
+    except (TypeError, ValueError, OverflowError) as error:
+        error.args = (f"{function.name}() argument {(<Param>function.puts.items[index]).name!r}: {error}",)
+        raise
+
+    if function.keeps_gil:
+        returned = call_with_words(function.address, frame.words, function.word_count)
+    else:
+        with nogil:
+            returned = call_with_words(function.address, frame.words, function.word_count)
+
+    cdef bint failed = function.has_status and <uint32_t>returned != 0
+    for index in range(function.effects.count):
+        (<Param>function.effects.items[index]).effect(frame, not failed)
+    if failed:
+        return failure(function, frame, returned)
+    if function.value_type is None:
+        if function.results.count == 0:
+            if function.make_error is None:
+                return function.bare_success
+            return True if function.not_ready else None
+        if function.results.count == 1 and function.make_error is not None:
+            return (<Param>function.results.items[0]).get(frame)
+    return gather(function, frame, returned)
+
+
+cdef inline object gather(Function function, Frame* frame, uint64_t returned):
+    cdef int index, first = (function.make_error is None) + (function.value_type is not None)
+    cdef tuple results = PyTuple_New(first + function.results.count)
+    if function.make_error is None:
+        set_item(results, 0, function.success)
+    if function.value_type is not None:
+        set_item(results, first - 1, function.value_type.load(<char*>&returned, None))
+    for index in range(function.results.count):
+        set_item(results, first + index, (<Param>function.results.items[index]).get(frame))
+    return results[0] if function.make_error is not None and len(results) == 1 else results
+
+
+cdef inline void set_item(tuple results, int index, object item) noexcept:
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(results, index, item)
+
+
+cdef object failure(Function function, Frame* frame, uint64_t returned):
+    if function.make_error is not None and <uint32_t>returned == function.not_ready:
+        return False
+    status = function.status_type.load(<char*>&returned, None)
+    if function.make_error is not None:
+        raise function.make_error(status, frame_values(frame))
+    return (status,) + (None,) * function.results.count

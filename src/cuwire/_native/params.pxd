@@ -1,0 +1,33 @@
+from cpython.ref cimport PyObject
+from libc.stdint cimport uint64_t
+
+cdef extern from "abi.h" nogil:
+    enum:
+        MAX_PARAMS
+        MAX_WORDS
+        MAX_FLOATS
+    uint64_t call_with_words(void* function, const uint64_t* words, int count)
+
+
+# One call in progress. All but `words` go by a parameter's position in the C prototype.
+cdef struct Frame:
+    uint64_t words[MAX_WORDS + MAX_FLOATS]  # what the function receives
+    uint64_t cells[MAX_PARAMS]  # each scalar's value, or the place that a scalar output is written to
+    PyObject* values[MAX_PARAMS]  # the Python arguments, borrowed
+    PyObject* held[MAX_PARAMS]  # what must live until the call is over, owned
+    int count
+    bint holds
+
+
+cdef class Param:
+    cdef readonly str name
+    cdef int index, word, word_count
+    cdef bint is_argument, is_result, is_late, has_effect, has_default
+    cdef object default
+
+    cdef int put(self, Frame* frame) except -1
+    cdef object get(self, Frame* frame)
+    cdef int effect(self, Frame* frame, bint succeeded) except -1
+
+
+cdef tuple frame_values(Frame* frame)

@@ -1,0 +1,1 @@
+"""CUDA's C libraries, with the names and conventions of cuda.bindings."""

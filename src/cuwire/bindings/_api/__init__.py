@@ -1,0 +1,1 @@
+"""Generated descriptions of the C libraries. docs/architecture.md gives the format."""

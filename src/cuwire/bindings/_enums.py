@@ -1,0 +1,31 @@
+"""C enums as IntEnums that survive values newer than the headers."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any
+
+
+class CEnum(IntEnum):
+    def __str__(self) -> str:
+        return repr(self)
+
+    def __format__(self, spec: str) -> str:
+        # A numeric presentation such as {status:d} asks for the number.
+        return int.__format__(self, spec) if spec[-1:] in tuple("bdnoxX") else format(repr(self), spec)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return member, (type(self), int(self))
+
+
+def make(module: str, name: str, members: Iterable[tuple[str, int]]) -> type[CEnum]:
+    return CEnum(name, list(members), module=module, qualname=name)  # type: ignore[call-arg,return-value,arg-type]
+
+
+def member(cls: type[CEnum], value: int) -> CEnum:
+    """The member for a value. One that the headers lack gets a name that shows its number."""
+    try:
+        return cls(value)
+    except ValueError:
+        unknown = int.__new__(cls, value)
+        unknown._name_, unknown._value_ = f"UNKNOWN_{value}", value
+        return unknown

@@ -1,0 +1,91 @@
+"""The exceptions, and their messages: the call, the status and what to do."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from enum import IntEnum
+    from typing import Any
+
+
+class FunctionNotFoundError(RuntimeError):
+    """The installed library lacks a function."""
+
+
+class CUDAError(Exception):
+    """A CUDA call failed. `status` is the library's status, or None where no call was made."""
+
+    def __init__(self, message: str = "", status: IntEnum | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class CUDAOutOfMemoryError(CUDAError, MemoryError):
+    """The device, or pinned host memory, had no room."""
+
+
+class NVRTCError(CUDAError):
+    """An NVRTC call failed. The message includes the compiler's log."""
+
+
+_STICKY = "A kernel went wrong earlier, and the context is unusable until the process ends. "
+_FIND_KERNEL = _STICKY + "To find the kernel, run with CUDA_LAUNCH_BLOCKING=1 or under compute-sanitizer."
+REMEDIES = {
+    "CUDA_ERROR_ASSERT": _STICKY + "Its message is on standard error.",
+    "CUDA_ERROR_CONTEXT_IS_DESTROYED": "The context was destroyed or reset; what was made in it can't be used.",
+    "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE": "All blocks must be resident at once: launch fewer.",
+    "CUDA_ERROR_ILLEGAL_ADDRESS": _FIND_KERNEL,
+    "CUDA_ERROR_ILLEGAL_INSTRUCTION": _FIND_KERNEL,
+    "CUDA_ERROR_INVALID_CONTEXT": "Make a context current on this thread, for example with Device().set_current().",
+    "CUDA_ERROR_INVALID_DEVICE": "Device numbers start at 0 and follow CUDA_VISIBLE_DEVICES.",
+    "CUDA_ERROR_INVALID_HANDLE": "The handle was destroyed, or belongs to another context.",
+    "CUDA_ERROR_INVALID_IMAGE": "The code is not a valid cubin, fatbin or PTX.",
+    "CUDA_ERROR_LAUNCH_FAILED": _FIND_KERNEL,
+    "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES": "Use a smaller block, or compile with max_register_count.",
+    "CUDA_ERROR_MISALIGNED_ADDRESS": _FIND_KERNEL,
+    "CUDA_ERROR_NO_BINARY_FOR_GPU": "Compile for this device's architecture.",
+    "CUDA_ERROR_NO_DEVICE": "The driver sees no GPU: check CUDA_VISIBLE_DEVICES and nvidia-smi.",
+    "CUDA_ERROR_NOT_INITIALIZED": "Call cuInit(0) first.",
+    "CUDA_ERROR_OUT_OF_MEMORY": "Free some memory or ask for less.",
+    "CUDA_ERROR_STUB_LIBRARY": "The libcuda that was loaded is a stub for linking: take it off LD_LIBRARY_PATH.",
+    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "The kernel module and libcuda differ: reboot after a driver update.",
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "The PTX is newer than the driver: compile to a cubin, or update the driver.",
+}
+FORKED = (
+    "This process was made by fork, and CUDA can't be used in the child of a process that has used it. "
+    "Start workers with spawn: multiprocessing.get_context('spawn')."
+)
+_importing_pid = os.getpid()
+
+
+def dotted(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
+
+
+def driver_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:
+    from cuwire.bindings import driver
+
+    _, text = driver.cuGetErrorString(status)
+    message = f"{name} failed with {status.name}" + (f": {text.decode()}." if text else ".")
+    forked = status.name == "CUDA_ERROR_NOT_INITIALIZED" and os.getpid() != _importing_pid
+    if remedy := FORKED if forked else REMEDIES.get(status.name):
+        message += " " + remedy
+    return (CUDAOutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CUDAError)(message, status)
+
+
+def nvrtc_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> NVRTCError:
+    log = program_log(arguments[0]) if name == "nvrtcCompileProgram" else ""
+    return NVRTCError(f"{name} failed with {status.name}" + (f":\n{log}" if log else "."), status)
+
+
+def program_log(program: Any) -> str:
+    from cuwire.bindings import nvrtc
+
+    failed, size = nvrtc.nvrtcGetProgramLogSize(program)
+    if failed:
+        return ""
+    log = bytearray(size)
+    nvrtc.nvrtcGetProgramLog(program, log)
+    return log.rstrip(b"\0").decode(errors="replace")

@@ -1,0 +1,115 @@
+"""A bound library: makes each name of its modules from the description when it is first asked for."""
+
+from __future__ import annotations
+
+import sys
+
+from cuwire._native.engine import Function
+from cuwire._native.structs import Struct
+from cuwire._native.values import Handle
+from cuwire.bindings._params import ParamBuilder
+from cuwire.bindings._types import Types
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from cuwire.bindings._symbols import ExportedSymbols
+
+
+def sizeof(objType: type) -> int:
+    """The size in bytes of a struct, union or handle class."""
+    if not isinstance(objType, type) or not issubclass(objType, Struct | Handle) or not hasattr(objType, "_ctype"):
+        raise TypeError(f"expected a struct, union or handle class, got {objType!r}")
+    return int(objType._ctype.size)
+
+
+class Library:
+    def __init__(
+        self,
+        description: str,
+        symbols: ExportedSymbols,
+        make_error: Callable[[str, Any, tuple[Any, ...]], Exception],
+        methods: dict[str, dict[str, Any]] | None = None,
+        extras: dict[str, Any] | None = None,
+    ) -> None:
+        self.description, self.symbols, self.make_error = description, symbols, make_error
+        self.methods, self.extras = methods or {}, {"sizeof": sizeof, **(extras or {})}
+        self._made: dict[Any, Any] = {}  # setdefault() on it settles races between threads
+
+    @property
+    def types(self) -> Types:
+        if Types not in self._made:
+            __import__(self.description)
+            api = sys.modules[self.description]
+            module = f"cuwire.bindings.{api.LIBRARY['name']}"
+            self._made.setdefault(Types, Types(api, module, self.symbols.major, self.methods))
+        return self._made[Types]  # type: ignore[no-any-return]
+
+    def module_hooks(
+        self, namespace: dict[str, Any], checked: bool = False
+    ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+        """A module's __getattr__ and __dir__."""
+        types, api = self.types, self.types.api
+        type_names = types.names()
+        namespace["__all__"] = sorted({*api.CONSTANTS, *api.FUNCTIONS, *type_names, *self.extras})
+        namespace.update(api.CONSTANTS, **self.extras)
+
+        def __getattr__(name: str) -> Any:
+            if name in api.FUNCTIONS:
+                made = self.function(name, checked)
+            elif name in type_names:
+                made = types.cls(name)
+            else:
+                raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
+            return namespace.setdefault(name, made)
+
+        def __dir__() -> list[str]:
+            return sorted({*namespace["__all__"], *(name for name in namespace if name.startswith("__"))})
+
+        return __getattr__, __dir__
+
+    def function(self, name: str, checked: bool = True) -> Any:
+        if (name, checked) not in self._made:
+            api = self.types.api
+            function = self._engine(name, api.FUNCTIONS[name], checked)
+            if name in api.OLDER_FORMS:
+                older = api.OLDER_FORMS[name]
+                function.set_older_form(self._engine(name, older, checked), len(_arguments(older)))
+            doc = f"{name}({', '.join(_arguments(api.FUNCTIONS[name]))})\n--\n\nSee {api.LIBRARY['docs']}"
+            self._made.setdefault((name, checked), function.builtin(doc))
+        return self._made[name, checked]
+
+    def _engine(self, name: str, described: Any, checked: bool) -> Function:
+        types, library = self.types, self.types.api.LIBRARY
+        symbol, since, result, pairs, params = described
+        raises = checked or types.plain
+
+        def make_error(status: Any, arguments: tuple[Any, ...]) -> Exception:
+            return self.make_error(name, status, arguments)
+
+        def load(function: Function) -> None:
+            options, has_status = dict(pairs), result == library["status"]
+            statuses = dict(types.api.ENUMS[library["status"]])
+            function.configure(
+                self.symbols.find(name, symbol, since, options),
+                ParamBuilder(types, params, self.function).build(),
+                status_type=types[library["status"]],
+                has_status=has_status,
+                value_type=None if has_status or result == "void" else types[result],
+                make_error=make_error if raises else None,
+                not_ready=statuses[library["not_ready"]] if raises and options.get("query") else 0,
+                keeps_gil=options.get("keep_gil", False),
+            )
+
+        return Function(f"cuwire.bindings.{'checked.' * checked}{library['name']}", name, load)
+
+
+def _arguments(described: Any) -> list[str]:
+    """The Python parameters, as a signature shows them."""
+    return [
+        f"{name}={dict(options)['default']}" if "default" in dict(options) else name
+        for name, kind, _, options in described[4]
+        if not kind.startswith("out") and kind != "value_size"
+    ]

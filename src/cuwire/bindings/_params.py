@@ -1,0 +1,145 @@
+"""Turns a function's described parameters into the engine's."""
+
+from __future__ import annotations
+
+from cuwire._native import params as native
+from cuwire._native.structs import StructType
+from cuwire._native.values import IntegerType
+from cuwire.bindings import _marshal
+from cuwire.bindings._abi import Placement
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from cuwire.bindings._types import Types
+
+    Described = tuple[str, str, str, tuple[tuple[str, Any], ...]]  # name, kind, type, options
+    Made = native.Param | _marshal.Marshaller
+
+
+class ParamBuilder:
+    """Each kind of parameter has a method here, which takes its type and its options."""
+
+    def __init__(self, types: Types, described: tuple[Described, ...], checked: Callable[[str], Any]) -> None:
+        self.types, self.described, self.checked = types, described, checked
+        self.positions = {param[0]: index for index, param in enumerate(described)}
+        self.placement = Placement()
+
+    def build(self) -> tuple[native.Param, ...]:
+        return tuple(self._param(index, *param) for index, param in enumerate(self.described))
+
+    def _param(self, index: int, name: str, kind: str, type_: str, pairs: tuple[tuple[str, Any], ...]) -> native.Param:
+        options = dict(pairs)
+        default = options.pop("default", None)
+        param = getattr(self, f"kind_{kind}")(type_, **options)
+        if isinstance(param, _marshal.Marshaller):
+            param.index = index
+            param = native.Custom(param)
+        assert isinstance(param, native.Param)
+        if kind == "in" and type_ in ("f32", "f64"):
+            param.place(name, index, self.placement.float_word())
+        else:
+            param.place(name, index, *self.placement.words(self.types[type_].size if kind == "in" else 8))
+        if default is not None:
+            param.set_default(default)
+        return param
+
+    def _position(self, name: str | None) -> int | None:
+        return None if name is None else self.positions[name]
+
+    def kind_in(self, type_: str) -> Made:
+        ctype = self.types[type_]
+        if isinstance(ctype, StructType):
+            return native.StructIn(ctype, self.placement.by_address(ctype.size))
+        return native.IntegerIn(ctype) if isinstance(ctype, IntegerType) else native.In(ctype)
+
+    def kind_ref(self, type_: str, optional: bool = False) -> Made:
+        return native.Ref(self.types[type_], optional)
+
+    def kind_inout(self, type_: str, optional: bool = False) -> Made:
+        return native.Ref(self.types[type_], optional, is_result=True)
+
+    def kind_out(self, type_: str) -> Made:
+        ctype = self.types[type_]
+        return native.StructOut(ctype) if isinstance(ctype, StructType) else native.ScalarOut(ctype)
+
+    def kind_buffer(self, type_: str, size: str | None = None, size_call: str = "", written: bool = False) -> Made:
+        ctype = self.types["image" if type_ == "image" else "void*"]
+        if size is not None:
+            return native.BufferIn(ctype, self.positions[size], None, written)
+        return native.BufferIn(ctype, -1, self._size_query(size_call), written)
+
+    def _size_query(self, name: str) -> Callable[..., int]:
+        query = self.checked(name)
+
+        def ask(*arguments: object) -> int:
+            from cuwire.bindings._errors import CUDAError
+
+            try:
+                return int(query(*arguments))
+            except CUDAError:
+                return 0  # the call itself will fail in the same way, and report it in its own convention
+
+        return ask
+
+    def kind_array(
+        self,
+        type_: str,
+        count: str | int = 0,
+        less: int = 0,
+        size: str | None = None,
+        per: str | None = None,
+        optional: bool = False,
+        update: bool = False,
+    ) -> Made:
+        counter = size or (count if isinstance(count, str) else None)
+        offset = (count if isinstance(count, int) else 0) - less
+        at, divisor = self.positions.get(counter or "", -1), self.positions.get(per or "", -1)
+        return native.ArrayIn(self.types[type_], at, divisor, offset, optional, update)
+
+    def kind_out_array(self, type_: str, count: str | int = 0, count_call: str | None = None) -> Made:
+        ask = self._size_query(count_call) if count_call else None
+
+        def length(cells: tuple[int, ...]) -> int:
+            return ask() if ask else count if isinstance(count, int) else cells[self.positions[count]]
+
+        return _marshal.OutArray(self.types[type_], type_ == "char", length)
+
+    def kind_out_borrowed(self, type_: str, count: str) -> Made:
+        return _marshal.OutBorrowed(self.types[type_], self.positions[count])
+
+    def kind_value(self, type_: str, tag: str, table: str) -> Made:
+        return _marshal.Value(_marshal.ValueTypes(self.types, table), self.positions[tag])
+
+    def kind_value_size(self, type_: str, of: str) -> Made:
+        options = dict(self.described[self.positions[of]][3])
+        types = _marshal.ValueTypes(self.types, options["table"])
+        return _marshal.ValueSize(types, self.positions[options["tag"]], self.positions[of])
+
+    def kind_out_value(self, type_: str, tag: str, table: str, size: str | None = None) -> Made:
+        if size is None:
+            return native.TaggedOut(_marshal.ValueTypes(self.types, table), self.positions[tag])
+        return self.kind_out_values(type_, tag, table, None, size)
+
+    def kind_out_values(self, type_: str, tag: str, table: str, count: str | None, size: str | None = None) -> Made:
+        types = _marshal.ValueTypes(self.types, table)
+        return _marshal.OutValues(types, self.positions[tag], self._position(count), self._position(size))
+
+    def kind_options(self, type_: str, tag: str, table: str, count: str, owner: str | None = None) -> Made:
+        types = _marshal.ValueTypes(self.types, table)
+        return _marshal.Options(types, self.positions[tag], self.positions[count], self._position(owner))
+
+    def kind_owner(self, type_: str, release: bool = False) -> Made:
+        return _marshal.Owner(self.types[type_], release)
+
+    def kind_callback(self, type_: str, lifetime: str, stream: str | None = None) -> Made:
+        def is_captured(cells: tuple[int, ...]) -> bool:
+            if stream is None:
+                return False
+            from cuwire.bindings import driver
+
+            return bool(driver.cuStreamIsCapturing(cells[self.positions[stream]])[1])
+
+        return _marshal.Callback(self.types, type_, lifetime, is_captured)

@@ -1,0 +1,91 @@
+"""Where functions' addresses come from. Nothing is loaded before the first call, and no failure is remembered."""
+
+from __future__ import annotations
+
+import os
+
+from cuwire.bindings._errors import FunctionNotFoundError, dotted
+
+TYPE_CHECKING = False  # importing typing would double the time to import the bindings
+if TYPE_CHECKING:
+    from ctypes import CDLL
+    from typing import Any
+
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # cuGetProcAddress's flags, and the two default streams' handles too
+
+
+def default_stream() -> int:
+    """The stream that the null handle stands for."""
+    setting = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "")
+    return LEGACY_STREAM if setting.strip().lower() in ("", "0", "false", "no", "off") else PER_THREAD_STREAM
+
+
+class ExportedSymbols:
+    """The symbols that a shared library exports."""
+
+    def __init__(self, libname: str) -> None:
+        self.libname = libname
+
+    def open(self) -> CDLL:
+        import ctypes
+
+        from cuwire.pathfinder import load_nvidia_dynamic_lib
+
+        loaded = load_nvidia_dynamic_lib(self.libname)
+        return ctypes.CDLL(loaded.abs_path, handle=loaded._handle_uint)
+
+    def major(self) -> int | None:
+        """The CUDA major version whose struct layouts the library has, where that varies."""
+        from cuwire.pathfinder._major import candidates
+
+        return candidates()[0]
+
+    def find(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
+        import ctypes
+
+        library = self.open()
+        try:
+            return ctypes.cast(library[symbol], ctypes.c_void_p).value or 0
+        except AttributeError:
+            raise FunctionNotFoundError(f"{name} is not in {library._name}; CUDA {dotted(since)} has it") from None
+
+
+class DriverSymbols(ExportedSymbols):
+    """The driver's entry points, each in the ABI that the description states."""
+
+    def __init__(self) -> None:
+        super().__init__("cuda")
+        self._stream: int | None = None
+
+    def major(self) -> None:
+        return None
+
+    @property
+    def stream(self) -> int:
+        """Fixed at first use, so that all functions agree on the default stream."""
+        if self._stream is None:
+            self._stream = default_stream()
+        return self._stream
+
+    def find(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
+        import ctypes
+
+        library = self.open()
+        base, _, revision = symbol.rpartition("_v")
+        version = options.get("per_thread_since", since) if self.stream == PER_THREAD_STREAM else since
+        address, installed = ctypes.c_void_p(), ctypes.c_int()
+        if hasattr(library, "cuGetProcAddress_v2"):
+            wanted = (base if revision.isdigit() else symbol).encode()
+            status = library.cuGetProcAddress_v2(
+                wanted, ctypes.byref(address), version, ctypes.c_uint64(self.stream), None
+            )
+            if status == 0 and address.value:
+                return address.value
+        if library.cuDriverGetVersion(ctypes.byref(installed)):
+            problem = f"{library._name} is a stub for linking, not the NVIDIA driver. Take it off LD_LIBRARY_PATH"
+        elif installed.value < max(since, 12000):
+            need, have = dotted(max(since, 12000)), dotted(installed.value)
+            problem = f"it needs a driver for CUDA {need}, and this one is for CUDA {have}. Update the NVIDIA driver"
+        else:
+            problem = f"this driver (for CUDA {dotted(installed.value)}) does not offer it"
+        raise FunctionNotFoundError(f"{name} is not available: {problem}.")

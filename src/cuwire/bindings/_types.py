@@ -1,0 +1,176 @@
+"""Makes a library's C types and their Python classes from its description, each on first use."""
+
+from __future__ import annotations
+
+from _thread import RLock
+
+from cuwire._native import structs, values
+from cuwire._native.kernel_params import KernelParamsType
+from cuwire.bindings._callbacks import REGISTRY
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+def _integer(name: str) -> values.IntegerType:
+    signed, bits = name[0] == "i", int(name[1:])
+    return values.IntegerType(f"{'a signed' if signed else 'an unsigned'} {bits}-bit integer", bits // 8, signed)
+
+
+def _from_ctypes(ctype: Any) -> values.CType:
+    import ctypes
+
+    code = getattr(ctype, "_type_", None)
+    if code in ("P", "z") or (isinstance(ctype, type) and issubclass(ctype, ctypes._Pointer)):
+        return values.ADDRESS
+    if code in ("f", "d", "?"):
+        return BASIC[{"f": "f32", "d": "f64", "?": "bool"}[code]]
+    if isinstance(code, str) and code in "bhilqBHILQ":
+        return BASIC[f"{'i' if code.islower() else 'u'}{8 * ctypes.sizeof(ctype)}"]
+    if code == "c":
+        return structs.BytesType(1)
+    raise TypeError(f"expected a ctypes scalar type, or a value of the type {ctype!r}")
+
+
+BASIC: dict[str, values.CType] = {
+    **{sign + bits: _integer(sign + bits) for sign in "iu" for bits in ("8", "16", "32", "64")},
+    "char": _integer("i8"),
+    "bool": values.BoolType(),
+    "f32": values.FloatType(4),
+    "f64": values.FloatType(8),
+    "void*": values.AddressType(),
+    "image": values.AddressType(takes_text=True),
+    "void**": KernelParamsType(_from_ctypes),
+    "char*": values.TextType(),
+    "char*?": values.TextType(nullable=True),
+}
+
+
+class Types:
+    def __init__(
+        self, api: Any, module: str, major: Callable[[], int | None], methods: dict[str, dict[str, Any]]
+    ) -> None:
+        self.api, self.module, self.major, self.methods = api, module, major, methods
+        # Under the "raising" convention Python sees handles as ints and text as str.
+        self.plain = api.LIBRARY["convention"] == "raising"
+        self._made = dict(BASIC)
+        if self.plain:
+            self._made["char*"] = values.TextType(decodes=True)
+        self._unfinished: dict[str, values.CType] = {}
+        self._classes: dict[str, type] = {}
+        self._lock = RLock()  # a class must be made once only
+
+    def names(self) -> set[str]:
+        api = self.api
+        handles = () if self.plain else (*api.HANDLES, *api.CALLBACKS)
+        aliases = (name for name in api.ALIASES if not self.plain or self.root(name) not in api.HANDLES)
+        return {name for name in (*api.ENUMS, *api.STRUCTS, *handles, *aliases) if not name.startswith("_")}
+
+    def root(self, name: str) -> str:
+        while name in self.api.ALIASES:
+            name = self.api.ALIASES[name]
+        return name
+
+    def cls(self, name: str) -> type:
+        if self.root(name) not in self.api.ENUMS:
+            return self[name].cls  # type: ignore[attr-defined,no-any-return]
+        from cuwire.bindings import _enums
+
+        name = self.root(name)
+        with self._lock:
+            if name not in self._classes:
+                self._classes[name] = _enums.make(self.module, name, self.api.ENUMS[name])
+            return self._classes[name]
+
+    def __getitem__(self, name: str) -> values.CType:
+        if name not in self._made:
+            with self._lock:
+                if name in self._unfinished:  # a struct that points to its own kind
+                    return self._unfinished[name]
+                if name not in self._made:
+                    self._made[name] = self._make(name)
+        return self._made[name]
+
+    def _make(self, name: str) -> values.CType:
+        api, root = self.api, self.root(name)
+        if name.endswith("]"):
+            element, length = name[:-1].rsplit("[", 1)
+            if element in ("char", "u8", "string"):
+                return structs.BytesType(int(length), string=element == "string")
+            return structs.ArrayType(self[element], int(length))
+        if root in api.ENUMS:
+            signed = any(value < 0 for _, value in api.ENUMS[root])
+            return values.EnumType(name, signed, lambda value: self._member(root, value))
+        if root in api.STRUCTS:
+            return self._struct(name)
+        return self._handle(name, "void*" if root in api.CALLBACKS else api.HANDLES[root])
+
+    def _member(self, enum: str, value: int) -> Any:
+        from cuwire.bindings import _enums
+
+        return _enums.member(self.cls(enum), value)  # type: ignore[arg-type]
+
+    def _handle(self, name: str, storage: str) -> values.CType:
+        is_pointer = storage == "void*"
+        if self.plain:
+            return BASIC["u64" if is_pointer else storage]
+        base = self.cls(self.api.ALIASES[name]) if name in self.api.ALIASES else values.Handle
+        ctype = values.HandleType(self.module, name, BASIC[storage].size, storage[0] == "i", is_pointer, base)
+        for method, function in self.methods.get(name, {}).items():
+            setattr(ctype.cls, method, function)
+        return ctype
+
+    def _struct(self, name: str) -> structs.StructType:
+        if name in self.api.ALIASES:
+            base = self[self.api.ALIASES[name]]
+            assert isinstance(base, structs.StructType)
+            return structs.StructType(self.module, name, base.size, base.align, base)
+        size, align, fields = self.api.STRUCTS[name]
+        if any(name == older for _, older in self.api.OLDER_STRUCTS):
+            size, align, fields = self.api.OLDER_STRUCTS.get((self.major(), name), (size, align, fields))
+        ctype = self._unfinished[name] = structs.StructType(self.module, name, size, align)
+        try:
+            layout = {field: (offset, type_) for field, offset, type_, _ in fields}
+            for field, offset, type_, options in fields:
+                field_type = self._list(field, layout, dict(options)) if options else self._slot(type_)
+                ctype.add_field(field, offset, field_type)
+        finally:
+            del self._unfinished[name]
+        counts = {field: dict(options).get("count") for field, _, _, options in fields}
+        for setter, lists in self.api.JOINT_SETTERS.get(name, {}).items():
+            setattr(ctype.cls, setter, _joint_setter(lists, counts[lists[0]]))  # type: ignore[arg-type]
+        return ctype
+
+    def _slot(self, type_: str) -> values.CType:
+        if type_ not in self.api.CALLBACKS:
+            return self[type_]
+        # The library copies the pointer out of the struct and may call it at any later time.
+        return values.AdaptedType(self[type_], lambda value: REGISTRY.address(self, type_, value))
+
+    def _list(self, name: str, layout: dict[str, tuple[int, str]], options: dict[str, Any]) -> structs.ListType:
+        offset, type_ = layout[name]
+        count, count_type, delta = options["count"], None, 0
+        if isinstance(count, str):
+            count_type, delta = self[layout[count][1]], layout[count][0] - offset
+        return structs.ListType(name, self[type_[:-1]], count, count_type, delta, options.get("output", False))
+
+
+def _joint_setter(lists: tuple[str, ...], count: str) -> Callable[..., None]:
+    from inspect import Parameter, Signature
+
+    signature = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", *lists)])
+
+    def setter(*args: Any, **kwargs: Any) -> None:
+        """Sets these lists, which must have one length, and the count that they share."""
+        given = signature.bind(*args, **kwargs).arguments
+        lengths = {len(given[name]) for name in lists}
+        if len(lengths) != 1:
+            raise ValueError(f"{' and '.join(lists)} must have the same length")
+        for name in lists:
+            setattr(given["self"], name, given[name])
+        setattr(given["self"], count, lengths.pop())
+
+    setter.__signature__ = signature  # type: ignore[attr-defined]
+    return setter

@@ -1,0 +1,65 @@
+"""Chooses the toolkit's major version, once a process."""
+
+import ctypes
+import os
+
+from cuwire.pathfinder import _dl
+from cuwire.pathfinder._catalogue import DRIVER_LIBRARIES, LIBRARIES, MAJORS
+from cuwire.pathfinder._roots import roots
+
+_fixed: list[int] = []  # the first entry counts, however threads race to add one
+
+
+def fix(major: int) -> int:
+    _fixed.append(major)
+    del _fixed[1:]
+    return _fixed[0]
+
+
+def candidates() -> tuple[int, ...]:
+    """The major version to use; or, while nothing decides it, all of them in order of preference."""
+    if _fixed:
+        return (_fixed[0],)
+    if (major := _from_environment() or _loaded()) is not None:
+        return (fix(major),)
+    newest = _driver_major() or MAJORS[0]
+    runnable = [major for major in MAJORS if major <= newest]
+    too_new = [major for major in MAJORS if major > newest]  # these can still compile
+    if (major := _installed(runnable) or _installed(too_new)) is not None:
+        return (fix(major),)
+    return (*runnable, *too_new)
+
+
+def _from_environment() -> int | None:
+    text = os.environ.get("CUWIRE_CUDA_MAJOR")
+    if text and text not in map(str, MAJORS):
+        raise ValueError(f"CUWIRE_CUDA_MAJOR is {text!r}; it must be {' or '.join(map(str, sorted(MAJORS)))}")
+    return int(text) if text else None
+
+
+def _loaded() -> int | None:
+    for library in LIBRARIES.values():
+        for major in MAJORS:
+            if _dl.already_loaded(library.soname.format(major=major)):
+                return major
+    return None
+
+
+def _installed(majors: list[int]) -> int | None:
+    """The place counts for more than the version: a CUDA 12 wheel wins over the system's CUDA 13."""
+    nvrtc = LIBRARIES["nvrtc"]
+    for root in roots():
+        for major in majors:
+            soname = nvrtc.soname.format(major=major)
+            if any(os.path.isfile(os.path.join(folder, soname)) for folder in root.library_dirs(nvrtc, major)):
+                return major
+    return None
+
+
+def _driver_major() -> int | None:
+    version = ctypes.c_int()
+    try:
+        failed = _dl.load(DRIVER_LIBRARIES["cuda"]).cuDriverGetVersion(ctypes.byref(version))
+    except (OSError, AttributeError):
+        return None
+    return None if failed else version.value // 1000
