@@ -101,7 +101,7 @@ class _Describer:
             self.problems.append(f"{where}: {kind} does not fit the type {declared.type}")
         for key in NAMES_A_PARAM:
             if isinstance(options.get(key), str):
-                if options[key] not in (sibling.name for sibling in siblings):
+                if options[key] not in [sibling.name for sibling in siblings]:
                     self.problems.append(f"{where}: there is no parameter {options[key]}")
                 options[key] = self.python_name(options[key])
         type_ = options.pop("type", declared.type.removesuffix("*" * levels))
@@ -129,7 +129,7 @@ class _Describer:
         kind, count = options.pop("kind", None), options.get("count")
         if kind == "address":
             return replace(field, type="void*")
-        if kind == "array" and (isinstance(count, int) or count in (other.name for other in struct.fields)):
+        if kind == "array" and (isinstance(count, int) or count in [other.name for other in struct.fields]):
             return replace(field, options=options)
         if kind != "kernel_params":
             self.problems.append(f"no valid rule classifies the field {owner}.{field.name}")
@@ -166,7 +166,7 @@ class _Describer:
     def value_types(self, enum: str, types: dict[str, list[str]]) -> dict[int, str]:
         """Every member must be listed, so that a new one can't get the wrong width unnoticed."""
         members = self.newest.enums.get(enum, {})
-        listed = {}
+        listed: dict[str, str] = {}
         for key, names in types.items():
             type_, _, size_member = key.partition(":")
             listed |= dict.fromkeys(names, f"{type_}:{members[size_member]}" if size_member else type_)
@@ -183,7 +183,9 @@ class _Describer:
                 if "table" in param.options and param.options["table"] not in self.result.value_types:
                     self.problems.append(f"{name}.{param.name} names a table that [value_types] lacks")
         for struct, setters in self.result.joint_setters.items():
-            fields = {field.name for field in self.result.structs[struct].fields} if struct in self.result.structs else ()
+            fields = (
+                {field.name for field in self.result.structs[struct].fields} if struct in self.result.structs else ()
+            )
             if any(name not in fields for names in setters.values() for name in names):
                 self.problems.append(f"the rule [joint_setters] {struct} matches nothing")
 

@@ -27,7 +27,7 @@ def emit(description: Description) -> str:
         "FUNCTIONS": _nested({name: _function(function) for name, function in d.functions.items()}),
         "OLDER_FORMS": _nested({name: _function(function) for name, function in d.older_forms.items()}),
     }
-    lines = [HEADER + "# mypy: ignore-errors\n# ruff: noqa: E501\n# fmt: off"]
+    lines = [HEADER + "# mypy: ignore-errors\n# fmt: off"]
     for name, rows in tables.items():
         lines += ["", f"{name} = {{", *rows, "}"]
     return "\n".join(lines) + "\n"

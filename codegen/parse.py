@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from clang.cindex import CursorKind, Diagnostic, Index, TranslationUnit, TypeKind
 
 from codegen.model import Declared, Field, GeneratorError, Headers, Prototype, Struct
 from codegen.releases import SHIMS
 
-Cursor = Type = Any  # libclang has no type information
+# libclang has no type information.
+Cursor: TypeAlias = Any
+Type: TypeAlias = Any
 
 SIGNED = {TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG}
 UNSIGNED = {TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG}

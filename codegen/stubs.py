@@ -7,8 +7,7 @@ from codegen.emit import HEADER
 from codegen.model import Description, Field, Function, Param, Struct
 
 PREAMBLE = f"""\
-{HEADER}# ruff: noqa: E501, F401, I001, PIE796
-# fmt: off
+{HEADER}# fmt: off
 from builtins import bytes as _Bytes
 from collections.abc import Callable, Sequence
 from enum import IntEnum

@@ -1,1 +1,36 @@
+"""All of CUDA for Python. Not affiliated with NVIDIA."""
+
 __version__ = "0.1.0"
+
+TYPE_CHECKING = False  # importing the bindings alone must not pay for typing, core or NumPy
+if TYPE_CHECKING:
+    from cuwire._array import DeviceArray, empty, to_device, zeros
+    from cuwire._availability import is_available
+    from cuwire._module import compile, object_code
+
+__all__ = ["DeviceArray", "compile", "empty", "is_available", "object_code", "to_device", "zeros"]
+
+_HOMES = {
+    "DeviceArray": "_array",
+    "compile": "_module",
+    "empty": "_array",
+    "is_available": "_availability",
+    "object_code": "_module",
+    "to_device": "_array",
+    "zeros": "_array",
+}
+_PACKAGES = ("bindings", "core", "pathfinder")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name in _PACKAGES:
+            return import_module(f"cuwire.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'cuwire' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(import_module(f"cuwire.{_HOMES[name]}"), name))
+
+    def __dir__() -> list[str]:
+        return sorted({*__all__, *_PACKAGES, "__version__"})

@@ -5,9 +5,10 @@ from cuwire.bindings._callbacks import CallbackRegistry
 from cuwire.bindings._library import Library
 from cuwire.bindings._symbols import DriverSymbols, ExportedSymbols
 
+DRIVER_SYMBOLS = DriverSymbols()
 DRIVER = Library(
     "cuwire.bindings._api.driver",
-    DriverSymbols(),
+    DRIVER_SYMBOLS,
     _errors.driver_error,
     methods={"CUstream": {"__cuda_stream__": lambda stream: (0, int(stream))}},
     # cuda.bindings exposes the class that holds its callback state under this name.

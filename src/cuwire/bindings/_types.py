@@ -110,7 +110,7 @@ class Types:
     def _member(self, enum: str, value: int) -> Any:
         from cuwire.bindings import _enums
 
-        return _enums.member(self.cls(enum), value)  # type: ignore[arg-type]
+        return _enums.member(self.cls(enum), value)
 
     def _handle(self, name: str, storage: str) -> values.CType:
         is_pointer = storage == "void*"

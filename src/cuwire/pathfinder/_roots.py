@@ -1,5 +1,6 @@
 """The places where a toolkit may be installed, and their layouts."""
 
+import contextlib
 import glob
 import os
 import sys
@@ -51,10 +52,8 @@ def roots() -> Iterator[Root]:
     """Read anew each time, so that a search can be retried after the environment was put right."""
     # Python puts the script's or the current folder first. A library there is not one that the user installed.
     skipped = {os.path.dirname(os.path.abspath(sys.argv[0]))} if sys.argv and sys.argv[0] else set()
-    try:
+    with contextlib.suppress(FileNotFoundError):
         skipped.add(os.getcwd())
-    except FileNotFoundError:
-        pass
     for entry in dict.fromkeys(sys.path):
         if os.path.isabs(entry) and (entry not in skipped or entry.endswith(WHEELS)):
             yield Root(WHEELS, entry)

@@ -1,0 +1,120 @@
+"""cuwire.compile() and what it returns."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, replace
+from typing import Any
+
+from cuwire._availability import is_available
+from cuwire._source import read_source
+from cuwire.bindings.checked import nvrtc
+from cuwire.core import Kernel, NVRTCError, ObjectCode, Program, ProgramOptions
+from cuwire.core._checking.demangle import demangle
+from cuwire.core._program_options import device_arch
+
+PICKLE_FORMAT = 1
+
+
+def compile(source: str | os.PathLike[str], **program_options: Any) -> Module:
+    """Compiles CUDA C++, given as text or as the Path of a file. The options are those of core.ProgramOptions.
+
+    Without `arch` it makes a cubin for the current device or, if there is none, PTX that suits any.
+    """
+    if isinstance(source, os.PathLike):
+        program_options.setdefault("name", os.path.abspath(source))  # errors show it, and includes start from it
+        source = read_source(source)
+    elif not isinstance(source, str):
+        raise TypeError(f"source must be CUDA C++ as a str, or a pathlib.Path, got {type(source).__name__}")
+    elif source.endswith((".cu", ".cuh", ".cpp")) and not set(source) & set("\n;{"):
+        raise ValueError(f"{source!r} looks like a file's name, but a str is source code: pass Path({source!r})")
+    options = ProgramOptions(**program_options)
+    if options.arch is None:
+        arch = device_arch() if is_available() else f"compute_{min(nvrtc.nvrtcGetSupportedArchs())}"
+        options = replace(options, arch=arch)
+    return Module(source, options, _build(source, options, []), {})
+
+
+def object_code(module: Module) -> ObjectCode:
+    """A module's compiled code."""
+    if not isinstance(module, Module):
+        raise TypeError(f"expected what cuwire.compile() returns, got {type(module).__name__}")
+    return module._Module__code  # type: ignore[return-value]
+
+
+def _build(source: str, options: ProgramOptions, expressions: list[str]) -> ObjectCode:
+    target = "ptx" if str(options.arch).startswith("compute_") else "cubin"
+    return Program(source, "c++", options).compile(target, expressions)
+
+
+class Module:
+    """Compiled kernels: module.name, or module["reduce<float>"], which instantiates a template on demand.
+
+    Every public attribute is a kernel, so that no kernel's name can collide with ours.
+    """
+
+    def __init__(self, source: str, options: ProgramOptions, code: ObjectCode, instances: dict[str, Kernel]) -> None:
+        self.__source, self.__options, self.__code, self.__instances = source, options, code, instances
+        self.__symbols: dict[str, list[str]] = {}  # by full and by short name
+        for symbol in code._entries:
+            found = demangle(symbol)
+            for name in {symbol, *([found.name.text, found.name.base] if found and not found.name.inner else [])}:
+                self.__symbols.setdefault(name, []).append(symbol)
+
+    def __find(self, name: str) -> Kernel | None:
+        symbols = self.__symbols.get(name, [])
+        # A name in the global namespace hides the same one in others.
+        symbols = [symbol for symbol in symbols if self.__code._kernel(symbol)._name == name] or symbols
+        if len(symbols) > 1:
+            raise LookupError(f"several kernels are called {name}; choose with module[symbol]: {', '.join(symbols)}")
+        return self.__code._kernel(symbols[0]) if symbols else None
+
+    def __getattr__(self, name: str) -> Kernel:
+        if name.startswith("_Module__") or (name.startswith("__") and name.endswith("__")):
+            raise AttributeError(name)
+        try:
+            kernel = self.__find(name)
+        except LookupError as error:
+            raise AttributeError(str(error)) from None
+        if kernel is None:
+            known = ", ".join(dir(self)) or "none"
+            raise AttributeError(f"no kernel {name!r}; the module has {known}. For a template, use module['{name}<T>']")
+        return self.__dict__.setdefault(name, kernel)  # type: ignore[no-any-return]
+
+    def __getitem__(self, expression: str) -> Kernel:
+        if not isinstance(expression, str):
+            raise TypeError(f"a module is indexed by a kernel's name, got {type(expression).__name__}")
+        if expression not in self.__instances:
+            self.__instances.setdefault(expression, self.__find(expression) or self.__instantiate(expression))
+        return self.__instances[expression]
+
+    def __instantiate(self, expression: str) -> Kernel:
+        try:
+            code = _build(self.__source, self.__options, [expression])
+        except NVRTCError as error:
+            error.args = (f"can't make the kernel {expression!r}: {error}",)
+            raise
+        symbol = code._symbol(expression)
+        if symbol not in code._entries:
+            raise KeyError(f"{expression!r} is not a kernel")
+        return code._kernel(symbol)
+
+    __iter__ = None
+
+    def __dir__(self) -> list[str]:
+        return sorted(name for name in self.__symbols if name.isidentifier() and not name.startswith("_Z"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = {name: value for name, value in asdict(self.__options).items() if value is not None}
+        return _restore_module, (PICKLE_FORMAT, self.__source, options, self.__code, self.__instances)
+
+    def __repr__(self) -> str:
+        return f"<cuwire module with kernels: {', '.join(dir(self)) or 'none'}>"
+
+
+def _restore_module(version: int, *state: Any) -> Module:
+    """Pickles name this function, so it must stay where it is and go on reading every format."""
+    if version != PICKLE_FORMAT:
+        raise ValueError(f"this module was pickled in format {version}, by a newer cuwire")
+    source, options, code, instances = state
+    return Module(source, ProgramOptions(**options), code, instances)

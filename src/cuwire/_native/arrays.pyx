@@ -1,0 +1,173 @@
+"""Reads where an array is, for the libraries whose arrays must be cheap to pass to a kernel."""
+
+cimport cython
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from libc.stdint cimport int64_t, uintptr_t
+
+from cuwire._native.dlpack cimport DL_COMPLEX, DL_COPIED, DL_CUDA, DL_READ_ONLY, Managed, Tensor, Versioned
+from cuwire._native.resources cimport UNKNOWN_DEVICE
+
+cdef enum:
+    LEGACY_STREAM = 1
+    OPAQUE = 3 << 8
+
+
+@cython.final
+cdef class Use:
+    """A Memory for Python. `owner` keeps the memory alive."""
+
+    def __init__(self, owner, uint64_t pointer, uint16_t element, bint contiguous, bint readonly, uint64_t stream):
+        self.memory = Memory(pointer, stream, UNKNOWN_DEVICE, element, contiguous, readonly, FOREIGN, 0, NULL)
+        self.owner = owner
+
+    def set_library_stream(self, uint64_t stream):
+        self.memory.stream, self.memory.source = stream or LEGACY_STREAM, LIBRARY
+
+    @property
+    def pointer(self):
+        return self.memory.pointer
+
+    @property
+    def stream(self):
+        return self.memory.stream
+
+    @property
+    def device(self):
+        return self.memory.device
+
+    @property
+    def element(self):
+        return self.memory.element
+
+    @property
+    def contiguous(self):
+        return self.memory.contiguous
+
+    @property
+    def readonly(self):
+        return self.memory.readonly
+
+    @property
+    def position(self):
+        return self.memory.position
+
+    @property
+    def source(self):
+        return ("buffer", "own", "library", "foreign")[<int>self.memory.source]
+
+
+cdef Use wrap(Memory* memory):
+    cdef Use use = Use.__new__(Use)
+    use.memory, use.owner = memory[0], <object>memory.value
+    return use
+
+
+cdef void read_tensor(const Tensor* tensor, Memory* memory) noexcept:
+    cdef int64_t expected = 1
+    cdef int axis
+    memory.pointer = <uintptr_t>tensor.data + tensor.byte_offset
+    memory.device = tensor.device_id if tensor.device_type == DL_CUDA else UNKNOWN_DEVICE
+    memory.element = tensor.code << 8 | tensor.bits if tensor.lanes == 1 else OPAQUE
+    memory.contiguous, memory.readonly = True, False
+    if tensor.strides != NULL:
+        for axis in range(tensor.ndim - 1, -1, -1):
+            if tensor.shape[axis] != 1 and tensor.strides[axis] != expected:
+                memory.contiguous = False
+            expected *= tensor.shape[axis]
+        memory.contiguous |= expected == 0
+
+
+cdef int read_versioned(const Versioned* managed, Memory* memory) except -1:
+    if managed.major != 1:
+        raise BufferError(f"the array uses DLPack {managed.major}.{managed.minor}, and we know 1.x")
+    read_tensor(&managed.tensor, memory)
+    memory.readonly = managed.flags & (DL_READ_ONLY | DL_COPIED) != 0  # writes to a copy would be lost
+    return 0
+
+
+def read_capsule(capsule):
+    """Describes a DLPack capsule. We don't take it over, so its own destructor runs the deleter, once."""
+    cdef Use use = Use(capsule, 0, 0, False, False, LEGACY_STREAM)
+    if PyCapsule_IsValid(capsule, "dltensor_versioned"):
+        read_versioned(<Versioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned"), &use.memory)
+    elif PyCapsule_IsValid(capsule, "dltensor"):
+        read_tensor(&(<Managed*>PyCapsule_GetPointer(capsule, "dltensor")).tensor, &use.memory)
+    else:
+        raise BufferError(f"__dlpack__ returned {capsule!r}, not an unused DLPack capsule")
+    if use.memory.device == UNKNOWN_DEVICE:
+        use.memory.stream = 0
+    return use
+
+
+cdef class Reader:
+    cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
+        raise NotImplementedError
+
+
+cdef inline bint is_cached(Reader reader, Memory* memory, StreamCache* cache) noexcept:
+    return cache.reader == <PyObject*>reader and cache.device == memory.device
+
+
+cdef inline void remember(Reader reader, Memory* memory, StreamCache* cache, uint64_t stream) noexcept:
+    cache[0] = StreamCache(<PyObject*>reader, memory.device, stream or LEGACY_STREAM)
+
+
+@cython.final
+cdef class ExchangeReader(Reader):
+    """For types with DLPack's C exchange API. Its cheapest call has no read-only flag; PyTorch needs none."""
+
+    cdef ExchangeAPI* api
+    cdef object capsule
+    cdef bint is_torch
+
+    def __init__(self, capsule, bint is_torch):
+        self.capsule, self.is_torch = capsule, is_torch
+        self.api = <ExchangeAPI*>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
+        while self.api != NULL and self.api.major != 1:
+            self.api = self.api.previous
+        if self.api == NULL:
+            raise ValueError("the type has no exchange API for DLPack 1.x")
+
+    cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
+        cdef Tensor tensor
+        cdef Versioned* managed = NULL
+        cdef void* stream = NULL
+        if self.is_torch and self.api.tensor_from_object != NULL:
+            self.api.tensor_from_object(<PyObject*>value, &tensor)
+            read_tensor(&tensor, memory)
+            if tensor.code == DL_COMPLEX and value.is_conj():
+                raise BufferError("the tensor's conjugation is pending: call resolve_conj()")
+        else:
+            self.api.managed_from_object(<PyObject*>value, &managed)
+            try:
+                read_versioned(managed, memory)
+            finally:
+                if managed.deleter != NULL:
+                    managed.deleter(managed)
+        if memory.device == UNKNOWN_DEVICE:
+            memory.source, memory.stream = FOREIGN, 0
+            return 0
+        if not is_cached(self, memory, cache):
+            self.api.current_stream(DL_CUDA, memory.device, &stream)
+            remember(self, memory, cache, <uintptr_t>stream)
+        memory.source, memory.stream = LIBRARY, cache.stream
+        return 0
+
+
+@cython.final
+cdef class CuPyReader(Reader):
+    """CuPy has no exchange API, and its attributes cost far less than its __dlpack__."""
+
+    cdef object current_stream, elements
+
+    def __init__(self, current_stream, elements):
+        self.current_stream, self.elements = current_stream, elements
+
+    cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
+        data = value.data
+        memory.pointer, memory.device = data.ptr, data.device_id
+        memory.element, memory.contiguous, memory.readonly = self.elements[value.dtype], value._c_contiguous, False
+        if not is_cached(self, memory, cache):
+            remember(self, memory, cache, self.current_stream(memory.device).ptr)
+        memory.source, memory.stream = LIBRARY, cache.stream
+        return 0

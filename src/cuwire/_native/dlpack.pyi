@@ -1,0 +1,3 @@
+def export(
+    owner: object, pointer: int, device: tuple[int, int], element: int, shape: tuple[int, ...], versioned: bool
+) -> object: ...

@@ -1,0 +1,30 @@
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol, SupportsIndex, TypeAlias
+
+from cuwire._native.config import LaunchConfigBase
+from cuwire._native.resources import Queue
+
+class _Stream(Protocol):
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+
+_Dimensions: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+_MaybeStream: TypeAlias = _Stream | Literal[0] | None
+
+def set_driver(launch: int, current: int, device: int, stream: int) -> None: ...
+def set_stream_adapter(adapter: Callable[[object], Queue]) -> None: ...
+
+class KernelBase:
+    _handle: int
+    _shared_allowed: int
+    _shared_device: int
+    def __getitem__(
+        self,
+        key: tuple[_Dimensions, _Dimensions]
+        | tuple[_Dimensions, _Dimensions, _MaybeStream]
+        | tuple[_Dimensions, _Dimensions, _MaybeStream, SupportsIndex],
+    ) -> Launcher: ...
+
+class Launcher:
+    def __call__(self, *args: object) -> None: ...
+
+def launch(stream: _Stream, config: LaunchConfigBase, kernel: KernelBase, *kernel_args: object) -> None: ...

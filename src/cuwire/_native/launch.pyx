@@ -1,0 +1,174 @@
+"""Launches a kernel.
+
+The common launch, whose arrays are all on its device and its stream, goes straight to the driver. Any other is handed
+to the kernel's _launch_slowly(), in Python: see cuwire.core._launching.
+"""
+
+cimport cython
+from cpython.ref cimport PyObject
+from libc.stdint cimport uint64_t, uintptr_t
+
+from cuwire._native.arrays cimport BUFFER, FOREIGN, LIBRARY, OWN_ARRAY, Memory, wrap
+from cuwire._native.config cimport LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
+from cuwire._native.packing cimport Plan
+from cuwire._native.resources cimport ANY_DEVICE, BufferBase, Queue, StreamBase
+
+cdef extern from "alloca.h":
+    void* alloca(size_t size)
+
+cdef enum:
+    LEGACY_STREAM = 1
+    INVALID_CONTEXT = 201
+
+ctypedef int (*LaunchKernel)(
+    uint64_t, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int,
+    uint64_t, void**, void**,
+) noexcept nogil
+ctypedef int (*GetCurrent)(uint64_t*) noexcept nogil
+ctypedef int (*GetDevice)(int*) noexcept nogil
+
+cdef LaunchKernel launch_kernel = NULL
+cdef GetCurrent get_current = NULL
+cdef GetDevice get_device = NULL
+cdef uint64_t default_stream = LEGACY_STREAM
+cdef object as_queue = None
+
+
+def set_driver(uintptr_t launch, uintptr_t current, uintptr_t device, uint64_t stream):
+    """The addresses of cuLaunchKernel, cuCtxGetCurrent and cuCtxGetDevice, and the default stream's handle."""
+    global launch_kernel, get_current, get_device, default_stream
+    launch_kernel, get_current, get_device = <LaunchKernel>launch, <GetCurrent>current, <GetDevice>device
+    default_stream = stream
+
+
+def set_stream_adapter(adapter):
+    """What turns anything but an open Stream into a Queue, or raises."""
+    global as_queue
+    as_queue = adapter
+
+
+cdef inline Queue queue_of(object stream):
+    if isinstance(stream, StreamBase) and (<StreamBase>stream)._queue is not None:
+        return (<StreamBase>stream)._queue
+    return <Queue?>as_queue(stream)
+
+
+cdef class KernelBase:
+    """A subclass provides _make_plan(strict), which calls set_driver(); _launch_slowly(); and _launch_error()."""
+
+    cdef public uint64_t _handle
+    cdef public unsigned int _shared_allowed  # dynamic shared memory that needs no opting in on _shared_device
+    cdef public int _shared_device
+    cdef Plan strict_plan, lenient_plan
+    cdef object __weakref__
+
+    def __getitem__(self, key):
+        if type(key) is not tuple or not 2 <= len(<tuple>key) <= 4:
+            raise TypeError(f"a launch is kernel[grid, block] or [grid, block, stream, shared_bytes], got [{key!r}]")
+        cdef tuple parts = <tuple>key
+        cdef Launcher launcher = Launcher.__new__(Launcher)
+        launcher.kernel = self
+        read_dimensions(parts[0], launcher.shape.grid, "the grid")
+        read_dimensions(parts[1], launcher.shape.block, "the block")
+        if len(parts) > 2 and parts[2] is not None and not (type(parts[2]) is int and parts[2] == 0):
+            launcher.stream = parts[2]
+            queue_of(launcher.stream)
+        launcher.shape.shared_bytes = read_shared_bytes(parts[3], "shared_bytes") if len(parts) > 3 else 0
+        return launcher
+
+
+@cython.final
+@cython.freelist(4)
+cdef class Launcher:
+    """A kernel with a grid and a block. Call it with the kernel's arguments, as often as you like."""
+
+    cdef KernelBase kernel
+    cdef object stream
+    cdef Shape shape
+
+    def __call__(self, *args):
+        cdef KernelBase kernel = self.kernel
+        if kernel is None:
+            raise TypeError("a launcher comes from kernel[grid, block]")
+        if kernel.strict_plan is None:
+            kernel.strict_plan = kernel._make_plan(True)
+        run(kernel, kernel.strict_plan, &self.shape, None if self.stream is None else queue_of(self.stream), args, None)
+
+    def __repr__(self):
+        return f"{self.kernel!r}[{tuple(self.shape.grid)}, {tuple(self.shape.block)}]"
+
+
+def launch(stream, config, kernel, *kernel_args):
+    """Launches a kernel on a stream, after checking the arguments against the kernel's parameters."""
+    if not isinstance(kernel, KernelBase):
+        raise TypeError(f"launch() argument 'kernel': expected a Kernel, got {type(kernel).__name__}")
+    if not isinstance(config, LaunchConfigBase):
+        raise TypeError(f"launch() argument 'config': expected a LaunchConfig, got {type(config).__name__}")
+    cdef KernelBase base = <KernelBase>kernel
+    cdef Queue queue = queue_of(stream)
+    cdef Shape shape = (<LaunchConfigBase>config).shape
+    if base.lenient_plan is None:
+        base.lenient_plan = base._make_plan(False)
+    run(base, base.lenient_plan, &shape, queue, kernel_args, None if (<LaunchConfigBase>config)._is_plain else config)
+
+
+cdef int run(KernelBase kernel, Plan plan, Shape* shape, Queue queue, tuple args, object config) except -1:
+    # The driver limits a kernel's parameters to 32 KiB.
+    cdef char* packed = <char*>alloca(plan.size + 16)
+    cdef void** pointers = <void**>alloca((plan.count + 1) * sizeof(void*))
+    cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
+    cdef list keep = []
+    cdef int index, status, used = plan.pack(args, packed, memories, keep)
+    for index in range(plan.count):
+        pointers[index] = packed + plan.slots[index].offset
+
+    cdef uint64_t stream = default_stream, context = 0
+    cdef int device = -1
+    if queue is not None:
+        stream, context, device = queue.handle, queue.context, queue.device
+    else:
+        for index in range(used):
+            if memories[index].source != BUFFER:  # the first array decides
+                if memories[index].source == LIBRARY:
+                    stream = memories[index].stream
+                break
+    if context == 0 and (get_current(&context) or get_device(&device)):
+        context = 0
+
+    if context and config is None and is_ready(memories, used, stream, context, device) and (
+        shape.shared_bytes == 0 or (shape.shared_bytes <= kernel._shared_allowed and device == kernel._shared_device)
+    ):
+        with nogil:
+            status = launch_kernel(
+                kernel._handle, shape.grid[0], shape.grid[1], shape.grid[2],
+                shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, stream, pointers, NULL,
+            )
+        if status == 0:
+            return 0
+        if status != INVALID_CONTEXT:
+            raise kernel._launch_error(status, tuple(shape.grid), tuple(shape.block), device)
+    uses = [wrap(&memories[index]) for index in range(used)]
+    kernel._launch_slowly(
+        queue, uses, tuple(shape.grid), tuple(shape.block), shape.shared_bytes, <uintptr_t>pointers, config
+    )
+    return 0
+
+
+cdef inline bint is_ready(Memory* memories, int used, uint64_t stream, uint64_t context, int device) noexcept:
+    """Whether all the memory is within reach, with no pending work on another stream."""
+    cdef int index
+    cdef Memory* memory
+    cdef PyObject* last
+    for index in range(used):
+        memory = &memories[index]
+        if memory.source == FOREIGN or (memory.device != device and memory.device != ANY_DEVICE):
+            return False
+        if memory.source == LIBRARY and memory.stream != stream:
+            return False
+        if memory.source == OWN_ARRAY:
+            last = <PyObject*>(<BufferBase>memory.value)._queue
+            if (<BufferBase>memory.value)._after is not None or <object>last is None:
+                return False
+            if (<Queue>last).handle != stream or (<Queue>last).context != context:
+                return False
+    return True

@@ -1,0 +1,27 @@
+from libc.stdint cimport int64_t, uint16_t, uint64_t
+
+from cuwire._native.arrays cimport Memory
+
+
+# What one kernel parameter takes without Python's help.
+cdef struct Slot:
+    int offset
+    int size
+    bint takes_int
+    int64_t low
+    uint64_t high
+    int float_size  # 4 or 8 if it takes a float
+    bint takes_any_bits  # a typed scalar of its size passes unchanged
+    bint takes_memory
+    bint writes
+    int alignment
+    int element_count  # 0: any element type
+    uint16_t elements[4]
+
+
+cdef class Plan:
+    cdef Slot* slots
+    cdef int count, size, pointer_count
+    cdef object fallback
+
+    cdef int pack(self, tuple args, char* packed, Memory* memories, list keep) except -1

@@ -1,0 +1,196 @@
+"""Packs a kernel's arguments.
+
+The native code only ever says yes, to the common cases. All else goes to the plan's `fallback`, in Python, which
+converts the value or raises: see cuwire.core._packing.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.ref cimport PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM
+from libc.math cimport isfinite
+from libc.string cimport memcpy
+
+from cuwire._native.arrays cimport BUFFER, OWN_ARRAY, Reader, StreamCache, Use, wrap
+from cuwire._native.resources cimport ArrayBase, BufferBase
+from cuwire._native.values cimport read_integer, write_integer
+
+# By type: a Reader, a Scalar, or None for what Python must handle.
+cdef dict kinds = {}
+
+
+@cython.final
+cdef class Scalar:
+    """A NumPy or ctypes scalar type. `code` is "i", "u" or "f" where we can read its value, else "x"."""
+
+    cdef Py_UCS4 code
+
+    def __init__(self, Py_UCS4 code):
+        self.code = code
+
+
+cdef inline bint put_integer(Slot* slot, int64_t number, char* at) noexcept:
+    if slot.takes_int:
+        if number < slot.low or (number > 0 and <uint64_t>number > slot.high):
+            return False
+        write_integer(at, slot.size, <uint64_t>number)
+    elif slot.float_size == 4:
+        (<float*>at)[0] = <float>number
+    elif slot.float_size == 8:
+        (<double*>at)[0] = <double>number
+    else:
+        return False
+    return True
+
+
+cdef inline bint put_float(Slot* slot, double number, char* at) noexcept:
+    if slot.float_size == 4:
+        (<float*>at)[0] = <float>number
+        return isfinite((<float*>at)[0]) or not isfinite(number)
+    if slot.float_size == 8:
+        (<double*>at)[0] = number
+    return slot.float_size == 8
+
+
+cdef inline int put_scalar(Slot* slot, Scalar kind, object value, char* at) except -1:
+    cdef Py_buffer view
+    cdef bint done = False
+    cdef int64_t number
+    PyObject_GetBuffer(value, &view, PyBUF_SIMPLE)
+    if slot.takes_any_bits and view.len == slot.size:
+        memcpy(at, view.buf, slot.size)
+        done = True
+    elif kind.code == "f":
+        done = put_float(slot, (<float*>view.buf)[0] if view.len == 4 else (<double*>view.buf)[0], at)
+    elif kind.code != "x":
+        number = <int64_t>read_integer(<char*>view.buf, view.len, kind.code == "i")
+        done = (number >= 0 or kind.code == "i") and put_integer(slot, number, at)
+    PyBuffer_Release(&view)
+    return done
+
+
+cdef inline bint fits(Slot* slot, Memory* memory) noexcept:
+    cdef int index
+    if not memory.contiguous or (memory.readonly and slot.writes) or memory.pointer & (slot.alignment - 1):
+        return False
+    for index in range(slot.element_count):
+        if slot.elements[index] == memory.element:
+            return True
+    return slot.element_count == 0
+
+
+@cython.final
+cdef class Plan:
+    def __init__(self, list slots, fallback):
+        """Each slot is a dict of Slot's fields."""
+        self.slots = <Slot*>PyMem_Calloc(len(slots) + 1, sizeof(Slot))
+        if self.slots == NULL:
+            raise MemoryError()
+        for slot in slots:
+            self.slots[self.count] = slot
+            self.size = max(self.size, slot["offset"] + slot["size"])
+            self.pointer_count += self.slots[self.count].takes_memory
+            self.count += 1
+        self.fallback = fallback
+
+    def __dealloc__(self):
+        PyMem_Free(self.slots)
+
+    cdef int pack(self, tuple args, char* packed, Memory* memories, list keep) except -1:
+        """Returns how many `memories` it filled. What they borrow is in `args` or `keep`."""
+        cdef int position, used = 0, overflow = 0
+        cdef int64_t number
+        cdef Slot* slot
+        cdef char* at
+        cdef Memory* memory
+        cdef StreamCache cache
+        cache.reader = NULL
+        if len(args) != self.count:
+            raise self.fallback.count_error(args)
+
+        for position in range(self.count):
+            value = <object>PyTuple_GET_ITEM(args, position)
+            slot, memory = &self.slots[position], &memories[used]
+            at = packed + slot.offset
+            if PyLong_CheckExact(value):
+                number = PyLong_AsLongLongAndOverflow(value, &overflow)
+                if not overflow and put_integer(slot, number, at):
+                    continue
+            elif PyFloat_CheckExact(value):
+                if put_float(slot, PyFloat_AS_DOUBLE(value), at):
+                    continue
+            else:
+                kind = kinds.get(type(value), kinds)
+                if kind is kinds:
+                    kind = classify(self.fallback, value)
+                if type(kind) is Scalar:
+                    if put_scalar(slot, <Scalar>kind, value, at):
+                        continue
+                elif slot.takes_memory:
+                    if value is None:
+                        (<uint64_t*>at)[0] = 0
+                        continue
+                    if read_memory(self, position, kind, value, memory, &cache):
+                        used += accept(self, slot, memory, value, at)
+                        continue
+
+            converted = self.fallback.convert(position, value)
+            if type(converted) is Use and slot.takes_memory:
+                keep.append(converted)
+                memory[0] = (<Use>converted).memory
+                memory.value, memory.position = <PyObject*>(<Use>converted).owner, position
+                used += accept(self, slot, memory, value, at)
+            elif len(<bytes?>converted) == slot.size:
+                memcpy(at, <char*><bytes>converted, slot.size)
+            else:
+                raise SystemError(f"argument {position + 1} was packed to the wrong size")
+        return used
+
+
+cdef inline int read_memory(
+    Plan plan, int position, object reader, object value, Memory* memory, StreamCache* cache
+) except -1:
+    """Fills `memory` and returns 1, for the arrays and buffers that we can read natively."""
+    cdef BufferBase buffer
+    cdef ArrayBase array
+    if reader is not None:
+        try:
+            (<Reader>reader).read(value, memory, cache)
+        except Exception as error:
+            raise plan.fallback.unreadable_error(position, value, error) from error
+        memory.value, memory.position = <PyObject*>value, position
+    elif isinstance(value, ArrayBase) and (<ArrayBase>value)._buffer is not None:
+        array = <ArrayBase>value
+        buffer = array._buffer
+        memory[0] = Memory(
+            array._pointer, 0, buffer._device, array._element, True, False, OWN_ARRAY, position, <PyObject*>buffer
+        )
+    elif isinstance(value, BufferBase) and not (<BufferBase>value)._closed:
+        buffer = <BufferBase>value
+        element = plan.slots[position].elements[0]  # raw bytes suit any element type
+        memory[0] = Memory(
+            buffer._pointer, 0, buffer._device, element, True, False, BUFFER, position, <PyObject*>buffer
+        )
+    else:
+        return 0
+    return 1
+
+
+cdef inline int accept(Plan plan, Slot* slot, Memory* memory, object value, char* at) except -1:
+    if not fits(slot, memory):
+        raise plan.fallback.memory_error(memory.position, value, wrap(memory))
+    (<uint64_t*>at)[0] = memory.pointer
+    return 1
+
+
+cdef object classify(object fallback, object value):
+    kind = fallback.classify(type(value))
+    if not (kind is None or isinstance(kind, (Reader, Scalar))):
+        raise SystemError(f"{kind!r} is no kind of argument")
+    if len(kinds) >= 1024:  # types made on the fly must not pile up
+        kinds.clear()
+    kinds[type(value)] = kind
+    return kind

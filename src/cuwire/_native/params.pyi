@@ -1,0 +1,40 @@
+from collections.abc import Callable, Mapping
+
+from cuwire._native.structs import StructType
+from cuwire._native.values import CType, IntegerType
+
+FIRST_FLOAT_WORD: int
+
+class Param:
+    def place(self, name: str, index: int, word: int, word_count: int = 1) -> None: ...
+    def set_default(self, default: object) -> None: ...
+
+class IntegerIn(Param):
+    def __init__(self, ctype: IntegerType) -> None: ...
+
+class In(Param):
+    def __init__(self, ctype: CType) -> None: ...
+
+class StructIn(Param):
+    def __init__(self, ctype: StructType, by_address: bool) -> None: ...
+
+class Ref(Param):
+    def __init__(self, ctype: CType, optional: bool, is_result: bool = False) -> None: ...
+
+class ScalarOut(Param):
+    def __init__(self, ctype: CType) -> None: ...
+
+class StructOut(Param):
+    def __init__(self, ctype: StructType) -> None: ...
+
+class TaggedOut(Param):
+    def __init__(self, types: Mapping[int, CType], tag: int) -> None: ...
+
+class BufferIn(Param):
+    def __init__(self, ctype: CType, size: int, size_call: Callable[..., int] | None, written: bool) -> None: ...
+
+class ArrayIn(Param):
+    def __init__(self, element: CType, count: int, per: int, offset: int, optional: bool, update: bool) -> None: ...
+
+class Custom(Param):
+    def __init__(self, marshaller: object) -> None: ...

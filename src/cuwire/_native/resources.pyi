@@ -1,0 +1,33 @@
+from typing import Any
+
+ANYWHERE: int
+UNKNOWN: int
+
+class Closable:
+    @property
+    def _closed(self) -> bool: ...
+    def _claim(self) -> bool: ...
+
+class Queue:
+    handle: int
+    context: int
+    device: int
+    durable: bool
+    owner: object
+    def __init__(self, handle: int, context: int, device: int, durable: bool, owner: object = None) -> None: ...
+
+class StreamBase:
+    _queue: Queue | None
+
+class BufferBase(Closable):
+    _pointer: int
+    _size: int
+    _device: int
+    _queue: Queue | None
+    _after: Any
+
+class ArrayBase:
+    _buffer: BufferBase
+    _pointer: int
+    _element: int
+    def _bind(self, buffer: BufferBase, pointer: int, element: int) -> None: ...

@@ -1,0 +1,1 @@
+"""Learns what a kernel's parameters are, and checks arguments against them."""

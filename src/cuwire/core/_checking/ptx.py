@@ -1,0 +1,30 @@
+"""Reads kernels' parameter declarations from PTX."""
+
+import re
+
+_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_ENTRY = re.compile(rb"\.entry\s+([\w$%]+)\s*(?:\(([^(){}]*)\))?")
+_TYPE = re.compile(rb"\.([busf]\d+)\b")
+_VERSION = re.compile(rb"^\s*\.version\s+(\d+\.\d+)", re.MULTILINE)
+
+
+def entries(ptx: bytes) -> dict[str, tuple[str, ...]]:
+    """For each kernel, each parameter as "pointer", "aggregate" or a PTX type such as "f32"."""
+    return {
+        name.decode(): tuple(_kind(param) for param in params.split(b",") if param.strip())
+        for name, params in _ENTRY.findall(_COMMENT.sub(b"", ptx))
+    }
+
+
+def _kind(declaration: bytes) -> str:
+    if b"[" in declaration:
+        return "aggregate"
+    if b".ptr" in declaration:
+        return "pointer"
+    found = _TYPE.search(declaration)
+    return found[1].decode() if found else "unknown"
+
+
+def version(ptx: bytes) -> str | None:
+    found = _VERSION.search(ptx)
+    return found[1].decode() if found else None

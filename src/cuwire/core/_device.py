@@ -1,0 +1,163 @@
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self, SupportsIndex
+
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _keep_alive, _lookup
+from cuwire.core._buffer import Buffer, MemoryResource
+from cuwire.core._context import Context
+from cuwire.core._device_properties import DeviceProperties
+from cuwire.core._event import Event, EventOptions, event_flags
+from cuwire.core._pools import DeviceMemoryResource
+from cuwire.core._stream import Stream, StreamOptions, default_stream, handle_of
+from cuwire.core._unpooled import SynchronousMemoryResource
+from cuwire.core.typing import IsStreamType
+
+
+class ComputeCapability(NamedTuple):
+    major: int
+    minor: int
+
+
+class Device:
+    """A GPU, numbered as the driver numbers it. There is one object for each.
+
+    Its methods work in the current context if that is on this device, else in the device's primary context. Only
+    set_current() and `with device:` change the current context.
+    """
+
+    __slots__ = ("__weakref__", "_id", "_memory_resource", "_properties")
+    _all: ClassVar[dict[int, Device]] = {}
+    _id: int
+    _memory_resource: MemoryResource | None
+    _properties: DeviceProperties
+
+    def __new__(cls, device_id: SupportsIndex | None = None) -> Device:
+        """With no number, the current context's device, or else device 0."""
+        number = _lookup.device_number(device_id)
+        if number not in cls._all:
+            self = super().__new__(cls)
+            self._id, self._memory_resource, self._properties = number, None, DeviceProperties(number)
+            cls._all.setdefault(number, self)
+        return cls._all[number]
+
+    @classmethod
+    def get_all_devices(cls) -> tuple[Device, ...]:
+        """The devices that the driver shows this process."""
+        return tuple(cls(number) for number in range(_lookup.device_count()))
+
+    @property
+    def device_id(self) -> int:
+        return self._id
+
+    @property
+    def name(self) -> str:
+        return cu.cuDeviceGetName(256, self._id).partition(b"\0")[0].decode()
+
+    @property
+    def uuid(self) -> str:
+        return str(uuid.UUID(bytes=cu.cuDeviceGetUuid(self._id).bytes))
+
+    @property
+    def pci_bus_id(self) -> str:
+        return cu.cuDeviceGetPCIBusId(32, self._id).partition(b"\0")[0].decode()
+
+    @property
+    def properties(self) -> DeviceProperties:
+        return self._properties
+
+    @property
+    def compute_capability(self) -> ComputeCapability:
+        return ComputeCapability(self._properties.compute_capability_major, self._properties.compute_capability_minor)
+
+    @property
+    def arch(self) -> str:
+        """The compute capability as it follows "sm_", such as "90"."""
+        return "{}{}".format(*self.compute_capability)
+
+    @property
+    def context(self) -> Context:
+        return Context._wrap(_lookup.context_for(self._id), self._id)
+
+    @property
+    def default_stream(self) -> Stream:
+        return default_stream()
+
+    @property
+    def memory_resource(self) -> MemoryResource:
+        """What allocate() uses: at first the device's current memory pool, where it supports pools."""
+        if self._memory_resource is None:
+            pooled = self._properties.memory_pools_supported
+            self._memory_resource = (DeviceMemoryResource if pooled else SynchronousMemoryResource)(self._id)
+        return self._memory_resource
+
+    @memory_resource.setter
+    def memory_resource(self, resource: MemoryResource) -> None:
+        if not isinstance(resource, MemoryResource):
+            raise TypeError(f"memory_resource must be a MemoryResource, got {type(resource).__name__}")
+        self._memory_resource = resource
+
+    def set_current(self, ctx: Context | None = None) -> Context | None:
+        """Makes the primary context current on this thread; or makes `ctx` current and returns the one before."""
+        if ctx is None:
+            cu.cuCtxSetCurrent(_lookup.primary_context(self._id))
+            return None
+        if not isinstance(ctx, Context):
+            raise TypeError(f"set_current() argument 'ctx': expected a Context, got {type(ctx).__name__}")
+        if ctx._device != self._id:
+            raise RuntimeError(f"the context is on device {ctx._device}, not on device {self._id}")
+        before = _lookup.current_context()
+        previous = Context._wrap(before, _lookup.device_of(before)) if before else None
+        cu.cuCtxSetCurrent(ctx._open_handle())
+        return previous
+
+    def __enter__(self) -> Self:
+        cu.cuCtxPushCurrent(_lookup.context_for(self._id))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        cu.cuCtxPopCurrent()
+
+    def create_stream(
+        self, obj: IsStreamType | None = None, options: StreamOptions | Mapping[str, Any] | None = None
+    ) -> Stream:
+        """A new stream; or, given another library's stream, a Stream that borrows it and keeps it alive."""
+        if obj is None:
+            return Stream._create(_lookup.context_for(self._id), self._id, options)
+        if options is not None:
+            raise ValueError("obj and options cannot be both specified: an existing stream has its own")
+        if isinstance(obj, Stream):
+            return Stream._wrap(obj._handle, obj._open_queue())
+        return Stream._wrap(handle_of(obj), None, obj)
+
+    def create_event(self, options: EventOptions | Mapping[str, Any] | None = None) -> Event:
+        return Event._create(_lookup.context_for(self._id), self._id, event_flags(options))
+
+    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
+        """Allocates from memory_resource, in stream order."""
+        with _lookup.entered(_lookup.context_for(self._id)):
+            return self.memory_resource.allocate(size, stream=stream)
+
+    def sync(self) -> None:
+        """Waits until all work in the device's context has finished."""
+        with _lookup.entered(_lookup.context_for(self._id)):
+            cu.cuCtxSynchronize()
+        _keep_alive.sweep()
+
+    def can_access_peer(self, peer: SupportsIndex) -> bool:
+        other = _lookup.device_number(peer)
+        return other == self._id or bool(cu.cuDeviceCanAccessPeer(self._id, other))
+
+    def __index__(self) -> int:
+        return self._id
+
+    def __reduce__(self) -> tuple[type[Device], tuple[int]]:
+        return Device, (self._id,)
+
+    def __repr__(self) -> str:
+        return f"<Device {self._id} ({self.name})>"
+
+
+_lookup.device_object = Device

@@ -1,0 +1,119 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from cuwire.bindings import driver
+from cuwire.bindings.checked import CUDAError
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup
+from cuwire.core._context import Context
+from cuwire.core._options import as_options
+from cuwire.core._resource import Resource, refuse_construction
+
+if TYPE_CHECKING:
+    from cuwire.core._device import Device
+
+BLOCKING_SYNC, DISABLE_TIMING, INTERPROCESS = 1, 2, 4
+
+
+@dataclass
+class EventOptions:
+    timing_enabled: bool | None = False
+    blocking_sync: bool | None = False  # sync() sleeps instead of spinning
+    ipc_enabled: bool | None = False
+
+
+def event_flags(given: EventOptions | Mapping[str, Any] | None) -> int:
+    if given is None:
+        return DISABLE_TIMING
+    options = as_options(EventOptions, given)
+    if options.ipc_enabled and options.timing_enabled:
+        raise TypeError("an event can't have both ipc_enabled and timing_enabled")
+    return (
+        (0 if options.timing_enabled else DISABLE_TIMING)
+        | (BLOCKING_SYNC if options.blocking_sync else 0)
+        | (INTERPROCESS if options.ipc_enabled else 0)
+    )
+
+
+class Event(Resource):
+    """A point in a stream's work. `end - start` is the time between two, in milliseconds."""
+
+    __slots__ = ("_context", "_device", "_flags", "_handle")
+    _handle: int
+    _context: int
+    _device: int
+    _flags: int
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        self._claim()
+        refuse_construction(self, "Device.create_event() or Stream.record()")
+
+    @classmethod
+    def _create(cls, context: int, device: int, flags: int = DISABLE_TIMING) -> Event:
+        with _lookup.entered(context):
+            handle = int(cu.cuEventCreate(flags))
+        self = cls.__new__(cls)
+        self._handle, self._context, self._device, self._flags = handle, context, device, flags
+        return self
+
+    def _free(self) -> None:
+        with _lookup.entered(self._context):
+            cu.cuEventDestroy(self._handle)
+
+    def _open_handle(self) -> int:
+        self._check_open()
+        return self._handle
+
+    @property
+    def handle(self) -> driver.CUevent:
+        return driver.CUevent(0 if self._closed else self._handle)
+
+    @property
+    def device(self) -> Device:
+        return _lookup.device_object(self._device)
+
+    @property
+    def context(self) -> Context:
+        return Context._wrap(self._context, self._device)
+
+    @property
+    def is_timing_enabled(self) -> bool:
+        return not self._flags & DISABLE_TIMING
+
+    @property
+    def is_blocking_sync(self) -> bool:
+        return bool(self._flags & BLOCKING_SYNC)
+
+    @property
+    def is_ipc_enabled(self) -> bool:
+        return bool(self._flags & INTERPROCESS)
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the work before the last record has finished."""
+        return cu.cuEventQuery(self._open_handle())
+
+    def sync(self) -> None:
+        """Waits until the work before the last record has finished."""
+        cu.cuEventSynchronize(self._open_handle())
+
+    def __sub__(self, start: Event) -> float:
+        if not isinstance(start, Event):
+            return NotImplemented
+        handles = start._open_handle(), self._open_handle()
+        if not (self.is_timing_enabled and start.is_timing_enabled):
+            raise RuntimeError("to be subtracted, both events need EventOptions(timing_enabled=True)")
+        try:
+            return cu.cuEventElapsedTime(*handles)
+        except CUDAError as error:
+            if error.status == driver.CUresult.CUDA_ERROR_INVALID_HANDLE:
+                raise RuntimeError("to be subtracted, both events must have been recorded, on one device") from error
+            if error.status == driver.CUresult.CUDA_ERROR_NOT_READY:
+                raise RuntimeError("an event has not completed yet: call sync() on the later one first") from error
+            raise
+
+    def __repr__(self) -> str:
+        return f"<Event handle={int(self.handle):#x}>"

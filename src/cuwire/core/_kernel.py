@@ -1,0 +1,181 @@
+from __future__ import annotations
+
+import operator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+
+from cuwire._native import launch as native
+from cuwire._native.arrays import Use
+from cuwire._native.packing import Plan
+from cuwire._native.resources import Queue
+from cuwire.bindings import driver
+from cuwire.bindings._catalogue import DRIVER_SYMBOLS
+from cuwire.bindings._enums import member
+from cuwire.bindings._errors import driver_error
+from cuwire.bindings.checked import CUDAError
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _launching, _lookup
+from cuwire.core._checking import plan
+from cuwire.core._checking.demangle import demangle
+from cuwire.core._checking.signature import Parameter, signature
+from cuwire.core._launch_config import LaunchConfig
+from cuwire.core._limits import Triple, broken_limit
+from cuwire.core._resource import refuse_construction
+from cuwire.core._stream import check_priority
+
+if TYPE_CHECKING:
+    from cuwire.core._object_code import ObjectCode
+
+
+class ParamInfo(NamedTuple):
+    offset: int
+    size: int
+
+
+class Kernel(native.KernelBase):
+    """A GPU function. Launch it with kernel[grid, block, stream, shared_bytes](*args), or with launch()."""
+
+    _code: ObjectCode | None
+    _symbol: str
+    __iter__ = None  # __getitem__ is for launching
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        refuse_construction(self, "ObjectCode.get_kernel() or Kernel.from_handle()")
+
+    @classmethod
+    def _named(cls, code: ObjectCode | None, symbol: str) -> Kernel:
+        """A kernel that is loaded when first needed."""
+        self = cls.__new__(cls)
+        self._code, self._symbol = code, symbol
+        return self
+
+    @staticmethod
+    def from_handle(handle: SupportsIndex, mod: ObjectCode | None = None) -> Kernel:
+        """Wraps a CUkernel. `mod` is the code that it is in, which is then kept alive."""
+        _lookup.initialize()
+        kernel = Kernel._named(mod, cu.cuKernelGetName(operator.index(handle)).decode())
+        kernel._handle = operator.index(handle)
+        return kernel
+
+    def _load(self) -> int:
+        if not self._handle:
+            assert self._code is not None
+            self._handle = self._code._find(self._symbol)
+        return self._handle
+
+    @property
+    def handle(self) -> driver.CUkernel:
+        return driver.CUkernel(self._load())
+
+    @property
+    def num_arguments(self) -> int:
+        return len(self._parameters)
+
+    @property
+    def arguments_info(self) -> list[ParamInfo]:
+        return [ParamInfo(parameter.offset, parameter.type.size) for parameter in self._parameters]
+
+    @cached_property
+    def _name(self) -> str:
+        found = demangle(self._symbol)
+        return found.name.text if found else self._symbol
+
+    @cached_property
+    def _parameters(self) -> list[Parameter]:
+        handle = self._load()
+        layout: list[tuple[int, int]] = []
+        with _lookup.undisturbed(_lookup.ambient_context()):
+            while True:  # only newer drivers can be asked for the count
+                status, offset, size = driver.cuKernelGetParamInfo(handle, len(layout))
+                if status:
+                    break
+                layout.append((offset, size))
+        if status != driver.CUresult.CUDA_ERROR_INVALID_VALUE:
+            raise self._error("cuKernelGetParamInfo", status)
+        probe, ptx = self._code._facts(self._symbol) if self._code else (None, None)
+        return signature(self._symbol, layout, probe, ptx)
+
+    def _error(self, call: str, status: int, detail: str | None = None) -> CUDAError:
+        error = driver_error(call, member(driver.CUresult, status), ())  # type: ignore[arg-type]
+        error.args = (f"{self._name}(): {error}" + (f" {detail}" if detail else ""),)
+        return self._code._explain(error) if self._code else error
+
+    def _attribute(self, name: str, device: int) -> int:
+        return cu.cuKernelGetAttribute(driver.CUfunction_attribute["CU_FUNC_ATTRIBUTE_" + name], self._load(), device)
+
+    # The native launch calls the next three.
+
+    def _make_plan(self, strict: bool) -> Plan:
+        made = plan.make_plan(self._name, self._parameters, strict)
+        calls: Any = (driver.cuLaunchKernel, driver.cuCtxGetCurrent, driver.cuCtxGetDevice)
+        launch, current, device = (call.__self__.resolve() for call in calls)
+        native.set_driver(launch, current, device, DRIVER_SYMBOLS.stream)
+        return made
+
+    def _launch_error(self, status: int, grid: Triple, block: Triple, device: int) -> CUDAError:
+        detail = None
+        if status in (driver.CUresult.CUDA_ERROR_INVALID_VALUE, driver.CUresult.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES):
+            properties = _lookup.device_object(device).properties
+            detail = broken_limit(properties, self._attribute("MAX_THREADS_PER_BLOCK", device), grid, block)
+        return self._error("cuLaunchKernel", status, detail)
+
+    def _launch_slowly(
+        self,
+        given: Queue | None,
+        uses: list[Use],
+        grid: Triple,
+        block: Triple,
+        shared: int,
+        params: int,
+        config: LaunchConfig | None,
+    ) -> None:
+        queue = _launching.choose_queue(given, uses)
+        with _lookup.entered(queue.context):
+            if shared:
+                self._allow_shared(shared, queue.device)
+            if config is not None and config.priority:
+                check_priority(config.priority)
+            with _launching.ordered(queue, uses, lambda position: plan.where(self._name, self._parameters, position)):
+                if config is None:
+                    (status,) = driver.cuLaunchKernel(self._handle, *grid, *block, shared, queue.handle, params, 0)
+                else:
+                    grid = config._blocks()
+                    c = driver.CUlaunchConfig(sharedMemBytes=shared, hStream=queue.handle, attrs=config._attributes())
+                    c.gridDimX, c.gridDimY, c.gridDimZ, c.blockDimX, c.blockDimY, c.blockDimZ = (*grid, *block)
+                    (status,) = driver.cuLaunchKernelEx(c, self._handle, params, 0)
+                if status:
+                    raise self._launch_error(status, grid, block, queue.device)
+
+    def _allow_shared(self, size: int, device: int) -> None:
+        """Beyond 48 KiB a kernel must opt in to its dynamic shared memory."""
+        if device == self._shared_device and size <= self._shared_allowed:
+            return
+        allowed = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", device)
+        if size > allowed:
+            static = self._attribute("SHARED_SIZE_BYTES", device)
+            limit = _lookup.device_object(device).properties.max_shared_memory_per_block_optin
+            if size + static > limit:
+                detail = (
+                    f"It asks for {size} bytes of dynamic shared memory and {static} of static; the limit is {limit}."
+                )
+                raise self._error("cuLaunchKernel", driver.CUresult.CUDA_ERROR_INVALID_VALUE, detail)
+            attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            with _lookup.undisturbed(0):
+                cu.cuKernelSetAttribute(attribute, allowed := size, self._handle, device)
+        self._shared_device, self._shared_allowed = device, allowed
+
+    def __call__(self, *args: object) -> None:
+        raise TypeError(f"a launch needs a grid and a block: {self._name}[grid, block](...)")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._code is None:
+            raise TypeError("a Kernel that was made from a bare handle can't be pickled")
+        return _restore_kernel, (self._code, self._symbol)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self._name}>"
+
+
+def _restore_kernel(code: ObjectCode, symbol: str) -> Kernel:
+    """Pickles name this function, so it must stay where it is."""
+    return code._kernel(symbol)

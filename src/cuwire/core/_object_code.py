@@ -1,0 +1,207 @@
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+from cuwire.bindings import driver
+from cuwire.bindings._errors import dotted
+from cuwire.bindings.checked import CUDAError
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup
+from cuwire.core._checking import ptx
+from cuwire.core._kernel import Kernel
+from cuwire.core._resource import Resource, refuse_construction
+
+Code: TypeAlias = bytes | bytearray | str | os.PathLike[str]
+Mapped: TypeAlias = Mapping[str, str | bytes] | None
+
+PICKLE_FORMAT = 1
+
+
+class _Library(Resource):
+    __slots__ = ("code", "handle")
+
+    def __init__(self, handle: int, code: Code) -> None:
+        self.handle, self.code = handle, code
+
+    def _free(self) -> None:
+        with _lookup.undisturbed(0):
+            cu.cuLibraryUnload(self.handle)
+
+
+class ObjectCode:
+    """Compiled code, in memory or in a file. It is loaded on first need, for every context at once."""
+
+    _code: Code
+    _type: str
+    _name: str
+    _symbols: dict[str, str | bytes]
+    _probes: dict[str, str]  # symbol -> a mangled name that holds the kernel's type
+    _kernels: WeakValueDictionary[str, Kernel]
+    _libraries: dict[None, _Library]  # setdefault() on it settles a race to load
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        refuse_construction(self, "Program.compile() or one of the from_ methods")
+
+    @classmethod
+    def _wrap(cls, code: Code, code_type: str, name: str, symbols: Mapped) -> ObjectCode:
+        if not isinstance(code, bytes | bytearray | str | os.PathLike):
+            raise TypeError(f"module must be the code as bytes or the path of a file, got {type(code).__name__}")
+        self = cls.__new__(cls)
+        self._code, self._type, self._name, self._symbols = code, code_type, name, dict(symbols or {})
+        self._probes, self._kernels, self._libraries = {}, WeakValueDictionary(), {}
+        return self
+
+    @staticmethod
+    def from_cubin(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        return ObjectCode._wrap(module, "cubin", name, symbol_mapping)
+
+    @staticmethod
+    def from_ptx(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        return ObjectCode._wrap(module, "ptx", name, symbol_mapping)
+
+    @staticmethod
+    def from_fatbin(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        return ObjectCode._wrap(module, "fatbin", name, symbol_mapping)
+
+    @staticmethod
+    def from_ltoir(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        return ObjectCode._wrap(module, "ltoir", name, symbol_mapping)
+
+    @property
+    def code(self) -> Code:
+        return self._code
+
+    @property
+    def code_type(self) -> str:
+        return self._type
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def symbol_mapping(self) -> dict[str, str | bytes]:
+        """From name expressions to symbols."""
+        return dict(self._symbols)
+
+    @property
+    def handle(self) -> driver.CUlibrary:
+        if not self._libraries:
+            self._libraries.setdefault(None, self._load())
+        return driver.CUlibrary(self._libraries[None].handle)
+
+    def get_kernel(self, name: str | bytes) -> Kernel:
+        """By symbol, or by a name expression that was given to Program.compile()."""
+        if not isinstance(name, str | bytes):
+            raise TypeError(f"a kernel's name is a str, got {type(name).__name__}")
+        kernel = self._kernel(self._symbol(name))
+        kernel._load()
+        return kernel
+
+    def get_module(self) -> driver.CUmodule:
+        """The CUmodule in the current context, for driver calls that take no CUlibrary."""
+        handle = self.handle
+        with _lookup.undisturbed(_lookup.ambient_context()):
+            return cu.cuLibraryGetModule(handle)
+
+    def _symbol(self, name: str | bytes) -> str:
+        return os.fsdecode(self._symbols.get(os.fsdecode(name), name))
+
+    def _kernel(self, symbol: str) -> Kernel:
+        return self._kernels.get(symbol) or self._kernels.setdefault(symbol, Kernel._named(self, symbol))
+
+    def _load(self) -> _Library:
+        if self._type == "ltoir":
+            raise CUDAError("LTO-IR must be linked before it can run", driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
+        image = self._image()
+        _lookup.initialize()
+        try:
+            with _lookup.undisturbed(0):
+                return _Library(int(cu.cuLibraryLoadData(image, None, None, 0, None, None, 0)), image)
+        except CUDAError as error:
+            raise self._explain(error) from None
+
+    def _image(self) -> bytes:
+        if isinstance(self._code, str) and "\n" in self._code:
+            raise ValueError("a str is taken as the path of a file; give the code itself as bytes")
+        image = bytes(self._code) if isinstance(self._code, bytes | bytearray) else Path(self._code).read_bytes()
+        if len(image) < _declared_size(image):  # the driver is given no length, and would read past the end
+            message = f"the {self._type} is cut short: it has {len(image)} of {_declared_size(image)} bytes"
+            raise CUDAError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
+        return image
+
+    def _find(self, symbol: str) -> int:
+        library = self.handle
+        try:
+            with _lookup.undisturbed(0):
+                return int(cu.cuLibraryGetKernel(library, symbol))
+        except CUDAError as error:
+            if error.status == driver.CUresult.CUDA_ERROR_NOT_FOUND:
+                known = f" It has {', '.join(self._entries)}." if self._entries else ""
+                hint = 'A kernel needs extern "C" or a name expression to be found by its name in the source.'
+                error.args = (f"{error} The code has no kernel {symbol!r}.{known} {hint}",)
+            raise self._explain(error) from None
+
+    @cached_property
+    def _entries(self) -> dict[str, tuple[str, ...]]:
+        """Each kernel's PTX parameter types. Program sets this for a cubin."""
+        return ptx.entries(self._image()) if self._type == "ptx" else {}
+
+    def _facts(self, symbol: str) -> tuple[str | None, tuple[str, ...] | None]:
+        return self._probes.get(symbol), self._entries.get(symbol)
+
+    def _explain(self, error: CUDAError) -> CUDAError:
+        """Adds what the driver's status leaves out, for PTX that it refused."""
+        if error.status == driver.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION and self._type == "ptx":
+            versions = ptx.version(self._image()), dotted(cu.cuDriverGetVersion())
+            error.args = ("{} The PTX has version {}, and the driver is for CUDA {}.".format(error, *versions),)
+        elif error.status == driver.CUresult.CUDA_ERROR_INVALID_PTX:
+            error.args = (f"{error}\n{_jit_log(self._image())}",)
+        return error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        facts = {"probes": self._probes, "entries": self._entries}
+        return _restore_object_code, (PICKLE_FORMAT, self._code, self._type, self._name, self._symbols, facts)
+
+    def __repr__(self) -> str:
+        return f"<ObjectCode name={self._name!r} code_type={self._type!r}>"
+
+
+def _restore_object_code(version: int, *state: Any) -> ObjectCode:
+    """Pickles name this function, so it must stay where it is and go on reading every format."""
+    if version != PICKLE_FORMAT:
+        raise ValueError(f"this ObjectCode was pickled in format {version}, by a newer cuwire")
+    *arguments, facts = state
+    code = ObjectCode._wrap(*arguments)
+    code._probes, code._entries = facts["probes"], facts["entries"]
+    return code
+
+
+def _declared_size(image: bytes) -> int:
+    """How long an ELF file or a fatbin says that it is."""
+    header = image[:64].ljust(64, b"\0")
+    if image.startswith(b"\x7fELF"):
+        programs, sections, program_size, program_count, section_size, section_count = struct.unpack_from(
+            "<QQ6xHHHH", header, 32
+        )
+        return int(max(64, programs + program_size * program_count, sections + section_size * section_count))
+    if image.startswith(b"\x50\xed\x55\xba"):
+        return max(16, sum(struct.unpack_from("<HQ", header, 6)))
+    return 0
+
+
+def _jit_log(image: bytes) -> str:
+    """Loads the PTX again, this time asking for the log."""
+    log, option = bytearray(1 << 14), driver.CUjit_option
+    options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    with _lookup.undisturbed(_lookup.ambient_context()):
+        failed, module = driver.cuModuleLoadDataEx(image, 2, options, [log, len(log)])
+        if not failed:
+            driver.cuModuleUnload(module)
+    return log.partition(b"\0")[0].decode(errors="replace")

@@ -1,0 +1,88 @@
+"""Streams in their contexts, and putting work on one after work on another."""
+
+from collections.abc import Sequence
+
+from cuwire._native.resources import BufferBase, Queue
+from cuwire.bindings._catalogue import DRIVER_SYMBOLS
+from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup
+from cuwire.core._event import Event
+
+
+def default_queue(handle: int = 0) -> Queue:
+    """A default stream that follows the current context."""
+    handle = handle or DRIVER_SYMBOLS.stream
+    return Queue(handle, 0, -1, handle == LEGACY_STREAM)
+
+
+def foreign_queue(handle: int, owner: object = None) -> Queue:
+    """A stream that we did not make. The driver says where it is."""
+    if handle <= PER_THREAD_STREAM:
+        return default_queue(handle)
+    _lookup.initialize()
+    context = int(cu.cuStreamGetCtx(handle))
+    return Queue(handle, context, _lookup.device_of(context), False, owner)
+
+
+def bound(queue: Queue, device: int | None = None) -> Queue:
+    """Ties a default stream to the context that it means now: on `device`, if one is given."""
+    if queue.context:
+        return queue
+    if device is None:
+        context = _lookup.ambient_context()
+        return Queue(queue.handle, context, _lookup.device_of(context), queue.durable)
+    return Queue(queue.handle, _lookup.context_for(device), device, queue.durable)
+
+
+def is_same(first: Queue, second: Queue) -> bool:
+    return first.handle == second.handle and first.context == second.context
+
+
+def capture_of(queue: Queue) -> int:
+    """The number of the capture that the stream is in, or 0."""
+    if queue.handle == LEGACY_STREAM:  # never captured, and asking is an error while a blocking stream is
+        return 0
+    with _lookup.entered(queue.context):
+        if not cu.cuStreamIsCapturing(queue.handle):
+            return 0
+        return int(cu.cuStreamGetCaptureInfo(queue.handle)[1]) or -1
+
+
+def mark(queue: Queue) -> Event:
+    """An event after the work that is on the stream now."""
+    event = Event._create(queue.context, queue.device)
+    with _lookup.entered(queue.context):
+        cu.cuEventRecord(event._handle, queue.handle)
+    return event
+
+
+def wait(queue: Queue, event: Event) -> None:
+    with _lookup.entered(queue.context):
+        cu.cuStreamWaitEvent(queue.handle, event._open_handle(), 0)
+
+
+def synchronize(queue: Queue) -> None:
+    with _lookup.entered(queue.context):
+        cu.cuStreamSynchronize(queue.handle)
+
+
+def begin_use(buffer: BufferBase, queue: Queue) -> None:
+    """Puts the stream's next work after the last use of a DeviceArray's buffer, unless a capture divides them."""
+    last, after = buffer._queue, buffer._after
+    if after is not None:
+        if not capture_of(queue):
+            wait(queue, after)
+    elif last is not None and not is_same(last, queue) and capture_of(last) == capture_of(queue):
+        wait(queue, mark(last))
+
+
+def end_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
+    """Remembers the stream; or an event on it, where the stream may be gone by the time that we need it."""
+    if queue.durable:
+        for buffer in buffers:
+            buffer._queue, buffer._after = queue, None
+    elif buffers and not capture_of(queue):
+        event, legacy = mark(queue), Queue(LEGACY_STREAM, queue.context, queue.device, True)
+        for buffer in buffers:
+            buffer._after, buffer._queue = event, legacy

@@ -1,0 +1,69 @@
+"""The base of everything that must be freed."""
+
+import sys
+import warnings
+from typing import NoReturn, Self
+
+from cuwire._native.resources import Closable
+from cuwire.bindings.checked import CUDAError
+
+# With these, the driver has already taken the resource back.
+ALREADY_GONE = ("CUDA_ERROR_DEINITIALIZED", "CUDA_ERROR_CONTEXT_IS_DESTROYED")
+
+
+class CUDAWarning(RuntimeWarning):
+    """Something failed where no exception could be raised, such as in a destructor."""
+
+
+def raise_closed(resource: object) -> NoReturn:
+    raise RuntimeError(f"{type(resource).__name__} has been closed")
+
+
+def refuse_construction(resource: object, instead: str) -> NoReturn:
+    raise RuntimeError(f"{type(resource).__name__} objects cannot be instantiated directly: use {instead}")
+
+
+class Resource(Closable):
+    """Freed once: by close(), at the end of a `with` block, or when dropped. Never in a forked child."""
+
+    __slots__ = ()
+
+    def _free(self) -> None:
+        raise NotImplementedError
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise_closed(self)
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
+    def close(self) -> None:
+        """Frees the resource. Calling it again does nothing."""
+        if self._claim():
+            self._free()
+
+    def __enter__(self) -> Self:
+        self._check_open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} belongs to this process, and can't be copied or pickled")
+
+    # The default keeps the function within reach while modules are being torn down.
+    def __del__(self, is_finalizing: object = sys.is_finalizing) -> None:
+        if self._closed or is_finalizing():  # type: ignore[operator]
+            return
+        try:
+            self.close()
+        except Exception as error:
+            warn_unfreed(self, error)
+
+
+def warn_unfreed(resource: object, error: Exception) -> None:
+    if not (isinstance(error, CUDAError) and error.status is not None and error.status.name in ALREADY_GONE):
+        warnings.warn(f"freeing a {type(resource).__name__} failed: {error}", CUDAWarning, stacklevel=1)

@@ -1,0 +1,76 @@
+"""Memory resources whose calls block, as they are not stream-ordered."""
+
+from cuwire._native.resources import ANYWHERE
+from cuwire.bindings import driver
+from cuwire.bindings._symbols import PER_THREAD_STREAM
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup, _queues
+from cuwire.core._buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._stream import as_queue, default_stream
+from cuwire.core.typing import DevicePointerType, IsStreamType
+
+
+class _Unpooled(MemoryResource):
+    def _allocate(self, size: int) -> int:
+        raise NotImplementedError
+
+    def _free(self, pointer: int) -> None:
+        raise NotImplementedError
+
+    def _context(self) -> int:
+        return _lookup.ambient_context() if self.device_id < 0 else _lookup.context_for(self.device_id)
+
+    def allocate(self, size: int, *, stream: IsStreamType | None = None) -> Buffer:
+        """The memory is ready at once. Its free waits for `stream`."""
+        size = checked_size(size)
+        with _lookup.undisturbed(self._context()):
+            queue = _queues.bound(as_queue(default_stream() if stream is None else stream))
+            pointer = self._allocate(size) if size else 0
+        return Buffer._wrap(pointer, size, self, queue, ANYWHERE if self.device_id < 0 else self.device_id)
+
+    def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType | None = None) -> None:
+        # The free itself waits for the default streams.
+        if stream is not None and (queue := as_queue(stream)).handle > PER_THREAD_STREAM:
+            _queues.synchronize(queue)
+        if pointer := int(driver.CUdeviceptr(ptr)):
+            with _lookup.entered(self._context()):
+                self._free(pointer)
+
+    @property
+    def is_device_accessible(self) -> bool:
+        return True
+
+    @property
+    def is_host_accessible(self) -> bool:
+        return self.device_id < 0
+
+
+class LegacyPinnedMemoryResource(_Unpooled):
+    """Page-locked host memory that every device can reach."""
+
+    def _allocate(self, size: int) -> int:
+        return cu.cuMemHostAlloc(size, driver.CU_MEMHOSTALLOC_PORTABLE)
+
+    def _free(self, pointer: int) -> None:
+        cu.cuMemFreeHost(pointer)
+
+    @property
+    def device_id(self) -> int:
+        return -1
+
+
+class SynchronousMemoryResource(_Unpooled):
+    """Device memory, for a device without pools."""
+
+    def __init__(self, device: int) -> None:
+        self._device = device
+
+    def _allocate(self, size: int) -> int:
+        return int(cu.cuMemAlloc(size))
+
+    def _free(self, pointer: int) -> None:
+        cu.cuMemFree(pointer)
+
+    @property
+    def device_id(self) -> int:
+        return self._device
