@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from types import BuiltinMethodType, MethodType
+
 from cuwire._native.values import scratch
 
 TYPE_CHECKING = False
@@ -83,7 +85,9 @@ class CallbackRegistry:
         """What to store for a callback that may be called at any later time."""
         if not callable(value):
             return value
-        key = (types.module, name, value if value.__hash__ is not None else id(value))
+        # Each look-up of a method makes a new object, but those compare by the identity of their parts.
+        is_method = isinstance(value, MethodType | BuiltinMethodType)
+        key = (types.module, name, value if is_method else id(value))
         if key not in self._kept:  # giving the same callable again costs nothing
             self._kept[key] = value if is_c_function(value) else self.lend(types, name, value, once=False)
         if is_c_function(value):

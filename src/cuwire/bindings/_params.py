@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 class ParamBuilder:
     """Each kind of parameter has a method here, which takes its type and its options."""
 
-    def __init__(self, types: Types, described: tuple[Described, ...], checked: Callable[[str], Any]) -> None:
-        self.types, self.described, self.checked = types, described, checked
+    def __init__(self, types: Types, described: tuple[Described, ...], function: Callable[[str, bool], Any]) -> None:
+        self.types, self.described, self.function = types, described, function
         self.positions = {param[0]: index for index, param in enumerate(described)}
         self.placement = Placement()
 
@@ -72,17 +72,9 @@ class ParamBuilder:
         return native.BufferIn(ctype, -1, self._size_query(size_call), written)
 
     def _size_query(self, name: str) -> Callable[..., int]:
-        query = self.checked(name)
-
-        def ask(*arguments: object) -> int:
-            from cuwire.bindings._errors import CUDAError
-
-            try:
-                return int(query(*arguments))
-            except CUDAError:
-                return 0  # the call itself will fail in the same way, and report it in its own convention
-
-        return ask
+        """A failure gives 0: the call itself will fail in the same way, and report that in its own form."""
+        query = self.function(name, False)
+        return lambda *arguments: query(*arguments)[1] or 0
 
     def kind_array(
         self,
@@ -138,8 +130,6 @@ class ParamBuilder:
         def is_captured(cells: tuple[int, ...]) -> bool:
             if stream is None:
                 return False
-            from cuwire.bindings import driver
-
-            return bool(driver.cuStreamIsCapturing(cells[self.positions[stream]])[1])
+            return bool(self.function("cuStreamIsCapturing", False)(cells[self.positions[stream]])[1])
 
         return _marshal.Callback(self.types, type_, lifetime, is_captured)

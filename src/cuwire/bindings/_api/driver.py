@@ -2666,7 +2666,7 @@ VALUE_TYPES = {
         (1, "u32"),
     ),
     "CUlogicalEndpointIpcHandleType": (
-        (0, "i32"),
+        (0, "CUlogicalEndpointFabricHandle"),
         (1, "CUlogicalEndpointFabricHandle"),
     ),
     "CUmemAllocationHandleType": (

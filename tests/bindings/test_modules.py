@@ -1,0 +1,83 @@
+"""The lazily filled modules behave like ordinary ones."""
+
+import importlib
+import inspect
+import pickle
+import threading
+import types
+
+import pytest
+
+from cuwire.bindings import _catalogue, driver
+from cuwire.bindings._params import ParamBuilder
+from cuwire.bindings.checked import driver as checked
+from support.build import run_python
+
+MODULES = ["driver", "nvrtc", "checked.driver", "checked.nvrtc"]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_every_name_can_be_imported(name):
+    namespace = {}
+    exec(f"from cuwire.bindings.{name} import *", namespace)
+    public = {name for name in dir(importlib.import_module(f"cuwire.bindings.{name}")) if not name.startswith("_")}
+    assert set(namespace) - {"__builtins__"} == public
+    assert len(public) > 30
+
+
+@pytest.mark.parametrize("library", [_catalogue.DRIVER, _catalogue.NVRTC])
+def test_the_engine_can_marshal_every_function(library):
+    api = library.types.api
+    for *_, params in (*api.FUNCTIONS.values(), *api.OLDER_FORMS.values()):
+        assert len(ParamBuilder(library.types, params, library.function).build()) == len(params)
+
+
+def test_functions_are_builtins_with_signatures():
+    assert isinstance(driver.cuMemAlloc, types.BuiltinFunctionType)
+    assert str(inspect.signature(driver.cuGraphGetNodes)) == "(hGraph, numNodes=0)"
+    assert (driver.cuInit.__name__, checked.cuInit.__module__) == ("cuInit", "cuwire.bindings.checked.driver")
+
+
+@pytest.mark.parametrize("value", [driver.cuInit, checked.cuInit, driver.CUstream, driver.CUresult, driver.CUuuid])
+def test_names_pickle(value):
+    assert pickle.loads(pickle.dumps(value)) is value
+
+
+def test_both_forms_share_their_classes():
+    assert checked.CUstream is driver.CUstream
+
+
+def test_an_unknown_name():
+    with pytest.raises(AttributeError, match="no attribute 'cuNothing'"):
+        _ = driver.cuNothing
+    with pytest.raises(TypeError, match="expected a struct, union or handle class"):
+        driver.sizeof(driver.CUresult)
+
+
+def test_importing_loads_no_library_and_little_else():
+    code = """
+        import sys
+        before = set(sys.modules)
+        import cuwire.bindings.driver, cuwire.bindings.nvrtc
+        print({"numpy", "ctypes", "typing", "enum", "cuwire.core", "cuda"} & (set(sys.modules) - before))
+        import cuwire.core
+        print({"numpy", "cuda"} & (set(sys.modules) - before))
+        print([name for name in ("libcuda", "libnvrtc") if name in open("/proc/self/maps").read()])
+    """
+    assert run_python(code).stdout.split() == ["set()", "set()", "[]"]
+
+
+def test_racing_threads_get_one_class(library):
+    fresh = type(library)(library.description, library.symbols, library.make_error)
+    barrier, found = threading.Barrier(8), []
+
+    def look():
+        barrier.wait()
+        found.append((fresh.types.cls("CUgraphNodeParams"), fresh.types.cls("CUresult"), fresh.function("cuInit")))
+
+    threads = [threading.Thread(target=look) for _ in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (len(found), len(set(found))) == (8, 1)

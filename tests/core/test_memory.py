@@ -1,0 +1,158 @@
+import ctypes
+import threading
+
+import numpy as np
+import pytest
+
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import (
+    Buffer,
+    CUDAOutOfMemoryError,
+    CUDAWarning,
+    DeviceMemoryResource,
+    LegacyPinnedMemoryResource,
+    MemoryResource,
+    PinnedMemoryResource,
+)
+from cuwire.core._unpooled import SynchronousMemoryResource
+
+RESOURCES = {
+    "current pool": lambda: DeviceMemoryResource(0),
+    "own pool": lambda: DeviceMemoryResource(0, {"max_size": 1 << 25}),
+    "no pool": lambda: SynchronousMemoryResource(0),
+    "pinned pool": PinnedMemoryResource,
+    "own pinned pool": lambda: PinnedMemoryResource({"numa_id": 0}),
+    "legacy pinned": LegacyPinnedMemoryResource,
+}
+
+
+class HostResource(MemoryResource):
+    is_device_accessible, is_host_accessible, device_id = False, True, -1
+
+    def __init__(self):
+        self.memory, self.freed = ctypes.create_string_buffer(b"abcd", 4), []
+
+    def allocate(self, size, *, stream=None):
+        return Buffer.from_handle(ctypes.addressof(self.memory), size, self, stream=stream)
+
+    def deallocate(self, ptr, size, *, stream):
+        self.freed.append((ptr, size, int(stream.handle), int(cu.cuCtxGetCurrent())))
+
+
+def contents(buffer, stream):
+    host = buffer.copy_to(LegacyPinnedMemoryResource().allocate(buffer.size), stream=stream)
+    stream.sync()
+    return ctypes.string_at(host.handle, host.size)
+
+
+@pytest.mark.parametrize("kind", RESOURCES)
+def test_allocate_fill_copy_and_free(stream, kind):
+    resource = RESOURCES[kind]()
+    with resource.allocate(8, stream=stream) as buffer:
+        on_host = "pinned" in kind
+        assert (buffer.size, buffer.memory_resource, buffer.device_id) == (8, resource, -1 if on_host else 0)
+        assert (buffer.is_device_accessible, buffer.is_host_accessible, buffer.is_managed) == (True, on_host, False)
+        assert buffer.__dlpack_device__() == (3 if on_host else 2, 0)
+        for value, expected in [(7, b"\7" * 8), (b"ab", b"ab" * 4), (np.uint32(0x64636261), b"abcd" * 2)]:
+            buffer.fill(value, stream=stream)
+            assert contents(buffer.copy_to(stream=stream), stream) == expected
+        view = Buffer.from_handle(buffer.handle, 8)
+        assert (view, view.is_device_accessible, view.is_host_accessible) == (buffer, True, on_host)
+    assert (buffer.is_closed, buffer.handle, buffer.size) == (True, 0, 0)
+    assert resource.allocate(0, stream=stream).size == 0
+
+
+def test_bad_use_of_a_buffer(device, stream):
+    buffer, longer = device.allocate(3, stream=stream), device.allocate(4, stream=stream)
+    with pytest.raises(ValueError, match="src has 4 bytes and dst has 3"):
+        buffer.copy_from(longer, stream=stream)
+    with pytest.raises(ValueError, match=r"size \(3\) must be divisible by 2"):
+        buffer.fill(b"ab", stream=stream)
+    with pytest.raises(OverflowError, match="from 0 to 255"):
+        buffer.fill(256, stream=stream)
+    with pytest.raises(TypeError, match="a stream is required"):
+        device.allocate(1, stream=None)
+    with pytest.raises(OverflowError, match="got -1"):
+        device.allocate(-1, stream=stream)
+    with pytest.raises(TypeError, match="expected a stream"):
+        buffer.close("stream")
+    assert not buffer.is_closed
+    buffer.close()
+    with pytest.raises(RuntimeError, match="Buffer has been closed"):
+        longer.copy_from(buffer, stream=stream)
+
+
+def test_out_of_memory_gives_the_figures_and_can_be_survived(stream):
+    resource = DeviceMemoryResource(0, {"max_size": 1 << 25})  # the limit keeps the test from filling the card
+    with pytest.raises(CUDAOutOfMemoryError, match=r"request was for 8,589,934,592 bytes.*device 0 has [\d,]+ free"):
+        resource.allocate(1 << 33, stream=stream)
+    assert resource.allocate(8, stream=stream).size == 8
+
+
+def test_buffers_outlive_their_closed_pool(stream):
+    with DeviceMemoryResource(0, {}) as resource:
+        assert (resource.is_handle_owned, DeviceMemoryResource(0).is_handle_owned) == (True, False)
+        buffer = resource.allocate(2, stream=stream)
+    with pytest.raises(RuntimeError, match="DeviceMemoryResource has been closed"):
+        resource.allocate(2, stream=stream)
+    buffer.fill(1, stream=stream)
+    assert contents(buffer, stream) == b"\1\1"
+
+
+@pytest.mark.gpu
+def test_a_pool_counts_and_gives_back_its_memory(stream):
+    resource = DeviceMemoryResource(0, {})
+    buffer = resource.allocate(1 << 20, stream=stream)
+    assert resource.attributes.used_mem_current == resource.attributes.used_mem_high == 1 << 20
+    del buffer
+    stream.sync()
+    resource.trim()
+    assert resource.attributes.used_mem_current == resource.attributes.reserved_mem_current == 0
+
+
+def test_a_dropped_buffer_is_freed_once_in_its_context_from_any_thread(device, stream):
+    resource = HostResource()
+    held = [resource.allocate(4, stream=stream)]
+    thread = threading.Thread(target=held.clear)
+    thread.start(), thread.join()
+    assert resource.freed == [(ctypes.addressof(resource.memory), 4, int(stream.handle), int(device.context.handle))]
+
+
+def test_a_dlpack_consumer_puts_off_the_free(device):
+    resource = HostResource()
+    buffer = resource.allocate(4)
+    array = np.from_dlpack(buffer)
+    buffer.close()
+    assert (array.tobytes(), resource.freed) == (b"abcd", [])
+    del array
+    buffer.close()
+    assert len(resource.freed) == 1
+
+
+def test_a_failure_in_a_destructor_warns(device):
+    resource = HostResource()
+    resource.deallocate = lambda *args, **kwargs: 1 / 0
+    with pytest.warns(CUDAWarning, match="freeing a Buffer failed: division by zero"):
+        resource.allocate(4)
+
+
+def test_a_devices_resource_can_be_replaced(device, stream):
+    before, device.memory_resource = device.memory_resource, HostResource()
+    try:
+        assert device.allocate(4, stream=stream).is_device_accessible is False
+    finally:
+        device.memory_resource = before
+    with pytest.raises(TypeError, match=r"MemoryResource\.allocate must be implemented"):
+        MemoryResource().allocate(1, stream=stream)
+
+
+@pytest.mark.stub
+def test_the_free_follows_a_stream_even_a_closed_one(device, calls):
+    first, second = device.create_stream(), device.create_stream()
+    one, two = int(first.handle), int(second.handle)
+    buffer, moved = device.allocate(8, stream=first), device.allocate(8, stream=first)
+    first.close()
+    calls()
+    moved.close(second)
+    del buffer
+    assert calls() == [("free", two), ("free", one), ("destroy", one)]

@@ -1,0 +1,121 @@
+"""Which stream a launch goes on and what waits for what, from the stub driver's log."""
+
+import numpy as np
+import pytest
+
+import cuwire
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import Device, Stream
+from support.arrays import Exchanged, Interface
+
+pytestmark = [pytest.mark.stub, pytest.mark.usefixtures("device")]
+LEGACY = 1
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    return cuwire.compile('extern "C" __global__ void k(float*, float*) {}').k
+
+
+@pytest.fixture
+def library(device):
+    """The stream that Exchanged arrays' library has current."""
+    stream = device.create_stream()
+    Exchanged.stream = int(stream.handle)
+    yield Exchanged.stream
+    Exchanged.stream = 0
+
+
+def zeros(**placement):
+    return cuwire.zeros(4, np.float32, **placement)
+
+
+def test_the_usual_launch_is_one_call(kernel, calls):
+    own, theirs = zeros(), Exchanged(zeros())
+    calls()
+    kernel[1, 1](own, theirs)
+    assert calls() == [("launch", LEGACY)]
+
+
+def test_the_first_array_decides(kernel, library, calls):
+    own, theirs = zeros(), Exchanged(zeros())
+    calls()
+    kernel[1, 1](None, theirs)
+    assert calls() == [("launch", library)]
+    kernel[1, 1](own, theirs)
+    assert calls() == [("record", library), ("wait", LEGACY), ("launch", LEGACY), ("record", LEGACY), ("wait", library)]
+
+
+def test_on_another_stream_each_waits_for_the_other_once(kernel, library, stream, calls):
+    first, second, side = Exchanged(zeros()), Exchanged(zeros()), int(stream.handle)
+    calls()
+    kernel[1, 1, stream](first, second)
+    assert calls() == [("record", library), ("wait", side), ("launch", side), ("record", side), ("wait", library)]
+
+
+def test_the_array_interfaces_stream_is_waited_for(kernel, library, calls):
+    array = Interface(zeros(), stream=library)
+    calls()
+    kernel[1, 1](array, None)
+    assert calls()[:5] == [("record", library), ("wait", 1), ("launch", 1), ("record", 1), ("wait", library)]
+
+
+def test_a_device_array_remembers_its_last_stream(kernel, stream, calls):
+    array, side = zeros(), int(stream.handle)
+    calls()
+    kernel[1, 1, stream](array[1:], None)
+    assert calls() == [("record", LEGACY), ("wait", side), ("launch", side)]
+    kernel[1, 1, stream](array, None)
+    array.to_numpy()
+    assert calls() == [("launch", side), ("copy", side), ("sync", side)]
+    stream.close()
+    del array
+    assert calls() == [("free", side), ("destroy", side)]
+
+
+def test_exports_come_after_the_last_use(stream, library, calls):
+    array = zeros(stream=stream)
+    calls()
+    array.__dlpack__(stream=-1)
+    assert calls() == []
+    array.__dlpack__(stream=library)
+    assert calls()[:2] == [("record", int(stream.handle)), ("wait", library)]
+    assert array.__cuda_array_interface__["stream"] == LEGACY
+    assert calls() == [("wait", LEGACY)]
+
+
+def test_a_foreign_stream_may_be_destroyed_after_use(kernel, calls):
+    array, handle = zeros(), cu.cuStreamCreate(1)
+    kernel[1, 1, Stream.from_handle(handle)](array, None)
+    cu.cuStreamDestroy(handle)
+    calls()
+    del array
+    assert calls() == [("wait", LEGACY), ("free", LEGACY)]
+
+
+def test_a_capture_never_waits_for_a_stream_outside_it(kernel, library, stream, calls):
+    own, theirs = zeros(), Exchanged(zeros())
+    cu.cuStreamBeginCapture(stream.handle, 0)
+    calls()
+    kernel[1, 1, stream](own, theirs)
+    assert calls() == [("launch", int(stream.handle))]
+    cu.cuStreamEndCapture(stream.handle)
+
+
+def test_the_default_stream_cannot_join_a_librarys_capture(kernel, library):
+    own, theirs = zeros(), Exchanged(zeros())
+    cu.cuStreamBeginCapture(library, 0)
+    with pytest.raises(RuntimeError, match="being captured"):
+        kernel[1, 1](own, theirs)
+    cu.cuStreamEndCapture(library)
+
+
+def test_a_launch_goes_to_its_streams_or_its_librarys_device(kernel, device, calls):
+    array = zeros(device=1)
+    theirs, stream = Exchanged(array), Device(1).create_stream()
+    calls()
+    kernel[1, 1](theirs, None)
+    assert calls() == [("launch-on-device-1", LEGACY)]
+    kernel[1, 1, stream](array, None)
+    assert calls()[-1] == ("launch-on-device-1", int(stream.handle))
+    assert Device() is device

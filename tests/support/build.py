@@ -1,0 +1,36 @@
+"""Builds the tests' C code, and runs Python in a fresh process."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+NATIVE = ROOT / "tests/native"
+
+
+def run_python(code, *, cwd=None, returncode=0, **environment):
+    """Returns the finished process. A variable set to None is removed."""
+    merged = {name: str(value) for name, value in {**os.environ, **environment}.items() if value is not None}
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, env=merged, cwd=cwd, capture_output=True, text=True, timeout=120)
+    assert done.returncode == returncode, done.stdout + done.stderr
+    return done
+
+
+def cuda_include_dir():
+    """CUDA 13's headers. They are looked up in another process, so as not to fix this one's toolkit."""
+    code = "from cuwire import pathfinder; print(pathfinder.find_nvidia_header_directory('cudart'))"
+    return run_python(code, CUWIRE_CUDA_MAJOR=13).stdout.strip()
+
+
+def compile_c(source, output, *flags):
+    command = [os.environ.get("CC", "cc"), "-O1", "-Wall", "-o", str(output), str(source), *map(str, flags)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return output
+
+
+def shared_library(source, output, *flags):
+    return compile_c(source, output, "-shared", "-fPIC", f"-Wl,-soname,{output.name}", *flags)

@@ -1,0 +1,106 @@
+"""cuwire.compile()."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import cuwire
+from cuwire.core import Kernel, NVRTCError
+
+SOURCE = """// café
+extern "C" __global__ void code(int*) {}
+__global__ void name(float) {}
+__global__ void twice(int) {}
+__global__ void twice(float) {}
+namespace inner { __global__ void deep() {} __global__ void name() {} }
+template <class T> __global__ void echo(T* out, T value) { *out = value; }
+__device__ int counter;
+"""
+
+
+@pytest.fixture(scope="module")
+def module():
+    return cuwire.compile(SOURCE)
+
+
+def test_the_only_public_attributes_are_kernels(module):
+    assert dir(module) == ["code", "deep", "name", "twice"]
+    assert [name for name in vars(type(module)) if not name.startswith("_")] == []
+    assert isinstance(module.code, Kernel)
+    assert module.code is module["code"]
+    assert (module.name.num_arguments, module["inner::name"].num_arguments, module.deep.num_arguments) == (1, 0, 0)
+    assert cuwire.object_code(module).code_type == "cubin"
+
+
+def test_a_template_is_instantiated_on_demand(module, device):
+    out = cuwire.zeros(1, np.int16)
+    module["echo<short>"][1, 1](out, -3)
+    assert out.to_numpy() == [-3]
+    assert module["echo<short>"] is module["echo<short>"]
+    with pytest.raises(OverflowError, match=r"echo<short>\(\) argument 2 \(short\)"):
+        module["echo<short>"][1, 1](out, 2**15)
+
+
+def test_names_that_are_not_one_kernel(module):
+    with pytest.raises(AttributeError, match=r"no kernel 'echo'; the module has code, deep.*module\['echo<T>'\]"):
+        _ = module.echo
+    with pytest.raises(AttributeError, match=r"several kernels are called twice.*_Z5twicef"):
+        _ = module.twice
+    assert module["_Z5twicef"].num_arguments == 1
+    with pytest.raises(NVRTCError, match="can't make the kernel 'echo<nothing>'"):
+        module["echo<nothing>"]
+    with pytest.raises(KeyError, match="not a kernel"):
+        module["&counter"]
+
+
+def test_a_module_pickles_with_its_types(module, device):
+    with pytest.raises(TypeError, match=r"code\(\) argument 1 \(int\*\): expected int32"):
+        pickle.loads(pickle.dumps(module)).code[1, 1](cuwire.zeros(1))
+    restore, (_, *state) = module.__reduce__()
+    with pytest.raises(ValueError, match="format 2, by a newer cuwire"):
+        restore(2, *state)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"),
+    [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-32", "\n"), ("latin-1", "\r")],
+)
+def test_a_file_as_editors_save_it(tmp_path, encoding, newline):
+    folder = tmp_path / "my kernels é"
+    folder.mkdir()
+    (folder / "beside.h").write_text("#define FOUND 1")
+    (folder / "k.cu").write_bytes(('#include "beside.h"\n' + SOURCE.strip()).replace("\n", newline).encode(encoding))
+    assert dir(cuwire.compile(folder / "k.cu")) == ["code", "deep", "name", "twice"]
+
+
+def test_bad_sources(tmp_path):
+    path = tmp_path / "k.cu"
+    path.write_text("\n\nint oops oops;")
+    with pytest.raises(NVRTCError, match=rf"{path}\(3\): error"):
+        cuwire.compile(path)
+    with pytest.raises(ValueError, match="looks like a file's name"):
+        cuwire.compile(str(path))
+    path.write_bytes(SOURCE.encode("utf-16-le"))
+    with pytest.raises(ValueError, match="save it as UTF-8"):
+        cuwire.compile(path)
+    with pytest.raises(TypeError, match="got bytes"):
+        cuwire.compile(b"")
+    with pytest.raises(TypeError, match="fast_math"):
+        cuwire.compile("", fast_math=True)
+
+
+@pytest.mark.gpu
+def test_cub(device):
+    module = cuwire.compile(
+        """
+        #include <cub/block/block_reduce.cuh>
+        template <class T> __global__ void total(const T* x, T* out) {
+            T sum = cub::BlockReduce<T, THREADS>().Sum(x[threadIdx.x]);
+            if (threadIdx.x == 0) *out = sum;
+        }""",
+        define_macro={"THREADS": 128},
+    )
+    out = cuwire.zeros((), np.int32)
+    module["total<int>"][1, 128](cuwire.to_device(np.arange(128, dtype=np.int32)), out)
+    assert out.to_numpy() == 127 * 64

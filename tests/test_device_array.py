@@ -1,0 +1,150 @@
+import sys
+
+import numpy as np
+import pytest
+
+import cuwire
+from support.arrays import address_of
+
+pytestmark = pytest.mark.usefixtures("device")
+GRID = np.arange(24, dtype=np.int32).reshape(4, 6)
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        GRID,
+        GRID.T,
+        GRID[::2, ::-1],
+        GRID.astype(">i2"),
+        np.broadcast_to(1.5, (2, 3)),
+        np.float32(2),
+        np.zeros((0, 3)),
+        np.array([(1.5, 2)], "f4,i2"),
+        np.array(["2026-01-01"], "datetime64[D]"),
+        [[1j, 2]],
+    ],
+)
+def test_round_trip(host):
+    array, expected = cuwire.to_device(host), np.asarray(host)
+    assert (array.shape, array.ndim, array.size, array.nbytes) == (
+        expected.shape,
+        expected.ndim,
+        expected.size,
+        expected.nbytes,
+    )
+    assert array.dtype == expected.dtype.newbyteorder("=")
+    assert np.array_equal(array.to_numpy(), expected)
+
+
+def test_zeros_and_empty(device, stream):
+    assert np.array_equal(cuwire.zeros([2, np.int64(3)], "int8", stream=stream).to_numpy(), np.zeros((2, 3)))
+    assert repr(cuwire.empty(5, device=device)) == "DeviceArray(shape=(5,), dtype=float64, device=0)"
+
+
+@pytest.mark.parametrize(
+    ("args", "error", "message"),
+    [
+        ((2.0,), TypeError, "shape must be an integer"),
+        (((2, -1),), ValueError, "negative length"),
+        ((2, object), TypeError, "can't hold the dtype object"),
+        ((2, ">f4"), TypeError, "native byte order"),
+        (((2**40, 2**40),), OverflowError, "size must be"),
+    ],
+)
+def test_bad_constructors(args, error, message):
+    with pytest.raises(error, match=message):
+        cuwire.empty(*args)
+
+
+@pytest.mark.parametrize("key", [slice(1, 3), slice(-2, None), slice(3, 1), slice(None, 99), 2, -1, np.int64(0)])
+def test_first_axis_views(key):
+    assert np.array_equal(cuwire.to_device(GRID)[key].to_numpy(), GRID[key])
+
+
+def test_a_view_shares_and_keeps_the_memory():
+    array = cuwire.to_device(GRID)
+    row = array[1]
+    row.copy_from([9] * 6)
+    assert array.to_numpy()[:, 0].tolist() == [0, 9, 12, 18]
+    del array
+    cuwire.zeros(GRID.shape, GRID.dtype)
+    assert row.to_numpy().tolist() == [9] * 6
+
+
+@pytest.mark.parametrize(
+    ("key", "error"), [(4, IndexError), (slice(None, None, 2), ValueError), ((0, 0), TypeError), (1.0, TypeError)]
+)
+def test_bad_views(key, error):
+    with pytest.raises(error):
+        cuwire.to_device(GRID)[key]
+
+
+def test_to_numpy_into_out():
+    array, out = cuwire.to_device(GRID), np.zeros((6, 4), np.int32).T
+    assert array.to_numpy(out=out) is out
+    assert np.array_equal(out, GRID)
+    with pytest.raises(TypeError, match="out has dtype int64"):
+        array.to_numpy(out=np.zeros((4, 6), np.int64))
+    with pytest.raises(ValueError, match=r"out has shape \(24,\)"):
+        array.to_numpy(out=np.zeros(24, np.int32))
+    with pytest.raises(ValueError, match="read-only"):
+        array.to_numpy(out=np.broadcast_to(np.int32(0), (4, 6)))
+
+
+def test_copy_from_converts_nothing_silently():
+    array = cuwire.to_device(np.int8([1, 2]))
+    for source, error in [
+        (np.int64([3, 4]), TypeError),
+        ([1.5, 2], TypeError),
+        ([1, 300], OverflowError),
+        ([1], ValueError),
+    ]:
+        with pytest.raises(error):
+            array.copy_from(source)
+    assert array.to_numpy().tolist() == [1, 2]
+
+
+def test_copies_on_the_device_may_overlap(stream):
+    array = cuwire.to_device(np.arange(100_000))
+    clone = cuwire.to_device(array, stream=stream)
+    array[1:].copy_from(array[:-1])
+    assert np.array_equal(array.to_numpy()[1:], clone.to_numpy()[:-1])
+
+
+def test_nothing_reaches_the_host_implicitly():
+    with pytest.raises(TypeError, match="call to_numpy"):
+        np.asarray(cuwire.zeros(1))
+    with pytest.raises(TypeError, match="mask would be lost"):
+        cuwire.to_device(np.ma.array([1]))
+
+
+def test_exports():
+    array = cuwire.to_device(GRID)
+    interface = array[1:].__cuda_array_interface__
+    assert (interface["shape"], interface["typestr"]) == ((3, 6), "<i4")
+    assert interface["data"] == (address_of(array) + 24, False)
+    assert array.__dlpack_device__() == (2, 0)
+    before = sys.getrefcount(array)
+    capsules = [array.__dlpack__(), array.__dlpack__(max_version=(1, 0))]
+    assert [repr(capsule).split('"')[1] for capsule in capsules] == ["dltensor", "dltensor_versioned"]
+    assert sys.getrefcount(array) == before + 2
+    del capsules
+    assert sys.getrefcount(array) == before
+    for request in ({"copy": True}, {"dl_device": (1, 0)}):
+        with pytest.raises(BufferError):
+            array.__dlpack__(**request)
+    with pytest.raises(BufferError, match="no type for the dtype"):
+        cuwire.empty(1, "f4,i4").__dlpack__()
+
+
+@pytest.mark.stub
+def test_placement_on_two_devices(device):
+    other = cuwire.core.Device(1)
+    assert cuwire.zeros(1, device=1).device is cuwire.zeros(1, stream=other.create_stream()).device is other
+    assert cuwire.to_device(cuwire.to_device(GRID), device=1).to_numpy().tolist() == GRID.tolist()
+    assert cuwire.core.Device() is device
+    with other:
+        assert cuwire.zeros(1).device is other
+    with pytest.raises(ValueError, match="device is 0, but the stream is on device 1"):
+        cuwire.zeros(1, device=0, stream=other.create_stream())
