@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -172,9 +173,9 @@ def cupy() -> dict[str, Burst]:
 def brackets(library: str) -> dict[str, Burst]:
     """kernel[grid, block](...) on a library's arrays."""
     lib = importlib.import_module(library)
-    make = {"cuwire": lambda host: lib.to_device(host), "cupy": lambda host: lib.asarray(host)}.get(
-        library, lambda host: lib.as_tensor(host, device="cuda")
-    )
+    make = lib.to_device if library == "cuwire" else lib.asarray
+    if library == "torch":
+        make = partial(make, device="cuda")
     x, y, out = (make(np.full(N, value, np.float32)) for value in (1, 1, 0))
     state = {"kernel": cuwire.compile(SOURCE).saxpy, "x": x, "y": y, "out": out, "n": N}
     rows = bursts(state, expression="kernel[1, 32](2.0, x, y, out, n)")

@@ -23,7 +23,8 @@ Times = dict[tuple[str, str], float]  # (row, contender) -> nanoseconds a call
 
 def measure(columns: dict[str, dict[str, Burst]], rounds: int) -> Times:
     """Row by row, each round runs one burst of every contender in a new order, so that drift hits all alike."""
-    device, shuffle, times = cuwire.core.Device(0), random.Random(0).shuffle, {}
+    device, shuffle = cuwire.core.Device(0), random.Random(0).shuffle
+    times: Times = {}
     for row in ROWS:
         names = [name for name, column in columns.items() if row in column]
         samples: dict[str, list[float]] = {name: [] for name in names}

@@ -12,17 +12,17 @@ extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
     if (i < n) y[i] += a * x[i];
 }""")
 print("Compiled", module)
-if not cuwire.is_available():
-    try:
-        cuwire.core.Device()
-    except Exception as error:
-        sys.exit(f"There is no GPU to run it on. {error}")
+try:
+    print("Running on", cuwire.core.Device().name)
+except (RuntimeError, cuwire.core.CUDAError) as error:
+    print(f"There is no GPU to run it on. {error}")
+    sys.exit()
 
 n = 1 << 20
 x = cuwire.to_device(np.arange(n, dtype=np.float32))
 y = cuwire.zeros(n, np.float32)
 module.saxpy[n // 256, 256](2.0, x, y, n)  # x and y could be PyTorch or CuPy arrays
-print(f"On {y.device.name}, y =", y.to_numpy())
+print("y =", y.to_numpy())
 
 try:
     module.saxpy[n // 256, 256](2.0, x, cuwire.zeros(n, np.float64), n)

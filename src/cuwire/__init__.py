@@ -4,6 +4,9 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # importing the bindings alone must not pay for typing, core or NumPy
 if TYPE_CHECKING:
+    from cuwire import bindings as bindings
+    from cuwire import core as core
+    from cuwire import pathfinder as pathfinder
     from cuwire._array import DeviceArray, empty, to_device, zeros
     from cuwire._availability import is_available
     from cuwire._module import compile, object_code
