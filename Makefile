@@ -17,7 +17,7 @@ lint: .venv/ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
-	$(DEV)/cython-lint $(NATIVE)
+	PATH="$(CURDIR)/$(DEV):$$PATH" cython-lint $(NATIVE)
 
 generate: .venv/ready
 	$(DEV)/python -m codegen
