@@ -14,7 +14,7 @@ extensions = [
         [str(source)],
         include_dirs=[str(NATIVE)],
         depends=[str(header) for header in NATIVE.glob("*.h")],
-        extra_compile_args=["-O2", "-g0", "-fno-plt"],
+        extra_compile_args=["-O2", "-g0", "-fno-plt", "-DNDEBUG"],
     )
     for source in sorted(NATIVE.glob("*.pyx"))
 ]

@@ -105,6 +105,18 @@ def test_copy_from_converts_nothing_silently():
     assert array.to_numpy().tolist() == [1, 2]
 
 
+def test_copy_from_other_sources():
+    array = cuwire.zeros(3, np.uint8)
+    array.copy_from([1, 2, 255])
+    assert array.to_numpy().tolist() == [1, 2, 255]
+    array.copy_from(memoryview(bytes(range(6)))[::2])
+    assert array.to_numpy().tolist() == [0, 2, 4]
+    with pytest.raises(TypeError, match="source has dtype int64"):
+        array.copy_from(memoryview(np.arange(3)))
+    with pytest.raises(OverflowError, match="out of range for float32"):
+        cuwire.zeros(1, np.float32).copy_from([1e300])
+
+
 def test_copies_on_the_device_may_overlap(stream):
     array = cuwire.to_device(np.arange(100_000))
     clone = cuwire.to_device(array, stream=stream)
@@ -142,7 +154,9 @@ def test_exports():
 def test_placement_on_two_devices(device):
     other = cuwire.core.Device(1)
     assert cuwire.zeros(1, device=1).device is cuwire.zeros(1, stream=other.create_stream()).device is other
-    assert cuwire.to_device(cuwire.to_device(GRID), device=1).to_numpy().tolist() == GRID.tolist()
+    source = cuwire.to_device(GRID)
+    assert cuwire.to_device(source, device=1).to_numpy().tolist() == GRID.tolist()
+    assert source._last_queue().device == 0
     assert cuwire.core.Device() is device
     with other:
         assert cuwire.zeros(1).device is other

@@ -114,8 +114,8 @@ class DeviceArray(ArrayBase):
         """Overwrites the array with one of the same shape and dtype. Host data may be changed once this returns."""
         if not isinstance(source, DeviceArray):
             host = _host_array(source, "source")
-            if not isinstance(source, np.ndarray | np.generic) and np.can_cast(host.dtype, self._dtype, "same_kind"):
-                host = np.asarray(source, self._dtype)  # Python numbers have no width of their own
+            if type(source) in (list, tuple, int, float, complex):
+                host = _narrowed(host, self._dtype)
             self._check_match(host, "source")
             self._copy_with_host(self._pointer, host.ctypes.data, stream)
             return
@@ -125,7 +125,11 @@ class DeviceArray(ArrayBase):
             spare.copy_from(source, stream=stream)
             source = spare
         with self._used_on(stream, source) as queue:
-            cu.cuMemcpyAsync(self._pointer, source._pointer, self.nbytes, queue.handle)
+            if source._device == self._device:
+                cu.cuMemcpyAsync(self._pointer, source._pointer, self.nbytes, queue.handle)
+            else:  # only this call can stage a pool's memory between devices without peer access
+                to, from_ = self._last_queue().context, source._last_queue().context
+                cu.cuMemcpyPeerAsync(self._pointer, to, source._pointer, from_, self.nbytes, queue.handle)
 
     def _check_match(self, other: DeviceArray | NDArray[Any], name: str) -> None:
         if other.dtype != self._dtype:
@@ -209,6 +213,18 @@ def _host_array(data: Any, name: str) -> NDArray[Any]:
         raise TypeError(f"{name} is a masked array, and the mask would be lost: call filled()")
     array = np.asarray(data)
     return np.asarray(array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="), order="C")
+
+
+def _narrowed(numbers: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Python numbers have no width of their own, so they take the array's if their kind and value allow."""
+    rank = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+    if rank.get(numbers.dtype.kind, 9) > rank.get(dtype.kind, -1):
+        return numbers
+    with np.errstate(over="ignore"):
+        narrow = numbers.astype(dtype)
+    if np.any(narrow != numbers if dtype.kind in "iu" else np.isinf(narrow) != np.isinf(numbers)):
+        raise OverflowError(f"source has a value that is out of range for {dtype}")
+    return narrow
 
 
 def empty(

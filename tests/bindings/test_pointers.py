@@ -35,7 +35,13 @@ def test_an_image_may_be_a_str(cu, seen):
 
 def test_void_pointer(cu, seen):
     array = np.zeros((2, 3), order="F")
-    for given, address in [(None, 0), (2**63, 2**63), (cu.CUdeviceptr(9), 9), (array, array.ctypes.data)]:
+    for given, address in [
+        (None, 0),
+        (2**63, 2**63),
+        (cu.CUdeviceptr(9), 9),
+        (np.intp(8), 8),
+        (array, array.ctypes.data),
+    ]:
         cu.cuMemFreeHost(given)
         assert seen() == str(address)
     with pytest.raises(ValueError, match="'p': expected a contiguous buffer"):

@@ -19,6 +19,12 @@ def test_results_follow_the_status(raw):
     assert raw.cuMemAlloc(2**63) == (0, raw.CUdeviceptr(2**63))
 
 
+def test_a_result_that_is_kept_does_not_change(raw):
+    kept = [raw.cuMemAlloc(size) for size in range(4)]
+    handles = [raw.cuMemAlloc(size)[1] for size in range(4)]
+    assert [int(handle) for _, handle in kept] == [int(handle) for handle in handles] == [0, 1, 2, 3]
+
+
 def test_outputs_are_none_on_failure(raw):
     assert raw.cuMemAlloc(13) == (raw.CUresult.CUDA_ERROR_OUT_OF_MEMORY, None)
 

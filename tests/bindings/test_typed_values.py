@@ -108,6 +108,14 @@ def test_kernel_parameters_with_ctypes_types(passed, cu):
     assert passed((addresses, (ctypes.c_void_p,) * 5), 5, 8) == struct.pack("5Q", 5, 6, 7, 0, 8)
 
 
+def test_kernel_parameters_convert_to_their_ctypes_type(passed, cu):
+    uuid = cu.CUuuid()
+    assert passed(((ctypes.c_float(2), uuid), (ctypes.c_double, ctypes.c_void_p)), 2, 8) == struct.pack(
+        "dQ", 2, uuid.getPtr()
+    )
+    assert passed(((np.True_, 65, b"B"), (ctypes.c_bool, ctypes.c_char, ctypes.c_char)), 3, 1) == b"\1AB"
+
+
 def test_kernel_parameters_that_know_their_type(passed, cu):
     class Pair(ctypes.Structure):
         _fields_ = (("a", ctypes.c_int), ("b", ctypes.c_int))

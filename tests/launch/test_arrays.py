@@ -128,6 +128,11 @@ def test_a_broken_producer_is_named():
 
     with pytest.raises(TypeError, match=r"argument 2 \(float\*\): can't use this .*Broken: not today"):
         passed("float*", Broken())
+    hollow = Exchanged(cuwire.zeros(1, np.float32))
+    hollow.managed.tensor.data = None
+    for array in (hollow, Interface(hollow.array, data=(0, False))):
+        with pytest.raises(TypeError, match="it has elements but no memory"):
+            passed("float*", array)
     with pytest.raises(TypeError, match="it has a mask"):
         passed("float*", Interface(cuwire.zeros(1, np.float32), mask=1))
 

@@ -181,7 +181,9 @@ def test_inside_a_pytorch_graph(stream):
 def test_capturing_a_side_stream(module, library, stream):
     x, y = library.full(3), library.full(0)
     assert values(x) == {3}
+    garbage = cuwire.zeros(N, stream=stream)
     cu.cuStreamBeginCapture(stream.handle, 0)
+    del garbage
     module.twice[*GRID, stream](x, y)
     graph = cu.cuStreamEndCapture(stream.handle)
     executable = cu.cuGraphInstantiate(graph, 0)

@@ -1,5 +1,7 @@
 """Which stream a launch goes on and what waits for what, from the stub driver's log."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -58,6 +60,38 @@ def test_the_array_interfaces_stream_is_waited_for(kernel, library, calls):
     calls()
     kernel[1, 1](array, None)
     assert calls()[:5] == [("record", library), ("wait", 1), ("launch", 1), ("record", 1), ("wait", library)]
+
+
+def test_managed_memory_is_ordered_too(kernel, library, stream, calls):
+    array = Exchanged(zeros())
+    array.managed.tensor.device_type = 13
+    calls()
+    kernel[1, 1, stream](array, None)
+    assert calls()[:2] == [("record", library), ("wait", int(stream.handle))]
+
+
+def test_a_stream_and_an_event_outlive_an_array_in_a_dead_cycle(kernel, device, calls):
+    gc.collect()
+    cycle = [device.create_stream()]
+    cycle += [zeros(stream=cycle[0]), zeros(stream=Stream.from_handle(cycle[0].handle)), cycle]
+    side = int(cycle[0].handle)
+    calls()
+    del cycle
+    gc.collect()
+    log = calls()
+    assert (sorted(log[:-1]), log[-1]) == ([("free", LEGACY), ("free", side), ("wait", LEGACY)], ("destroy", side))
+
+
+def test_a_free_waits_for_the_end_of_a_capture_that_did_not_allocate(device, stream, calls):
+    before, side = zeros(stream=stream), int(stream.handle)
+    cu.cuStreamBeginCapture(stream.handle, 0)
+    calls()
+    del before
+    cuwire.empty(1, stream=stream)
+    assert calls() == [("allocate", side), ("free", side)]
+    cu.cuStreamEndCapture(stream.handle)
+    stream.sync()
+    assert calls() == [("sync", side), ("free", side)]
 
 
 def test_a_device_array_remembers_its_last_stream(kernel, stream, calls):

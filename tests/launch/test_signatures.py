@@ -64,6 +64,7 @@ def test_what_cannot_be_demangled_gives_none(symbol):
         '#define KERNEL(name) extern "C" __global__ void name\nKERNEL(k)(unsigned, const P*) {}',
         '#if 0\nextern "C" __global__ void gone() {}\n#endif\nextern "C" __global__ void k(unsigned, const P*) {}',
         'namespace n { extern "C" __global__ void inner() {} }\nextern "C" __global__ void k(unsigned, const P*) {}',
+        '__device__ int f(int);extern "C" __global__ void f() {} extern "C" __global__ void k(unsigned, const P*) {}',
         'extern "C" __global__ void k(unsigned, const P*) {} // a last line that goes on \\',
     ],
 )

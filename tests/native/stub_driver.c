@@ -214,6 +214,10 @@ API(cuMemcpyAsync, CUdeviceptr to, CUdeviceptr from, size_t size, CUstream strea
     memmove((void *)to, (void *)from, size);
     return OK;
 }
+API(cuMemcpyPeerAsync, CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size, CUstream stream) {
+    NEED(find(to).device == to_context->device && find(from).device == from_context->device, INVALID_VALUE);
+    return stub_cuMemcpyAsync(to, from, size, stream);
+}
 #define MEMSET(bits) API(cuMemsetD##bits##Async, uint##bits##_t *to, uint##bits##_t value, size_t count, CUstream stream) { \
     NEED_STREAM(stream); note("fill", stream); while (count--) *to++ = value; return OK; }
 MEMSET(8) MEMSET(16) MEMSET(32)

@@ -4,7 +4,9 @@ cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from libc.stdint cimport int64_t, uintptr_t
 
-from cuwire._native.dlpack cimport DL_COMPLEX, DL_COPIED, DL_CUDA, DL_READ_ONLY, Managed, Tensor, Versioned
+from cuwire._native.dlpack cimport (
+    DL_COMPLEX, DL_COPIED, DL_CUDA, DL_CUDA_MANAGED, DL_READ_ONLY, Managed, Tensor, Versioned,
+)
 from cuwire._native.resources cimport UNKNOWN_DEVICE
 
 cdef enum:
@@ -62,19 +64,23 @@ cdef Use wrap(Memory* memory):
     return use
 
 
-cdef void read_tensor(const Tensor* tensor, Memory* memory) noexcept:
+cdef int read_tensor(const Tensor* tensor, Memory* memory) except -1:
     cdef int64_t expected = 1
     cdef int axis
     memory.pointer = <uintptr_t>tensor.data + tensor.byte_offset
     memory.device = tensor.device_id if tensor.device_type == DL_CUDA else UNKNOWN_DEVICE
     memory.element = tensor.code << 8 | tensor.bits if tensor.lanes == 1 else OPAQUE
     memory.contiguous, memory.readonly = True, False
-    if tensor.strides != NULL:
-        for axis in range(tensor.ndim - 1, -1, -1):
-            if tensor.shape[axis] != 1 and tensor.strides[axis] != expected:
-                memory.contiguous = False
-            expected *= tensor.shape[axis]
-        memory.contiguous |= expected == 0
+    # Host memory has no stream; for the rest, this is the one that the protocol orders unless asked otherwise.
+    memory.stream = LEGACY_STREAM if tensor.device_type in (DL_CUDA, DL_CUDA_MANAGED) else 0
+    for axis in range(tensor.ndim - 1, -1, -1):
+        if tensor.strides != NULL and tensor.shape[axis] != 1 and tensor.strides[axis] != expected:
+            memory.contiguous = False
+        expected *= tensor.shape[axis]
+    memory.contiguous |= expected == 0
+    if expected and tensor.data == NULL:
+        raise BufferError("it has elements but no memory")
+    return 0
 
 
 cdef int read_versioned(const Versioned* managed, Memory* memory) except -1:
@@ -87,15 +93,13 @@ cdef int read_versioned(const Versioned* managed, Memory* memory) except -1:
 
 def read_capsule(capsule):
     """Describes a DLPack capsule. We don't take it over, so its own destructor runs the deleter, once."""
-    cdef Use use = Use(capsule, 0, 0, False, False, LEGACY_STREAM)
+    cdef Use use = Use(capsule, 0, 0, False, False, 0)
     if PyCapsule_IsValid(capsule, "dltensor_versioned"):
         read_versioned(<Versioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned"), &use.memory)
     elif PyCapsule_IsValid(capsule, "dltensor"):
         read_tensor(&(<Managed*>PyCapsule_GetPointer(capsule, "dltensor")).tensor, &use.memory)
     else:
         raise BufferError(f"__dlpack__ returned {capsule!r}, not an unused DLPack capsule")
-    if use.memory.device == UNKNOWN_DEVICE:
-        use.memory.stream = 0
     return use
 
 
@@ -144,8 +148,11 @@ cdef class ExchangeReader(Reader):
             finally:
                 if managed.deleter != NULL:
                     managed.deleter(managed)
-        if memory.device == UNKNOWN_DEVICE:
-            memory.source, memory.stream = FOREIGN, 0
+        if memory.device == UNKNOWN_DEVICE:  # host or managed memory, on no device in particular
+            memory.source = FOREIGN
+            if memory.stream:
+                self.api.current_stream(DL_CUDA, 0, &stream)
+                memory.stream = <uintptr_t>stream or LEGACY_STREAM
             return 0
         if not is_cached(self, memory, cache):
             self.api.current_stream(DL_CUDA, memory.device, &stream)

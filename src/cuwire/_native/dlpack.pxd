@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 cdef enum:
     DL_CUDA = 2
+    DL_CUDA_MANAGED = 13
     DL_COMPLEX = 5
     DL_READ_ONLY = 1
     DL_COPIED = 2

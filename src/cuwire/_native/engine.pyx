@@ -3,10 +3,10 @@
 cimport cython
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
-from libc.stdint cimport uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
-from cuwire._native.params cimport MAX_FLOATS, MAX_PARAMS, MAX_WORDS, Frame, Param, call_with_words, frame_values
-from cuwire._native.values cimport CType
+from cuwire._native.params cimport MAX_FLOATS, MAX_PARAMS, MAX_WORDS, Frame, Param, call_with_words
+from cuwire._native.values cimport CType, quick_word
 
 cdef extern from "Python.h":
     ctypedef struct PyMethodDef:
@@ -21,9 +21,20 @@ cdef extern from "Python.h":
     object PyImport_Import(object name)
 
 
+cdef extern from "objects.h":
+    bint is_reusable(PyObject* result)
+
+
 cdef struct Params:
     int count
     PyObject* items[MAX_PARAMS]  # borrowed from Function.params
+
+
+# An argument of a direct call.
+cdef struct Input:
+    int64_t low
+    uint64_t high
+    int word
 
 
 cdef inline void append(Params* params, Param param) noexcept:
@@ -47,13 +58,17 @@ cdef class Function:
     cdef Params arguments, puts, effects, results
     cdef int argument_index[MAX_PARAMS]
     cdef int word_count
+    cdef Py_ssize_t direct_count  # of arguments, if every parameter can go directly; else -1
+    cdef Input inputs[MAX_PARAMS]
     cdef bint keeps_gil, has_status
     cdef CType status_type, value_type
     cdef object success, bare_success, make_error
+    cdef tuple last_pair
     cdef uint32_t not_ready
 
     def __init__(self, str module, str name, load):
-        self.module, self.name, self.load, self.older_count = module, name, load, -1
+        self.module, self.name, self.load = module, name, load
+        self.older_count = self.direct_count = -1
 
     def builtin(self, str doc):
         self.c_name, self.c_doc = self.name.encode(), doc.encode()
@@ -75,6 +90,7 @@ cdef class Function:
             if param.index >= MAX_PARAMS or param.word + param.word_count > MAX_WORDS + MAX_FLOATS:
                 raise ValueError(f"{self.name} has more arguments than the engine can pass")
         bare_success = (success,)
+        cdef bint is_direct = all([param.direct_in is not None or param.direct_out for param in params])
         if self.address != NULL:  # another thread got here first, and may be in a call
             return
         self.params = params
@@ -82,6 +98,8 @@ cdef class Function:
             self.word_count = max(self.word_count, param.word + param.word_count)
             if param.is_argument:
                 self.argument_index[self.arguments.count] = param.index
+                if param.direct_in is not None:
+                    self.inputs[self.arguments.count] = Input(param.direct_in.low, param.direct_in.high, param.word)
                 append(&self.arguments, param)
             if param.is_result:
                 append(&self.results, param)
@@ -96,6 +114,8 @@ cdef class Function:
         self.success, self.bare_success, self.make_error = success, bare_success, make_error
         self.not_ready, self.keeps_gil = not_ready, keeps_gil
         self.address = <void*>address
+        if is_direct:
+            self.direct_count = self.arguments.count
 
     def resolve(self):
         """The address of the C function."""
@@ -113,11 +133,31 @@ def import_module(name):
 
 
 cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    """Most calls have only ints and handles to pass. They skip what the other kinds need, and all error handling."""
+    cdef Frame frame
+    cdef Input* expected
+    cdef PyObject* output
+    cdef int index
+    if count != function.direct_count or keywords != NULL:
+        return call_generally(function, args, count, keywords)
+    for index in range(count):
+        expected = &function.inputs[index]
+        if not quick_word(<object>args[index], expected.low, expected.high, &frame.words[expected.word]):
+            return call_generally(function, args, count, keywords)
+    for index in range(function.results.count):
+        output = function.results.items[index]
+        frame.cells[(<Param>output).index] = 0
+        frame.words[(<Param>output).word] = <uintptr_t>&frame.cells[(<Param>output).index]
+    return finish(function, &frame, invoke(function, &frame), args, count)
+
+
+cdef object call_generally(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):
     cdef Frame frame
     cdef int index
-    if function.older_count >= 0:
-        if count + (PyTuple_GET_SIZE(<object>keywords) if keywords != NULL else 0) == function.older_count:
-            return call(function.older_form, args, count, keywords)
+    cdef uint64_t returned
+    cdef Py_ssize_t total = count + (PyTuple_GET_SIZE(<object>keywords) if keywords != NULL else 0)
+    if total == function.older_count:
+        return call(function.older_form, args, count, keywords)
     if function.address == NULL:
         function.resolve()
     frame.count, frame.holds = function.puts.count, False
@@ -129,7 +169,11 @@ cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject*
     else:
         bind(function, &frame, args, count, keywords)
     try:
-        return run(function, &frame)
+        put_arguments(function, &frame)
+        returned = invoke(function, &frame)
+        for index in range(function.effects.count):
+            (<Param>function.effects.items[index]).effect(&frame, not has_failed(function, returned))
+        return finish(function, &frame, returned, frame.values, frame.count)
     finally:
         if frame.holds:
             for index in range(frame.count):
@@ -161,38 +205,55 @@ cdef int bind(Function function, Frame* frame, PyObject** args, Py_ssize_t count
     return 0
 
 
-cdef inline object run(Function function, Frame* frame):
+cdef inline int put_arguments(Function function, Frame* frame) except -1:
     cdef int index = 0
-    cdef uint64_t returned
     try:
         for index in range(function.puts.count):
             (<Param>function.puts.items[index]).put(frame)
     except (TypeError, ValueError, OverflowError) as error:
         error.args = (f"{function.name}() argument {(<Param>function.puts.items[index]).name!r}: {error}",)
         raise
+    return 0
 
+
+cdef inline uint64_t invoke(Function function, Frame* frame) noexcept:
     if function.keeps_gil:
-        returned = call_with_words(function.address, frame.words, function.word_count)
-    else:
-        with nogil:
-            returned = call_with_words(function.address, frame.words, function.word_count)
-
-    cdef bint failed = function.has_status and <uint32_t>returned != 0
-    for index in range(function.effects.count):
-        (<Param>function.effects.items[index]).effect(frame, not failed)
-    if failed:
-        return failure(function, frame, returned)
-    if function.value_type is None:
-        if function.results.count == 0:
-            if function.make_error is None:
-                return function.bare_success
-            return True if function.not_ready else None
-        if function.results.count == 1 and function.make_error is not None:
-            return (<Param>function.results.items[0]).get(frame)
-    return gather(function, frame, returned)
+        return call_with_words(function.address, frame.words, function.word_count)
+    with nogil:
+        return call_with_words(function.address, frame.words, function.word_count)
 
 
-cdef inline object gather(Function function, Frame* frame, uint64_t returned):
+cdef inline bint has_failed(Function function, uint64_t returned) noexcept:
+    return <uint32_t>returned != 0 and function.has_status
+
+
+cdef inline object finish(Function function, Frame* frame, uint64_t returned, PyObject** args, Py_ssize_t count):
+    cdef PyObject* outgoing
+    if has_failed(function, returned):
+        return failure(function, returned, args, count)
+    if function.value_type is not None or function.results.count > 1:
+        return gather(function, frame, returned)
+    if function.results.count == 0:
+        if function.make_error is None:
+            return function.bare_success
+        return True if function.not_ready else None
+    result = (<Param>function.results.items[0]).get(frame)
+    if function.make_error is not None:
+        return result
+    if function.direct_count < 0:
+        return function.success, result
+    # Callers nearly always unpack the pair and drop it. Ours holds a mere scalar, so keeping it costs nothing.
+    if function.last_pair is not None and is_reusable(<PyObject*>function.last_pair):
+        outgoing = PyTuple_GET_ITEM(function.last_pair, 1)
+        set_item(function.last_pair, 1, result)
+        pair = function.last_pair
+        Py_XDECREF(outgoing)
+        return pair
+    pair = function.last_pair = function.success, result
+    return pair
+
+
+cdef object gather(Function function, Frame* frame, uint64_t returned):
     cdef int index, first = (function.make_error is None) + (function.value_type is not None)
     cdef tuple results = PyTuple_New(first + function.results.count)
     if function.make_error is None:
@@ -209,10 +270,10 @@ cdef inline void set_item(tuple results, int index, object item) noexcept:
     PyTuple_SET_ITEM(results, index, item)
 
 
-cdef object failure(Function function, Frame* frame, uint64_t returned):
+cdef object failure(Function function, uint64_t returned, PyObject** args, Py_ssize_t count):
     if function.make_error is not None and <uint32_t>returned == function.not_ready:
         return False
     status = function.status_type.load(<char*>&returned, None)
     if function.make_error is not None:
-        raise function.make_error(status, frame_values(frame))
+        raise function.make_error(status, tuple([<object>args[i] for i in range(count) if args[i] != NULL]))
     return (status,) + (None,) * function.results.count

@@ -55,10 +55,15 @@ cdef class KernelParamsType(AddressType):
         if isinstance(value, Handle) and ctype is None:
             pointer[0] = (<Handle>value).cell
             return value
-        if not PyLong_Check(value) and PyObject_CheckBuffer(value) and self.is_raw(value, ctype):
-            held = pin(value)
-            pointer[0] = <char*>held.view.buf
-            return held
+        if isinstance(value, Block) and getattr(ctype, "_type_", None) == "P":
+            (<char**>pointer[0])[0] = (<Block>value).ptr  # a struct given as c_void_p stands for its address
+            return value
+        if not PyLong_Check(value) and PyObject_CheckBuffer(value):
+            if self.is_raw(value, ctype):
+                held = pin(value)
+                pointer[0] = <char*>held.view.buf
+                return held
+            value = getattr(value, "value", value)  # a ctypes scalar of another type
         if ctype is not None:
             scalar = self.known.get(ctype)
             if scalar is None:

@@ -7,7 +7,7 @@ converts the value or raises: see cuwire.core._packing.
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
-from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.long cimport PyLong_CheckExact
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM
@@ -16,7 +16,7 @@ from libc.string cimport memcpy
 
 from cuwire._native.arrays cimport BUFFER, OWN_ARRAY, Reader, StreamCache, Use, wrap
 from cuwire._native.resources cimport ArrayBase, BufferBase
-from cuwire._native.values cimport read_integer, write_integer
+from cuwire._native.values cimport read_int, read_integer, write_integer
 
 # By type: a Reader, a Scalar, or None for what Python must handle.
 cdef dict kinds = {}
@@ -101,8 +101,8 @@ cdef class Plan:
 
     cdef int pack(self, tuple args, char* packed, Memory* memories, list keep) except -1:
         """Returns how many `memories` it filled. What they borrow is in `args` or `keep`."""
-        cdef int position, used = 0, overflow = 0
-        cdef int64_t number
+        cdef int position, used = 0
+        cdef int64_t number = 0
         cdef Slot* slot
         cdef char* at
         cdef Memory* memory
@@ -116,8 +116,7 @@ cdef class Plan:
             slot, memory = &self.slots[position], &memories[used]
             at = packed + slot.offset
             if PyLong_CheckExact(value):
-                number = PyLong_AsLongLongAndOverflow(value, &overflow)
-                if not overflow and put_integer(slot, number, at):
+                if read_int(value, &number) and put_integer(slot, number, at):
                     continue
             elif PyFloat_CheckExact(value):
                 if put_float(slot, PyFloat_AS_DOUBLE(value), at):

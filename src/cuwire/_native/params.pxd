@@ -1,6 +1,8 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
+from cuwire._native.values cimport IntegerType
+
 cdef extern from "abi.h" nogil:
     enum:
         MAX_PARAMS
@@ -24,10 +26,10 @@ cdef class Param:
     cdef int index, word, word_count
     cdef bint is_argument, is_result, is_late, has_effect, has_default
     cdef object default
+    # Set where the engine can do without put(): for an int or a handle going in, and for a scalar coming out.
+    cdef IntegerType direct_in
+    cdef bint direct_out
 
     cdef int put(self, Frame* frame) except -1
     cdef object get(self, Frame* frame)
     cdef int effect(self, Frame* frame, bint succeeded) except -1
-
-
-cdef tuple frame_values(Frame* frame)

@@ -6,9 +6,9 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy
 
 from cuwire._native.structs cimport Items, Struct, StructType, as_list, pack_items
-from cuwire._native.values cimport Block, CType, Handle, IntegerType, Pin, root_of, to_word
+from cuwire._native.values cimport AddressType, Block, CType, Handle, Pin, root_of, to_word
 
-from cuwire._native.values import LengthError
+from cuwire._native.values import ADDRESS, LengthError
 
 FIRST_FLOAT_WORD = MAX_WORDS
 
@@ -62,7 +62,7 @@ cdef class IntegerIn(Param):
     cdef IntegerType ctype
 
     def __init__(self, IntegerType ctype not None):
-        self.ctype, self.is_argument = ctype, True
+        self.ctype, self.is_argument, self.direct_in = ctype, True, ctype
 
     cdef int put(self, Frame* frame) except -1:
         to_word(self.ctype, <object>frame.values[self.index], &frame.cells[self.index])
@@ -78,6 +78,7 @@ cdef class In(Param):
 
     def __init__(self, CType ctype not None):
         self.ctype, self.is_argument = ctype, True
+        self.direct_in = ADDRESS if isinstance(ctype, AddressType) else None
 
     cdef int put(self, Frame* frame) except -1:
         frame.words[self.word] = 0
@@ -172,7 +173,7 @@ cdef class ScalarOut(Param):
     cdef CType ctype
 
     def __init__(self, CType ctype not None):
-        self.ctype, self.is_result = ctype, True
+        self.ctype, self.is_result, self.direct_out = ctype, True, True
 
     cdef int put(self, Frame* frame) except -1:
         frame.cells[self.index] = 0
@@ -225,7 +226,7 @@ cdef class BufferIn(Param):
 
     def __init__(self, CType ctype not None, int size, size_call, bint written):
         self.ctype, self.size, self.size_call, self.written = ctype, size, size_call, written
-        self.is_argument = self.is_late = True
+        self.is_argument, self.is_late, self.direct_in = True, True, ADDRESS
 
     cdef int put(self, Frame* frame) except -1:
         value = <object>frame.values[self.index]

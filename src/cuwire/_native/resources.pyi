@@ -8,6 +8,10 @@ class Closable:
     def _closed(self) -> bool: ...
     def _claim(self) -> bool: ...
 
+class Anchor:
+    held: Any
+    def __init__(self, held: object) -> None: ...
+
 class Queue:
     handle: int
     context: int
@@ -24,7 +28,7 @@ class BufferBase(Closable):
     _size: int
     _device: int
     _queue: Queue | None
-    _after: Any
+    _after: Anchor | None
 
 class ArrayBase:
     _buffer: BufferBase

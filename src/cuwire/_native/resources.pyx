@@ -30,6 +30,21 @@ cdef class Closable:
 
 
 @cython.final
+@cython.no_gc
+cdef class Anchor:
+    """Holds something that a destructor needs.
+
+    The garbage collector finalizes the members of a dead cycle in any order. It can't see through this, so `held`
+    goes only after its holder has. `held` must not refer back to the holder.
+    """
+
+    cdef readonly object held
+
+    def __cinit__(self, held):
+        self.held = held
+
+
+@cython.final
 cdef class Queue:
     """A stream in a context. Holding one holds `owner`, and so keeps a stream of ours from being destroyed.
 
@@ -46,7 +61,7 @@ cdef class StreamBase:
 
 
 cdef class BufferBase(Closable):
-    """The free comes after the work on `_queue`, and after the event `_after` if there is one."""
+    """The free comes after the work on `_queue`, and after the event that `_after` anchors, if any."""
 
 
 cdef class ArrayBase:

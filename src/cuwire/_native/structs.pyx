@@ -10,10 +10,7 @@ from cuwire._native.values cimport Pin, pin, read_integer, root_of
 
 from cuwire._native.values import LengthError
 
-cdef extern from *:
-    """
-    #define new_instance(cls, no_args) ((PyTypeObject*)(cls))->tp_new((PyTypeObject*)(cls), no_args, NULL)
-    """
+cdef extern from "objects.h":
     object new_instance(object cls, tuple no_args)
 
 

@@ -2,6 +2,10 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
+cdef extern from "objects.h":
+    bint read_small_int(object value, int64_t* number)
+
+
 cdef class Block:
     cdef char* ptr
     cdef Py_ssize_t size
@@ -88,18 +92,28 @@ cdef inline uint64_t handle_value(Handle handle) noexcept:
     return read_integer(handle.cell, handle.size, handle.is_signed)
 
 
-cdef inline int to_word(IntegerType ctype, object value, uint64_t* word) except -1:
-    """Converts a value to a register's worth of bits, with the common cases inline."""
+cdef inline bint read_int(object value, int64_t* number) noexcept:
+    """False if an int does not fit."""
     cdef int overflow = 0
-    cdef int64_t number
+    if not read_small_int(value, number):
+        number[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+    return not overflow
+
+
+cdef inline bint quick_word(object value, int64_t low, uint64_t high, uint64_t* word) noexcept:
+    """Converts the usual ints and handles. False leaves the value to IntegerType.convert()."""
+    cdef int64_t number = 0
     if PyLong_Check(value):
-        number = PyLong_AsLongLongAndOverflow(value, &overflow)
+        if not read_int(value, &number):
+            return False
     elif isinstance(value, Handle):
-        number = <int64_t>handle_value(<Handle>value)
-        overflow = number < 0
+        number, low = <int64_t>handle_value(<Handle>value), 0
     else:
-        return ctype.convert(value, word)
-    if overflow or number < ctype.low or (number > 0 and <uint64_t>number > ctype.high):
-        return ctype.convert(value, word)
+        return False
     word[0] = <uint64_t>number
-    return 0
+    return number >= low and (number <= 0 or <uint64_t>number <= high)
+
+
+cdef inline int to_word(IntegerType ctype, object value, uint64_t* word) except -1:
+    """Converts a value to a register's worth of bits."""
+    return 0 if quick_word(value, ctype.low, ctype.high, word) else ctype.convert(value, word)

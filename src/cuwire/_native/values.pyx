@@ -11,16 +11,7 @@ from libc.stdint cimport uintptr_t
 
 from os import PathLike, fsencode
 
-cdef extern from *:
-    """
-    /* Unlike a class statement, this leaves the garbage collector out, which makes instances cheaper. */
-    static PyObject* make_plain_subclass(const char* name, PyObject* base) {
-        PyType_Slot slots[] = {{0, NULL}};
-        PyType_Spec spec = {name, 0, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
-        return PyType_FromSpecWithBases(&spec, base);
-    }
-    #define allocate_instance(cls) PyType_GenericAlloc((PyTypeObject*)(cls), 0)
-    """
+cdef extern from "objects.h":
     object make_plain_subclass(const char* name, object base)
     object allocate_instance(object cls)
 
@@ -204,6 +195,11 @@ cdef class BoolType(IntegerType):
         IntegerType.__init__(self, "bool", 1, False)
         self.high = 1
 
+    cdef int convert(self, object value, uint64_t* word) except -1:
+        if getattr(value, "shape", None) == () and getattr(value, "dtype", None) == bool:
+            value = bool(value)  # NumPy's has no __index__
+        return IntegerType.convert(self, value, word)
+
     cdef object load(self, char* at, Block owner):
         return at[0] != 0
 
@@ -284,7 +280,8 @@ cdef class AddressType(CType):
         cdef Pin held
         if self.takes_text and isinstance(value, str):
             value = value.encode()
-        if PyObject_CheckBuffer(value):
+        # A NumPy integer has a buffer too, but stands for its value.
+        if PyObject_CheckBuffer(value) and not (PyIndex_Check(value) and not hasattr(type(value), "__len__")):
             held = pin(value)
             (<void**>at)[0] = held.view.buf
             return held

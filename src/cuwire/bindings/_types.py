@@ -29,8 +29,9 @@ def _from_ctypes(ctype: Any) -> values.CType:
         return BASIC[{"f": "f32", "d": "f64", "?": "bool"}[code]]
     if isinstance(code, str) and code in "bhilqBHILQ":
         return BASIC[f"{'i' if code.islower() else 'u'}{8 * ctypes.sizeof(ctype)}"]
-    if code == "c":
-        return structs.BytesType(1)
+    if code in ("c", "u"):
+        character = BASIC[f"u{8 * ctypes.sizeof(ctype)}"]
+        return values.AdaptedType(character, lambda value: ord(value) if isinstance(value, bytes | str) else value)
     raise TypeError(f"expected a ctypes scalar type, or a value of the type {ctype!r}")
 
 

@@ -11,7 +11,7 @@ from cuwire._native.resources import UNKNOWN, BufferBase, Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _elements, _export, _lookup, _queues
+from cuwire.core import _elements, _export, _keep_alive, _lookup, _queues
 from cuwire.core._pointers import pointer_facts
 from cuwire.core._resource import Resource, refuse_construction, warn_unfreed
 from cuwire.core._stream import Stream, as_queue
@@ -61,9 +61,10 @@ def checked_size(size: SupportsIndex) -> int:
 class Buffer(BufferBase, Resource):
     """A range of memory. It goes back to its resource in stream order, on the stream that allocated it."""
 
-    __slots__ = ("_exports", "_owner", "_resource", "_unfreed")
+    __slots__ = ("_capture", "_exports", "_owner", "_resource", "_unfreed")
     _resource: MemoryResource | None
     _owner: object
+    _capture: int  # the stream capture that allocated it, or 0
     _exports: set[int]
     _unfreed: list[tuple[MemoryResource | None, int, int, object]]
 
@@ -77,6 +78,7 @@ class Buffer(BufferBase, Resource):
         self = cls.__new__(cls)
         self._pointer, self._size, self._resource, self._queue, self._device = pointer, size, mr, queue, device
         self._owner, self._exports, self._unfreed = None, set(), []
+        self._capture = _queues.capture_of(queue) if queue is not None and queue.context else 0
         return self
 
     @staticmethod
@@ -124,7 +126,13 @@ class Buffer(BufferBase, Resource):
             resource, pointer, size, _owner = self._unfreed.pop()
         except IndexError:  # still open, or another thread has it
             return
-        queue, after, self._queue, self._after = self._queue, self._after, None, None
+        queue, after = self._queue, self._after
+        if queue is not None and queue.context and _queues.capture_of(queue) not in (0, self._capture):
+            # A graph can free only what it allocated.
+            self._unfreed.append((resource, pointer, size, _owner))
+            _keep_alive.after_capture(queue, self._free_quietly)
+            return
+        self._queue, self._after = None, None
         if resource is None or queue is None:
             return
         stream = Stream._wrap(queue.handle, queue)
@@ -133,8 +141,14 @@ class Buffer(BufferBase, Resource):
             return
         with _lookup.undisturbed(queue.context):
             if after is not None:
-                _queues.wait(queue, after)
+                _queues.wait(queue, after.held)
             resource.deallocate(pointer, size, stream=stream)
+
+    def _free_quietly(self) -> None:
+        try:
+            self._free_unless_exported()
+        except Exception as error:
+            warn_unfreed(self, error)
 
     def _bound(self, stream: IsStreamType) -> Queue:
         """A default stream means that of the buffer's own device."""
@@ -263,10 +277,7 @@ class _Export:
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
         self.buffer._exports.discard(id(self))
         if not is_finalizing():
-            try:
-                self.buffer._free_unless_exported()
-            except Exception as error:
-                warn_unfreed(self.buffer, error)
+            self.buffer._free_quietly()
 
 
 def _has_context() -> bool:

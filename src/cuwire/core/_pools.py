@@ -10,7 +10,7 @@ from cuwire._native.resources import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAOutOfMemoryError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
+from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._buffer import Buffer, MemoryResource, checked_size
 from cuwire.core._options import as_options
 from cuwire.core._resource import Resource, raise_closed
@@ -119,6 +119,7 @@ class _Pool(MemoryResource):
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         """The memory may be used by later work on the stream."""
         size, pool, queue = checked_size(size), self._open_handle(), self._queue(stream)
+        _keep_alive.sweep()
         with _lookup.undisturbed(queue.context):
             device = self._prepare(queue)
             try:

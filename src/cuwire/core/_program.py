@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -120,10 +119,15 @@ class Program(Resource):
         read(unit, probed)
         missed = [symbol for symbol in code._entries if not symbol.startswith("_Z") and symbol not in code._probes]
         flags = [flag.replace(b"-arch=sm_", b"-arch=compute_") for flag in flags if not flag.startswith(WRITES_FILES)]
-        while missed:
+        # A kernel in a namespace, or an overloaded name, can't be probed. PTX gives less about it, but enough.
+        groups = [missed] if missed else []
+        while groups:
+            group = groups.pop()
             try:
-                return read(self._compile_with_probes(flags, [], missed), missed)
+                read(self._compile_with_probes(flags, [], group), group)
             except NVRTCError as error:
-                # One inside a namespace can't be named like this. PTX gives less about it, but enough.
-                undefined = set(re.findall(r'identifier "(\w+)" is undefined', str(error))) & set(missed)
-                missed = [symbol for symbol in missed if symbol not in undefined] if undefined else []
+                blamed = [kernel for kernel in group if probes.expression(kernel) in str(error)]
+                if 0 < len(blamed) < len(group):
+                    groups.append([kernel for kernel in group if kernel not in blamed])
+                elif not blamed and len(group) > 1:
+                    groups += [group[: len(group) // 2], group[len(group) // 2 :]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cuwire._native.resources import BufferBase, Queue
+from cuwire._native.resources import Anchor, BufferBase, Queue
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
@@ -72,17 +72,18 @@ def begin_use(buffer: BufferBase, queue: Queue) -> None:
     last, after = buffer._queue, buffer._after
     if after is not None:
         if not capture_of(queue):
-            wait(queue, after)
+            wait(queue, after.held)
     elif last is not None and not is_same(last, queue) and capture_of(last) == capture_of(queue):
         wait(queue, mark(last))
 
 
 def end_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
-    """Remembers the stream; or an event on it, where the stream may be gone by the time that we need it."""
-    if queue.durable:
-        for buffer in buffers:
+    """Remembers the stream; or an event on it, if it is on another device or may be gone when we need it."""
+    after = None
+    for buffer in buffers:
+        last = buffer._queue or queue
+        if queue.durable and queue.device == last.device:
             buffer._queue, buffer._after = queue, None
-    elif buffers and not capture_of(queue):
-        event, legacy = mark(queue), Queue(LEGACY_STREAM, queue.context, queue.device, True)
-        for buffer in buffers:
-            buffer._after, buffer._queue = event, legacy
+        elif not capture_of(queue):
+            buffer._after = after = after or Anchor(mark(queue))
+            buffer._queue = Queue(LEGACY_STREAM, last.context, last.device, True)

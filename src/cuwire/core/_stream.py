@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 from cuwire._native.launch import set_stream_adapter
-from cuwire._native.resources import Queue, StreamBase
+from cuwire._native.resources import Anchor, Queue, StreamBase
 from cuwire.bindings import driver
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
@@ -68,7 +68,7 @@ class Stream(StreamBase):
                 check_priority(options.priority)
             flags = NON_BLOCKING if options.nonblocking else 0
             handle = int(cu.cuStreamCreateWithPriority(flags, options.priority or 0))
-        return cls._wrap(handle, Queue(handle, context, device, True, _OwnedStream(handle, context)))
+        return cls._wrap(handle, Queue(handle, context, device, True, Anchor(_OwnedStream(handle, context))))
 
     @staticmethod
     def from_handle(handle: SupportsIndex) -> Stream:

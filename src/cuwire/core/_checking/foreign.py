@@ -66,4 +66,6 @@ def _from_interface(value: Any, interface: dict[str, Any]) -> Use:
             contiguous &= length == 1 or stride == expected
             expected *= length
     pointer, readonly = interface["data"]
+    if not pointer and math.prod(shape):
+        raise BufferError("it has elements but no memory")
     return Use(value, pointer or 0, OF_DTYPE[dtype], contiguous, readonly, int(interface.get("stream") or 0))
