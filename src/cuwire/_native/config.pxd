@@ -6,7 +6,7 @@ cdef struct Shape:
 
 cdef class LaunchConfigBase:
     cdef Shape shape
-    cdef public bint _is_plain
+    cdef public dict _extras
 
 
 cdef int read_dimensions(object value, unsigned int* out, str what) except -1

@@ -1,13 +1,14 @@
 from collections.abc import Sequence
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
 class ShapeError(ValueError, TypeError): ...
 
 def dimensions(value: object, what: str) -> tuple[int, int, int]: ...
 
 class LaunchConfigBase:
-    _is_plain: bool
+    _extras: dict[str, Any] | None
     shmem_size: int
+    def _set_shape(self, grid: object, block: object, shmem_size: object) -> None: ...
     @property
     def grid(self) -> tuple[int, int, int]: ...
     @grid.setter

@@ -47,7 +47,12 @@ def dimensions(value, str what):
 
 
 cdef class LaunchConfigBase:
-    """`_is_plain` says that a launch needs no attributes."""
+    """`_extras` is None unless a launch needs attributes."""
+
+    def _set_shape(self, grid, block, shmem_size):
+        read_dimensions(grid, self.shape.grid, "LaunchConfig.grid")
+        read_dimensions(block, self.shape.block, "LaunchConfig.block")
+        self.shape.shared_bytes = read_shared_bytes(shmem_size, "LaunchConfig.shmem_size")
 
     @property
     def grid(self):

@@ -109,7 +109,7 @@ def launch(stream, config, kernel, *kernel_args):
     cdef Shape shape = (<LaunchConfigBase>config).shape
     if base.lenient_plan is None:
         base.lenient_plan = base._make_plan(False)
-    run(base, base.lenient_plan, &shape, queue, kernel_args, None if (<LaunchConfigBase>config)._is_plain else config)
+    run(base, base.lenient_plan, &shape, queue, kernel_args, config if (<LaunchConfigBase>config)._extras else None)
 
 
 cdef int run(KernelBase kernel, Plan plan, Shape* shape, Queue queue, tuple args, object config) except -1:

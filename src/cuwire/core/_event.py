@@ -10,7 +10,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 from cuwire.core._context import Context
 from cuwire.core._options import as_options
-from cuwire.core._resource import Resource, refuse_construction
+from cuwire.core._resource import Resource, raise_closed, refuse_construction
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device
@@ -64,8 +64,7 @@ class Event(Resource):
             cu.cuEventDestroy(self._handle)
 
     def _open_handle(self) -> int:
-        self._check_open()
-        return self._handle
+        return raise_closed(self) if self._closed else self._handle
 
     @property
     def handle(self) -> driver.CUevent:

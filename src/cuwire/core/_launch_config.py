@@ -1,34 +1,60 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, SupportsIndex, TypeAlias, TypeVar
 
 from cuwire._native.config import LaunchConfigBase, dimensions
 from cuwire.bindings import driver
 
 Dimensions: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Value = TypeVar("Value")
 
 POLICIES = ("DEFAULT", "SPREAD", "LOAD_BALANCING")  # in the order of CUclusterSchedulingPolicy
-EXTRAS = {
-    "cluster": None,
-    "is_cooperative": False,
-    "programmatic_stream_serialization": False,
-    "cluster_scheduling_policy_preference": None,
-    "priority": 0,
-}
-FIELDS = ("grid", "cluster", "block", "shmem_size", *list(EXTRAS)[1:])
+FIELDS = (
+    "grid",
+    "cluster",
+    "block",
+    "shmem_size",
+    "is_cooperative",
+    "programmatic_stream_serialization",
+    "cluster_scheduling_policy_preference",
+    "priority",
+)
+
+
+class _Extra(Generic[Value]):
+    """A setting that needs a launch attribute. Only those that are set are stored, so a plain config costs nothing."""
+
+    def __init__(self, unset: Value, check: Callable[[Any], Value]) -> None:
+        self.unset, self.check = unset, check
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, config: LaunchConfig | None, owner: type) -> Value:
+        return config._extras.get(self.name, self.unset) if config and config._extras else self.unset
+
+    def __set__(self, config: LaunchConfig, value: Any) -> None:
+        extras = {**(config._extras or {}), self.name: self.unset if value is None else self.check(value)}
+        config._extras = {name: item for name, item in extras.items() if item} or None
+
+
+def _policy(name: str) -> str:
+    if name not in POLICIES:
+        raise ValueError(f"cluster_scheduling_policy_preference must be one of {', '.join(POLICIES)}, got {name!r}")
+    return name
 
 
 class LaunchConfig(LaunchConfigBase):
     """The shape of a launch. With a `cluster`, `grid` counts clusters and not blocks."""
 
-    __slots__ = ("__weakref__", *EXTRAS)
-    cluster: tuple[int, int, int] | None
-    is_cooperative: bool
-    programmatic_stream_serialization: bool
-    cluster_scheduling_policy_preference: str | None
-    priority: int
+    __slots__ = ("__weakref__",)
+    cluster = _Extra[tuple[int, int, int] | None](None, lambda value: dimensions(value, "LaunchConfig.cluster"))
+    is_cooperative = _Extra(False, bool)
+    programmatic_stream_serialization = _Extra(False, bool)
+    cluster_scheduling_policy_preference = _Extra[str | None](None, _policy)
+    priority = _Extra(0, operator.index)
 
     def __init__(
         self,
@@ -41,17 +67,17 @@ class LaunchConfig(LaunchConfigBase):
         cluster_scheduling_policy_preference: str | None = None,
         priority: int | None = None,
     ) -> None:
-        given = (grid, cluster, block, shmem_size, is_cooperative, programmatic_stream_serialization)
-        for name, value in zip(FIELDS, (*given, cluster_scheduling_policy_preference, priority), strict=True):
-            object.__setattr__(self, name, _checked(name, value))
-        self._note_extras()
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        object.__setattr__(self, name, _checked(name, value))
-        self._note_extras()
-
-    def _note_extras(self) -> None:
-        object.__setattr__(self, "_is_plain", all(getattr(self, name) == unset for name, unset in EXTRAS.items()))
+        self._set_shape(grid, block, shmem_size)
+        if cluster is not None:
+            self.cluster = cluster
+        if is_cooperative:
+            self.is_cooperative = True
+        if programmatic_stream_serialization:
+            self.programmatic_stream_serialization = True
+        if cluster_scheduling_policy_preference is not None:
+            self.cluster_scheduling_policy_preference = cluster_scheduling_policy_preference
+        if priority is not None:
+            self.priority = priority
 
     def _blocks(self) -> tuple[int, int, int]:
         """The grid as the driver counts it."""
@@ -93,14 +119,3 @@ class LaunchConfig(LaunchConfigBase):
 
     def __repr__(self) -> str:
         return f"LaunchConfig({', '.join(f'{name}={getattr(self, name)!r}' for name in FIELDS)})"
-
-
-def _checked(name: str, value: Any) -> Any:
-    """The native base checks the grid, the block and the shared memory."""
-    if name == "cluster" and value is not None:
-        return dimensions(value, "LaunchConfig.cluster")
-    if name == "priority":
-        return 0 if value is None else operator.index(value)
-    if name == "cluster_scheduling_policy_preference" and value is not None and value not in POLICIES:
-        raise ValueError(f"{name} must be one of {', '.join(POLICIES)}, got {value!r}")
-    return bool(value) if EXTRAS.get(name) is False else value

@@ -127,7 +127,7 @@ class Stream(StreamBase):
 
     def sync(self) -> None:
         """Waits until the stream's work has finished."""
-        queue = self._open_queue()
+        queue = self._queue or self._open_queue()
         if queue.handle > PER_THREAD_STREAM:
             cu.cuStreamSynchronize(queue.handle)
         else:
@@ -136,7 +136,9 @@ class Stream(StreamBase):
 
     def record(self, event: Event | None = None, options: EventOptions | Mapping[str, Any] | None = None) -> Event:
         """Records an event after the stream's work so far: the one given, or a new one with these options."""
-        queue = self._bound_queue()
+        queue = self._queue
+        if queue is None or not queue.context:
+            queue = self._bound_queue()
         if event is None:
             event = Event._create(queue.context, queue.device, event_flags(options))
         elif not isinstance(event, Event):
