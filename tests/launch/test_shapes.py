@@ -78,6 +78,9 @@ def test_bad_launch_arguments(module, stream):
         launch(stream, (1, 1), module.bounded)
     with pytest.raises(TypeError, match="'kernel': expected a Kernel, got str"):
         launch(stream, config, "bounded")
+    launch(stream, kernel=module.bounded, config=config)
+    with pytest.raises(TypeError, match=r"launch\(\) takes at least 3"):
+        launch(stream, config)
     with pytest.raises(TypeError, match="a stream is required"):
         launch(None, config, module.bounded)
 

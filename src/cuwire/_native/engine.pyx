@@ -5,21 +5,9 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
+from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
 from cuwire._native.params cimport MAX_FLOATS, MAX_PARAMS, MAX_WORDS, Frame, Param, call_with_words
 from cuwire._native.values cimport CType, quick_word
-
-cdef extern from "Python.h":
-    ctypedef struct PyMethodDef:
-        const char* ml_name
-        void* ml_meth
-        int ml_flags
-        const char* ml_doc
-    enum:
-        METH_FASTCALL
-        METH_KEYWORDS
-    object PyCFunction_NewEx(PyMethodDef* definition, object self, object module)
-    object PyImport_Import(object name)
-
 
 cdef extern from "objects.h":
     bint is_reusable(PyObject* result)
@@ -73,7 +61,7 @@ cdef class Function:
     def builtin(self, str doc):
         self.c_name, self.c_doc = self.name.encode(), doc.encode()
         self.definition = PyMethodDef(self.c_name, <void*>call, METH_FASTCALL | METH_KEYWORDS, self.c_doc)
-        return PyCFunction_NewEx(&self.definition, self, self.module)
+        return PyCFunction_NewEx(&self.definition, <PyObject*>self, self.module)
 
     def set_older_form(self, Function older_form not None, Py_ssize_t argument_count):
         self.older_form, self.older_count = older_form, argument_count
@@ -125,11 +113,8 @@ cdef class Function:
 
     def __reduce__(self):
         # A builtin with a `self` pickles as getattr(self, name), so we stand for the module.
+        from importlib import import_module
         return import_module, (self.module,)
-
-
-def import_module(name):
-    return PyImport_Import(name)
 
 
 cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):

@@ -5,10 +5,12 @@ to the kernel's _launch_slowly(), in Python: see cuwire.core._launching.
 """
 
 cimport cython
-from cpython.ref cimport PyObject
+from cpython.ref cimport Py_XDECREF, PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport uint64_t, uintptr_t
 
 from cuwire._native.arrays cimport BUFFER, FOREIGN, LIBRARY, OWN_ARRAY, Memory, wrap
+from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
 from cuwire._native.config cimport LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
 from cuwire._native.packing cimport Plan
 from cuwire._native.resources cimport ANY_DEVICE, BufferBase, Queue, StreamBase
@@ -92,33 +94,64 @@ cdef class Launcher:
             raise TypeError("a launcher comes from kernel[grid, block]")
         if kernel.strict_plan is None:
             kernel.strict_plan = kernel._make_plan(True)
-        run(kernel, kernel.strict_plan, &self.shape, None if self.stream is None else queue_of(self.stream), args, None)
+        cdef Queue queue = None if self.stream is None else queue_of(self.stream)
+        run(kernel, kernel.strict_plan, &self.shape, queue, PySequence_Fast_ITEMS(args), len(args), None)
 
     def __repr__(self):
         return f"{self.kernel!r}[{tuple(self.shape.grid)}, {tuple(self.shape.block)}]"
 
 
-def launch(stream, config, kernel, *kernel_args):
-    """Launches a kernel on a stream, after checking the arguments against the kernel's parameters."""
+cdef object call_launch(PyObject* module, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    if count < 3 or keywords != NULL:
+        named = {name: <object>args[count + i] for i, name in enumerate(<tuple>keywords if keywords != NULL else ())}
+        return launch(*bind_launch(*[<object>args[i] for i in range(count)], **named))
+    config, kernel = <object>args[1], <object>args[2]
     if not isinstance(kernel, KernelBase):
         raise TypeError(f"launch() argument 'kernel': expected a Kernel, got {type(kernel).__name__}")
     if not isinstance(config, LaunchConfigBase):
         raise TypeError(f"launch() argument 'config': expected a LaunchConfig, got {type(config).__name__}")
     cdef KernelBase base = <KernelBase>kernel
-    cdef Queue queue = queue_of(stream)
+    cdef Queue queue = queue_of(<object>args[0])
     cdef Shape shape = (<LaunchConfigBase>config).shape
     if base.lenient_plan is None:
         base.lenient_plan = base._make_plan(False)
-    run(base, base.lenient_plan, &shape, queue, kernel_args, config if (<LaunchConfigBase>config)._extras else None)
+    extended = None if (<LaunchConfigBase>config)._extras is None else config
+    run(base, base.lenient_plan, &shape, queue, args + 3, count - 3, extended)
 
 
-cdef int run(KernelBase kernel, Plan plan, Shape* shape, Queue queue, tuple args, object config) except -1:
+def launch(stream, config, kernel, *kernel_args):
+    return stream, config, kernel, *kernel_args
+
+
+# A function with *args would copy them into a tuple, so that one only binds keywords for this builtin.
+bind_launch = launch
+cdef PyMethodDef definition = PyMethodDef(
+    "launch", <void*>call_launch, METH_FASTCALL | METH_KEYWORDS,
+    "launch(stream, config, kernel, *kernel_args)\n--\n\n"
+    "Launches a kernel on a stream, after checking the arguments against the kernel's parameters.",
+)
+launch = PyCFunction_NewEx(&definition, NULL, __name__)
+
+
+cdef inline int run(
+    KernelBase kernel, Plan plan, Shape* shape, Queue queue, PyObject** args, Py_ssize_t count, object config
+) except -1:
+    cdef PyObject* keep = NULL
+    try:
+        return pack_and_launch(kernel, plan, shape, queue, args, count, config, &keep)
+    finally:
+        Py_XDECREF(keep)
+
+
+cdef int pack_and_launch(
+    KernelBase kernel, Plan plan, Shape* shape, Queue queue, PyObject** args, Py_ssize_t count, object config,
+    PyObject** keep,
+) except -1:
     # The driver limits a kernel's parameters to 32 KiB.
     cdef char* packed = <char*>alloca(plan.size + 16)
     cdef void** pointers = <void**>alloca((plan.count + 1) * sizeof(void*))
     cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
-    cdef list keep = []
-    cdef int index, status, used = plan.pack(args, packed, memories, keep)
+    cdef int index, status, used = plan.pack(args, count, packed, memories, keep)
     for index in range(plan.count):
         pointers[index] = packed + plan.slots[index].offset
 

@@ -1,3 +1,4 @@
+from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 from cuwire._native.arrays cimport Memory
@@ -23,5 +24,6 @@ cdef class Plan:
     cdef Slot* slots
     cdef int count, size, pointer_count
     cdef object fallback
+    cdef list last_types, last_kinds
 
-    cdef int pack(self, tuple args, char* packed, Memory* memories, list keep) except -1
+    cdef int pack(self, PyObject** args, Py_ssize_t count, char* packed, Memory* memories, PyObject** keep) except -1

@@ -7,10 +7,10 @@ converts the value or raises: see cuwire.core._packing.
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
+from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_CheckExact
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from cpython.ref cimport PyObject
-from cpython.tuple cimport PyTuple_GET_ITEM
+from cpython.ref cimport Py_INCREF, Py_TYPE
 from libc.math cimport isfinite
 from libc.string cimport memcpy
 
@@ -95,12 +95,14 @@ cdef class Plan:
             self.pointer_count += self.slots[self.count].takes_memory
             self.count += 1
         self.fallback = fallback
+        # A parameter nearly always gets the same type as the last time.
+        self.last_types, self.last_kinds = [None] * self.count, [None] * self.count
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
 
-    cdef int pack(self, tuple args, char* packed, Memory* memories, list keep) except -1:
-        """Returns how many `memories` it filled. What they borrow is in `args` or `keep`."""
+    cdef int pack(self, PyObject** args, Py_ssize_t count, char* packed, Memory* memories, PyObject** keep) except -1:
+        """Returns how many `memories` it filled. What they borrow is in `args`, or in a list that it puts in `keep`."""
         cdef int position, used = 0
         cdef int64_t number = 0
         cdef Slot* slot
@@ -108,11 +110,11 @@ cdef class Plan:
         cdef Memory* memory
         cdef StreamCache cache
         cache.reader = NULL
-        if len(args) != self.count:
-            raise self.fallback.count_error(args)
+        if count != self.count:
+            raise self.fallback.count_error(count)
 
         for position in range(self.count):
-            value = <object>PyTuple_GET_ITEM(args, position)
+            value = <object>args[position]
             slot, memory = &self.slots[position], &memories[used]
             at = packed + slot.offset
             if PyLong_CheckExact(value):
@@ -122,9 +124,11 @@ cdef class Plan:
                 if put_float(slot, PyFloat_AS_DOUBLE(value), at):
                     continue
             else:
-                kind = kinds.get(type(value), kinds)
-                if kind is kinds:
+                if PyList_GET_ITEM(self.last_types, position) == <PyObject*>Py_TYPE(value):
+                    kind = <object>PyList_GET_ITEM(self.last_kinds, position)
+                else:
                     kind = classify(self.fallback, value)
+                    self.last_kinds[position], self.last_types[position] = kind, type(value)
                 if type(kind) is Scalar:
                     if put_scalar(slot, <Scalar>kind, value, at):
                         continue
@@ -138,7 +142,11 @@ cdef class Plan:
 
             converted = self.fallback.convert(position, value)
             if type(converted) is Use and slot.takes_memory:
-                keep.append(converted)
+                if keep[0] == NULL:
+                    kept = []
+                    Py_INCREF(kept)
+                    keep[0] = <PyObject*>kept
+                (<list>keep[0]).append(converted)
                 memory[0] = (<Use>converted).memory
                 memory.value, memory.position = <PyObject*>(<Use>converted).owner, position
                 used += accept(self, slot, memory, value, at)
@@ -150,31 +158,35 @@ cdef class Plan:
 
 
 cdef inline int read_memory(
-    Plan plan, int position, object reader, object value, Memory* memory, StreamCache* cache
+    Plan plan, int position, object kind, object value, Memory* memory, StreamCache* cache
 ) except -1:
     """Fills `memory` and returns 1, for the arrays and buffers that we can read natively."""
     cdef BufferBase buffer
     cdef ArrayBase array
-    if reader is not None:
-        try:
-            (<Reader>reader).read(value, memory, cache)
-        except Exception as error:
-            raise plan.fallback.unreadable_error(position, value, error) from error
-        memory.value, memory.position = <PyObject*>value, position
-    elif isinstance(value, ArrayBase) and (<ArrayBase>value)._buffer is not None:
+    if kind is None:
+        return 0
+    if kind is ArrayBase:
         array = <ArrayBase>value
         buffer = array._buffer
+        if buffer is None:
+            return 0
         memory[0] = Memory(
             array._pointer, 0, buffer._device, array._element, True, False, OWN_ARRAY, position, <PyObject*>buffer
         )
-    elif isinstance(value, BufferBase) and not (<BufferBase>value)._closed:
+    elif kind is BufferBase:
         buffer = <BufferBase>value
+        if buffer._closed:
+            return 0
         element = plan.slots[position].elements[0]  # raw bytes suit any element type
         memory[0] = Memory(
             buffer._pointer, 0, buffer._device, element, True, False, BUFFER, position, <PyObject*>buffer
         )
     else:
-        return 0
+        try:
+            (<Reader>kind).read(value, memory, cache)
+        except Exception as error:
+            raise plan.fallback.unreadable_error(position, value, error) from error
+        memory.value, memory.position = <PyObject*>value, position
     return 1
 
 
@@ -186,6 +198,11 @@ cdef inline int accept(Plan plan, Slot* slot, Memory* memory, object value, char
 
 
 cdef object classify(object fallback, object value):
+    kind = kinds.get(type(value), kinds)
+    if kind is not kinds:
+        return kind
+    if isinstance(value, (ArrayBase, BufferBase)):
+        return ArrayBase if isinstance(value, ArrayBase) else BufferBase
     kind = fallback.classify(type(value))
     if not (kind is None or isinstance(kind, (Reader, Scalar))):
         raise SystemError(f"{kind!r} is no kind of argument")

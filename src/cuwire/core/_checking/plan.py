@@ -125,9 +125,9 @@ class Checker:
             raise TypeError(f"expected a tuple of {count} numbers")
         return b"".join(self._pack(type_.lane, item) for item in value)
 
-    def count_error(self, args: tuple[Any, ...]) -> TypeError:
+    def count_error(self, count: int) -> TypeError:
         types = ", ".join(parameter.type.name for parameter in self.parameters)
-        return TypeError(f"{self.name}({types}) takes {len(self.parameters)} arguments, got {len(args)}")
+        return TypeError(f"{self.name}({types}) takes {len(self.parameters)} arguments, got {count}")
 
     def unreadable_error(self, position: int, value: Any, error: Exception) -> TypeError:
         reason = str(error).partition("\n")[0]  # PyTorch appends a C++ stack
