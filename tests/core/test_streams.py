@@ -59,6 +59,12 @@ def test_a_foreign_stream_is_borrowed_and_kept_alive(device, stream):
     stream.sync()
 
 
+@pytest.mark.parametrize(("module", "attribute"), [("torch.cuda.streams", "cuda_stream"), ("cupy.cuda.stream", "ptr")])
+def test_streams_from_before_the_protocol(device, stream, module, attribute):
+    older = type("Stream", (), {"__module__": module, attribute: int(stream.handle)})()
+    assert device.create_stream(older) == stream
+
+
 def test_bad_streams(device, stream):
     with pytest.raises(TypeError, match=r"got int; wrap a raw handle with Stream\.from_handle"):
         device.create_stream(5)

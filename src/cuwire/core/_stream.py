@@ -184,6 +184,8 @@ def handle_of(stream: object) -> int:
     if stream is None:
         raise TypeError("a stream is required; for the default stream, pass Device().default_stream")
     protocol = getattr(stream, "__cuda_stream__", None)
+    if protocol is None and (handle := _handle_before_protocol(stream)) is not None:
+        return handle
     if protocol is None:
         hint = "; wrap a raw handle with Stream.from_handle()" if isinstance(stream, int) else ""
         raise TypeError(f"expected a stream (an object with __cuda_stream__), got {type(stream).__name__}{hint}")
@@ -191,6 +193,12 @@ def handle_of(stream: object) -> int:
     if not isinstance(answer, tuple | list) or len(answer) != 2 or answer[0] != 0:
         raise RuntimeError(f"{type(stream).__name__}.__cuda_stream__ must give (0, handle), got {answer!r}")
     return int(driver.CUstream(answer[1]))
+
+
+def _handle_before_protocol(stream: object) -> int | None:
+    """For versions of PyTorch and CuPy whose streams lack __cuda_stream__."""
+    attribute = {"torch.cuda.streams": "cuda_stream", "cupy.cuda.stream": "ptr"}.get(type(stream).__module__)
+    return getattr(stream, attribute, None) if attribute and type(stream).__name__.endswith("Stream") else None
 
 
 def as_queue(stream: object) -> Queue:
