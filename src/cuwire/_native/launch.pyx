@@ -74,7 +74,8 @@ cdef class KernelBase:
         read_dimensions(parts[1], launcher.shape.block, "the block")
         if len(parts) > 2 and parts[2] is not None and not (type(parts[2]) is int and parts[2] == 0):
             launcher.stream = parts[2]
-            queue_of(launcher.stream)
+            if not isinstance(parts[2], StreamBase) and not hasattr(parts[2], "__cuda_stream__"):
+                queue_of(parts[2])  # most likely raises, and better here than at the call
         launcher.shape.shared_bytes = read_shared_bytes(parts[3], "shared_bytes") if len(parts) > 3 else 0
         return launcher
 
