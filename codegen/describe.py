@@ -82,7 +82,9 @@ class _Describer:
             options["keep_gil"] = True
         if self.rules.has("queries", name):
             options["query"] = True
-        if self.newest.root(prototype.result) in self.newest.structs or prototype.result in ("f32", "f64"):
+        # What comes back in more than one register, or in a floating-point one, is out of the engine's reach.
+        returned = self.newest.structs.get(self.newest.root(prototype.result))
+        if prototype.result in ("f32", "f64") or (returned and (_has_floats(returned) or 8 < returned.size <= 16)):
             self.problems.append(f"{name}: the engine can't take a result of type {prototype.result}")
         params = tuple(self.param(name, declared, prototype.params) for declared in prototype.params)
         return Function(symbol, prototype.result, params, since, options)
@@ -106,7 +108,7 @@ class _Describer:
                 options[key] = self.python_name(options[key])
         type_ = options.pop("type", declared.type.removesuffix("*" * levels))
         struct = self.newest.structs.get(self.newest.root(type_))
-        if kind == "in" and struct and any(field.type.startswith(("f32", "f64")) for field in struct.fields):
+        if kind == "in" and struct and _has_floats(struct):
             self.problems.append(f"{where}: the engine can't pass a struct of floats by value")
         return Param(self.python_name(declared.name), kind, type_, options)
 
@@ -188,6 +190,10 @@ class _Describer:
             )
             if any(name not in fields for names in setters.values() for name in names):
                 self.problems.append(f"the rule [joint_setters] {struct} matches nothing")
+
+
+def _has_floats(struct: Struct) -> bool:
+    return any(field.type.startswith(("f32", "f64")) for field in struct.fields)
 
 
 def _same_layout(older: Struct, newer: Struct) -> bool:

@@ -52,6 +52,13 @@ def _is_in(cursor: Cursor, headers: Sequence[str]) -> bool:
     return file is not None and file.name.endswith(tuple(f"/{header}" for header in headers))
 
 
+def _is_borrowed_typedef(type_: Type) -> bool:
+    """Whether a type is another CUDA library's, as CUresult is in cufile.h. The C library's are the shims."""
+    declaration = type_.get_declaration()
+    file = declaration.location.file if declaration.kind == CursorKind.TYPEDEF_DECL else None
+    return file is not None and not Path(file.name).is_relative_to(SHIMS)
+
+
 def _is_plain_macro(cursor: Cursor) -> bool:
     if cursor.kind != CursorKind.MACRO_DEFINITION or cursor.spelling.startswith(("_", "PFN_")):
         return False
@@ -165,7 +172,7 @@ class _Reader:
         return declaration.kind == CursorKind.TYPEDEF_DECL and _is_in(declaration, self.headers)
 
     def spell(self, type_: Type, param: Cursor = None) -> str:
-        if self.is_own_typedef(type_):
+        if self.is_own_typedef(type_) or _is_borrowed_typedef(type_):
             return str(type_.get_declaration().spelling)
         if type_.kind == TypeKind.POINTER:
             return self.spell_pointer(type_.get_pointee(), param)
@@ -188,6 +195,8 @@ class _Reader:
             return self.spell(pointee) + "*"
         if self.is_own_typedef(pointee):
             return self.spell(pointee)
+        if param is None:  # a field, as in a table of operations
+            return "void*"
         # A function pointer written out in a prototype gets a private name.
         name = f"_{param.semantic_parent.spelling}_{param.spelling}"
         params = [child for child in param.get_children() if child.kind == CursorKind.PARM_DECL]

@@ -28,8 +28,8 @@ def test_every_name_can_be_imported(name):
 @pytest.mark.parametrize("library", [_catalogue.DRIVER, _catalogue.NVRTC])
 def test_the_engine_can_marshal_every_function(library):
     api = library.types.api
-    for *_, params in (*api.FUNCTIONS.values(), *api.OLDER_FORMS.values()):
-        assert len(ParamBuilder(library.types, params, library.function).build()) == len(params)
+    for _, _, result, _, params in (*api.FUNCTIONS.values(), *api.OLDER_FORMS.values()):
+        assert len(ParamBuilder(library.types, params, result, library.function).build()) == len(params)
 
 
 def test_functions_are_builtins_with_signatures():

@@ -13,12 +13,14 @@ from codegen.generate import generate
 from codegen.model import GeneratorError
 from codegen.parse import parse
 from codegen.rules import Rules
+from cuwire.bindings import _catalogue, driver
 from cuwire.bindings._library import Library
 from support import build
 from support.symbols import FileSymbols
 
 HEADER = """
 /* A comment that must not be copied. */
+#include "other.h"
 #define TOY_LIMIT (1 << 4)
 #define toyOpen toyOpen_v2
 typedef enum { TOY_OK, TOY_BAD, TOY_WRONG = 1 } toyStatus;
@@ -28,6 +30,10 @@ typedef struct { INFO_PREFIX int level; } toyInfo;
 toyStatus toyOpen(toyHandle *handle, const char *name);
 toyStatus toyName(toyHandle handle, const char **name);
 toyStatus toyMix(int a, double b, toyDim c, float d, toyDim e, toyDim f, int g, long *sum);
+typedef struct { int a, b, c, d, e; } toyFive;
+toyFive toyMake(int a, int b, int c, int d, int e, int f, int g);
+typedef struct { toyStatus err; CUresult cause; } toyError;
+toyError toyFail(int err, CUresult cause);
 """
 NEWER = "toyStatus toyGetInfo(toyInfo *info);"
 SOURCE = """
@@ -38,6 +44,8 @@ toyStatus toyMix(int a, double b, toyDim c, float d, toyDim e, toyDim f, int g, 
     *sum = a + 10 * (long)b + 100 * c.z + 1000 * (long)d + 10000 * e.z + 100000 * f.z + 1000000 * g;
     return TOY_OK;
 }
+toyFive toyMake(int a, int b, int c, int d, int e, int f, int g) { return (toyFive){a, b, e, f, g}; }
+toyError toyFail(int err, CUresult cause) { return (toyError){err, cause}; }
 """
 RULES = """
 [library]
@@ -59,6 +67,8 @@ def folders(tmp_path_factory):
     made = {12090: tmp_path_factory.mktemp("old"), 13050: tmp_path_factory.mktemp("new")}
     (made[12090] / "toy.h").write_text(HEADER.replace("INFO_PREFIX", ""))
     (made[13050] / "toy.h").write_text(HEADER.replace("INFO_PREFIX", "long flags;") + NEWER)
+    for folder in made.values():
+        (folder / "other.h").write_text("typedef enum { CUDA_SUCCESS } CUresult;")
     return made
 
 
@@ -77,7 +87,9 @@ def test_releases_merge(releases):
     description = describe(releases, Rules(RULES))
     assert description.constants == {"TOY_LIMIT": 16}
     assert {name: (f.symbol, f.since) for name, f in description.functions.items()} == {
+        "toyFail": ("toyFail", 12090),
         "toyGetInfo": ("toyGetInfo", 13050),
+        "toyMake": ("toyMake", 12090),
         "toyMix": ("toyMix", 12090),
         "toyName": ("toyName", 12090),
         "toyOpen": ("toyOpen_v2", 12090),
@@ -106,20 +118,50 @@ def test_incomplete_or_dead_rules_fail(releases, rules, message):
         describe(releases, Rules(rules))
 
 
-def test_a_library_of_the_raising_convention(releases, folders, tmp_path, monkeypatch):
-    api = types.ModuleType("toy_api")
-    exec(emit(describe(releases, Rules(RULES))), vars(api))
-    monkeypatch.setitem(sys.modules, "toy_api", api)
+@pytest.fixture
+def bind(releases, folders, tmp_path, monkeypatch):
+    """A function that makes the toy library's module from rules. Its errors are KeyError(name, status)."""
     (tmp_path / "toy.c").write_text(SOURCE)
     path = build.shared_library(tmp_path / "toy.c", tmp_path / "libtoy.so", "-I", folders[12090])
-    library = Library("toy_api", FileSymbols(path, major=12), lambda name, status, _: KeyError(name, status.name))
-    toy = types.ModuleType("toy")
-    toy.__getattr__, toy.__dir__ = library.module_hooks(vars(toy))
 
+    def make(rules):
+        api, toy = types.ModuleType("toy_api"), types.ModuleType("toy")
+        exec(emit(describe(releases, Rules(rules))), vars(api))
+        monkeypatch.setitem(sys.modules, "toy_api", api)
+        symbols = FileSymbols(path, major=12)
+        library = Library("toy_api", symbols, lambda name, status, _: KeyError(name, status), base=_catalogue.DRIVER)
+        toy.__getattr__, toy.__dir__ = library.module_hooks(vars(toy))
+        return toy
+
+    return make
+
+
+def test_the_raising_convention(bind):
+    toy = bind(RULES)
     assert type(toy.toyOpen("name")) is int
     assert toy.toyName(7) == "seven"
-    with pytest.raises(KeyError, match="'toyOpen', 'TOY_BAD'"):
+    with pytest.raises(KeyError, match=r"'toyOpen', <toyStatus\.TOY_BAD: 1>"):
         toy.toyOpen("")
-    assert toy.sizeof(toy.toyInfo) == 4  # CUDA 12's layout
-    # Floats among integers, and small structs until the registers run out.
+
+
+def test_the_layout_follows_the_toolkits_major_version(bind):
+    toy = bind(RULES)
+    assert toy.sizeof(toy.toyInfo) == 4
+
+
+def test_floats_among_integers_and_small_structs_until_the_registers_run_out(bind):
+    toy = bind(RULES)
     assert toy.toyMix(1, 2.0, toy.toyDim(z=3), 4.0, toy.toyDim(z=5), toy.toyDim(z=6), 7) == 7654321
+
+
+def test_a_large_struct_as_the_result(bind):
+    status, five = bind(RULES.replace('"raising"', '"status"')).toyMake(1, 2, 3, 4, 5, 6, 7)
+    assert (status, five.a, five.b, five.c, five.d, five.e) == (0, 1, 2, 5, 6, 7)
+
+
+def test_a_struct_as_the_status_with_a_type_of_another_library(bind):
+    toy = bind(RULES.replace('status = "toyStatus"', 'status = "toyError"'))
+    assert toy.toyFail(0, 999) is None  # the second field means nothing on success
+    with pytest.raises(KeyError) as caught:
+        toy.toyFail(1, 2)
+    assert caught.value.args[1].cause is driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY

@@ -30,3 +30,12 @@ static inline uint64_t call_with_words(void *function, const uint64_t *words, in
     return ((call_all)function)(SIX_OF(words, 0), SIX_OF(words, 6), SIX_OF(words, 12), SIX_OF(words, 18),
                                 SIX_OF(floats, 0), floats[6], floats[7]);
 }
+
+#define MAX_RETURNED 64
+typedef struct { char bytes[MAX_RETURNED]; } returned_struct;
+
+/* For a function that returns a struct of 17 to MAX_RETURNED bytes, and takes at most 12 words and no floats. Any
+ * such struct comes back in the same way, through memory whose address the compiler passes out of sight. */
+static inline returned_struct call_for_struct(void *function, const uint64_t *words) {
+    return ((returned_struct (*)(SIX(uint64_t), SIX(uint64_t)))function)(SIX_OF(words, 0), SIX_OF(words, 6));
+}

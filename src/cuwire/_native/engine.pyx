@@ -6,7 +6,9 @@ from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTu
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
-from cuwire._native.params cimport MAX_FLOATS, MAX_PARAMS, MAX_WORDS, Frame, Param, call_with_words
+from cuwire._native.params cimport (
+    MAX_FLOATS, MAX_PARAMS, MAX_RETURNED, MAX_WORDS, Frame, Param, call_for_struct, call_with_words,
+)
 from cuwire._native.values cimport CType, quick_word
 
 cdef extern from "objects.h":
@@ -48,7 +50,7 @@ cdef class Function:
     cdef int word_count
     cdef Py_ssize_t direct_count  # of arguments, if every parameter can go directly; else -1
     cdef Input inputs[MAX_PARAMS]
-    cdef bint keeps_gil, has_status
+    cdef bint keeps_gil, has_status, returns_struct
     cdef CType status_type, value_type
     cdef object success, bare_success, make_error
     cdef tuple last_pair
@@ -77,6 +79,9 @@ cdef class Function:
         for param in params:
             if param.index >= MAX_PARAMS or param.word + param.word_count > MAX_WORDS + MAX_FLOATS:
                 raise ValueError(f"{self.name} has more arguments than the engine can pass")
+        cdef bint returns_struct = value_type is not None and value_type.size > 8
+        if returns_struct and (value_type.size > MAX_RETURNED or any([param.word >= 12 for param in params])):
+            raise ValueError(f"{self.name} has more of a result, or more arguments, than the engine can handle")
         bare_success = (success,)
         cdef bint is_direct = all([param.direct_in is not None or param.direct_out for param in params])
         if self.address != NULL:  # another thread got here first, and may be in a call
@@ -100,9 +105,9 @@ cdef class Function:
                 append(&self.puts, param)
         self.status_type, self.has_status, self.value_type = status_type, has_status, value_type
         self.success, self.bare_success, self.make_error = success, bare_success, make_error
-        self.not_ready, self.keeps_gil = not_ready, keeps_gil
+        self.not_ready, self.keeps_gil, self.returns_struct = not_ready, keeps_gil, returns_struct
         self.address = <void*>address
-        if is_direct:
+        if is_direct and not returns_struct:
             self.direct_count = self.arguments.count
 
     def resolve(self):
@@ -155,7 +160,10 @@ cdef object call_generally(Function function, PyObject** args, Py_ssize_t count,
         bind(function, &frame, args, count, keywords)
     try:
         put_arguments(function, &frame)
-        returned = invoke(function, &frame)
+        if function.returns_struct:
+            with nogil:
+                frame.returned = call_for_struct(function.address, frame.words)
+        returned = 0 if function.returns_struct else invoke(function, &frame)
         for index in range(function.effects.count):
             (<Param>function.effects.items[index]).effect(&frame, not has_failed(function, returned))
         return finish(function, &frame, returned, frame.values, frame.count)
@@ -240,11 +248,12 @@ cdef inline object finish(Function function, Frame* frame, uint64_t returned, Py
 
 cdef object gather(Function function, Frame* frame, uint64_t returned):
     cdef int index, first = (function.make_error is None) + (function.value_type is not None)
+    cdef char* value = <char*>&frame.returned if function.returns_struct else <char*>&returned
     cdef tuple results = PyTuple_New(first + function.results.count)
     if function.make_error is None:
         set_item(results, 0, function.success)
     if function.value_type is not None:
-        set_item(results, first - 1, function.value_type.load(<char*>&returned, None))
+        set_item(results, first - 1, function.value_type.load(value, None))
     for index in range(function.results.count):
         set_item(results, first + index, (<Param>function.results.items[index]).get(frame))
     return results[0] if function.make_error is not None and len(results) == 1 else results

@@ -8,6 +8,10 @@ cdef extern from "abi.h" nogil:
         MAX_PARAMS
         MAX_WORDS
         MAX_FLOATS
+        MAX_RETURNED
+    ctypedef struct returned_struct:
+        pass
+    returned_struct call_for_struct(void* function, const uint64_t* words)
     uint64_t call_with_words(void* function, const uint64_t* words, int count)
 
 
@@ -17,6 +21,7 @@ cdef struct Frame:
     uint64_t cells[MAX_PARAMS]  # each scalar's value, or the place that a scalar output is written to
     PyObject* values[MAX_PARAMS]  # the Python arguments, borrowed
     PyObject* held[MAX_PARAMS]  # what must live until the call is over, owned
+    returned_struct returned  # a result that is too large for a register
     int count
     bint holds
 

@@ -8,9 +8,9 @@ from cuwire._native.params import FIRST_FLOAT_WORD
 class Placement:
     """Follows the System V x86-64 or the AArch64 calling convention, for structs that hold no floats."""
 
-    def __init__(self, machine: str = os.uname().machine) -> None:
+    def __init__(self, machine: str = os.uname().machine, returns_struct: bool = False) -> None:
         self.is_arm = machine == "aarch64"
-        self.registers = 8 if self.is_arm else 6
+        self.registers = 8 if self.is_arm else 6 - returns_struct  # x86-64 spends one on the result's address
         self.next_register, self.next_stack, self.next_float = 0, self.registers, FIRST_FLOAT_WORD
 
     def by_address(self, size: int) -> bool:

@@ -33,7 +33,9 @@ class Library:
         make_error: Callable[[str, Any, tuple[Any, ...]], Exception],
         methods: dict[str, dict[str, Any]] | None = None,
         extras: dict[str, Any] | None = None,
+        base: Library | None = None,
     ) -> None:
+        self.base = base  # the library whose types this one's headers use
         self.description, self.symbols, self.make_error = description, symbols, make_error
         self.methods, self.extras = methods or {}, {"sizeof": sizeof, **(extras or {})}
         self._made: dict[Any, Any] = {}  # setdefault() on it settles races between threads
@@ -44,7 +46,8 @@ class Library:
             __import__(self.description)
             api = sys.modules[self.description]
             module = f"cuwire.bindings.{api.LIBRARY['name']}"
-            self._made.setdefault(Types, Types(api, module, self.symbols.major, self.methods))
+            base = self.base.types if self.base else None
+            self._made.setdefault(Types, Types(api, module, self.symbols.major, self.methods, base))
         return self._made[Types]  # type: ignore[no-any-return]
 
     def module_hooks(
@@ -91,15 +94,15 @@ class Library:
 
         def load(function: Function) -> None:
             options, has_status = dict(pairs), result == library["status"]
-            statuses = dict(types.api.ENUMS[library["status"]])
+            is_query = raises and options.get("query")
             function.configure(
                 self.symbols.find(name, symbol, since, options),
-                ParamBuilder(types, params, self.function).build(),
+                ParamBuilder(types, params, result, self.function).build(),
                 status_type=types[library["status"]],
                 has_status=has_status,
                 value_type=None if has_status or result == "void" else types[result],
                 make_error=make_error if raises else None,
-                not_ready=statuses[library["not_ready"]] if raises and options.get("query") else 0,
+                not_ready=dict(types.api.ENUMS[result])[library["not_ready"]] if is_query else 0,
                 keeps_gil=options.get("keep_gil", False),
             )
 

@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 class ParamBuilder:
     """Each kind of parameter has a method here, which takes its type and its options."""
 
-    def __init__(self, types: Types, described: tuple[Described, ...], function: Callable[[str, bool], Any]) -> None:
+    def __init__(
+        self, types: Types, described: tuple[Described, ...], result: str, function: Callable[[str, bool], Any]
+    ) -> None:
         self.types, self.described, self.function = types, described, function
         self.positions = {param[0]: index for index, param in enumerate(described)}
-        self.placement = Placement()
+        self.placement = Placement(returns_struct=result != "void" and types[result].size > 16)
 
     def build(self) -> tuple[native.Param, ...]:
         return tuple(self._param(index, *param) for index, param in enumerate(self.described))

@@ -51,9 +51,14 @@ BASIC: dict[str, values.CType] = {
 
 class Types:
     def __init__(
-        self, api: Any, module: str, major: Callable[[], int | None], methods: dict[str, dict[str, Any]]
+        self,
+        api: Any,
+        module: str,
+        major: Callable[[], int | None],
+        methods: dict[str, dict[str, Any]],
+        base: Types | None,
     ) -> None:
-        self.api, self.module, self.major, self.methods = api, module, major, methods
+        self.api, self.module, self.major, self.methods, self.base = api, module, major, methods, base
         # Under the "raising" convention Python sees handles as ints and text as str.
         self.plain = api.LIBRARY["convention"] == "raising"
         self._made = dict(BASIC)
@@ -106,6 +111,8 @@ class Types:
             return values.EnumType(name, signed, lambda value: self._member(root, value))
         if root in api.STRUCTS:
             return self._struct(name)
+        if self.base is not None and root not in api.CALLBACKS and root not in api.HANDLES:
+            return self.base[root]
         return self._handle(name, "void*" if root in api.CALLBACKS else api.HANDLES[root])
 
     def _member(self, enum: str, value: int) -> Any:
