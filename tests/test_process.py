@@ -89,6 +89,24 @@ def test_exit_with_everything_alive_is_quiet():
     assert run_python(code).stderr == ""
 
 
+@pytest.mark.gpu
+def test_first_uses_do_not_invalidate_a_capture():
+    code = """
+        import ctypes, cuwire
+        from cuwire.bindings.checked import driver as cu
+        stream = cuwire.core.Device().create_stream()
+        out = cuwire.core.LegacyPinnedMemoryResource().allocate(4)
+        cu.cuStreamBeginCapture(stream.handle, 0)
+        kernel = cuwire.compile('extern "C" __global__ void k(const int* x, int* out) { *out = *x + 7; }').k
+        kernel[1, 1, stream, 60_000](cuwire.zeros(1, "int32", stream=stream), out)
+        cu.cuGraphLaunch(cu.cuGraphInstantiate(cu.cuStreamEndCapture(stream.handle), 0), stream.handle)
+        stream.sync()
+        print(ctypes.c_int.from_address(out.handle).value)
+    """
+    done = run_python(code)
+    assert (done.stdout, done.stderr) == ("7\n", "")
+
+
 def test_the_per_thread_default_stream():
     code = """
         import threading, cuwire
