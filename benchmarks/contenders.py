@@ -30,6 +30,7 @@ ROWS = {
     "expression": "Launch, 3 arrays and 2 numbers, in one expression",
 }
 N = 32
+UNROLL = 10  # calls in each turn of the loop, so that the loop itself hardly counts
 SOURCE = """
 extern "C" __global__ void saxpy(float a, const float* x, const float* y, float* out, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -38,13 +39,16 @@ extern "C" __global__ void saxpy(float a, const float* x, const float* y, float*
 
 
 def bursts(namespace: dict[str, Any], **statements: str) -> dict[str, Burst]:
-    timers = {row: timeit.Timer(statement, globals=namespace) for row, statement in statements.items()}
-    return {row: lambda count, timer=timer: 1e9 * timer.timeit(count) for row, timer in timers.items()}  # type: ignore[misc]
+    def burst(statement: str) -> Burst:
+        timer = timeit.Timer("; ".join([statement] * UNROLL), globals=namespace)
+        return lambda count: 1e9 * timer.timeit(count // UNROLL)
+
+    return {row: burst(statement) for row, statement in statements.items()}
 
 
 def check_launch(launch: Burst, read: Callable[[], Any]) -> None:
     """A launch that does nothing would be fast."""
-    launch(1)
+    launch(UNROLL)
     cuwire.core.Device().sync()
     if read().tolist() != [3.0] * N:
         raise RuntimeError(f"the benchmark's kernel gave {read()}")

@@ -22,6 +22,7 @@ def test_results_follow_the_status(raw):
 def test_a_result_that_is_kept_does_not_change(raw):
     kept = [raw.cuMemAlloc(size) for size in range(4)]
     handles = [raw.cuMemAlloc(size)[1] for size in range(4)]
+    assert [int(raw.cuDeviceGet(ordinal)[1]) for ordinal in (-1, 5, -2)] == [-1, 5, -2]
     assert [int(handle) for _, handle in kept] == [int(handle) for handle in handles] == [0, 1, 2, 3]
 
 

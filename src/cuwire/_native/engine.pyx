@@ -9,7 +9,7 @@ from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_Ne
 from cuwire._native.params cimport (
     MAX_FLOATS, MAX_PARAMS, MAX_RETURNED, MAX_WORDS, Frame, Param, call_for_struct, call_with_words,
 )
-from cuwire._native.values cimport CType, quick_word
+from cuwire._native.values cimport CType, Handle, HandleType, quick_word
 
 cdef extern from "objects.h":
     bint is_reusable(PyObject* result)
@@ -53,7 +53,8 @@ cdef class Function:
     cdef bint keeps_gil, has_status, returns_struct
     cdef CType status_type, value_type
     cdef object success, bare_success, make_error
-    cdef tuple last_pair
+    cdef tuple last_pair  # (success, output), as a direct call with one output last returned it
+    cdef bint returns_pair, returns_handle
     cdef uint32_t not_ready
 
     def __init__(self, str module, str name, load):
@@ -82,8 +83,8 @@ cdef class Function:
         cdef bint returns_struct = value_type is not None and value_type.size > 8
         if returns_struct and (value_type.size > MAX_RETURNED or any([param.word >= 12 for param in params])):
             raise ValueError(f"{self.name} has more of a result, or more arguments, than the engine can handle")
-        bare_success = (success,)
-        cdef bint is_direct = all([param.direct_in is not None or param.direct_out for param in params])
+        bare_success = (success,) if make_error is None else True if not_ready else None
+        cdef bint is_direct = all([param.direct_in is not None or param.direct_out is not None for param in params])
         if self.address != NULL:  # another thread got here first, and may be in a call
             return
         self.params = params
@@ -106,6 +107,9 @@ cdef class Function:
         self.status_type, self.has_status, self.value_type = status_type, has_status, value_type
         self.success, self.bare_success, self.make_error = success, bare_success, make_error
         self.not_ready, self.keeps_gil, self.returns_struct = not_ready, keeps_gil, returns_struct
+        if is_direct and self.results.count == 1 and value_type is None and make_error is None:
+            self.returns_pair = True
+            self.returns_handle = isinstance((<Param>self.results.items[0]).direct_out, HandleType)
         self.address = <void*>address
         if is_direct and not returns_struct:
             self.direct_count = self.arguments.count
@@ -138,7 +142,33 @@ cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject*
         output = function.results.items[index]
         frame.cells[(<Param>output).index] = 0
         frame.words[(<Param>output).word] = <uintptr_t>&frame.cells[(<Param>output).index]
-    return finish(function, &frame, invoke(function, &frame), args, count)
+    cdef uint64_t returned = invoke(function, &frame)
+    if <uint32_t>returned == 0 and function.results.count == 0 and function.value_type is None:
+        return function.bare_success
+    if <uint32_t>returned == 0 and function.returns_pair:
+        refill_pair(function, <char*>&frame.cells[(<Param>function.results.items[0]).index])
+        return function.last_pair
+    return finish(function, &frame, returned, args, count)
+
+
+cdef inline int refill_pair(Function function, char* cell) except -1:
+    """Callers nearly always unpack a result and drop it, so the last one can be used again, as zip() does."""
+    cdef PyObject* pair = <PyObject*>function.last_pair
+    cdef PyObject* outgoing
+    if function.last_pair is not None and function.returns_handle and is_reusable(pair):
+        outgoing = PyTuple_GET_ITEM(<object>pair, 1)
+        if is_reusable(outgoing):
+            (<Handle>outgoing).own = (<uint64_t*>cell)[0]
+            return 0
+    output = (<Param>function.results.items[0]).direct_out.load(cell, None)
+    pair = <PyObject*>function.last_pair  # making an enum member runs Python, and so other threads
+    if function.last_pair is not None and is_reusable(pair):
+        outgoing = PyTuple_GET_ITEM(<object>pair, 1)
+        set_item(<tuple>pair, 1, output)
+        Py_XDECREF(outgoing)
+    else:
+        function.last_pair = function.success, output
+    return 0
 
 
 cdef object call_generally(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):
@@ -220,30 +250,14 @@ cdef inline bint has_failed(Function function, uint64_t returned) noexcept:
     return <uint32_t>returned != 0 and function.has_status
 
 
-cdef inline object finish(Function function, Frame* frame, uint64_t returned, PyObject** args, Py_ssize_t count):
-    cdef PyObject* outgoing
+cdef object finish(Function function, Frame* frame, uint64_t returned, PyObject** args, Py_ssize_t count):
     if has_failed(function, returned):
         return failure(function, returned, args, count)
-    if function.value_type is not None or function.results.count > 1:
-        return gather(function, frame, returned)
-    if function.results.count == 0:
-        if function.make_error is None:
-            return function.bare_success
-        return True if function.not_ready else None
-    result = (<Param>function.results.items[0]).get(frame)
-    if function.make_error is not None:
-        return result
-    if function.direct_count < 0:
-        return function.success, result
-    # Callers nearly always unpack the pair and drop it. Ours holds a mere scalar, so keeping it costs nothing.
-    if function.last_pair is not None and is_reusable(<PyObject*>function.last_pair):
-        outgoing = PyTuple_GET_ITEM(function.last_pair, 1)
-        set_item(function.last_pair, 1, result)
-        pair = function.last_pair
-        Py_XDECREF(outgoing)
-        return pair
-    pair = function.last_pair = function.success, result
-    return pair
+    if function.value_type is None and function.results.count == 0:
+        return function.bare_success
+    if function.value_type is None and function.results.count == 1 and function.make_error is not None:
+        return (<Param>function.results.items[0]).get(frame)
+    return gather(function, frame, returned)
 
 
 cdef object gather(Function function, Frame* frame, uint64_t returned):

@@ -19,6 +19,9 @@ static inline PyObject *make_plain_subclass(const char *name, PyObject *base) {
 /* An instance of such a class, with its fields not yet set. */
 #define allocate_instance(cls) PyObject_New(PyObject, (PyTypeObject *)(cls))
 
+/* Tells Cython that a new reference is its to manage. */
+#define take_reference(object) (object)
+
 #define new_instance(cls, no_args) ((PyTypeObject *)(cls))->tp_new((PyTypeObject *)(cls), no_args, NULL)
 
 /* Reads an int of one digit without a call. Returns 0 for any other. */
@@ -33,9 +36,9 @@ static inline int read_small_int(PyObject *value, int64_t *number) {
     return 1;
 }
 
-/* Whether a tuple that only we hold may be refilled, as zip() does. From 3.14 on a tuple caches its hash. */
+/* Whether a tuple or a handle is held by us alone, and so may be refilled, as zip() does. From 3.14 on a tuple caches its hash. */
 #if PY_VERSION_HEX < 0x030E0000 && !defined(Py_GIL_DISABLED)
-#define is_reusable(tuple) (Py_REFCNT(tuple) == 1)
+#define is_reusable(object) (Py_REFCNT(object) == 1)
 #else
-#define is_reusable(tuple) 0
+#define is_reusable(object) 0
 #endif

@@ -1,7 +1,7 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
-from cuwire._native.values cimport IntegerType
+from cuwire._native.values cimport CType, IntegerType
 
 cdef extern from "abi.h" nogil:
     enum:
@@ -33,7 +33,7 @@ cdef class Param:
     cdef object default
     # Set where the engine can do without put(): for an int or a handle going in, and for a scalar coming out.
     cdef IntegerType direct_in
-    cdef bint direct_out
+    cdef CType direct_out
 
     cdef int put(self, Frame* frame) except -1
     cdef object get(self, Frame* frame)

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy
 
 from cuwire._native.structs cimport Items, Struct, StructType, as_list, pack_items
-from cuwire._native.values cimport AddressType, Block, CType, Handle, Pin, root_of, to_word
+from cuwire._native.values cimport AddressType, Block, Handle, Pin, root_of, to_word
 
 from cuwire._native.values import ADDRESS, LengthError
 
@@ -173,7 +173,7 @@ cdef class ScalarOut(Param):
     cdef CType ctype
 
     def __init__(self, CType ctype not None):
-        self.ctype, self.is_result, self.direct_out = ctype, True, True
+        self.ctype, self.is_result, self.direct_out = ctype, True, ctype
 
     cdef int put(self, Frame* frame) except -1:
         frame.cells[self.index] = 0

@@ -1,9 +1,12 @@
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
+from cpython.ref cimport PyObject
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "objects.h":
     bint read_small_int(object value, int64_t* number)
+    PyObject* allocate_instance(PyObject* cls) except NULL
+    object take_reference(PyObject* new)
 
 
 cdef class Block:
@@ -90,6 +93,14 @@ cdef inline void write_integer(char* at, Py_ssize_t size, uint64_t word) noexcep
 
 cdef inline uint64_t handle_value(Handle handle) noexcept:
     return read_integer(handle.cell, handle.size, handle.is_signed)
+
+
+cdef inline PyObject* new_handle(HandleType ctype, uint64_t value) except NULL:
+    """A new reference. Plain pointers keep Cython from counting references, which would double the cost."""
+    cdef PyObject* handle = allocate_instance(<PyObject*>ctype.cls)
+    (<Handle>handle).own, (<Handle>handle).cell = value, <char*>&(<Handle>handle).own
+    (<Handle>handle).size, (<Handle>handle).is_signed = ctype.size, ctype.is_signed
+    return handle
 
 
 cdef inline bint read_int(object value, int64_t* number) noexcept:

@@ -13,7 +13,6 @@ from os import PathLike, fsencode
 
 cdef extern from "objects.h":
     object make_plain_subclass(const char* name, object base)
-    object allocate_instance(object cls)
 
 
 class LengthError(ValueError, RuntimeError):
@@ -237,11 +236,7 @@ cdef class HandleType(IntegerType):
         return IntegerType.convert(self, value, word)
 
     cdef object load(self, char* at, Block owner):
-        cdef Handle handle = <Handle>allocate_instance(self.cls)
-        handle.own = read_integer(at, self.size, False)
-        handle.cell = <char*>&handle.own
-        handle.size, handle.is_signed = self.size, self.is_signed
-        return handle
+        return take_reference(new_handle(self, read_integer(at, self.size, False)))
 
 
 cdef class FloatType(CType):
