@@ -99,12 +99,36 @@ def test_first_uses_do_not_invalidate_a_capture():
         cu.cuStreamBeginCapture(stream.handle, 0)
         kernel = cuwire.compile('extern "C" __global__ void k(const int* x, int* out) { *out = *x + 7; }').k
         kernel[1, 1, stream, 60_000](cuwire.zeros(1, "int32", stream=stream), out)
+        cuwire.core.Device().set_current()
         cu.cuGraphLaunch(cu.cuGraphInstantiate(cu.cuStreamEndCapture(stream.handle), 0), stream.handle)
         stream.sync()
         print(ctypes.c_int.from_address(out.handle).value)
     """
     done = run_python(code)
     assert (done.stdout, done.stderr) == ("7\n", "")
+
+
+def test_a_kernel_works_in_each_context_and_after_one_is_made_again():
+    code = """
+        import numpy, cuwire
+        from cuwire.bindings.checked import driver as cu
+        kernel = cuwire.compile('extern "C" __global__ void echo(int* out, int value) { *out = value; }').echo
+        def launch_thrice():
+            out, host = cu.cuMemAlloc(4), numpy.zeros(1, "int32")
+            for value in (1, 2, 3):
+                kernel[1, 1](out, value)
+            cu.cuMemcpyAsync(host.ctypes.data, out, 4, 0), cu.cuCtxSynchronize(), cu.cuMemFree(out)
+            print(host[0], end="")
+        for _ in range(2):
+            cuwire.core.Device(0).set_current()
+            launch_thrice()
+            context = cu.cuCtxCreate(None, 0, 0)
+            launch_thrice()
+            cu.cuCtxDestroy(context)
+            launch_thrice()
+            cu.cuCtxSetCurrent(None), cu.cuDevicePrimaryCtxRelease(0)
+    """
+    assert run_python(code).stdout == "333333"
 
 
 def test_the_per_thread_default_stream():

@@ -19,22 +19,22 @@
 #define NEED_CONTEXT NEED(initialized == getpid(), NOT_INITIALIZED); NEED(current(), INVALID_CONTEXT)
 #define API(name, ...) CUresult stub_##name(__VA_ARGS__)
 
-struct CUctx_st { int device, active; };
+struct CUctx_st { int device, active, id; };
 struct CUstream_st { CUcontext context; unsigned flags; int priority, capture, destroyed; };
 struct CUevent_st { CUcontext context; unsigned flags; int capture, recorded; };
 struct CUmemPoolHandle_st { int device; cuuint64_t attributes[32]; };
 struct CUlib_st { const char *image; };
-struct CUkern_st { char name[512]; int count, shared_limit; size_t offsets[256], sizes[256]; };
+struct CUkern_st { char name[512]; int count, shared_limit, context_id; CUkernel kernel; size_t offsets[256], sizes[256]; };
 struct allocation { char *start; size_t size; int device; struct allocation *next; }; /* device -1: pinned */
 
 static pid_t initialized;
-static struct CUctx_st primaries[DEVICES] = {{0}, {1}};
+static struct CUctx_st primaries[DEVICES] = {{0, 0, 1}, {1, 0, 2}};
 static struct CUmemPoolHandle_st pools[DEVICES] = {{0}, {1}};
 static __thread CUcontext stack[64];
 static __thread int depth;
 static struct allocation *allocations;
 static char log_text[1 << 16];
-static int captures, lock;
+static int captures, contexts = DEVICES, lock;
 
 #define LOCKED(statements) \
     do { while (__sync_lock_test_and_set(&lock, 1)) {} statements; __sync_lock_release(&lock); } while (0)
@@ -110,17 +110,18 @@ API(cuDeviceGetAttribute, int *value, CUdevice_attribute attribute, CUdevice dev
     return OK;
 }
 API(cuDevicePrimaryCtxRetain, CUcontext *context, CUdevice device) { (*context = &primaries[device])->active = 1; return OK; }
-API(cuDevicePrimaryCtxRelease, CUdevice device) { return OK; }
+API(cuDevicePrimaryCtxRelease, CUdevice device) { primaries[device].active = 0, primaries[device].id = ++contexts; return OK; }
 API(cuDevicePrimaryCtxGetState, CUdevice device, unsigned *flags, int *active) { *active = primaries[device].active; return OK; }
 API(cuCtxGetCurrent, CUcontext *context) { NEED(initialized == getpid(), NOT_INITIALIZED); *context = current(); return OK; }
 API(cuCtxPushCurrent, CUcontext context) { NEED(context, INVALID_VALUE); stack[depth++] = context; return OK; }
 API(cuCtxPopCurrent, CUcontext *context) { NEED_CONTEXT; depth--; if (context) *context = stack[depth]; return OK; }
 API(cuCtxSetCurrent, CUcontext context) { depth -= depth > 0; if (context) stack[depth++] = context; return OK; }
 API(cuCtxCreate, CUcontext *context, void *params, unsigned flags, CUdevice device) {
-    *(*context = malloc(sizeof **context)) = (struct CUctx_st){device, 1};
+    *(*context = malloc(sizeof **context)) = (struct CUctx_st){device, 1, ++contexts};
     return stub_cuCtxPushCurrent(*context);
 }
 API(cuCtxDestroy, CUcontext context) { depth -= current() == context; return OK; }
+API(cuCtxGetId, CUcontext context, unsigned long long *id) { *id = context->id; return OK; }
 API(cuCtxGetDevice, CUdevice *device) { NEED_CONTEXT; *device = current()->device; return OK; }
 API(cuCtxSynchronize, void) { NEED_CONTEXT; note(current()->device ? "sync-device-1" : "sync-device-0", 0); return OK; }
 API(cuCtxGetStreamPriorityRange, int *least, int *greatest) { NEED_CONTEXT; *least = 0, *greatest = -5; return OK; }
@@ -265,6 +266,12 @@ API(cuLibraryGetKernel, CUkernel *result, CUlibrary library, const char *name) {
     }
     return CUDA_ERROR_NOT_FOUND;
 }
+API(cuKernelGetFunction, CUkernel *function, CUkernel kernel) {
+    NEED_CONTEXT;
+    (*function = calloc(1, sizeof **function))->kernel = kernel;
+    (*function)->context_id = current()->id;
+    return OK;
+}
 API(cuKernelGetName, const char **name, CUkernel kernel) { *name = kernel->name; return OK; }
 API(cuKernelGetParamInfo, CUkernel kernel, size_t index, size_t *offset, size_t *size) {
     NEED(index < (size_t)kernel->count, INVALID_VALUE);
@@ -284,6 +291,8 @@ API(cuKernelSetAttribute, CUfunction_attribute attribute, int value, CUkernel ke
 API(cuLaunchKernel, CUkernel kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
     unsigned shared, CUstream stream, void **params, void **extra) {
     NEED_STREAM(stream);
+    NEED(!kernel->kernel || kernel->context_id == context_of(stream)->id, INVALID_HANDLE);
+    if (kernel->kernel) kernel = kernel->kernel; /* it was a CUfunction */
     NEED((size_t)bx * by * bz <= 1024 && bz <= 64 && gy <= 65535 && gz <= 65535, INVALID_VALUE);
     NEED(shared <= (unsigned)kernel->shared_limit, INVALID_VALUE);
     note(context_of(stream)->device ? "launch-on-device-1" : "launch", stream);

@@ -28,18 +28,26 @@ ctypedef int (*LaunchKernel)(
 ) noexcept nogil
 ctypedef int (*GetCurrent)(uint64_t*) noexcept nogil
 ctypedef int (*GetDevice)(int*) noexcept nogil
+ctypedef int (*GetContextId)(uint64_t, uint64_t*) noexcept nogil
+ctypedef int (*GetFunction)(uint64_t*, uint64_t) noexcept nogil
 
 cdef LaunchKernel launch_kernel = NULL
 cdef GetCurrent get_current = NULL
 cdef GetDevice get_device = NULL
+cdef GetContextId get_context_id = NULL
+cdef GetFunction get_function = NULL
 cdef uint64_t default_stream = LEGACY_STREAM
 cdef object as_queue = None
 
 
-def set_driver(uintptr_t launch, uintptr_t current, uintptr_t device, uint64_t stream):
-    """The addresses of cuLaunchKernel, cuCtxGetCurrent and cuCtxGetDevice, and the default stream's handle."""
-    global launch_kernel, get_current, get_device, default_stream
-    launch_kernel, get_current, get_device = <LaunchKernel>launch, <GetCurrent>current, <GetDevice>device
+def set_driver(address_of, uint64_t stream):
+    """`address_of` gives the address of a driver function, and `stream` is the default stream's handle."""
+    global launch_kernel, get_current, get_device, get_context_id, get_function, default_stream
+    launch_kernel = <LaunchKernel><uintptr_t>address_of("cuLaunchKernel")
+    get_current = <GetCurrent><uintptr_t>address_of("cuCtxGetCurrent")
+    get_device = <GetDevice><uintptr_t>address_of("cuCtxGetDevice")
+    get_context_id = <GetContextId><uintptr_t>address_of("cuCtxGetId")
+    get_function = <GetFunction><uintptr_t>address_of("cuKernelGetFunction")
     default_stream = stream
 
 
@@ -61,6 +69,7 @@ cdef class KernelBase:
     cdef public uint64_t _handle
     cdef public unsigned int _shared_allowed  # dynamic shared memory that needs no opting in on _shared_device
     cdef public int _shared_device
+    cdef uint64_t function, function_context  # the CUfunction in the context with this ID, or 0
     cdef Plan strict_plan, lenient_plan
     cdef object __weakref__
 
@@ -172,11 +181,7 @@ cdef int pack_and_launch(
     if context and config is None and is_ready(memories, used, stream, context, device) and (
         shape.shared_bytes == 0 or (shape.shared_bytes <= kernel._shared_allowed and device == kernel._shared_device)
     ):
-        with nogil:
-            status = launch_kernel(
-                kernel._handle, shape.grid[0], shape.grid[1], shape.grid[2],
-                shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, stream, pointers, NULL,
-            )
+        status = call_driver(kernel, shape, stream, context, pointers)
         if status == 0:
             return 0
         if status != INVALID_CONTEXT:
@@ -185,6 +190,29 @@ cdef int pack_and_launch(
     kernel._launch_slowly(
         queue, uses, tuple(shape.grid), tuple(shape.block), shape.shared_bytes, <uintptr_t>pointers, config
     )
+    return 0
+
+
+cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, uint64_t context, void** params) noexcept:
+    """Launches the kernel's CUfunction if it has the one for this context, which saves the driver a look-up.
+
+    A context's handle can be reused after it is destroyed or reset; its ID can't.
+    """
+    cdef uint64_t handle = kernel._handle, function = kernel.function, known_id = kernel.function_context
+    cdef uint64_t current = 0, context_id = 0
+    cdef bint is_current
+    cdef int status
+    with nogil:
+        is_current = get_current(&current) == 0 and current == context and get_context_id(context, &context_id) == 0
+        if not is_current or context_id != known_id:
+            function = 0
+        status = launch_kernel(
+            function or handle, shape.grid[0], shape.grid[1], shape.grid[2],
+            shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, stream, params, NULL,
+        )
+        if status or function or not is_current or get_function(&function, handle):
+            return status
+    kernel.function, kernel.function_context = function, context_id
     return 0
 
 

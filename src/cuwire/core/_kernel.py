@@ -107,9 +107,7 @@ class Kernel(native.KernelBase):
 
     def _make_plan(self, strict: bool) -> Plan:
         made = plan.make_plan(self._name, self._parameters, strict)
-        calls: Any = (driver.cuLaunchKernel, driver.cuCtxGetCurrent, driver.cuCtxGetDevice)
-        launch, current, device = (call.__self__.resolve() for call in calls)
-        native.set_driver(launch, current, device, DRIVER_SYMBOLS.stream)
+        native.set_driver(lambda name: getattr(driver, name).__self__.resolve(), DRIVER_SYMBOLS.stream)
         return made
 
     def _launch_error(self, status: int, grid: Triple, block: Triple, device: int) -> CUDAError:
