@@ -143,3 +143,23 @@ def test_the_per_thread_default_stream():
         print(array.to_numpy())
     """
     assert run_python(code, CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1).stdout == "2\n[5]\n"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "work", ["slow[1, 1, stream](array)", "slow[1, 1, stream](cuwire.empty(1, 'i', stream=stream))"]
+)
+def test_a_thread_may_end_with_work_on_its_default_stream(work):
+    code = f"""
+        import faulthandler, threading, cuwire
+        from cuwire.core import PER_THREAD_DEFAULT_STREAM as stream
+        source = "__global__ void slow(int* out) {{ for (int i = 0; i < 20; i++) __nanosleep(1000000); ++*out; }}"
+        slow, array = cuwire.compile(source).slow, cuwire.zeros(1, "i")
+        slow[1, 1](array)
+        faulthandler.dump_traceback_later(15, exit=True)
+        for _ in range(5):
+            thread = threading.Thread(target=lambda: {work})
+            thread.start(), thread.join()
+        print(array.to_numpy()[0])
+    """
+    assert int(run_python(code).stdout) == (6 if "array" in work else 1)

@@ -7,10 +7,9 @@ from libc.stdint cimport int64_t, uintptr_t
 from cuwire._native.dlpack cimport (
     DL_COMPLEX, DL_COPIED, DL_CUDA, DL_CUDA_MANAGED, DL_READ_ONLY, Managed, Tensor, Versioned,
 )
-from cuwire._native.resources cimport UNKNOWN_DEVICE
+from cuwire._native.resources cimport LEGACY_STREAM, UNKNOWN_DEVICE
 
 cdef enum:
-    LEGACY_STREAM = 1
     OPAQUE = 3 << 8
 
 

@@ -13,13 +13,12 @@ from cuwire._native.arrays cimport BUFFER, FOREIGN, LIBRARY, OWN_ARRAY, Memory, 
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
 from cuwire._native.config cimport LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
 from cuwire._native.packing cimport Plan
-from cuwire._native.resources cimport ANY_DEVICE, BufferBase, Queue, StreamBase
+from cuwire._native.resources cimport ANY_DEVICE, LEGACY_STREAM, BufferBase, Queue, StreamBase
 
 cdef extern from "alloca.h":
     void* alloca(size_t size)
 
 cdef enum:
-    LEGACY_STREAM = 1
     INVALID_CONTEXT = 201
 
 ctypedef int (*LaunchKernel)(

@@ -1,7 +1,7 @@
 """Packs a kernel's arguments.
 
 The native code only ever says yes, to the common cases. All else goes to the plan's `fallback`, in Python, which
-converts the value or raises: see cuwire.core._packing.
+converts the value or raises: see cuwire.core._checking.plan.
 """
 
 cimport cython

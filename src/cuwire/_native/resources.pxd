@@ -3,6 +3,7 @@ from libc.stdint cimport uint16_t, uint64_t
 cdef enum:
     ANY_DEVICE = -1  # memory that every device can reach
     UNKNOWN_DEVICE = -2  # the driver must be asked
+    LEGACY_STREAM = 1
 
 
 cdef class Closable:

@@ -6,7 +6,7 @@ from cuwire._native.resources import Anchor, BufferBase, Queue
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
+from cuwire.core import _lookup, _thread_exit
 from cuwire.core._event import Event
 
 
@@ -29,10 +29,10 @@ def bound(queue: Queue, device: int | None = None) -> Queue:
     """Ties a default stream to the context that it means now: on `device`, if one is given."""
     if queue.context:
         return queue
-    if device is None:
-        context = _lookup.ambient_context()
-        return Queue(queue.handle, context, _lookup.device_of(context), queue.durable)
-    return Queue(queue.handle, _lookup.context_for(device), device, queue.durable)
+    context = _lookup.ambient_context() if device is None else _lookup.context_for(device)
+    if queue.handle == PER_THREAD_STREAM:
+        _thread_exit.prepare(context)
+    return Queue(queue.handle, context, _lookup.device_of(context) if device is None else device, queue.durable)
 
 
 def is_same(first: Queue, second: Queue) -> bool:

@@ -1,0 +1,26 @@
+"""Keeps driver 580 from deadlocking when a thread ends with work on its per-thread default stream.
+
+If that work follows an allocation from a pool, the driver hands the stream's clean-up to its thread for host callbacks.
+If that thread isn't running yet, the ending thread waits for it to start while holding a lock that it needs to start.
+"""
+
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup
+
+_prepared: set[int] = set()  # context IDs: a handle can be reused after a reset
+
+
+def prepare(context: int) -> None:
+    """Starts the context's callback thread, with a callback that does nothing."""
+    context_id = cu.cuCtxGetId(context)
+    if context_id in _prepared:
+        return
+    import ctypes
+
+    with _lookup.undisturbed(context):
+        stream = cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING)  # joins no capture, delays no work
+        try:
+            cu.cuLaunchHostFunc(stream, ctypes.cast(ctypes.CDLL(None).free, ctypes.c_void_p).value or 0, None)
+        finally:
+            cu.cuStreamDestroy(stream)
+    _prepared.add(context_id)
