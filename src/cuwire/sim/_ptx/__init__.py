@@ -1,0 +1,6 @@
+"""The PTX interpreter. The driver needs only what is named here."""
+
+from cuwire.sim._ptx.instance import Instance, Launch
+from cuwire.sim._ptx.program import KernelInfo, Program
+
+__all__ = ["Instance", "KernelInfo", "Launch", "Program"]

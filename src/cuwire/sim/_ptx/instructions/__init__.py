@@ -1,0 +1,53 @@
+"""What each instruction does. A handler takes an instruction's modifiers one by one, and any left over are refused."""
+
+from collections.abc import Callable
+
+from cuwire.sim._ptx.instructions import (
+    atomics,
+    bits,
+    collectives,
+    comparisons,
+    control,
+    conversions,
+    floats,
+    integers,
+    memory,
+    moves,
+)
+from cuwire.sim._ptx.instructions.form import Form
+from cuwire.sim._ptx.running.code import Run, Step
+from cuwire.sim._ptx.types import FLOATS
+
+Handler = Callable[[Form], Run]
+
+HANDLERS: dict[str, Handler] = {
+    opcode: handler
+    for family in (atomics, bits, collectives, comparisons, control, conversions, floats, integers, memory, moves)
+    for opcode, handler in family.HANDLERS.items()
+}
+_VIDEO = [f"v{name}{n}" for name in ("add", "sub", "avrg", "absdiff", "min", "max", "set") for n in ("", "2", "4")]
+REFUSED = {
+    **dict.fromkeys(
+        ("mma", "wmma", "wgmma", "tcgen05", "ldmatrix", "stmatrix", "movmatrix"), "tensor-core instruction"
+    ),
+    **dict.fromkeys(("tex", "tld4", "txq", "suld", "sust", "sured", "suq", "istypep"), "texture instruction"),
+    **dict.fromkeys(("mapa", "getctarank", "clusterlaunchcontrol"), "cluster instruction"),
+    **dict.fromkeys(("tensormap", "prefetchu"), "TMA instruction"),
+    **dict.fromkeys((*_VIDEO, "vshl", "vshr", "vmad"), "video instruction"),
+    **dict.fromkeys(("alloca", "stacksave", "stackrestore", "brkpt", "elect", "griddepcontrol"), "instruction"),
+    **dict.fromkeys(("multimem", "setmaxnreg", "clmad", "fabric"), "instruction"),
+}
+
+
+def decode(form: Form) -> Step:
+    if form.opcode in REFUSED:
+        raise form.refuse(REFUSED[form.opcode])
+    if "bulk" in form.modifiers:
+        raise form.refuse("TMA instruction")
+    if any(modifier.endswith("cluster") for modifier in form.modifiers):
+        raise form.refuse("cluster instruction")
+    is_float = form.opcode in floats.HANDLERS and any(modifier in FLOATS for modifier in form.modifiers)
+    form.step.run = (floats.HANDLERS if is_float else HANDLERS)[form.opcode](form)
+    if form.modifiers:
+        raise form.refuse(f"modifier .{form.modifiers[0]} of")
+    return form.step

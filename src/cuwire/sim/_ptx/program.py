@@ -1,0 +1,121 @@
+"""A parsed module, whose kernels are decoded when first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from math import prod
+
+from cuwire.sim._errors import InvalidPTX, NotSimulatedError, Triple
+from cuwire.sim._ptx.assembler import assemble
+from cuwire.sim._ptx.instructions import HANDLERS, REFUSED
+from cuwire.sim._ptx.reading.parser import parse
+from cuwire.sim._ptx.reading.syntax import Function, Instruction, Variable
+from cuwire.sim._ptx.reading.tokens import Tokens
+from cuwire.sim._ptx.running import findings
+from cuwire.sim._ptx.running.code import Routine
+from cuwire.sim._ptx.running.regions import FUNCTIONS
+
+FUNCTION_SPACING = 16
+CLUSTER_DIRECTIVES = (".reqnctapercluster", ".explicitcluster", ".blocksareclusters")
+
+
+class KernelInfo:
+    def __init__(self, program: Program, function: Function) -> None:
+        self._program, self._function, self.name = program, function, function.name
+        self.params = tuple((param.offset, param.size) for param in function.params if isinstance(param, Variable))
+        self.param_bytes = sum(self.params[-1]) if self.params else 0
+        limit, required = function.directives.get(".maxntid"), function.directives.get(".reqntid")
+        self.max_threads = prod(limit) if limit else None
+        padded = [*(required or ()), 1, 1, 1]
+        self.required_block: Triple | None = (padded[0], padded[1], padded[2]) if required else None
+
+    def _bytes_in(self, space: str) -> int:
+        total = 0
+        for found in self._program.reached_from(self._function):
+            if isinstance(found, Variable) and found.space == space and not found.is_extern:
+                total += -total % found.align + found.size
+        return total
+
+    @cached_property
+    def shared_bytes(self) -> int:
+        return self._bytes_in("shared")
+
+    @cached_property
+    def local_bytes(self) -> int:
+        return self._bytes_in("local")
+
+    @cached_property
+    def const_bytes(self) -> int:
+        return sum(variable.size for variable in self._program.variables.values() if variable.space == "const")
+
+
+class Program:
+    def __init__(self, text: str) -> None:
+        self._text = text.partition("\0")[0]
+        module = parse(Tokens(self._text))
+        self.version, self.target, self.files = module.version, module.target, module.files
+        self.variables, self.functions = module.variables, module.functions
+        self.kernels = {
+            name: KernelInfo(self, function)
+            for name, function in self.functions.items()
+            if function.is_kernel and function.body is not None
+        }
+        self._names = list(self.functions)
+        self._addresses = {name: FUNCTIONS + FUNCTION_SPACING * index for index, name in enumerate(self._names)}
+        self._routines: dict[str, Routine] = {}
+        self._loaded: set[str] = set()
+        for function in self.functions.values():
+            for instruction in function.body or ():
+                if instruction.opcode not in HANDLERS and instruction.opcode not in REFUSED:
+                    raise self.invalid(instruction, "there is no such instruction")
+
+    def line_of(self, instruction: Instruction) -> int:
+        return Tokens(self._text).line_of(instruction.position)
+
+    def invalid(self, instruction: Instruction, problem: str) -> InvalidPTX:
+        return InvalidPTX(f"error in line {self.line_of(instruction)} of the PTX: {instruction.name}: {problem}")
+
+    def address_of(self, name: str) -> int:
+        return self._addresses[name]
+
+    def function_at(self, address: int) -> Function | None:
+        index, rest = divmod(address - FUNCTIONS, FUNCTION_SPACING)
+        return self.functions[self._names[index]] if not rest and 0 <= index < len(self._names) else None
+
+    def reached_from(self, kernel: Function) -> Iterator[Function | Variable]:
+        """The functions and variables that a kernel names, directly or through others."""
+        found: list[Function | Variable] = [kernel]
+        seen = set(found)
+        for item in found:
+            yield item
+            names = item.symbols if isinstance(item, Function) else [reference.symbol for reference in item.references]
+            for name in names:
+                other = name if isinstance(name, Variable) else self.functions.get(name) or self.variables.get(name)
+                if other is None and isinstance(item, Variable):
+                    raise InvalidPTX(f"error in the PTX: the initial value of {item.name} has the unknown name {name}")
+                if other is not None and other not in seen:
+                    seen.add(other)
+                    found.append(other)
+
+    def routine(self, name: str) -> Routine:
+        if name not in self._routines:
+            self._routines[name] = assemble(self, self.functions[name])
+        return self._routines[name]
+
+    def load(self, name: str) -> None:
+        """Decodes a kernel and all that it can call, so that what isn't simulated is refused before anything runs."""
+        if name in self._loaded:
+            return
+        kernel = self.functions[name]
+        try:
+            if any(directive in kernel.directives for directive in CLUSTER_DIRECTIVES):
+                raise NotSimulatedError("it is made of clusters, which are not simulated")
+            for found in self.reached_from(kernel):
+                if isinstance(found, Function) and found.body is not None:
+                    self.routine(found.name)
+                elif isinstance(found, Variable) and found.is_extern and found.space != "shared":
+                    raise InvalidPTX(f"error in the PTX: the variable {found.name} is not defined. Link it in")
+        except NotSimulatedError as error:
+            raise NotSimulatedError(f"{findings.readable(name)}() can't be simulated: {error}.") from None
+        self._loaded.add(name)

@@ -1,0 +1,243 @@
+"""Parses a module of PTX. Registers and variables are resolved here, by their scopes."""
+
+import re
+
+from cuwire.sim._ptx.reading.declarations import Kind, read_kind, read_variable, starts_declaration
+from cuwire.sim._ptx.reading.syntax import (
+    Address,
+    Function,
+    Group,
+    Instruction,
+    Location,
+    Module,
+    Operand,
+    Register,
+    Scope,
+    Symbol,
+    Variable,
+)
+from cuwire.sim._ptx.reading.tokens import Tokens, is_name
+
+_LINKAGES = (".visible", ".weak", ".common", ".extern")
+_LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
+_FILE = re.compile(r'\.file\s+(\d+)\s+"(.*)"')
+
+
+def parse(tokens: Tokens) -> Module:
+    module, scope = Module(), Scope(None)
+    tokens.expect(".version")
+    major, _, minor = tokens.take().partition(".")
+    tokens.expect(".target")
+    target = re.match(r"(?:sm|compute)_(\d+)", tokens.take())
+    if not (major.isdigit() and minor.isdigit() and target):
+        raise tokens.error("expected a version and a target such as `.version 8.0 .target sm_80`")
+    module.version, module.target = (int(major), int(minor)), int(target[1])
+    while tokens.accept(","):
+        tokens.name()
+    while tokens.next:
+        _read_statement(tokens, module, scope)
+    return module
+
+
+def _read_statement(tokens: Tokens, module: Module, scope: Scope) -> None:
+    linkage = tokens.take() if tokens.next in _LINKAGES else None
+    if starts_declaration(tokens.next):
+        kind = read_kind(tokens)
+        while not tokens.accept(";"):
+            variable = read_variable(tokens, kind, linkage == ".extern")
+            known = module.variables.setdefault(variable.name, variable)
+            if known.is_extern and not variable.is_extern:  # it was declared ahead, and code may refer to that
+                vars(known).update(vars(variable))
+            scope.names[variable.name] = known
+            tokens.accept(",")
+        return
+    token = tokens.take()
+    if token in (".entry", ".func"):
+        function = _FunctionParser(tokens, scope, token == ".entry").parse()
+        if function.body is not None or function.name not in module.functions:
+            module.functions[function.name] = function
+    elif token == ".address_size":
+        if tokens.integer() != 64:
+            raise tokens.error("addresses must have 64 bits")
+    elif token == ".alias":
+        alias = tokens.name()
+        tokens.expect(",")
+        if (original := tokens.name()) not in module.functions:
+            raise tokens.error(f"{original} is not a function")
+        module.functions[alias] = module.functions[original]
+        tokens.expect(";")
+    elif token == ".pragma":
+        tokens.skip_past(";")
+    elif found := _FILE.match(token):
+        module.files[int(found[1])] = found[2]
+    elif not token.startswith(".section"):
+        raise tokens.error(f"unexpected {token!r}", tokens.position - 1)
+
+
+class _FunctionParser:
+    def __init__(self, tokens: Tokens, outer: Scope, is_kernel: bool) -> None:
+        self.tokens, self.scope, self.function = tokens, Scope(outer), Function("", is_kernel)
+        self.body: list[Instruction] = []
+        self.location: Location | None = None
+        self.locations: dict[tuple[str, ...], Location] = {}
+
+    def parse(self) -> Function:
+        tokens, function = self.tokens, self.function
+        if tokens.accept(".attribute"):
+            tokens.skip_past(")")
+        function.results = self._parameters()
+        function.name = tokens.name()
+        function.params = self._parameters()
+        if function.is_kernel:
+            self._lay_out_parameters()
+        while tokens.next.startswith("."):
+            if tokens.accept(".pragma"):
+                tokens.skip_past(";")
+                continue
+            numbers = function.directives.setdefault(tokens.take(), [])
+            while tokens.next[:1].isdigit() or tokens.accept(","):
+                numbers.append(tokens.integer())
+        if not tokens.accept(";"):
+            tokens.expect("{")
+            self._braces()
+            function.body = self.body
+        return function
+
+    def _parameters(self) -> list[Variable | Register]:
+        found = []
+        if self.tokens.accept("("):
+            while not self.tokens.accept(")"):
+                found.append(self._declare(read_kind(self.tokens)))
+                self.tokens.accept(",")
+        return found
+
+    def _lay_out_parameters(self) -> None:
+        end = 0
+        for param in self.function.params:
+            if not isinstance(param, Variable):
+                raise self.tokens.error("a kernel's parameters must be in .param space")
+            param.space, param.offset = "kernel", end + -end % param.align
+            end = param.offset + param.size
+
+    def _declare(self, kind: Kind) -> Variable | Register:
+        if kind.space != "reg":
+            variable = read_variable(self.tokens, kind)
+            self.scope.names[variable.name] = variable
+            return variable
+        name, type_ = self.tokens.name(), kind.type if kind.vector == 1 else f"v{kind.vector}.{kind.type}"
+        if self.tokens.accept("<"):
+            self.scope.ranges[name] = self.tokens.integer(), type_
+            self.tokens.expect(">")
+            name += "0"
+        return self._new_register(self.scope, name, type_)
+
+    def _new_register(self, scope: Scope, name: str, type_: str) -> Register:
+        scope.names[name] = register = Register(self.function.register_count, type_)
+        self.function.register_count += 1
+        return register
+
+    def _braces(self) -> None:
+        tokens, outer = self.tokens, self.scope
+        self.scope = Scope(outer)
+        while not tokens.accept("}"):
+            if tokens.accept("{"):
+                self._braces()
+            elif starts_declaration(tokens.next):
+                kind = read_kind(tokens)
+                while not tokens.accept(";"):
+                    self._declare(kind)
+                    tokens.accept(",")
+            elif found := _LOC.match(tokens.next):
+                tokens.take()
+                self._locate(found)
+            elif tokens.accept(".pragma"):
+                tokens.skip_past(";")
+            elif not tokens.accept(";"):
+                self._instruction()
+        self.scope = outer
+
+    def _locate(self, found: re.Match[str]) -> None:
+        if found[2] == "0":  # code that the compiler made up counts as part of the line before
+            return
+        caller = None
+        if found[4]:
+            caller = self.locations.get(found.group(4, 5, 6)) or Location(int(found[4]), int(found[5]), None)
+        self.location = self.locations[found.group(1, 2, 3)] = Location(int(found[1]), int(found[2]), caller)
+
+    def _instruction(self) -> None:
+        tokens, guard = self.tokens, None
+        if tokens.accept("@"):
+            guard = self._operand()
+            if not isinstance(guard, Register) or guard.type != "pred":
+                raise tokens.error("a guard must be a predicate register")
+        assert guard is None or isinstance(guard, Register)
+        position, name = tokens.position, tokens.name()
+        if tokens.accept(":"):
+            self._label(name)
+            return
+        while tokens.next.startswith("."):  # inline assembly may have spaces between modifiers
+            name += tokens.take()
+        self.body.append(Instruction(name, self._operands(";"), guard, self.location, position))
+
+    def _label(self, name: str) -> None:
+        if self.tokens.accept(".branchtargets"):
+            self.scope.labels[name] = [item.name for item in self._operands(";") if isinstance(item, Symbol)]
+        elif self.tokens.next in (".callprototype", ".calltargets"):
+            self.tokens.skip_past(";")
+        else:
+            self.scope.labels[name] = len(self.body)
+
+    def _operands(self, end: str) -> tuple[Operand, ...]:
+        found: list[Operand] = []
+        while not self.tokens.accept(end):
+            if found:
+                self.tokens.expect(",")
+            operand = self._operand()
+            found.append(Group((operand, self._operand())) if self.tokens.accept("|") else operand)
+        return tuple(found)
+
+    def _operand(self) -> Operand:
+        tokens = self.tokens
+        start, token = tokens.position, tokens.take()
+        if token == "{":
+            return Group(self._operands("}"))
+        if token == "[":
+            return self._address()
+        if token in ("(", "!", "-") and tokens.next and tokens.next != "WARP_SZ":
+            if token == "(" and (is_name(tokens.next) or tokens.next == ")"):
+                return Group(self._operands(")"))
+            if is_name(tokens.next):
+                named = self._named(tokens.take())
+                return named._replace(negated=True) if isinstance(named, Register) else named
+        if is_name(token) and token != "WARP_SZ":
+            named = self._named(token)
+            if isinstance(named, Symbol) and tokens.next == "+":
+                return named._replace(offset=tokens.integer())
+            return named
+        tokens.position = start
+        return tokens.constant()
+
+    def _address(self) -> Address:
+        tokens = self.tokens
+        base = self._named(tokens.take()) if tokens.next and is_name(tokens.next) else None
+        offset = 0 if tokens.next in ("]", ",") else tokens.integer()
+        tokens.skip_past("]")  # only textures and tensors have more, and those are refused
+        return Address(base, offset)
+
+    def _named(self, name: str) -> Register | Symbol:
+        scope: Scope | None = self.scope
+        stem = name.rstrip("0123456789")
+        while scope is not None:
+            found = scope.names.get(name)
+            if isinstance(found, Register):
+                return found
+            if found is not None:
+                self.function.symbols[found] = None
+                return Symbol(name, found, scope)
+            for cut in range(len(stem), len(name)):
+                count, type_ = scope.ranges.get(name[:cut], (0, ""))
+                if int(name[cut:]) < count:
+                    return self._new_register(scope, name, type_)
+            scope = scope.parent
+        self.function.symbols[name] = None
+        return Symbol(name, None, self.scope)

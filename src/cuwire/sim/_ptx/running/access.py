@@ -1,0 +1,232 @@
+"""Loads and stores, with their checks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cuwire.sim._errors import KernelError, MisalignedError, OutOfBoundsError
+from cuwire.sim._ptx.running import findings
+from cuwire.sim._ptx.running.cohort import CLEAN, Cohort
+from cuwire.sim._ptx.running.regions import LOCAL, PARAMETERS, SHARED, WINDOW_SIZE, WINDOWS, Region
+from cuwire.sim._ptx.types import RAW, Array, pick, spread
+
+SPANS_KEPT = 8
+WRITTEN = {size: dtype.type(0x0101_0101_0101_0101 >> 64 - 8 * size) for size, dtype in RAW.items()}
+
+
+class Access(NamedTuple):
+    """What an instruction does at each lane's address: `length` elements of `size` bytes."""
+
+    verb: str
+    space: str | None
+    size: int
+    length: int = 1
+    is_strong: bool = False  # atomic or volatile: two such accesses never race
+    alignment: int = 0  # if it is more than the whole size
+
+    @property
+    def multiple(self) -> int:
+        """What the address must be a multiple of."""
+        return self.alignment or self.size * self.length
+
+
+class Piece(NamedTuple):
+    """The lanes whose addresses lie in one region. Each one's first element is region.elements(size)[start + indexes]."""
+
+    region: Region
+    positions: Array | None  # in the cohort; None for all
+    lanes: Array
+    start: int
+    indexes: Array
+
+
+class Span:
+    """Addresses, as distances from the lowest. Unrolled loops use the same ones with many offsets."""
+
+    __slots__ = ("addresses", "distances", "extent", "indexes", "low", "varying_bits")
+
+    def __init__(self, addresses: Array) -> None:
+        self.addresses = addresses  # kept alive, since a cohort finds us by its id()
+        self.indexes: dict[tuple[int, str | None, int], Array] = {}
+        unsigned = addresses.view(RAW[addresses.itemsize])
+        if len(unsigned) == 1:
+            self.low, self.extent, self.varying_bits, self.distances = int(unsigned[0]), 0, 0, CLEAN
+            return
+        low = unsigned.min()
+        self.distances = unsigned - low
+        self.low, self.extent = int(low), int(self.distances.max())
+        self.varying_bits = int(np.bitwise_or.reduce(self.distances))
+
+    def index(self, cohort: Cohort, lanes: Array, region: Region, size: int) -> Array:
+        key = size, region.owner, region.stride
+        if key not in self.indexes:
+            index = self.distances >> size.bit_length() - 1
+            index = index.view(np.int64) if index.itemsize == 8 else index.astype(np.int64)
+            if region.owner == "thread":
+                index = index + lanes * (region.stride // size)
+            elif region.owner == "block" and cohort.machine.threads.blocks > 1:
+                blocks = cohort.machine.threads.block_of
+                index = index + (blocks if len(lanes) == len(blocks) else blocks.take(lanes)) * (region.stride // size)
+            self.indexes[key] = index
+        return self.indexes[key]
+
+
+def generic(address: int, space: str | None) -> int:
+    if space == "param":
+        space = "local" if address < PARAMETERS else None
+    return WINDOWS[space] + address % WINDOW_SIZE if space in WINDOWS else address % (1 << 64)
+
+
+def _allows(region: Region | None, access: Access, address: int, extent: int = 0) -> bool:
+    if region is None or (access.space in ("global", "const") and region.owner):
+        return False
+    room = region.size - extent - access.size * access.length
+    return address % access.multiple == 0 and 0 <= address - region.base <= room
+
+
+def locate(cohort: Cohort, access: Access, addresses: Array, offset: int) -> list[Piece]:
+    span = cohort.spans.get(id(addresses))
+    if span is None:
+        if len(cohort.spans) >= SPANS_KEPT:
+            del cohort.spans[next(iter(cohort.spans))]
+        span = cohort.spans[id(addresses)] = Span(addresses)
+    if piece := _piece(cohort, access, span, offset, None):
+        return [piece]
+
+    # The lanes use several regions, or one of them is wrong.
+    unsigned = spread(addresses.view(RAW[addresses.itemsize]), cohort.count).astype(np.uint64)
+    order = np.argsort(unsigned, kind="stable")
+    ascending, pieces, begin = unsigned.take(order), [], 0
+    while begin < len(order):
+        address = generic(int(ascending[begin]) + offset, access.space)
+        region = cohort.machine.regions.find(address)
+        room = max(1, region.base + region.size - address) if region else 1
+        end = int(np.searchsorted(ascending, np.uint64(min(int(ascending[begin]) + room, 1 << 64) - 1), "right"))
+        positions = np.sort(order[begin:end])
+        piece = _piece(cohort, access, Span(unsigned.take(positions)), offset, positions)
+        if piece is None:
+            raise _first_fault(cohort, access, unsigned, offset)
+        pieces.append(piece)
+        begin = end
+    return pieces
+
+
+def _piece(cohort: Cohort, access: Access, span: Span, offset: int, positions: Array | None) -> Piece | None:
+    address = generic(span.low + offset, access.space)
+    region = cohort.machine.regions.find(address)
+    if not region or span.varying_bits % access.multiple or not _allows(region, access, address, span.extent):
+        return None
+    lanes = cohort.lanes if positions is None else cohort.lanes.take(positions)
+    index = span.index(cohort, lanes, region, access.size)
+    return Piece(region, positions, lanes, (address - region.base) // access.size, index)
+
+
+def _first_fault(cohort: Cohort, access: Access, addresses: Array, offset: int) -> KernelError:
+    machine, total = cohort.machine, access.size * access.length
+    what = f"{access.verb} of {total} byte{'s' * (total > 1)}"
+    for lane, given in zip(cohort.lanes.tolist(), addresses.tolist(), strict=True):
+        address = generic(given + offset, access.space)
+        region = machine.regions.find(address)
+        if _allows(region, access, address):
+            continue
+        if region is None or not 0 <= address - region.base <= region.size - total:
+            kind, why = machine.regions.explain(address, total)
+            return findings.error(machine, kind, lane, f"{what} {why}")
+        if address % access.multiple:
+            where = f"at offset {address - region.base} of {region.label}"
+            problem = f"{what} {where} is misaligned: its address must be a multiple of {access.multiple}"
+            return findings.error(machine, MisalignedError, lane, problem)
+        window = "shared" if SHARED <= address < LOCAL else "local"
+        return findings.error(machine, OutOfBoundsError, lane, f"{what} takes a {window} address for a global one")
+    raise AssertionError("no lane is at fault")
+
+
+def in_variable(cohort: Cohort, access: Access, region: Region, offset: int) -> list[Piece]:
+    """An access by name to an argument of a call, whose bounds were checked when it was decoded."""
+    return [Piece(region, None, cohort.lanes, offset // access.size, cohort.lanes * (region.stride // access.size))]
+
+
+def merge(cohort: Cohort, pieces: Sequence[Piece], values: Sequence[Array]) -> Array:
+    if len(pieces) == 1:
+        return values[0]
+    merged = np.empty(cohort.count, values[0].dtype)
+    for piece, value in zip(pieces, values, strict=True):
+        merged[piece.positions] = value
+    return merged
+
+
+def load(cohort: Cohort, access: Access, pieces: Sequence[Piece]) -> tuple[list[Array], Array]:
+    """Each element's raw bits, and their taint."""
+    rows, taints = [], []
+    for piece in pieces:
+        region, _, _, start, index = piece
+        elements = region.elements(access.size)
+        rows.append([elements[start + element :].take(index) for element in range(access.length)])
+        taints.append(CLEAN if region.memory.is_written else taint_of(cohort, access, piece))
+        if region.races is not None:
+            region.races.read(access, piece)
+    if len(pieces) == 1:
+        return rows[0], taints[0]
+    taint = CLEAN if all(taint is CLEAN for taint in taints) else merge(cohort, pieces, taints)
+    return [merge(cohort, pieces, column) for column in zip(*rows, strict=True)], taint
+
+
+def taint_of(cohort: Cohort, access: Access, piece: Piece) -> Array:
+    """Only an access with no written byte at all is tainted: a struct's padding is read along with its members."""
+    region, _, _, start, index = piece
+    if region.has_new_marks and region.memory.size <= 16 * len(index):
+        region.notice_if_written()
+    if region.memory.is_written or "uninitialized" not in cohort.machine.launch.checks:
+        return CLEAN
+    marks = region.marks(access.size)
+    seen = marks[start:].take(index)
+    for element in range(1, access.length):
+        seen |= marks[start + element :].take(index)
+    return CLEAN if seen.all() else cohort.machine.taints.start(region, seen == 0)
+
+
+def store(
+    cohort: Cohort, access: Access, pieces: Sequence[Piece], values: Sequence[Array], taints: list[Array]
+) -> None:
+    machine = cohort.machine
+    for piece in pieces:
+        region, positions, lanes, start, index = piece
+        elements = region.elements(access.size)
+        if region.owner != "thread":
+            machine.barriers.note_effect(cohort)
+        for element, whole in enumerate(values):
+            value = pick(whole, positions).view(elements.dtype)
+            where = spread(index, len(lanes)) if len(value) > 1 else index
+            if region.races is not None:
+                region.races.write(access, piece, element, value)
+            elements[start + element :][where] = value
+            taint = pick(taints[element], positions) if taints else CLEAN
+            if taint is not CLEAN and region.owner is None:
+                machine.taints.require(taint, lanes, "is stored in global memory")
+            elif taint is not CLEAN and taint.any():
+                _mark_unwritten(access, piece, element, taint)
+                continue
+            mark_written(cohort, access, piece, element)
+
+
+def mark_written(cohort: Cohort, access: Access, piece: Piece, element: int = 0) -> None:
+    region, memory = piece.region, piece.region.memory
+    if memory.is_written:
+        return
+    if "uninitialized" in cohort.machine.launch.checks:
+        region.marks(access.size)[piece.start + element :][piece.indexes] = WRITTEN[access.size]
+        region.has_new_marks = True
+    else:
+        memory.mark_written(0, memory.size)  # a later launch may have the check, and must not blame these bytes
+
+
+def _mark_unwritten(access: Access, piece: Piece, element: int, taint: Array) -> None:
+    """Shared and local memory may hold a tainted value. It is as if nothing had been written there."""
+    memory = piece.region.memory
+    if memory.is_written:
+        memory.is_written, memory.written = False, np.ones(memory.size, np.uint8)
+    marks = piece.region.marks(access.size)[piece.start + element :]
+    marks[spread(piece.indexes, len(piece.lanes))] = (taint == 0) * WRITTEN[access.size]

@@ -1,0 +1,69 @@
+"""Decoded code: routines made of blocks made of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cuwire.sim._ptx.reading import flow
+from cuwire.sim._ptx.reading.syntax import Function, Instruction
+from cuwire.sim._ptx.types import Array
+
+if TYPE_CHECKING:
+    from cuwire.sim._ptx.running.cohort import Cohort
+
+Run = Callable[["Cohort"], None]
+Reader = Callable[["Cohort"], Array]
+Writer = Callable[["Cohort", Array], None]
+
+NEXT = -1  # as a target: the step that follows
+
+
+def _nothing(cohort: Cohort) -> None:
+    pass
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    instruction: Instruction
+    run: Run = _nothing
+    reads: list[int] = field(default_factory=list)
+    writes: list[int] = field(default_factory=list)
+    dead: tuple[int, ...] = ()  # registers that nothing needs afterwards
+    targets: list[int] | None = None  # if it ends a block: the indexes of the instructions that it can go to
+    polls: bool = False  # whether a loop around it may be waiting for another thread
+    # For values from unwritten memory: the registers that must not hold one, with what they decide; and the taint of
+    # the results, where it isn't simply that of any operand.
+    decides: list[tuple[int, str]] = field(default_factory=list)
+    taint: Reader | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    order: int  # lanes at a lower one run first
+    steps: list[Step]
+    successors: list[Block] = field(default_factory=list)
+    spins: list[Block] = field(default_factory=list)  # successors that begin another round of a loop that polls
+    live: int = 0  # a bit for each register that is needed on entry
+
+
+@dataclass(eq=False)
+class Routine:
+    function: Function
+    blocks: list[Block]
+    dtypes: dict[int, np.dtype[Any]]  # of the registers
+
+    @cached_property
+    def _reachable(self) -> dict[int, set[int]]:
+        return {}
+
+    def leads(self, start: int, end: int) -> bool:
+        """Whether one block can come after another, by their orders."""
+        if start not in self._reachable:
+            graph = [[successor.order for successor in block.successors] for block in self.blocks]
+            self._reachable[start] = flow.reachable(graph, start)
+        return end in self._reachable[start]
