@@ -95,8 +95,9 @@ def main(output, *parts):
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     with FORK.Pool(1) as pool:
         device, arch, version = pool.apply(describe_device)
+        images = pool.apply(compile_images, [arch])  # NVRTC calls cuInit too
     names = [name for name in CASES if not parts or any(part in name for part in parts)]
-    lines = [f"{json.dumps(name)}: {json.dumps(answer)}" for name, answer in run(names, compile_images(arch)).items()]
+    lines = [f"{json.dumps(name)}: {json.dumps(answer)}" for name, answer in run(names, images).items()]
     cases = ",\n".join(lines)
     Path(output).write_text(f'{{"device": {json.dumps(device)}, "driver": {version}, "cases": {{\n{cases}\n}}}}\n')
     print(f"{len(names)} cases on {device}")

@@ -33,8 +33,10 @@ def before_init(w):
 def in_child(function):
     reader, writer = os.pipe()
     if os.fork() == 0:
-        os.write(writer, repr(plain(function())).encode())
-        os._exit(0)
+        try:
+            os.write(writer, repr(plain(function())).encode())
+        finally:
+            os._exit(0)
     os.close(writer)
     return os.read(reader, 4096)
 
