@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import ctypes
+import threading
 from collections import deque
 from collections.abc import Container
 from functools import cached_property
@@ -62,32 +63,39 @@ def host_bytes(address: int, size: int) -> Bytes:
 
 
 class AddressSpace:
-    """One thread may change it while another runs a kernel: a change replaces the list that look-ups read."""
+    """Threads may change it while another runs a kernel: a change replaces the list that look-ups read."""
 
     def __init__(self) -> None:
         self._live: list[Allocation] = []  # by address
         self._freed: deque[Allocation] = deque(maxlen=FREES_REMEMBERED)
         self._next = DEVICE_BASE
+        self._changing = threading.RLock()
+
+    def reserve(self, size: int) -> int:
+        """An address for device memory, aligned to 1 MiB and with at least as much of a gap after it."""
+        with self._changing:
+            base, self._next = self._next, self._next + (size // GAP + 2) * GAP
+        return base
 
     def allocate(self, size: int, label: str, reach: Container[int] | None) -> Allocation:
-        """Device memory, aligned to 1 MiB and with at least as much of a gap after it."""
-        base, self._next = self._next, self._next + (size // GAP + 2) * GAP
-        return self.add(Allocation(base, size, label, reach, on_host=False))
+        return self.add(Allocation(self.reserve(size), size, label, reach, on_host=False))
 
     def adopt(self, address: int, size: int, label: str, reach: Container[int] | None = None) -> Allocation:
         """Lets kernels use host memory, which the caller keeps alive until free()."""
         return self.add(Allocation(address, size, label, reach, on_host=True))
 
     def add(self, allocation: Allocation) -> Allocation:
-        live = self._live.copy()
-        bisect.insort(live, allocation, key=_base)
-        self._live = live
+        with self._changing:
+            live = self._live.copy()
+            bisect.insort(live, allocation, key=_base)
+            self._live = live
         return allocation
 
     def free(self, allocation: Allocation) -> None:
-        live = self._live.copy()
-        del live[bisect.bisect_left(live, allocation.base, key=_base)]
-        self._live = live
+        with self._changing:
+            live = self._live.copy()
+            del live[bisect.bisect_left(live, allocation.base, key=_base)]
+            self._live = live
         self._freed.append(Allocation(allocation.base, allocation.size, allocation.label, None, on_host=False))
 
     def find(self, address: int) -> Allocation | None:
