@@ -25,7 +25,7 @@ HANDLERS: dict[str, Handler] = {
     for family in (atomics, bits, collectives, comparisons, control, conversions, floats, integers, memory, moves)
     for opcode, handler in family.HANDLERS.items()
 }
-_VIDEO = [f"v{name}{n}" for name in ("add", "sub", "avrg", "absdiff", "min", "max", "set") for n in ("", "2", "4")]
+_VIDEO = [f"v{name}{n}" for name in ("add", "sub", "avrg", "min", "max", "set") for n in ("", "2", "4")]
 REFUSED = {
     **dict.fromkeys(
         ("mma", "wmma", "wgmma", "tcgen05", "ldmatrix", "stmatrix", "movmatrix"), "tensor-core instruction"
@@ -33,7 +33,7 @@ REFUSED = {
     **dict.fromkeys(("tex", "tld4", "txq", "suld", "sust", "sured", "suq", "istypep"), "texture instruction"),
     **dict.fromkeys(("mapa", "getctarank", "clusterlaunchcontrol"), "cluster instruction"),
     **dict.fromkeys(("tensormap", "prefetchu"), "TMA instruction"),
-    **dict.fromkeys((*_VIDEO, "vshl", "vshr", "vmad"), "video instruction"),
+    **dict.fromkeys((*_VIDEO, "vabsdiff", "vshl", "vshr", "vmad"), "video instruction"),
     **dict.fromkeys(("alloca", "stacksave", "stackrestore", "brkpt", "elect", "griddepcontrol"), "instruction"),
     **dict.fromkeys(("multimem", "setmaxnreg", "clmad", "fabric"), "instruction"),
 }

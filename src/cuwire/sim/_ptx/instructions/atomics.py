@@ -93,12 +93,12 @@ def _atomic(
     form: Form, update: Update, type_: str, target: Operand | None, address: Operand, operands: Sequence[Operand]
 ) -> Run:
     dtype, step = DTYPES[type_], form.step
-    how = Access("atomic update", read_space(form), dtype.itemsize, is_strong=True)
+    how = Access("atomic update", read_space(form), dtype.itemsize, is_strong=True, is_swap=update is _UPDATES["cas"])
     find, write = memory.locator(form, address, how), None if target is None else form.writer(target, type_)
     operand_type = "u32" if form.opcode == "mbarrier" else type_
     readers = [form.reader(operand, operand_type, "is an atomic's operand") for operand in operands]
     is_exchange, step.polls = update is _UPDATES["exch"], target is not None
-    may_unlock = is_exchange or update is _UPDATES["cas"] or form.opcode == "mbarrier"
+    may_unlock = is_exchange or how.is_swap or form.opcode == "mbarrier"
     releases = form.choice(*memory.ORDERS) in ("release", "acq_rel") or may_unlock
 
     def run(cohort: Cohort) -> None:

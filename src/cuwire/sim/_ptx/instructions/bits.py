@@ -8,7 +8,7 @@ from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.reading.syntax import Literal
 from cuwire.sim._ptx.running.code import Run
 from cuwire.sim._ptx.running.cohort import Cohort
-from cuwire.sim._ptx.types import BITS, DTYPES, INTEGERS, RAW, Array, join, width
+from cuwire.sim._ptx.types import BITS, INTEGERS, RAW, Array, join, width
 
 _ONES_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.uint32)
 _REVERSED_BYTE = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
@@ -46,19 +46,21 @@ def _logic(form: Form) -> Run:
     type_ = form.need("pred", *BITS)
     function = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}[form.opcode]
     run = form.compute(function, type_, type_, type_)
-    if form.opcode != "xor":
-        # One clean operand can settle the result: `i < n && x[i]` often loses its branch.
-        values = [form.reader(operand, type_) for operand in form.operands(3)[1:]]
-        taints = [form.taint_reader(operand) for operand in form.operands(3)[1:]]
-        zero = np.zeros(1, DTYPES[type_])
-        settling = zero if form.opcode == "and" else ~zero
+    if form.opcode == "xor":
+        return run
+    a, b = (form.reader(operand, type_) for operand in form.operands(3)[1:])
+    of_a, of_b = (form.taint_reader(operand) for operand in form.operands(3)[1:])
+    settling = form.opcode == "or"
 
-        def taint(cohort: Cohort) -> Array:
-            (a, b), (of_a, of_b) = (read(cohort) for read in values), (read(cohort) for read in taints)
-            is_settled = ((a == settling) & (of_a == 0)) | ((b == settling) & (of_b == 0))
-            return np.maximum(of_a, of_b) * ~is_settled
+    def taint(cohort: Cohort) -> Array:
+        """One clean operand can settle the result: `i < n && x[i]` often loses its branch."""
+        first, second = of_a(cohort), of_b(cohort)
+        if form.opcode == "or" and type_ != "pred":  # it may be setting a bit field among unwritten ones
+            return np.minimum(first, second)
+        is_settled = ((a(cohort) == settling) & (first == 0)) | ((b(cohort) == settling) & (second == 0))
+        return np.maximum(first, second) * ~is_settled
 
-        form.step.taint = taint
+    form.step.taint = taint
     return run
 
 

@@ -66,7 +66,8 @@ def _from_integer(a: Array, result: str, mode: str) -> Array:
 
 def _to_float(form: Form, result: str, source: str) -> Convert:
     mode = form.choice(*rounding.MODES, *_TO_WHOLE, "rna") or "rn"
-    flushes, last = form.flag("ftz"), finishers(form)
+    flushes, last = form.flag("ftz") and result != "f16", finishers(form)
+    rounds_to = "f32.ftz" if flushes and result == "f32" else result
     if form.flag("satfinite"):
         largest = rounding.FORMATS[result].largest
         last.append(lambda x: np.clip(x, -largest, largest))
@@ -80,10 +81,11 @@ def _to_float(form: Form, result: str, source: str) -> Convert:
             if mode in _TO_WHOLE:
                 number = rounding.TO_INTEGER[mode[:2]](number)
             if source != result:
-                number = rounding.narrow(number.astype(np.float64), result, mode.removesuffix("i"))
-            number = rounding.flush(number, result) if flushes and result == "f32" else number
+                number = rounding.narrow(number.astype(np.float64), rounds_to, mode.removesuffix("i"))
         for finish in last:
             number = finish(number)
+        if mode == "rna":  # even a NaN just loses its low bits
+            return np.where(np.isnan(bits), bits, number).view(np.uint32) >> 13 << 13
         return rounding.pack(number, result)
 
     return convert

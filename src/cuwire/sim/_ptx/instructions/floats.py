@@ -17,6 +17,7 @@ _NATIVE: dict[str, Function] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
+    "rcp": np.reciprocal,
     "sqrt": np.sqrt,
 }
 _ROUNDED: dict[str, tuple[int, Function]] = {
@@ -75,14 +76,25 @@ def _arithmetic(form: Form) -> Run:
     if "approx" in form.modifiers and form.opcode != "div":
         return _approximate(form)
     type_, mode = form.need(*FLOATS), form.choice(*rounding.MODES, "approx", "full") or "rn"
-    count, function = _ROUNDED[form.opcode]
-    if mode == "approx":
-        function = lambda a, b: a * rounding.flush(1 / b, "f32")  # noqa: E731
-    elif mode in ("rn", "full") and type_ in ("f32", "f64") and form.opcode != "fma" and form.opcode != "mad":
-        function = _NATIVE.get(form.opcode, np.reciprocal)
-    else:
-        function = partial(function, type_=type_.removesuffix("x2"), mode=mode)
-    return _on_numbers(form, function, type_, count)
+    scalar, (count, rounded) = type_.removesuffix("x2"), _ROUNDED[form.opcode]
+    if mode in ("approx", "full"):
+        return _on_numbers(form, _divide_roughly if mode == "approx" else np.divide, type_, count)
+    is_native = mode == "rn" and type_ in ("f32", "f64") and form.opcode in _NATIVE
+    function = _NATIVE[form.opcode] if is_native else partial(rounded, type_=scalar, mode=mode)
+    if "ftz" not in form.modifiers or f"{scalar}.ftz" not in rounding.FORMATS:
+        return _on_numbers(form, function, type_, count)
+
+    def without_denormals(*numbers: Array) -> Array:
+        result = function(*numbers)
+        is_on_edge = (np.abs(result) == rounding.FORMATS[scalar].tiny).any()
+        return rounded(*numbers, type_=f"{scalar}.ftz", mode=mode) if is_on_edge else result
+
+    return _on_numbers(form, without_denormals, type_, count)
+
+
+def _divide_roughly(a: Array, b: Array) -> Array:
+    """A GPU multiplies by the reciprocal, which is 0 for the largest divisors."""
+    return np.where(np.abs(b) > 2.0**126, a * np.copysign(0, b), a / b)
 
 
 def _approximate(form: Form) -> Run:

@@ -128,7 +128,7 @@ class Form:
         if name in self.program.functions:
             address = uniform(self.program.address_of(name))
             return lambda cohort: address
-        if name.startswith("%") and not name[-1].isdigit():
+        if name.startswith("%") and ("." in name or not name[-1].isdigit()):
             raise self.refuse(f"register {name} in")
         raise self.invalid(f"{name} is not declared")
 

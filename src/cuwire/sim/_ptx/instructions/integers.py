@@ -7,7 +7,7 @@ import numpy as np
 from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.running.code import Run
 from cuwire.sim._ptx.running.cohort import Cohort
-from cuwire.sim._ptx.types import DTYPES, INTEGERS, RAW, SIGNED, Array, split, width
+from cuwire.sim._ptx.types import DTYPES, INTEGERS, RAW, SIGNED, Array, join, split, width
 
 Function = Callable[..., Array]
 
@@ -124,6 +124,19 @@ def _dot(form: Form) -> Run:
     return form.compute(dot, "s32", first, second, "s32")
 
 
+def _vabsdiff(form: Form) -> Run:
+    """The one video instruction that the SIMD intrinsics compile to."""
+    for _ in range(3):
+        form.need("u32")
+    parts, sums = int(form.opcode[-1]), form.flag("add")
+
+    def differences(a: Array, b: Array, c: Array) -> Array:
+        each = [np.maximum(x, y) - np.minimum(x, y) for x, y in zip(split(a, parts), split(b, parts), strict=True)]
+        return sum(each, c) if sums else join(*each)
+
+    return form.compute(differences, *["u32"] * 4)
+
+
 HANDLERS: dict[str, Callable[[Form], Run]] = {
     **dict.fromkeys(("add", "sub", "addc", "subc"), _add),
     **dict.fromkeys(("mul", "mul24"), _mul),
@@ -137,4 +150,6 @@ HANDLERS: dict[str, Callable[[Form], Run]] = {
     "neg": _plain(np.negative, 1, SIGNED),
     "dp4a": _dot,
     "dp2a": _dot,
+    "vabsdiff2": _vabsdiff,
+    "vabsdiff4": _vabsdiff,
 }

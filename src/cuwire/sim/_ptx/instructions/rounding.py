@@ -25,6 +25,7 @@ TO_INTEGER: dict[str, Callable[[Array], Array]] = {
 class Format(NamedTuple):
     precision: int
     max_exponent: int
+    has_denormals: bool = True
 
     @property
     def tiny(self) -> float:
@@ -42,6 +43,9 @@ FORMATS = {
     "tf32": Format(11, 127),
     "f16": Format(11, 15),
     "bf16": Format(8, 127),
+    # With .ftz a result is rounded to full precision before it is judged too small.
+    "f32.ftz": Format(24, 127, has_denormals=False),
+    "f16.ftz": Format(11, 15, has_denormals=False),
 }
 
 
@@ -61,7 +65,8 @@ def pack(numbers: Array, type_: str) -> Array:
 
 def flush(numbers: Array, type_: str) -> Array:
     """Denormals become zeros of their sign."""
-    return numbers * ~(np.abs(numbers) < FORMATS[type_].tiny)
+    is_tiny = np.abs(numbers) < FORMATS[type_].tiny
+    return np.where(is_tiny, numbers * 0, numbers) if is_tiny.any() else numbers
 
 
 def saturate(numbers: Array) -> Array:
@@ -75,11 +80,14 @@ def narrow(exact: Array, type_: str, mode: str) -> Array:
     if type_ == "f32" and mode == "rn":
         return exact.astype(np.float32)
     form = FORMATS[type_]
-    last_place = np.maximum(np.frexp(exact)[1], 2 - form.max_exponent) - form.precision
+    exponent = np.frexp(exact)[1]
+    last_place = (np.maximum(exponent, 2 - form.max_exponent) if form.has_denormals else exponent) - form.precision
     rounded = np.ldexp(TO_INTEGER[mode](np.ldexp(exact, -last_place)), last_place)
     if mode in ("rm", "rp"):  # scaling may have lost a value far below the format's range
         is_lost = (rounded == 0) & (exact < 0 if mode == "rm" else exact > 0)
         rounded = np.where(is_lost, np.copysign(np.ldexp(1.0, last_place), exact), rounded)
+    if not form.has_denormals:
+        rounded = flush(rounded, type_)
     stays_finite = np.isfinite(exact) & {"rz": True, "rm": exact > 0, "rp": exact < 0}.get(mode, False)
     limit = np.copysign(np.where(stays_finite, form.largest, np.inf), exact)
     return np.where(np.abs(rounded) > form.largest, limit, rounded).astype(np.float32)

@@ -25,6 +25,7 @@ class Access(NamedTuple):
     size: int
     length: int = 1
     is_strong: bool = False  # atomic or volatile: two such accesses never race
+    is_swap: bool = False  # a compare-and-swap, which doesn't race with the plain read that its loop starts with
     alignment: int = 0  # if it is more than the whole size
 
     @property

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from cuwire.sim._ptx.running.machine import Machine
     from cuwire.sim._ptx.running.regions import Region
 
-LANE_BITS, SITE_BITS = 17, 16
-LANE, STRONG, TIME = (1 << LANE_BITS) - 1, 1 << LANE_BITS + SITE_BITS, LANE_BITS + SITE_BITS + 1
+LANE_BITS, SITE_BITS = 17, 15
+LANE, STRONG, SWAP = (1 << LANE_BITS) - 1, 1 << LANE_BITS + SITE_BITS, 2 << LANE_BITS + SITE_BITS
+TIME = LANE_BITS + SITE_BITS + 2  # where it starts
 LAST_TIME = (1 << 63 - TIME) - 1
 READS_KEPT = 64
 
@@ -78,7 +79,7 @@ class Races:
 
     def _stamp(self, access: Access) -> int:
         site = self._sites.setdefault(findings.here(self.machine), len(self._sites)) % (1 << SITE_BITS)
-        return self.clock.now << TIME | STRONG * access.is_strong | site << LANE_BITS
+        return self.clock.now << TIME | STRONG * access.is_strong | SWAP * access.is_swap | site << LANE_BITS
 
     def _cells(self, access: Access, piece: Piece, elements: range) -> list[Array]:
         if not self._cell:
@@ -96,7 +97,8 @@ class Races:
     def read(self, access: Access, piece: Piece) -> None:
         if self._last_write >= self.clock.everyone:
             for cells in self._cells(access, piece, range(access.length)):
-                self._check(self._writer.take(cells), access, piece, cells, "wrote")
+                earlier = self._writer.take(cells)
+                self._check(earlier * (earlier & SWAP == 0), access, piece, cells, "wrote")
         if len(self._reads) >= READS_KEPT or (self._reads and self._reads[0][2] >> TIME < self.clock.everyone):
             self._stamp_reads()
         self._reads.append((access, piece, self._stamp(access)))
@@ -122,7 +124,7 @@ class Races:
         stamps, everyone = piece.lanes | self._stamp(access), self.clock.everyone
         index = spread(piece.indexes, len(piece.lanes))
         for cells in self._cells(access, piece, range(element, element + 1)):
-            if self._last_read >= everyone:
+            if self._last_read >= everyone and not access.is_swap:
                 self._check(self._reader.take(cells), access, piece, cells, "read")
                 self._check(self._other_reader.take(cells), access, piece, cells, "read")
             if self._last_write >= everyone:
