@@ -154,7 +154,8 @@ GROUPS = [
     Case("coalesced_allocation", 2, 70, [ints(140), out("i4", 1), out("i4", 140)]),
     Case("labeled_partitions", 1, 64, [ints(64), out("i4", 7 * 64)]),
     Case("asynchronous_copies", 2, 64, [ints(1024), out("i4", 128)]),
-    Case("grid_wide_steps", 5, 48, [inout(bits("u4", 240)), out("u4", 240)], is_cooperative=True),
+    # Built for debugging by NVRTC 13.0, this gave two different answers on an H200, so that build has no record.
+    Case("grid_wide_steps", 5, 48, [inout(bits("u4", 240)), out("u4", 240)], is_cooperative=True, builds=("cubin",)),
     Case("grid_wide_sum", (3, 2), 64, [ints(384), out("i4", 1), out("i4", 384)], is_cooperative=True),
 ]
 
