@@ -1,0 +1,67 @@
+"""The `cuwire_device` fixture.
+
+pytest loads this wherever cuwire is installed, so until a test asks for the fixture it neither loads the driver nor
+imports the rest of cuwire.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from cuwire.core import Device
+
+FIXTURE = "cuwire_device"
+DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/nvhost-gpu")  # of Linux, WSL and Jetson
+
+
+@pytest.fixture
+def cuwire_device(request: pytest.FixtureRequest) -> Iterator[Device]:
+    """Device 0, made current: a real GPU if there is one, and otherwise a simulated one.
+
+    The test's work is waited for when it ends, so that a bug in one of its kernels fails it and no other test.
+    """
+    from cuwire import core, is_available, sim
+
+    if not sim.is_enabled() and not is_available():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delenv("CUDA_VISIBLE_DEVICES", raising=False)  # it was meant for real cards; the driver reads it once
+            sim.enable(devices=1)
+            core.Device(0)
+    device = core.Device(0)
+    device.set_current()
+    request.node.user_properties.append((FIXTURE, device.name))  # reports carry these out of pytest-xdist's workers
+    yield device
+    device.sync()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    """Runs after a test that passed. Left to the teardown, a finding would be an error beside a passed test."""
+    if (device := getattr(item, "funcargs", {}).get(FIXTURE)) is not None:
+        device.sync()
+
+
+def pytest_report_header() -> str:
+    """Goes by what can be seen without starting the driver. The summary names the device that tests did get."""
+    sim = sys.modules.get("cuwire.sim")
+    if os.environ.get("CUWIRE_SIMULATE", "0") not in ("", "0") or (sim and sim.is_enabled()):
+        return f"{FIXTURE}: simulated, as requested"
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1")
+    if is_hidden or not any(map(os.path.exists, DEVICE_FILES)):
+        return f"{FIXTURE}: simulated, since no GPU was found"
+    return f"{FIXTURE}: a real GPU"
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    reports = [report for group in terminalreporter.stats.values() for report in group]
+    calls = [report for report in reports if getattr(report, "when", None) == "call"]
+    devices = Counter(name for report in calls for key, name in report.user_properties if key == FIXTURE)
+    for name, count in devices.items():
+        terminalreporter.write_line(f"{FIXTURE}: {count} {'test' if count == 1 else 'tests'} ran on {name}")

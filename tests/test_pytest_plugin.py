@@ -1,0 +1,110 @@
+"""The cuwire_device fixture, as a user's own suite meets it: through the installed entry point, in another process."""
+
+import os
+import re
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from support.build import run_python
+
+KERNEL_TESTS = """
+    import numpy as np
+    import pytest
+    import cuwire
+
+    def fill(x, threads):
+        cuwire.compile("__global__ void fill(int* x) { x[threadIdx.x] = 7; }").fill[1, threads](x)
+
+    def test_right(cuwire_device):
+        assert cuwire.core.Device() is cuwire_device
+        assert int(cuwire.bindings.checked.driver.cuCtxGetCurrent()) == int(cuwire_device.context.handle)
+        x = cuwire.zeros(8, np.int32)
+        fill(x, 8)
+        assert x.to_numpy().tolist() == [7] * 8
+"""
+
+
+@pytest.fixture
+def run_pytest(tmp_path):
+    def run(tests, *options, **environment):
+        (tmp_path / "test_theirs.py").write_text(textwrap.dedent(tests))
+        inherited = {name: value for name, value in os.environ.items() if name != "CUWIRE_SIMULATE"}
+        command = [sys.executable, "-m", "pytest", "-rfE", *options]
+        done = subprocess.run(command, cwd=tmp_path, env=inherited | environment, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_the_device_is_real_if_there_is_one_and_the_report_says_which(run_pytest):
+    has_gpu = run_python("import cuwire; print(cuwire.is_available())", CUWIRE_SIMULATE=None).stdout == "True\n"
+    output = run_pytest(KERNEL_TESTS)
+    assert "1 passed" in output
+    header, summary = re.findall(r"^cuwire_device: (.*)", output, re.MULTILINE)
+    assert header == ("a real GPU" if has_gpu else "simulated, since no GPU was found")
+    assert summary.startswith("1 test ran on ")
+    assert ("simulated" in summary.lower()) != has_gpu
+
+
+def test_hiding_the_gpus_gives_a_simulated_one(run_pytest):
+    output = run_pytest(KERNEL_TESTS, CUDA_VISIBLE_DEVICES="")
+    assert "1 passed" in output
+    assert "cuwire_device: simulated, since no GPU was found" in output
+    assert re.search(r"1 test ran on .*[Ss]imulated", output)
+
+
+def test_simulation_can_be_requested(run_pytest):
+    output = run_pytest(KERNEL_TESTS, CUWIRE_SIMULATE="1")
+    assert "1 passed" in output
+    assert "cuwire_device: simulated, as requested" in output
+
+
+def test_a_run_without_a_header_still_names_the_device(run_pytest):
+    assert re.search(r"1 test ran on .*[Ss]imulated", run_pytest(KERNEL_TESTS, "-q", CUWIRE_SIMULATE="1"))
+
+
+def test_it_works_in_parallel(run_pytest):
+    pytest.importorskip("xdist")
+    output = run_pytest(KERNEL_TESTS + "\n    test_again = test_right", "-n2", CUWIRE_SIMULATE="1")
+    assert "2 passed" in output
+    assert re.search(r"2 tests ran on .*[Ss]imulated", output)
+
+
+def test_a_suite_that_does_not_ask_for_it_loads_nothing(run_pytest):
+    tests = """
+        import sys
+
+        def test_nothing_is_loaded():
+            assert {name for name in sys.modules if "cuwire" in name} == {"cuwire", "cuwire._pytest_plugin"}
+            assert "libcuda" not in open("/proc/self/maps").read()
+    """
+    output = run_pytest(tests)
+    assert "1 passed" in output
+    assert "ran on" not in output
+
+
+def test_a_finding_fails_the_test_that_caused_it(run_pytest):
+    buggy = """
+    def test_never_waits(cuwire_device):
+        global x
+        x = cuwire.zeros(8, np.int32)
+        fill(x, 9)
+
+    @pytest.fixture
+    def bad_ending(cuwire_device):
+        yield
+        fill(x, 9)
+
+    def test_with_a_bad_fixture(bad_ending):
+        pass
+
+    test_afterwards = test_right
+    """
+    output = run_pytest(KERNEL_TESTS + buggy, CUWIRE_SIMULATE="1")
+    verdicts = re.findall(r"^(FAILED|ERROR) test_theirs.py::(\w+)", output, re.MULTILINE)
+    assert verdicts == [("FAILED", "test_never_waits"), ("ERROR", "test_with_a_bad_fixture")]
+    assert "OutOfBoundsError" in output
+    assert "3 passed" in output
