@@ -1,10 +1,13 @@
 """Compiles a kernel, launches it with checked arguments and reads the result."""
 
-import sys
-
 import numpy as np
 
 import cuwire
+
+if not cuwire.is_available():
+    print("There is no GPU, so this runs on a simulated one.")
+    cuwire.sim.enable()
+print("Running on", cuwire.core.Device().name)
 
 module = cuwire.compile(r"""
 extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
@@ -12,17 +15,14 @@ extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
     if (i < n) y[i] += a * x[i];
 }""")
 print("Compiled", module)
-try:
-    print("Running on", cuwire.core.Device().name)
-except (RuntimeError, cuwire.core.CUDAError) as error:
-    print(f"There is no GPU to run it on. {error}")
-    sys.exit()
 
 n = 1 << 20
 x = cuwire.to_device(np.arange(n, dtype=np.float32))
 y = cuwire.zeros(n, np.float32)
 module.saxpy[n // 256, 256](2.0, x, y, n)  # x and y could be PyTorch or CuPy arrays
-print("y =", y.to_numpy())
+result = y.to_numpy()
+np.testing.assert_array_equal(result, 2 * np.arange(n))
+print("y =", result)
 
 try:
     module.saxpy[n // 256, 256](2.0, x, cuwire.zeros(n, np.float64), n)
