@@ -9,6 +9,7 @@ from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_Ne
 from cuwire._native.params cimport (
     MAX_FLOATS, MAX_PARAMS, MAX_RETURNED, MAX_WORDS, Frame, Param, call_for_struct, call_with_words,
 )
+from cuwire._native.raising cimport RAISED, take_raised
 from cuwire._native.values cimport CType, Handle, HandleType, quick_word
 
 cdef extern from "objects.h":
@@ -119,6 +120,12 @@ cdef class Function:
         if self.address == NULL:
             self.load(self)
         return <uintptr_t>self.address
+
+    def redirect(self, uintptr_t address):
+        """Makes later calls of a resolved function go to another one with the same prototype."""
+        if self.address == NULL or address == 0:
+            raise ValueError(f"{self.name} can't be redirected before it is resolved, or to null")
+        self.address = <void*>address
 
     def __reduce__(self):
         # A builtin with a `self` pickles as getattr(self, name), so we stand for the module.
@@ -279,6 +286,8 @@ cdef inline void set_item(tuple results, int index, object item) noexcept:
 
 
 cdef object failure(Function function, uint64_t returned, PyObject** args, Py_ssize_t count):
+    if <uint32_t>returned == RAISED:
+        raise take_raised()
     if function.make_error is not None and <uint32_t>returned == function.not_ready:
         return False
     status = function.status_type.load(<char*>&returned, None)

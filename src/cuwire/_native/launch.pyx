@@ -13,6 +13,7 @@ from cuwire._native.arrays cimport BUFFER, FOREIGN, LIBRARY, OWN_ARRAY, Memory, 
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
 from cuwire._native.config cimport LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
 from cuwire._native.packing cimport Plan
+from cuwire._native.raising cimport RAISED, take_raised
 from cuwire._native.resources cimport ANY_DEVICE, LEGACY_STREAM, BufferBase, Queue, StreamBase
 
 cdef extern from "alloca.h":
@@ -174,8 +175,12 @@ cdef int pack_and_launch(
                 if memories[index].source == LIBRARY:
                     stream = memories[index].stream
                 break
-    if context == 0 and (get_current(&context) or get_device(&device)):
-        context = 0
+    if context == 0:
+        status = get_current(&context) or get_device(&device)
+        if status == RAISED:
+            raise take_raised()
+        if status:
+            context = 0
 
     if context and config is None and is_ready(memories, used, stream, context, device) and (
         shape.shared_bytes == 0 or (shape.shared_bytes <= kernel._shared_allowed and device == kernel._shared_device)
@@ -183,6 +188,8 @@ cdef int pack_and_launch(
         status = call_driver(kernel, shape, stream, context, pointers)
         if status == 0:
             return 0
+        if status == RAISED:
+            raise take_raised()
         if status != INVALID_CONTEXT:
             raise kernel._launch_error(status, tuple(shape.grid), tuple(shape.block), device)
     uses = [wrap(&memories[index]) for index in range(used)]
@@ -202,15 +209,23 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
     cdef bint is_current
     cdef int status
     with nogil:
-        is_current = get_current(&current) == 0 and current == context and get_context_id(context, &context_id) == 0
+        status = get_current(&current)
+        if status == 0 and current == context:
+            status = get_context_id(context, &context_id)
+        if status == RAISED:
+            return status
+        is_current = status == 0 and current == context
         if not is_current or context_id != known_id:
             function = 0
         status = launch_kernel(
             function or handle, shape.grid[0], shape.grid[1], shape.grid[2],
             shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, stream, params, NULL,
         )
-        if status or function or not is_current or get_function(&function, handle):
+        if status or function or not is_current:
             return status
+        status = get_function(&function, handle)
+        if status:  # the launch itself succeeded
+            return RAISED if status == RAISED else 0
     kernel.function, kernel.function_context = function, context_id
     return 0
 

@@ -1,0 +1,6 @@
+from collections.abc import Callable
+from typing import Any
+
+class Catcher:
+    def __init__(self, function: Callable[..., int]) -> None: ...
+    def __call__(self, *args: Any) -> int: ...
