@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from cuwire import bindings as bindings
     from cuwire import core as core
     from cuwire import pathfinder as pathfinder
+    from cuwire import sim as sim
     from cuwire._array import DeviceArray, empty, to_device, zeros
     from cuwire._availability import is_available
     from cuwire._module import compile, object_code
@@ -22,7 +23,7 @@ _HOMES = {
     "to_device": "_array",
     "zeros": "_array",
 }
-_PACKAGES = ("bindings", "core", "pathfinder")
+_PACKAGES = ("bindings", "core", "pathfinder", "sim")
 
 if not TYPE_CHECKING:
 

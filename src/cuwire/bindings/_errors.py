@@ -46,7 +46,10 @@ REMEDIES = {
     "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES": "Use a smaller block, or compile with max_register_count.",
     "CUDA_ERROR_MISALIGNED_ADDRESS": _FIND_KERNEL,
     "CUDA_ERROR_NO_BINARY_FOR_GPU": "Compile for this device's architecture.",
-    "CUDA_ERROR_NO_DEVICE": "The driver sees no GPU: check CUDA_VISIBLE_DEVICES and nvidia-smi.",
+    "CUDA_ERROR_NO_DEVICE": (
+        "The driver sees no GPU: check CUDA_VISIBLE_DEVICES and nvidia-smi. "
+        "Without a GPU, CUWIRE_SIMULATE=1 simulates one on the CPU."
+    ),
     "CUDA_ERROR_NOT_INITIALIZED": "Call cuInit(0) first.",
     "CUDA_ERROR_OUT_OF_MEMORY": "Free some memory or ask for less.",
     "CUDA_ERROR_STUB_LIBRARY": "The libcuda that was loaded is a stub for linking: take it off LD_LIBRARY_PATH.",

@@ -8,6 +8,7 @@ from cuwire._native.engine import Function
 from cuwire._native.structs import Struct
 from cuwire._native.values import Handle
 from cuwire.bindings._params import ParamBuilder
+from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings._types import Types
 
 TYPE_CHECKING = False
@@ -39,6 +40,13 @@ class Library:
         self.description, self.symbols, self.make_error = description, symbols, make_error
         self.methods, self.extras = methods or {}, {"sizeof": sizeof, **(extras or {})}
         self._made: dict[Any, Any] = {}  # setdefault() on it settles races between threads
+        self._bound: list[tuple[Function, Callable[[], int]]] = []
+        SIMULATION.on_switch.append(self.rebind)
+
+    def rebind(self) -> None:
+        """Looks up again the symbols of the functions that have been called."""
+        for function, find in list(self._bound):
+            function.redirect(find())
 
     @property
     def types(self) -> Types:
@@ -92,11 +100,14 @@ class Library:
         def make_error(status: Any, arguments: tuple[Any, ...]) -> Exception:
             return self.make_error(name, status, arguments)
 
+        def find() -> int:
+            return self.symbols.find(name, symbol, since, dict(pairs))
+
         def load(function: Function) -> None:
             options, has_status = dict(pairs), result == library["status"]
             is_query = raises and options.get("query")
             function.configure(
-                self.symbols.find(name, symbol, since, options),
+                find(),
                 ParamBuilder(types, params, result, self.function).build(),
                 status_type=types[library["status"]],
                 has_status=has_status,
@@ -105,6 +116,7 @@ class Library:
                 not_ready=dict(types.api.ENUMS[result])[library["not_ready"]] if is_query else 0,
                 keeps_gil=options.get("keep_gil", False),
             )
+            self._bound.append((function, find))
 
         return Function(f"cuwire.bindings.{'checked.' * checked}{library['name']}", name, load)
 

@@ -8,10 +8,13 @@ from cuwire.bindings._errors import FunctionNotFoundError, dotted
 
 TYPE_CHECKING = False  # importing typing would double the time to import the bindings
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from ctypes import CDLL
     from typing import Any
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # cuGetProcAddress's flags, and the two default streams' handles too
+
+MAX_SIMULATED = 64
 
 
 def default_stream() -> int:
@@ -20,8 +23,30 @@ def default_stream() -> int:
     return LEGACY_STREAM if setting.strip().lower() in ("", "0", "false", "no", "off") else PER_THREAD_STREAM
 
 
+class Simulation:
+    """How many simulated devices stand in for the driver. CUWIRE_SIMULATE says, until the first symbol is bound."""
+
+    def __init__(self) -> None:
+        self.fixed: int | None = None
+        self.on_switch: list[Callable[[], None]] = []  # each makes a library look its symbols up again
+
+    @property
+    def devices(self) -> int:
+        if self.fixed is not None:
+            return self.fixed
+        text = os.environ.get("CUWIRE_SIMULATE", "").strip() or "0"
+        if not text.isdecimal() or int(text) > MAX_SIMULATED:
+            raise ValueError(
+                f"CUWIRE_SIMULATE is {text!r}; it must be a number of devices up to {MAX_SIMULATED}, or 0 for none"
+            )
+        return int(text)
+
+
+SIMULATION = Simulation()
+
+
 class ExportedSymbols:
-    """The symbols that a shared library exports."""
+    """The symbols that a shared library exports or, while simulating, what the simulator puts in their place."""
 
     def __init__(self, libname: str) -> None:
         self.libname = libname
@@ -41,6 +66,16 @@ class ExportedSymbols:
         return candidates()[0]
 
     def find(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
+        if devices := SIMULATION.devices:
+            from cuwire.sim._symbols import substitute
+
+            address = substitute(self, name, symbol, lambda: self.find_real(name, symbol, since, options))
+        else:
+            address = self.find_real(name, symbol, since, options)
+        SIMULATION.fixed = SIMULATION.fixed or devices
+        return address
+
+    def find_real(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
         import ctypes
 
         library = self.open()
@@ -56,6 +91,7 @@ class DriverSymbols(ExportedSymbols):
     def __init__(self) -> None:
         super().__init__("cuda")
         self._stream: int | None = None
+        self._is_bound = False  # to the real driver
 
     def major(self) -> None:
         return None
@@ -67,7 +103,13 @@ class DriverSymbols(ExportedSymbols):
             self._stream = default_stream()
         return self._stream
 
-    def find(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
+    def is_using_a_gpu(self) -> bool:
+        """Whether a function is bound to a real driver that has started, so that its handles may be about."""
+        import ctypes
+
+        return self._is_bound and self.open().cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0
+
+    def find_real(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
         import ctypes
 
         library = self.open()
@@ -80,6 +122,7 @@ class DriverSymbols(ExportedSymbols):
                 wanted, ctypes.byref(address), version, ctypes.c_uint64(self.stream), None
             )
             if status == 0 and address.value:
+                self._is_bound = True
                 return address.value
         if library.cuDriverGetVersion(ctypes.byref(installed)):
             problem = f"{library._name} is a stub for linking, not the NVIDIA driver. Take it off LD_LIBRARY_PATH"

@@ -65,7 +65,8 @@ def _load_driver_library(soname: str) -> LoadedDL:
     except OSError as error:
         raise DynamicLibNotFoundError(
             f"The NVIDIA driver was not found ({error}). It comes with the display driver, not from pip: install "
-            "that, or in a container pass the GPU through (docker run --gpus all). Compiling works without it."
+            "that, or in a container pass the GPU through (docker run --gpus all). Compiling works without it, and "
+            "CUWIRE_SIMULATE=1 runs kernels on a simulated device."
         ) from None
 
 

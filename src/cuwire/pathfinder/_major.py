@@ -57,6 +57,8 @@ def _installed(majors: list[int]) -> int | None:
 
 
 def _driver_major() -> int | None:
+    if os.environ.get("CUWIRE_SIMULATE", "").strip().lstrip("0"):
+        return None  # a simulated device runs the code of any toolkit
     version = ctypes.c_int()
     try:
         failed = _dl.load(DRIVER_LIBRARIES["cuda"]).cuDriverGetVersion(ctypes.byref(version))

@@ -103,6 +103,11 @@ class AddressSpace:
         index = bisect.bisect_right(live, address, key=_base) - 1
         return live[index] if index >= 0 and address < live[index].base + live[index].size else None
 
+    def overlapping(self, address: int, size: int) -> Allocation | None:
+        live = self._live
+        index = bisect.bisect_left(live, address + size, key=_base) - 1
+        return live[index] if index >= 0 and address < live[index].base + live[index].size else None
+
     def find_freed(self, address: int) -> Allocation | None:
         return next((old for old in reversed(self._freed.copy()) if 0 <= address - old.base < old.size), None)
 

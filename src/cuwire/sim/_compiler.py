@@ -1,0 +1,63 @@
+"""NVRTC while simulating: code gets line information, for findings, and a cubin carries its PTX."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from functools import cache
+
+from cuwire.bindings._symbols import ExportedSymbols
+from cuwire.sim import _images
+from cuwire.sim._thunks import c_function
+
+HAS_LINES = (b"-G", b"--device-debug", b"-lineinfo", b"--generate-line-info")
+
+
+class Compiler:
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self.library = library
+
+    def compile(self, program: int | None, count: int, options: ctypes._Pointer[c_char_p]) -> int:
+        if count < 0 or (count and not options):  # for NVRTC to refuse
+            return int(self.library.nvrtcCompileProgram(c_void_p(program), count, options))
+        flags = options[:count]
+        if not any(flag and flag.strip() in HAS_LINES for flag in flags):
+            flags.append(b"-lineinfo")
+        return int(self.library.nvrtcCompileProgram(c_void_p(program), len(flags), (c_char_p * len(flags))(*flags)))
+
+    def cubin_size(self, program: int | None, size: ctypes._Pointer[c_size_t]) -> int:
+        if status := self.library.nvrtcGetCUBINSize(c_void_p(program), size):
+            return int(status)
+        size[0] = len(self._carrying(program))
+        return 0
+
+    def cubin(self, program: int | None, target: int | None) -> int:
+        if not target or not (image := self._carrying(program)):
+            return int(self.library.nvrtcGetCUBIN(c_void_p(program), c_void_p(target)))
+        ctypes.memmove(target, image, len(image))
+        return 0
+
+    def _carrying(self, program: int | None) -> bytes:
+        cubin, ptx = self._output(program, "CUBIN"), self._output(program, "PTX")
+        return _images.with_ptx(cubin, ptx) if cubin and ptx.rstrip(b"\0") else cubin
+
+    def _output(self, program: int | None, kind: str) -> bytes:
+        size = c_size_t()
+        if self.library[f"nvrtcGet{kind}Size"](c_void_p(program), ctypes.byref(size)) or not size.value:
+            return b""
+        buffer = ctypes.create_string_buffer(size.value)
+        return b"" if self.library[f"nvrtcGet{kind}"](c_void_p(program), buffer) else buffer.raw
+
+
+@cache
+def wrapped(source: ExportedSymbols, symbol: str) -> int | None:
+    """The address of the wrapper, for the symbols that have one."""
+    compiler = Compiler(source.open())
+    match symbol:
+        case "nvrtcCompileProgram":
+            return c_function(compiler.compile, [c_void_p, c_int, POINTER(c_char_p)])
+        case "nvrtcGetCUBINSize":
+            return c_function(compiler.cubin_size, [c_void_p, POINTER(c_size_t)])
+        case "nvrtcGetCUBIN":
+            return c_function(compiler.cubin, [c_void_p, c_void_p])
+    return None

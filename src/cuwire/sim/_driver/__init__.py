@@ -1,0 +1,9 @@
+"""A CUDA driver in Python.
+
+The model (state, work, places, blocks, operations, queues, code) lies below `api`, whose modules register the calls.
+"""
+
+from cuwire.sim._driver import api as api
+from cuwire.sim._driver.calls import address_of
+
+__all__ = ["address_of"]

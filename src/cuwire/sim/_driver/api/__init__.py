@@ -1,0 +1,41 @@
+"""The driver's calls, by subject. Importing a module registers its calls."""
+
+from cuwire.sim._driver.api import (
+    capture,
+    contexts,
+    copies,
+    devices,
+    events,
+    executables,
+    graphs,
+    kernels,
+    managed,
+    memory,
+    modules,
+    nodes,
+    occupancy,
+    pointers,
+    pools,
+    startup,
+    streams,
+)
+
+__all__ = [
+    "capture",
+    "contexts",
+    "copies",
+    "devices",
+    "events",
+    "executables",
+    "graphs",
+    "kernels",
+    "managed",
+    "memory",
+    "modules",
+    "nodes",
+    "occupancy",
+    "pointers",
+    "pools",
+    "startup",
+    "streams",
+]

@@ -1,0 +1,209 @@
+"""Pools, and allocation in stream order."""
+
+from __future__ import annotations
+
+from cuwire.bindings import driver
+from cuwire.sim._driver import blocks, queues
+from cuwire.sim._driver.blocks import Block, Pool, Use
+from cuwire.sim._driver.calls import api
+from cuwire.sim._driver.operations import Allocating, Freeing
+from cuwire.sim._driver.places import device_at
+from cuwire.sim._driver.queues import Stream, stream_at
+from cuwire.sim._driver.state import names_in, need, refuse
+
+Place = tuple[int, int]  # a CUmemLocation's type and number
+
+ON_DEVICE, ON_HOST, ON_NODE, ON_NEAREST_NODE = 1, 2, 3, 4
+PINNED, MANAGED = 1, 2
+NO_ACCESS, READ_ONLY, READ_WRITE = 0, 1, 3
+ATTRIBUTE_NAMES = names_in("CUmemPool_attribute", "CU_MEMPOOL_ATTR_")
+
+_defaults: dict[Place, Pool] = {}
+_chosen: dict[Place, Pool] = {}
+
+
+def place_of(location: driver.CUmemLocation, allocation_type: int = PINNED) -> Place:
+    if allocation_type == MANAGED:
+        refuse("a pool of managed memory")
+    need(allocation_type == PINNED and location.type in (ON_DEVICE, ON_HOST, ON_NODE))
+    if location.type == ON_DEVICE:
+        return ON_DEVICE, device_at(location.id, "INVALID_VALUE").ordinal
+    need(location.type == ON_HOST or location.id == 0)  # the host has one node
+    return int(location.type), 0
+
+
+def _new_pool(place: Place, max_size: int = 0) -> Pool:
+    return Pool(place, device_at(place[1]) if place[0] == ON_DEVICE else None, max_size)
+
+
+def _default_pool(place: Place) -> Pool:
+    if place not in _defaults:
+        _defaults[place] = _new_pool(place)
+    return _defaults[place]
+
+
+def _current_pool(place: Place) -> Pool:
+    return _chosen.get(place) or _default_pool(place)
+
+
+def _choose(place: Place, handle: int) -> None:
+    pool = Pool.find(handle)
+    need(pool.place == place)
+    _chosen[place] = pool
+
+
+@api
+def cuDeviceGetDefaultMemPool(ordinal: int) -> int:
+    return _default_pool((ON_DEVICE, ordinal)).handle
+
+
+@api
+def cuDeviceGetMemPool(ordinal: int) -> int:
+    return _current_pool((ON_DEVICE, ordinal)).handle
+
+
+@api
+def cuDeviceSetMemPool(ordinal: int, handle: int) -> None:
+    _choose((ON_DEVICE, device_at(ordinal).ordinal), handle)
+
+
+@api
+def cuMemGetDefaultMemPool(location: driver.CUmemLocation, allocation_type: int) -> int:
+    return _default_pool(place_of(location, allocation_type)).handle
+
+
+@api
+def cuMemGetMemPool(location: driver.CUmemLocation, allocation_type: int) -> int:
+    return _current_pool(place_of(location, allocation_type)).handle
+
+
+@api
+def cuMemSetMemPool(location: driver.CUmemLocation, allocation_type: int, handle: int) -> None:
+    _choose(place_of(location, allocation_type), handle)
+
+
+@api
+def cuMemPoolCreate(properties: driver.CUmemPoolProps) -> int:
+    queues.check_safe()
+    place = place_of(properties.location, properties.allocType)
+    if properties.handleTypes or properties.usage:
+        refuse("a pool that other processes can share, or one for decompression")
+    return _new_pool(place, properties.maxSize).handle
+
+
+@api
+def cuMemPoolDestroy(handle: int) -> None:
+    """Its allocations stay valid."""
+    pool = Pool.find(handle)
+    need(pool is not _defaults.get(pool.place))
+    if _chosen.get(pool.place) is pool:
+        del _chosen[pool.place]
+    pool.forget()
+
+
+@api
+def cuMemPoolTrimTo(handle: int, keep: int) -> None:
+    queues.check_safe()
+    Pool.find(handle).trim(keep)
+
+
+@api
+def cuMemPoolGetAttribute(handle: int, attribute: int) -> int:
+    queues.check_safe()
+    pool = Pool.find(handle)
+    need(attribute in ATTRIBUTE_NAMES)
+    name = ATTRIBUTE_NAMES[attribute]
+    values = pool.settings | {
+        "RESERVED_MEM_CURRENT": pool.reserved,
+        "RESERVED_MEM_HIGH": pool.reserved_high,
+        "USED_MEM_CURRENT": pool.used,
+        "USED_MEM_HIGH": pool.used_high,
+        "ALLOCATION_TYPE": PINNED,
+        "EXPORT_HANDLE_TYPES": 0,
+        "LOCATION_TYPE": pool.place[0],
+        "LOCATION_ID": pool.place[1],
+        "MAX_POOL_SIZE": pool.max_size,
+        "HW_DECOMPRESS_ENABLED": 0,
+    }
+    return values[name] if name in values else refuse(f"the attribute {name}")
+
+
+@api
+def cuMemPoolSetAttribute(handle: int, attribute: int, value: int) -> None:
+    queues.check_safe()
+    pool, name = Pool.find(handle), ATTRIBUTE_NAMES[attribute]
+    if name in pool.settings:
+        pool.settings[name] = value
+        return
+    need(name in ("USED_MEM_HIGH", "RESERVED_MEM_HIGH") and value == 0)
+    if name == "USED_MEM_HIGH":
+        pool.used_high = pool.used
+    else:
+        pool.reserved_high = pool.reserved
+
+
+def readers_after(readers: set[int], owner: int | None, changes: list[driver.CUmemAccessDesc]) -> set[int]:
+    readers = set(readers)
+    for change in changes:
+        need(change.location.type == ON_DEVICE and change.flags in (NO_ACCESS, READ_ONLY, READ_WRITE))
+        ordinal = device_at(change.location.id).ordinal
+        need(ordinal != owner or change.flags == READ_WRITE, "INVALID_DEVICE")
+        if change.flags == READ_ONLY:
+            refuse("read-only access")
+        (readers.add if change.flags else readers.discard)(ordinal)
+    return readers
+
+
+@api
+def cuMemPoolSetAccess(handle: int, changes: list[driver.CUmemAccessDesc], count: int) -> None:
+    pool = Pool.find(handle)
+    readers = readers_after(pool.readers, pool.device.ordinal if pool.device else None, changes)
+    pool.readers |= readers  # in place, as its blocks share the set
+    pool.readers &= readers
+
+
+@api
+def cuMemPoolGetAccess(handle: int, location: driver.CUmemLocation) -> int:
+    pool, (kind, number) = Pool.find(handle), place_of(location)
+    return READ_WRITE if (number in pool.readers if kind == ON_DEVICE else pool.device is None) else NO_ACCESS
+
+
+def _allocate(size: int, pool: Pool, stream: Stream) -> int:
+    if not size:
+        return 0
+    device = pool.device or stream.context.device
+    if stream.capture is None:
+        queues.check_safe()
+        need(not pool.max_size or pool.used + size <= pool.max_size, "OUT_OF_MEMORY")
+        block = Block(Use.POOL, size, device, pool.readers, pool=pool)
+    elif pool.device is None:
+        refuse("capturing an allocation of host memory")
+    else:
+        block = Block(Use.GRAPH, size, device, set(pool.readers))
+    stream.submit(Allocating(block))
+    return block.base
+
+
+@api
+def cuMemAllocAsync(size: int, handle: int) -> int:
+    stream = stream_at(handle)
+    return _allocate(size, _current_pool((ON_DEVICE, stream.context.device.ordinal)), stream)
+
+
+@api
+def cuMemAllocFromPoolAsync(size: int, pool: int, stream: int) -> int:
+    return _allocate(size, Pool.find(pool), stream_at(stream))
+
+
+@api
+def cuMemFreeAsync(address: int, handle: int) -> None:
+    stream = stream_at(handle)
+    if not address:
+        return
+    if stream.capture is not None:
+        stream.submit(Freeing(blocks.graph_block_at(address)))
+    else:
+        queues.check_safe()
+        block = blocks.block_at(address, Use.POOL, Use.GRAPH, Use.DEVICE, Use.MANAGED)
+        need(block.use is not Use.MANAGED, "NOT_SUPPORTED")
+        stream.submit(Freeing(block))

@@ -1,0 +1,108 @@
+"""Streams and host callbacks."""
+
+from __future__ import annotations
+
+from cuwire.sim._driver import hardware, queues, work
+from cuwire.sim._driver.calls import api
+from cuwire.sim._driver.operations import HostFunction, StreamCallback
+from cuwire.sim._driver.places import current
+from cuwire.sim._driver.queues import NON_BLOCKING, Stream, stream_at
+from cuwire.sim._driver.state import need
+
+
+@api
+def cuStreamCreate(flags: int) -> int:
+    return cuStreamCreateWithPriority(flags, 0)
+
+
+@api
+def cuStreamCreateWithPriority(flags: int, priority: int) -> int:
+    context = current()
+    need(flags in (0, NON_BLOCKING))
+    return Stream(context, flags, min(max(priority, hardware.GREATEST_PRIORITY), hardware.LEAST_PRIORITY)).handle
+
+
+@api
+def cuStreamDestroy(handle: int) -> None:
+    """Its pending work still runs."""
+    stream = Stream.find(handle)
+    stream.context.check()
+    if stream.capture is not None and stream.capture.origin is stream:
+        stream.capture.end()
+    if stream.last is None or stream.last.is_done:
+        stream.context.blocking_streams.discard(stream)
+    stream.forget()
+
+
+@api
+def cuStreamGetFlags(handle: int) -> int:
+    stream = stream_at(handle)
+    stream.check_not_captured()
+    return stream.flags
+
+
+@api
+def cuStreamGetPriority(handle: int) -> int:
+    return stream_at(handle).priority
+
+
+@api
+def cuStreamGetId(handle: int) -> int:
+    return stream_at(handle).id
+
+
+@api
+def cuStreamGetDevice(handle: int) -> int:
+    return stream_at(handle).context.device.ordinal
+
+
+@api
+def cuStreamGetCtx(handle: int) -> int:
+    stream = stream_at(handle)
+    stream.check_usable()
+    return stream.context.handle
+
+
+@api
+def cuStreamGetCtx_v2(handle: int) -> tuple[int, int]:
+    return cuStreamGetCtx(handle), 0  # no green context
+
+
+def _waited_on(handle: int) -> Stream:
+    stream = stream_at(handle)
+    stream.check_not_captured()
+    queues.check_safe()
+    return stream
+
+
+@api
+def cuStreamSynchronize(handle: int) -> None:
+    stream = _waited_on(handle)
+    work.wait(stream.context, stream.outstanding())
+
+
+@api
+def cuStreamQuery(handle: int) -> None:
+    stream = _waited_on(handle)
+    need(work.poll(stream.context, stream.outstanding()), "NOT_READY")
+
+
+@api
+def cuLaunchHostFunc(handle: int, function: int, data: int) -> None:
+    stream = stream_at(handle)
+    need(function)
+    stream.submit(HostFunction(function, data))
+
+
+@api
+def cuLaunchHostFunc_v2(handle: int, function: int, data: int, mode: int) -> None:
+    need(mode in (0, 1))  # whether the driver's thread sleeps or spins
+    cuLaunchHostFunc(handle, function, data)
+
+
+@api
+def cuStreamAddCallback(handle: int, function: int, data: int, flags: int) -> None:
+    stream = stream_at(handle)
+    need(function and flags == 0)
+    stream.check_not_captured()
+    stream.submit(StreamCallback(function, handle, data))

@@ -1,0 +1,211 @@
+"""Turns the Python functions in `api` into C functions, following the bindings' description of each.
+
+A function takes what its binding takes, with handles as ints, text as str and structs as views. It returns its
+outputs, or raises Failure.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from cuwire._native.structs import read_items
+from cuwire._native.values import Handle
+from cuwire.bindings._api import driver as description
+from cuwire.bindings._catalogue import DRIVER
+from cuwire.sim._driver import state
+from cuwire.sim._driver.state import STATUSES, Failure, Process, need, thread
+from cuwire.sim._errors import KernelError, NotSimulatedError
+from cuwire.sim._thunks import c_function
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Words = Sequence[int]  # the C arguments
+
+BEFORE_INIT = ("cuInit", "cuDriverGetVersion", "cuGetErrorName", "cuGetErrorString", "cuGetProcAddress")
+FROM_CALLBACKS = ("cuStreamQuery", "cuEventQuery")
+TYPES = DRIVER.types
+DESCRIBED: dict[str, Any] = {
+    described[0]: (name, *described[1:])
+    for table in (description.FUNCTIONS, description.OLDER_FORMS)
+    for name, described in table.items()
+}
+_implemented: dict[str, Callable[..., Any]] = {}
+
+
+def implement(name: str, function: Callable[..., Any]) -> None:
+    _implemented[description.FUNCTIONS[name][0]] = function
+
+
+def api(function: Function) -> Function:
+    implement(function.__name__, function)
+    return function
+
+
+def older_form(name: str) -> Callable[[Function], Function]:
+    """For a call that took other arguments in CUDA 12."""
+    return lambda function: _implemented.setdefault(description.OLDER_FORMS[name][0], function)  # type: ignore[return-value]
+
+
+@cache
+def address_of(symbol: str, null_stream: int) -> int:
+    name, *_, params = DESCRIBED[symbol]
+    if symbol not in _implemented:
+        return c_function(partial(_refuse, name), [])
+    call = Call(name, _implemented[symbol], params, null_stream)
+    return c_function(call.run, [_word_type(kind, type_) for _, kind, type_, _ in params])
+
+
+def _refuse(name: str) -> int:
+    raise NotSimulatedError(f"{name} is not simulated. Run this on a GPU.")
+
+
+def _word_type(kind: str, type_: str) -> Any:
+    root = TYPES.root(type_)
+    stored = "i32" if root in description.ENUMS else description.HANDLES.get(root, root)
+    narrow = {"i32": ctypes.c_int32, "u32": ctypes.c_uint32, "u16": ctypes.c_uint16, "u8": ctypes.c_uint8}
+    return narrow.get(stored, ctypes.c_uint64) if kind == "in" else ctypes.c_uint64
+
+
+@cache
+def c_text(text: str) -> int:
+    """The address of a copy that lasts as long as the process."""
+    _texts.append(ctypes.create_string_buffer(os.fsencode(text)))
+    return ctypes.addressof(_texts[-1])
+
+
+_texts: list[ctypes.Array[ctypes.c_char]] = []
+
+
+def _plain(value: Any) -> Any:
+    return int(value) if isinstance(value, Handle) else value
+
+
+def _store(type_: str, value: Any, address: int) -> None:
+    if type_ == "char*":
+        type_, value = "u64", c_text(value)
+    TYPES[type_].write(value, address)
+
+
+class Param:
+    """One parameter of a call: read() makes the Python argument, and write() stores the output."""
+
+    def __init__(self, names: list[str], name: str, kind: str, type_: str, options: Any) -> None:
+        self.index, self.kind, self.type, self.options = names.index(name), kind, type_, dict(options)
+        self.positions = {key: names.index(value) for key, value in options if value in names}
+        self.is_struct = TYPES.root(type_) in description.STRUCTS
+        self.is_word = kind in ("in", "buffer", "callback") and not self.is_struct and type_ != "char*"
+
+    def read(self, words: Words) -> Any:
+        word = words[self.index]
+        if self.is_word:
+            return word
+        if self.kind == "in" and self.is_struct:  # only those that fit a word are in use
+            cell = ctypes.c_uint64(word)
+            return TYPES[self.type].read(ctypes.addressof(cell))
+        if self.kind in ("array", "options"):
+            count = self._count(words)
+            if not count or (not word and self.options.get("optional")):
+                return []
+            need(word)
+            if self.kind == "options":  # the call may write back
+                return (ctypes.c_uint64 * count).from_address(word)
+            return [_plain(item) for item in read_items(TYPES[self.type], word, count)]
+        if not word and self.options.get("optional"):
+            return None
+        need(word)
+        if self.kind == "ref":
+            return TYPES.cls(self.type)(_ptr=word)
+        if self.kind == "in":
+            return os.fsdecode(ctypes.string_at(word))
+        return _plain(TYPES[self._selected(words) if self.kind == "value" else self.type].read(word))
+
+    def write(self, words: Words, value: Any, room: int) -> None:
+        address = words[self.index]
+        if not address or value is None:
+            return
+        if self.kind == "out_array" and self.type == "char":
+            text = value.encode()[: room - 1] + b"\0"
+            ctypes.memmove(address, text, len(text))
+        elif self.kind == "out_array":
+            size = TYPES[self.type].size
+            ctypes.memset(address, 0, room * size)
+            for index, item in enumerate(value[:room]):
+                _store(self.type, item, address + index * size)
+        elif self.kind == "out_values":
+            tags = (ctypes.c_int * len(value)).from_address(words[self.positions["tag"]])
+            targets = (ctypes.c_uint64 * len(value)).from_address(address)
+            for tag, item, target in zip(tags, value, targets, strict=True):
+                self._store_selected(self._value_type(tag), item, target)
+        elif self.kind == "out_value":
+            self._store_selected(self._selected(words), value, address)
+        else:
+            _store("u64" if self.kind == "out_borrowed" else self.type, value, address)
+
+    def room(self, words: Words, params: list[Param]) -> int:
+        """How many items an output array has. A two-call query overwrites that number with its answer."""
+        if self.kind != "out_array":
+            return 0
+        counter = params[self.positions["count"]]
+        return int(counter.read(words))
+
+    def _count(self, words: Words) -> int:
+        return words[self.positions["count"]]
+
+    def _selected(self, words: Words) -> str:
+        return self._value_type(words[self.positions["tag"]])
+
+    def _value_type(self, tag: int) -> str:
+        types = dict(description.VALUE_TYPES[self.options["table"]])
+        need(tag in types)
+        return str(types[tag])
+
+    def _store_selected(self, type_: str, value: Any, address: int) -> None:
+        if type_.endswith("[]"):
+            for index, item in enumerate(value):
+                _store(type_[:-2], item, address + index * TYPES[type_[:-2]].size)
+        else:
+            _store(type_, value, address)
+
+
+class Call:
+    def __init__(self, name: str, function: Callable[..., Any], described: Any, null_stream: int) -> None:
+        self.name, self.function, self.null_stream = name, function, null_stream
+        self.params = [Param([each[0] for each in described], *param) for param in described]
+        self.inputs = [param for param in self.params if not param.kind.startswith("out")]
+        self.outputs = [param for param in self.params if "out" in param.kind]
+        self.needs_init = name not in BEFORE_INIT
+
+    def run(self, *words: int) -> int:
+        # The lock may have been another thread's at the fork.
+        if Process.is_forked and (self.needs_init or self.name == "cuInit"):
+            return STATUSES["NOT_INITIALIZED"]
+        if not self.needs_init:
+            return self._attempt(words)
+        if not Process.is_initialized:
+            return STATUSES["NOT_INITIALIZED"]
+        if thread.in_callback and self.name not in FROM_CALLBACKS:
+            return STATUSES["NOT_PERMITTED"]
+        with state.lock:
+            try:
+                state.pause_collector()
+                return self._attempt(words)
+            except (KernelError, NotSimulatedError) as error:
+                raise error.with_traceback(None) from None  # the driver's frames say nothing about the program
+            finally:
+                state.resume_collector()
+
+    def _attempt(self, words: Words) -> int:
+        thread.call, thread.null_stream = self.name, self.null_stream
+        try:
+            rooms = [param.room(words, self.params) for param in self.outputs]
+            result = self.function(*[param.read(words) for param in self.inputs])
+            if self.outputs:
+                values = result if len(self.outputs) > 1 else [result]
+                for param, value, room in zip(self.outputs, values, rooms, strict=True):
+                    param.write(words, value, room)
+        except Failure as failure:
+            return failure.status
+        return 0

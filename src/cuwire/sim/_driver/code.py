@@ -1,0 +1,135 @@
+"""Loaded code. A library and its kernels serve every context; a module and its functions are one context's."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from cuwire.sim._driver import blocks, work
+from cuwire.sim._driver.blocks import Block, Use
+from cuwire.sim._driver.hardware import DEFAULT_SHARED, MAX_THREADS
+from cuwire.sim._driver.places import Context, Device
+from cuwire.sim._driver.state import Failure, Handled, need
+from cuwire.sim._errors import InvalidPTX
+from cuwire.sim._memory import Allocation
+from cuwire.sim._ptx import Instance, Program
+
+Settings = dict[str, int]  # the attributes that have been set
+
+
+class Library(Handled):
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        self.program = program
+        self.kernels: dict[str, Kernel] = {}
+        self.modules: dict[Context, Module] = {}
+        self.managed: dict[str, Block] = {}
+
+    def kernel(self, name: str) -> Kernel:
+        if name not in self.kernels:
+            need(name in self.program.kernels, "NOT_FOUND")
+            try:
+                self.program.load(name)
+            except InvalidPTX as error:
+                raise Failure("INVALID_PTX") from error
+            self.kernels[name] = Kernel(self, name)
+        return self.kernels[name]
+
+    def module(self, context: Context) -> Module:
+        if context not in self.modules:
+            self.modules[context] = Module(self, context)
+        return self.modules[context]
+
+    def managed_block(self, device: Device, name: str, size: int) -> Block:
+        if name not in self.managed:
+            block = self.managed[name] = Block(Use.MANAGED, size, device, None)
+            block.label = f"the variable {name}"
+            block.allocate()
+        return self.managed[name]
+
+    def unload(self) -> None:
+        """Kernels that are still queued keep their variables."""
+        pending = [each for context in self.modules for each in work.pending_in(context)]
+        for each in (self, *self.kernels.values()):
+            each.forget()
+        for module in list(self.modules.values()):
+            module.unload()
+        if pending:
+            work.Work(pending[0].context, pending, work.Kind.MARKER, self._free_managed)
+        else:
+            self._free_managed()
+
+    def _free_managed(self) -> None:
+        while self.managed:
+            self.managed.popitem()[1].free()
+
+
+class Kernel(Handled):
+    def __init__(self, library: Library, name: str) -> None:
+        super().__init__()
+        self.library, self.name, self.info = library, name, library.program.kernels[name]
+        self.settings: dict[Device, Settings] = {}
+
+    def defaults(self, device: Device) -> Settings:
+        return {
+            "MAX_THREADS_PER_BLOCK": min(self.info.max_threads or MAX_THREADS, MAX_THREADS),
+            "MAX_DYNAMIC_SHARED_SIZE_BYTES": max(DEFAULT_SHARED - self.info.shared_bytes, 0),
+            "PREFERRED_SHARED_MEMORY_CARVEOUT": -1,
+            **self.settings.get(device, {}),
+        }
+
+
+class Module(Handled):
+    def __init__(self, library: Library, context: Context) -> None:
+        super().__init__()
+        self.library, self.context = library, context
+        self.owns_library = False  # true if it was loaded as a module, so that the program knows no library
+        self.functions: dict[str, Function] = {}
+        managed = partial(library.managed_block, context.device)
+        self.instance = Instance(library.program, blocks.space, context.device.ordinal, managed)
+        self._share_managed()
+        context.cleanups[self] = lambda: library.unload() if self.owns_library else self.unload()
+
+    def _share_managed(self) -> None:
+        """An instance gives its variables their first values, but a managed one may be in use in another context."""
+        in_use = {block: block.data.copy() for block in self.library.managed.values()}
+        for name in filter(self.instance.is_managed, self.library.program.variables):
+            self.instance.variable(name)
+        for block, data in in_use.items():
+            block.data[:] = data
+
+    def function(self, name: str) -> Function:
+        if name not in self.functions:
+            self.functions[name] = Function(self, self.library.kernel(name))
+        return self.functions[name]
+
+    def variable(self, name: str) -> Allocation:
+        found = self.instance.variable(name)
+        if found is None:
+            raise Failure("INVALID_VALUE" if name in self.library.program.kernels else "NOT_FOUND")
+        return found
+
+    def unload(self) -> None:
+        for each in (self, *self.functions.values()):
+            each.forget()
+        del self.library.modules[self.context]
+        self.context.cleanups.pop(self, None)
+        work.after_everything(self.context, self.instance.close)
+
+
+class Function(Handled):
+    def __init__(self, module: Module, kernel: Kernel) -> None:
+        super().__init__()
+        self.module, self.kernel, self.info = module, kernel, kernel.info
+        self.own_settings: Settings = {}
+
+    @property
+    def settings(self) -> Settings:
+        return self.kernel.defaults(self.module.context.device) | self.own_settings
+
+
+def function_in(context: Context, handle: int) -> Function:
+    """A call that wants a function takes a kernel too."""
+    found = Handled.find(handle)
+    if isinstance(found, Kernel):
+        return found.library.module(context).function(found.name)
+    return Function.find(handle)

@@ -1,0 +1,143 @@
+"""What all of the driver shares: its lock, its handles, each thread's state, and how a call fails."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, SupportsInt
+
+from cuwire.bindings._api import driver as description
+from cuwire.sim._errors import NotSimulatedError
+
+if TYPE_CHECKING:
+    from cuwire.sim._driver.places import Context
+    from cuwire.sim._driver.queues import Stream
+
+STATUSES = {name.removeprefix("CUDA_ERROR_"): number for name, number in description.ENUMS["CUresult"]}
+
+
+class Failure(Exception):
+    """Makes the call return a status, which is named without its prefix."""
+
+    def __init__(self, status: str) -> None:
+        self.status = STATUSES[status]
+
+
+def need(condition: object, status: str = "INVALID_VALUE") -> None:
+    if not condition:
+        raise Failure(status)
+
+
+def refuse(what: str) -> NoReturn:
+    """For a valid request that the simulator can't honour."""
+    raise NotSimulatedError(f"{thread.call}: {what} is not simulated. Run this on a GPU.")
+
+
+def names_in(enum: str, prefix: str) -> dict[int, str]:
+    """An enum's members without their prefix. Of two with one value, the first counts."""
+    members = reversed(description.ENUMS[enum])
+    return {number: name.removeprefix(prefix) for name, number in members if name != prefix + "MAX"}
+
+
+class Handled:
+    """What the program knows by a handle. Handles are never reused, so a stale one is always refused."""
+
+    if_unknown: ClassVar[str] = "INVALID_HANDLE"
+    if_null: ClassVar[str] = "INVALID_HANDLE"
+
+    def __init__(self, handle: int = 0) -> None:
+        self.handle = handle or next(_unused)
+        _handles[self.handle] = self
+
+    @classmethod
+    def find(cls, handle: SupportsInt) -> Self:
+        found = _handles.get(int(handle))
+        if not isinstance(found, cls):
+            raise Failure(cls.if_unknown if int(handle) else cls.if_null)
+        return found
+
+    def forget(self) -> None:
+        _handles.pop(self.handle, None)
+
+
+_handles: dict[int, Handled] = {}
+_unused = itertools.count(0x5100_0000, 16)
+
+
+class ThreadState(threading.local):
+    call = ""  # the name of the call in progress, for messages
+    null_stream = 1  # what the null handle means to that call
+    capture_mode = 0
+    in_callback = False
+
+    def __init__(self) -> None:
+        self.contexts: list[int] = []  # handles, since a primary context keeps its handle when it is reset
+        self.streams: dict[Context, Stream] = {}
+
+
+thread = ThreadState()
+lock = threading.RLock()
+changed = threading.Condition(lock)
+
+
+class Process:
+    is_initialized = False
+    is_forked = False
+    kernel_thread: int | None = None  # one kernel runs at a time
+    threshold: int | None = None  # the garbage collector's, while it is paused
+
+
+def pause_collector() -> None:
+    """A destructor could otherwise call the driver in mid-change, or wait for the very kernel that it interrupted."""
+    if Process.threshold is None:
+        Process.threshold = gc.get_threshold()[0]
+        gc.set_threshold(0)
+
+
+def resume_collector() -> None:
+    if Process.threshold is not None and Process.kernel_thread is None:
+        gc.set_threshold(Process.threshold)
+        Process.threshold = None
+
+
+@contextmanager
+def unlocked() -> Iterator[None]:
+    """Lets other threads use the driver while this one runs a kernel or the program's own code."""
+    resume_collector()
+    lock.release()
+    try:
+        yield
+    finally:
+        _lock_again()
+
+
+def _lock_again() -> None:
+    try:
+        lock.acquire()
+    except KeyboardInterrupt:
+        if not lock._is_owned():  # type: ignore[attr-defined]
+            _lock_again()
+        raise
+    finally:
+        pause_collector()
+
+
+def sleep(seconds: float | None = None) -> None:
+    """Until another thread has finished or added work."""
+    resume_collector()
+    try:
+        changed.wait(seconds)
+    finally:
+        pause_collector()
+
+
+def _after_fork() -> None:
+    Process.is_forked, Process.kernel_thread = Process.is_initialized, None
+    resume_collector()
+
+
+os.register_at_fork(after_in_child=_after_fork)

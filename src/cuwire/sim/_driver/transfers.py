@@ -1,0 +1,92 @@
+"""Copies and fills of up to three dimensions, checked when they are asked for and done later."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from cuwire.sim._driver import blocks
+from cuwire.sim._driver.blocks import Block, Use
+from cuwire.sim._driver.state import need
+from cuwire.sim._errors import Triple
+from cuwire.sim._memory import Allocation, Bytes
+
+MAX_PITCH = (1 << 31) - 1
+
+
+class Region:
+    """`extent` is the width in bytes, the height and the depth. None of them is 0."""
+
+    def __init__(self, address: int, extent: Triple, pitch: int = 0, slice_pitch: int = 0) -> None:
+        width, height, depth = self.extent = extent
+        self.address, self.pitch, self.slice_pitch = address, pitch, slice_pitch
+        self.span = (depth - 1) * slice_pitch + (height - 1) * pitch + width
+        found = blocks.locate(address) or blocks.graph_blocks.find(address)
+        self.is_pageable = found is None
+        if found is None:
+            need(address and not blocks.space.was_given_out(address))
+            found = Allocation(address, self.span, "host memory", None, on_host=True)
+        self.memory, self.offset = found, address - found.base
+        need(self.offset + self.span <= found.size)
+
+    @property
+    def is_host(self) -> bool:
+        """Pageable or pinned, but not managed."""
+        return self.memory.on_host and not (isinstance(self.memory, Block) and self.memory.use is Use.MANAGED)
+
+    def view(self) -> Bytes:
+        width, height, depth = self.extent
+        data = self.memory.data[self.offset : self.offset + self.span]
+        if height == depth == 1:
+            return data.reshape(1, 1, width)
+        return as_strided(data, (depth, height, width), (self.slice_pitch, self.pitch, 1))
+
+    def row_offsets(self) -> Iterator[int]:
+        _, height, depth = self.extent
+        return (self.offset + z * self.slice_pitch + y * self.pitch for z in range(depth) for y in range(height))
+
+    def mark_written(self) -> None:
+        width, height, depth = self.extent
+        if self.span == width * height * depth:
+            self.memory.mark_written(self.offset, self.span)
+        elif not self.memory.is_written:
+            for offset in self.row_offsets():
+                self.memory.mark_written(offset, width)
+
+
+@dataclass
+class Copy:
+    target: Region
+    source: Region
+    staged: Bytes | None = None  # what pageable memory held at the time of the call
+
+    def run(self) -> None:
+        target, source = self.target, self.source
+        target.view()[...] = source.view() if self.staged is None else self.staged
+        if source.memory.is_written:
+            target.mark_written()
+            return
+        for offset, source_offset in zip(target.row_offsets(), source.row_offsets(), strict=True):
+            target.memory.copy_marks(offset, source.memory, source_offset, target.extent[0])
+
+
+@dataclass
+class Fill:
+    target: Region
+    pattern: bytes
+
+    def run(self) -> None:
+        element = np.dtype(f"u{len(self.pattern)}")
+        self.target.view().view(element)[...] = np.frombuffer(self.pattern, element)[0]
+        self.target.mark_written()
+
+
+def make_fill(address: int, pitch: int, value: int, element_size: int, count: int, height: int) -> Fill:
+    need(address % element_size == 0)
+    need(height == 1 or (count * element_size <= pitch and pitch % element_size == 0))
+    target = Region(address, (count * element_size, height, 1), pitch)
+    need(not target.is_pageable)
+    return Fill(target, value.to_bytes(4, "little")[:element_size])

@@ -1,0 +1,68 @@
+"""Turning simulation on, and choosing its checks."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable
+from functools import cache
+
+from cuwire.bindings._catalogue import DRIVER_SYMBOLS
+from cuwire.bindings._symbols import MAX_SIMULATED, SIMULATION
+
+CHECKS = ("barriers", "races", "uninitialized")
+
+
+def enable(devices: int = 1, *, checks: Iterable[str] | None = None) -> None:
+    """Puts simulated devices in the driver's place, for the rest of this process and for those that it starts.
+
+    Bounds, alignment and use after free are always checked. `checks` names the others that later launches get, out of
+    "races", "uninitialized" and "barriers". None leaves them as they are: at first, all.
+    """
+    if isinstance(devices, bool) or not hasattr(devices, "__index__"):
+        raise TypeError(f"devices must be a number, got {type(devices).__name__}")
+    count = operator.index(devices)
+    if not 1 <= count <= MAX_SIMULATED:
+        raise ValueError(f"devices must be from 1 to {MAX_SIMULATED}, got {count}")
+    if isinstance(checks, str):
+        raise TypeError(f"checks is a list of names, such as [{checks!r}]")
+    chosen = current_checks() if checks is None else _known(checks, "checks")
+    if SIMULATION.devices not in (0, count):
+        raise RuntimeError(
+            f"this process already simulates {SIMULATION.devices} device(s), and that can't change to {count}. "
+            "The number came from CUWIRE_SIMULATE or an earlier enable()"
+        )
+    if not SIMULATION.fixed and DRIVER_SYMBOLS.is_using_a_gpu():
+        raise RuntimeError(
+            "this process already uses a real GPU. Call cuwire.sim.enable() before anything that asks for a device, "
+            "cuwire.is_available() included, or set CUWIRE_SIMULATE"
+        )
+    os.environ["CUWIRE_SIMULATE"] = str(count)
+    if checks is not None:
+        os.environ["CUWIRE_SIMULATE_CHECKS"] = ",".join(sorted(chosen)) or "none"
+    if not SIMULATION.fixed:
+        SIMULATION.fixed = count
+        for rebind in SIMULATION.on_switch:
+            rebind()
+
+
+def is_enabled() -> bool:
+    """Whether the devices are simulated, through enable() or CUWIRE_SIMULATE."""
+    return SIMULATION.devices > 0
+
+
+def current_checks() -> frozenset[str]:
+    return _parse(os.environ.get("CUWIRE_SIMULATE_CHECKS", ""))
+
+
+@cache
+def _parse(text: str) -> frozenset[str]:
+    names = text.replace(",", " ").split()
+    return frozenset() if names == ["none"] else _known(names or CHECKS, "CUWIRE_SIMULATE_CHECKS")
+
+
+def _known(names: Iterable[str], source: str) -> frozenset[str]:
+    chosen = frozenset(names)
+    for name in chosen.difference(CHECKS):
+        raise ValueError(f"{source} has {name!r}; the optional checks are {', '.join(CHECKS)}")
+    return chosen

@@ -1,0 +1,28 @@
+"""What takes the place of each library's symbols while simulating."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from cuwire.bindings._symbols import DriverSymbols, ExportedSymbols
+from cuwire.sim._errors import NotSimulatedError
+
+# These would talk to the real driver, which knows nothing of simulated devices.
+REFUSED = {"cudart": "the runtime API", "nvml": "NVML", "cufile": "cuFile"}
+
+
+def substitute(source: ExportedSymbols, name: str, symbol: str, find_real: Callable[[], int]) -> int:
+    if isinstance(source, DriverSymbols):
+        from cuwire.sim._driver import address_of
+
+        return address_of(symbol, source.stream)
+    if source.libname in REFUSED:
+        raise NotSimulatedError(
+            f"{name} can't be called while devices are simulated: {REFUSED[source.libname]} is not simulated. "
+            "Use cuwire.core or cuwire.bindings.driver, or run on a GPU."
+        )
+    if source.libname == "nvrtc":
+        from cuwire.sim._compiler import wrapped
+
+        return wrapped(source, symbol) or find_real()
+    return find_real()
