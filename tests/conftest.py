@@ -1,46 +1,64 @@
-"""Chooses the driver: the machine's own if it has a GPU, otherwise the stub in native/stub_driver.c."""
+"""Chooses the driver: the machine's own if it has a GPU, otherwise two simulated devices."""
 
-import ctypes
 import os
-import tempfile
-from pathlib import Path
+from functools import cache
 
 import pytest
 
+from cuwire import sim
 from support import build
-
-STUB = pytest.StashKey()
+from support.recorder import Recorder
 
 
 def pytest_addoption(parser):
-    parser.addoption("--stub-driver", action="store_true", help="use the stub driver even where there is a GPU")
+    parser.addoption("--simulate", action="store_true", help="use two simulated devices even where there is a GPU")
 
 
 def pytest_configure(config):
-    has_gpu = build.run_python("import cuwire; print(cuwire.is_available())").stdout.strip() == "True"
-    # A worker of pytest-xdist inherits the stub, which then looks like a GPU.
-    if has_gpu and not config.getoption("--stub-driver") and "CUWIRE_TEST_STUB" not in os.environ:
-        config.stash[STUB] = None
+    if sim.is_enabled():
         return
-    folder = tempfile.TemporaryDirectory()
-    config.add_cleanup(folder.cleanup)
-    path = Path(folder.name, "libcuda.so.1")
-    build.shared_library(build.NATIVE / "stub_driver.c", path, "-I", build.cuda_include_dir())
-    config.stash[STUB] = ctypes.CDLL(str(path))  # loading by this name now finds it
-    os.environ.setdefault("CUWIRE_TEST_STUB", os.environ.get("LD_LIBRARY_PATH", ""))  # the path without the stub
-    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [folder.name, os.environ["CUWIRE_TEST_STUB"]]))
+    has_gpu = "import cuwire; print(cuwire.is_available())"
+    if config.getoption("--simulate") or build.run_python(has_gpu).stdout.strip() != "True":
+        os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # it was meant for real cards
+        sim.enable(devices=2)
 
 
-def pytest_report_header(config):
-    return "driver: " + ("the stub (no kernel runs)" if config.stash[STUB] else "a real GPU")
+def pytest_report_header():
+    return f"driver: simulated, with {device_count()} device(s)" if sim.is_enabled() else "driver: a real GPU's"
+
+
+@cache
+def device_count():
+    from cuwire.core import Device
+
+    return len(Device.get_all_devices())
 
 
 def pytest_runtest_setup(item):
-    stub = item.config.stash[STUB]
-    if stub and item.get_closest_marker("gpu"):
-        pytest.skip("needs a real GPU")
-    if not stub and item.get_closest_marker("stub"):
-        pytest.skip("needs the stub driver: run with --stub-driver")
+    # Both markers must say why, even where they skip nothing.
+    for marker in item.iter_markers("gpu"):
+        (why,) = marker.args
+        if sim.is_enabled():
+            pytest.skip(f"needs a real GPU: {why}")
+    for marker in item.iter_markers("simulator"):
+        (why,) = marker.args
+        if not sim.is_enabled():
+            pytest.skip(f"needs --simulate: {why}")
+    if item.get_closest_marker("two_devices") and device_count() < 2:
+        pytest.skip("needs two devices: run with --simulate")
+
+
+@pytest.fixture(autouse=True)
+def no_work_left_over():
+    """Simulated work runs only when it is waited for, and a finding must fail the test that caused it."""
+    yield
+    if sim.is_enabled():
+        from cuwire.bindings.checked import driver as cu
+        from cuwire.core import Device
+
+        for ordinal in range(device_count()):
+            if cu.cuDevicePrimaryCtxGetState(ordinal)[1]:
+                Device(ordinal).sync()
 
 
 @pytest.fixture
@@ -58,18 +76,10 @@ def stream(device):
 
 
 @pytest.fixture
-def calls(request):
-    """A function that gives the stub's (call, stream) log since it was last called."""
-    stub = request.config.stash[STUB]
-    stub.stub_log.restype = ctypes.c_char_p
-
-    def take():
-        lines = stub.stub_log().decode().splitlines()
-        stub.stub_clear_log()
-        return [(line.split()[0], int(line.split()[1])) for line in lines]
-
-    take()
-    return take
+def calls(device):
+    """A function that gives the (call, stream) log of the driver in use, since it was last called."""
+    with Recorder() as recorder:
+        yield recorder.take
 
 
 @pytest.fixture(scope="session")
@@ -79,9 +89,8 @@ def cuda_include():
 
 @pytest.fixture(scope="session")
 def no_driver():
-    """The environment for a process that finds no driver."""
-    environment = {"LD_LIBRARY_PATH": os.environ.get("CUWIRE_TEST_STUB") or None}
+    """The environment for a process that finds no driver, and does not simulate one."""
     probe = "import ctypes\ntry: ctypes.CDLL('libcuda.so.1'); print('found')\nexcept OSError: pass"
-    if build.run_python(probe, **environment).stdout:
+    if build.run_python(probe).stdout:
         pytest.skip("this machine has a driver")
-    return environment
+    return {"CUWIRE_SIMULATE": None}

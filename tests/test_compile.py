@@ -90,7 +90,6 @@ def test_bad_sources(tmp_path):
         cuwire.compile("", fast_math=True)
 
 
-@pytest.mark.gpu
 def test_cub(device):
     module = cuwire.compile(
         """

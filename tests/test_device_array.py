@@ -150,7 +150,7 @@ def test_exports():
         cuwire.empty(1, "f4,i4").__dlpack__()
 
 
-@pytest.mark.stub
+@pytest.mark.two_devices
 def test_placement_on_two_devices(device):
     other = cuwire.core.Device(1)
     assert cuwire.zeros(1, device=1).device is cuwire.zeros(1, stream=other.create_stream()).device is other

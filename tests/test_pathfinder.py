@@ -22,6 +22,7 @@ def load():
 
 def run(code, wheels=(), **environment):
     clean = {"CONDA_PREFIX": None, "CUDA_HOME": None, "CUDA_PATH": None, "CUWIRE_CUDA_MAJOR": None}
+    clean["CUWIRE_SIMULATE"] = None
     prelude = PRELUDE.format(wheels=[str(path) for path in wheels])
     return build.run_python(prelude + code, **{**clean, **environment}).stdout.strip()
 
@@ -61,6 +62,7 @@ def test_the_major_version(tmp_path):
     assert run("load()", site).endswith(str(new))
     assert run("load()", site, CUWIRE_CUDA_MAJOR=12).endswith(str(old))
     assert run("load()", site, LD_LIBRARY_PATH=driver.parent).endswith(str(old))
+    assert run("load()", site, LD_LIBRARY_PATH=driver.parent, CUWIRE_SIMULATE=1).endswith(str(new))
     assert run(f"import ctypes; ctypes.CDLL('{old}'); load()", site) == f"was-already-loaded-from-elsewhere {old}"
     assert "must be 12 or 13" in run("try: load()\nexcept ValueError as e: print(e)", site, CUWIRE_CUDA_MAJOR=11)
 

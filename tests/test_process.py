@@ -41,12 +41,11 @@ def test_a_driver_that_cannot_work(tmp_path, version, message):
     (tmp_path / "driver.c").write_text(f"int cuDriverGetVersion(int *v) {{ {version} }}")
     build.shared_library(tmp_path / "driver.c", tmp_path / "libcuda.so.1")
     code = "import cuwire; print(cuwire.is_available()); cuwire.core.Device()"
-    done = run_python(code, returncode=1, LD_LIBRARY_PATH=tmp_path)
+    done = run_python(code, returncode=1, LD_LIBRARY_PATH=tmp_path, CUWIRE_SIMULATE=None)
     assert done.stdout == "False\n"
     assert message in done.stderr
 
 
-@pytest.mark.gpu
 def test_a_mask_that_hides_every_device():
     done = run_python(
         "import cuwire; print(cuwire.is_available()); cuwire.zeros(1)", returncode=1, CUDA_VISIBLE_DEVICES=""
@@ -89,7 +88,6 @@ def test_exit_with_everything_alive_is_quiet():
     assert run_python(code).stderr == ""
 
 
-@pytest.mark.gpu
 def test_first_uses_do_not_invalidate_a_capture():
     code = """
         import ctypes, cuwire
@@ -145,9 +143,8 @@ def test_the_per_thread_default_stream():
     assert run_python(code, CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1).stdout == "2\n[5]\n"
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize(
-    "work", ["slow[1, 1, stream](array)", "slow[1, 1, stream](cuwire.empty(1, 'i', stream=stream))"]
+    "work", ["slow[1, 1, stream](array)", "slow[1, 1, stream](cuwire.zeros(1, 'i', stream=stream))"]
 )
 def test_a_thread_may_end_with_work_on_its_default_stream(work):
     code = f"""

@@ -107,6 +107,7 @@ def test_every_driver_call_reaches_the_same_entry_point_and_gives_the_same_types
     (tmp_path / "yes.c").write_text(YES_DRIVER)
     build.shared_library(tmp_path / "yes.c", tmp_path / "libcuda.so.1")
     environment = {"LD_LIBRARY_PATH": tmp_path, "CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM": per_thread}
+    environment["CUWIRE_SIMULATE"] = None
     theirs, ours = (
         json.loads(build.run_python(SWEEP.format(package=package), **environment).stdout)
         for package in ("cuda", "cuwire")

@@ -84,7 +84,7 @@ def test_a_thread_with_no_context_can_use_a_device_and_is_left_without_one(devic
         assert pool.submit(work).result() == (True, device, device, 0)
 
 
-@pytest.mark.stub
+@pytest.mark.two_devices
 def test_methods_work_on_their_own_device(device, calls):
     other, before = Device(1), cu.cuCtxGetCurrent()
     assert other.create_stream().device is other
@@ -92,13 +92,13 @@ def test_methods_work_on_their_own_device(device, calls):
     assert other.allocate(8, stream=other.default_stream).device_id == 1
     calls()
     other.sync()
-    assert calls() == [("sync-device-1", 1)]
+    assert calls() == [("sync-device-on-device-1", 1)]
     assert cu.cuCtxGetCurrent() == before
     with pytest.raises(RuntimeError, match="on device 0, not on device 1"):
         other.set_current(device.context)
 
 
-@pytest.mark.stub
+@pytest.mark.two_devices
 def test_with_restores_the_callers_device(device):
     with pytest.raises(KeyError), Device(1) as other:
         assert Device() is other

@@ -99,7 +99,6 @@ def test_buffers_outlive_their_closed_pool(stream):
     assert contents(buffer, stream) == b"\1\1"
 
 
-@pytest.mark.gpu
 def test_a_pool_counts_and_gives_back_its_memory(stream):
     resource = DeviceMemoryResource(0, {})
     buffer = resource.allocate(1 << 20, stream=stream)
@@ -146,7 +145,6 @@ def test_a_devices_resource_can_be_replaced(device, stream):
         MemoryResource().allocate(1, stream=stream)
 
 
-@pytest.mark.stub
 def test_the_free_follows_a_stream_even_a_closed_one(device, calls):
     first, second = device.create_stream(), device.create_stream()
     one, two = int(first.handle), int(second.handle)

@@ -134,7 +134,6 @@ def test_code_that_cannot_be_loaded(device, tmp_path):
 PTX = ".version {}\n.target sm_80\n.address_size 64\n.visible .entry k() {{ {} ret; }}"
 
 
-@pytest.mark.gpu
 def test_the_driver_explains_bad_ptx(device):
     assert ObjectCode.from_ptx(PTX.format("8.0", "").encode()).get_module()
     with pytest.raises(CUDAError, match=r"PTX has version 99\.0, and the driver is for CUDA 1\d\.\d"):

@@ -92,7 +92,7 @@ def test_foreign_and_default_streams_know_their_context(device):
         cu.cuCtxDestroy(created)
 
 
-@pytest.mark.stub
+@pytest.mark.two_devices
 def test_streams_know_their_device(device):
     with Device(1):
         handle = cu.cuStreamCreate(0)
@@ -102,7 +102,7 @@ def test_streams_know_their_device(device):
     assert Device() is device
 
 
-@pytest.mark.stub
+@pytest.mark.two_devices
 def test_waiting_for_a_stream(device, stream, calls):
     other = Device(1).create_stream()
     stream.wait(Foreign(other.handle))

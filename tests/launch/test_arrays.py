@@ -137,7 +137,7 @@ def test_a_broken_producer_is_named():
         passed("float*", Interface(cuwire.zeros(1, np.float32), mask=1))
 
 
-@pytest.mark.stub
+@pytest.mark.two_devices
 @pytest.mark.parametrize("wrap", WRAPPERS)
 def test_an_unreachable_device(wrap):
     with pytest.raises(ValueError, match=r"argument 2 .* is on device 1, which a launch on device 0 can't reach"):

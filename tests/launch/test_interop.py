@@ -7,7 +7,7 @@ import cuwire
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import LaunchConfig, launch
 
-pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("device")]
+pytestmark = [pytest.mark.gpu("PyTorch and CuPy use the real driver"), pytest.mark.usefixtures("device")]
 N = 1 << 12
 
 SOURCE = r"""

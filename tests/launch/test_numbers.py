@@ -166,7 +166,6 @@ def test_what_was_learned_survives_pickling():
         echo.strict(kernel, -1)
 
 
-@pytest.mark.gpu
 def test_bare_ptx_gives_float_or_integer_but_not_the_sign():
     ptx = b""".version 8.0
         .target sm_80

@@ -1,4 +1,4 @@
-"""Which stream a launch goes on and what waits for what, from the stub driver's log."""
+"""Which stream a launch goes on and what waits for what, from a log of the driver's calls."""
 
 import gc
 
@@ -10,7 +10,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import Device, Stream
 from support.arrays import Exchanged, Interface
 
-pytestmark = [pytest.mark.stub, pytest.mark.usefixtures("device")]
+pytestmark = pytest.mark.usefixtures("device")
 LEGACY = 1
 
 
@@ -144,6 +144,7 @@ def test_the_default_stream_cannot_join_a_librarys_capture(kernel, library):
     cu.cuStreamEndCapture(library)
 
 
+@pytest.mark.two_devices
 def test_a_launch_goes_to_its_streams_or_its_librarys_device(kernel, device, calls):
     array = zeros(device=1)
     theirs, stream = Exchanged(array), Device(1).create_stream()

@@ -119,7 +119,6 @@ def test_large_shared_memory_is_opted_in_to(module, device):
         assert out.to_numpy() == [size]
 
 
-@pytest.mark.gpu
 def test_the_kernel_sees_the_shape(module, stream):
     out = cuwire.zeros(7, np.uint32)
     module.shape[(2, 3, 4), (5, 6, 7), stream, 60_000](out)
@@ -130,7 +129,7 @@ def test_the_kernel_sees_the_shape(module, stream):
         module.bounded[1, 128]()
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu("clusters are not simulated")
 def test_a_grid_of_clusters(module, device, stream):
     if not device.properties.cluster_launch:
         pytest.skip("the device has no clusters")
@@ -139,7 +138,6 @@ def test_a_grid_of_clusters(module, device, stream):
     assert out.to_numpy()[0] == 6
 
 
-@pytest.mark.gpu
 def test_a_cooperative_launch(module, stream):
     out = cuwire.zeros(2, np.int32)
     launch(stream, LaunchConfig(grid=8, block=32, is_cooperative=True), module.together, out)

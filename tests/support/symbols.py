@@ -7,6 +7,7 @@ class FileSymbols(ExportedSymbols):
     """The symbols of a library that a test built."""
 
     def __init__(self, path, major=13):
+        super().__init__(path.name)
         self.library, self._major = ctypes.CDLL(str(path)), major
 
     def open(self):

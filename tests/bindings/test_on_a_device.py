@@ -1,4 +1,4 @@
-"""The bindings on the real driver."""
+"""The bindings on a whole driver, real or simulated."""
 
 import ctypes
 import threading
@@ -11,7 +11,7 @@ from cuwire.bindings import _catalogue, driver
 from cuwire.bindings.checked import FunctionNotFoundError
 from cuwire.bindings.checked import driver as cu
 
-pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("device")]
+pytestmark = pytest.mark.usefixtures("device")
 
 ADD = 'extern "C" __global__ void add(int* x, int n) { x[threadIdx.x] += n; }'
 PTX = b""".version 8.0
@@ -25,6 +25,7 @@ PTX = b""".version 8.0
 def memory():
     address = cu.cuMemAlloc(4096)
     cu.cuMemsetD8(address, 0, 4096)
+    cu.cuCtxSynchronize()  # a non-blocking stream would not wait for the fill
     yield address
     cu.cuMemFree(address)
 
@@ -105,6 +106,7 @@ def test_host_callbacks_do_not_deadlock_a_waiting_thread(stream):
     assert threading.get_ident() not in threads
 
 
+@pytest.mark.gpu("the linker is not simulated")
 def test_the_linker_writes_its_options_back():
     option, log = cu.CUjit_option, bytearray(4096)
     options = [option.CU_JIT_WALL_TIME, option.CU_JIT_INFO_LOG_BUFFER, option.CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES]
@@ -129,6 +131,7 @@ def test_structs_by_value():
         cu.cuMemFree(managed)
 
 
+@pytest.mark.gpu("tensor maps are not simulated")
 def test_a_tensor_map(memory, device):
     if not device.properties.tensor_map_access_supported:
         pytest.skip("the device has no tensor maps")
