@@ -5,6 +5,7 @@
 recorded/misuse.json is this script's output on a real GPU. A case that crashes or hangs costs only its worker.
 """
 
+import importlib
 import json
 import multiprocessing
 import os
@@ -17,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from conformance.misuse_cases import CASES
 from conformance.misuse_cases.world import Alone, World, compile_images, plain
+from cuwire import sim
 from cuwire.bindings.checked import driver as checked
 
 FORK = multiprocessing.get_context("fork")  # this process never calls cuInit, so its children can
@@ -96,6 +98,8 @@ def main(output, *parts):
     with FORK.Pool(1) as pool:
         device, arch, version = pool.apply(describe_device)
         images = pool.apply(compile_images, [arch])  # NVRTC calls cuInit too
+    if sim.is_enabled():
+        importlib.import_module("cuwire.sim._driver")  # once, instead of in every worker
     names = [name for name in CASES if not parts or any(part in name for part in parts)]
     lines = [f"{json.dumps(name)}: {json.dumps(answer)}" for name, answer in run(names, images).items()]
     cases = ",\n".join(lines)

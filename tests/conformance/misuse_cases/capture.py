@@ -1,6 +1,6 @@
 """The rules of stream capture."""
 
-from conformance.misuse_cases.world import FREE, GLOBAL, RELAXED, THREAD_LOCAL, Alone, on_thread, value
+from conformance.misuse_cases.world import FREE, GLOBAL, RELAXED, THREAD_LOCAL, Alone, location, on_thread, value
 from cuwire.bindings import driver as cu
 
 
@@ -26,7 +26,7 @@ def captured(steps):
     """Records the steps, the capture's state after them, and its end."""
 
     def case(w):
-        w.make("nothing", "memory", "pinned", "pooled", "event", "event2", "node", "executable")
+        w.make("nothing", "memory", "pinned", "managed", "pooled", "event", "event2", "node", "executable")
         begin(w.stream)
         return [steps(w), status(w.stream), end(w.stream)]
 
@@ -103,7 +103,11 @@ CASES = {
     "a free of earlier memory": captured(lambda w: cu.cuMemFreeAsync(w.pooled, w.stream)),
     "synchronize": captured(lambda w: cu.cuStreamSynchronize(w.stream)),
     "query": captured(lambda w: cu.cuStreamQuery(w.stream)),
-    "facts of the stream": captured(lambda w: [cu.cuStreamGetFlags(w.stream), cu.cuStreamGetCtx(w.stream)]),
+    **{
+        name: captured(lambda w, name=name: getattr(cu, name)(w.stream))
+        for name in ("cuStreamGetFlags", "cuStreamGetPriority", "cuStreamGetId", "cuStreamGetCtx", "cuStreamGetDevice")
+    },
+    "a prefetch": captured(lambda w: cu.cuMemPrefetchAsync(w.managed, 4, location(), 0, w.stream)),
     "the frontier": captured(lambda w: [frontier(w), w.launch(stream=w.stream), frontier(w)]),
     "the frontier outside a capture": lambda w: [
         value(cu.cuStreamGetCaptureInfo(w.stream), lambda state, *_: state),

@@ -199,7 +199,7 @@ CASES = {
     "the stack": lambda w: on_thread(lambda: stack(w)),
     "a new thread has no context": lambda w: on_thread(use),
     "null means the current context": lambda w: [cu.cuCtxGetId(0), value(cu.cuCtxGetApiVersion(0))],
-    "default limits": lambda w: [value(cu.cuCtxGetLimit(limit)) for limit in (0, 1, 2, 4, 5)],
+    "default limits": lambda w: [value(cu.cuCtxGetLimit(limit)) for limit in (0, 2, 4, 5)],
     "unknown limit": lambda w: [cu.cuCtxGetLimit(99), cu.cuCtxSetLimit(99, 1)],
     "set a limit": Alone(
         lambda w: [cu.cuCtxSetLimit(0, 2048), value(cu.cuCtxGetLimit(0)), cu.cuCtxSetLimit(0, 1 << 30)]

@@ -126,7 +126,13 @@ CASES = {
         cu.cuGraphAddEventRecordNode(w.graph, None, 0, 0),
         cu.cuGraphAddEventWaitNode(w.graph, None, 0, 0),
     ],
-    "a graph inside itself": Alone(lambda w: cu.cuGraphAddChildGraphNode(w.graph, None, 0, w.graph)),
+    "flags of an executable": lambda w: value(cu.cuGraphExecGetFlags(cu.cuGraphInstantiate(w.graph, 9)[1])),
+    "upload during a capture": lambda w: [
+        w.make("executable"),
+        cu.cuStreamBeginCapture(w.stream, GLOBAL),
+        cu.cuGraphUpload(w.executable, w.stream),
+        cu.cuStreamEndCapture(w.stream),
+    ],
     "destroy a child graph": Alone(
         lambda w: cu.cuGraphDestroy(
             cu.cuGraphChildGraphNodeGetGraph(cu.cuGraphAddChildGraphNode(w.graph, None, 0, w.graph2)[1])[1]

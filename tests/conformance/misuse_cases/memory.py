@@ -82,6 +82,23 @@ def destroy_used_pool(w):
     return [cu.cuMemPoolDestroy(w.pool), cu.cuMemsetD8(address, 0, 16), cu.cuMemFreeAsync(address, 0)]
 
 
+def hints(w):
+    address = int(cu.cuMemAllocManaged(1 << 18, 1)[1])
+
+    def ask(size):
+        return [value(cu.cuMemRangeGetAttribute(8 if n == 3 else 4, n, address, size)) for n in range(1, 6)]
+
+    steps = [ask(1 << 18), *(cu.cuMemAdvise(address, 1 << 16, advice, location()) for advice in (1, 3, 5))]
+    steps += [
+        cu.cuMemPrefetchAsync(address, 1 << 16, location(2), 0, 0),
+        cu.cuCtxSynchronize(),
+        ask(1 << 16),
+        ask(1 << 18),
+    ]
+    steps += [*(cu.cuMemAdvise(address, 1 << 16, advice, location()) for advice in (2, 4, 6)), ask(1 << 16)]
+    return [*steps, cu.cuMemRangeGetAttribute(8, 1, address, 4), cu.cuMemFree(address)]
+
+
 FREES = {
     "cuMemFree": cu.cuMemFree,
     "cuMemFreeHost": cu.cuMemFreeHost,
@@ -101,7 +118,12 @@ def freed(free, kind):
 CASES = {
     **{f"attributes of {kind}": lambda w, kind=kind: attributes(address_of(w, kind)) for kind in KINDS},
     **{f"uses of {kind}": lambda w, kind=kind: uses(w, address_of(w, kind)) for kind in KINDS},
-    **{f"{name} of {kind}": freed(free, kind) for name, free in FREES.items() for kind in KINDS if kind != "variable"},
+    **{
+        f"{name} of {kind}": freed(free, kind)
+        for name, free in FREES.items()
+        for kind in KINDS
+        if kind != "variable" and (name, kind) != ("cuMemFreeAsync", "memory")  # a second free races with the first
+    },
     **{f"{name} of null": lambda w, free=free: free(0) for name, free in FREES.items()},
     "attribute of null": lambda w: [cu.cuPointerGetAttribute(2, 0), value(cu.cuPointerGetAttributes(1, [2], 0))],
     "use after free": lambda w: [
@@ -148,6 +170,9 @@ CASES = {
     "2D copy, unaligned": lambda w: copy_2d(w, cu.cuMemcpy2DUnaligned, dstPitch=33),
     "3D copy": lambda w: [copy_3d(w), copy_3d(w, Depth=0), copy_3d(w, Depth=17)],
     "3D copy taller than a slice": lambda w: [copy_3d(w, dstHeight=2), copy_3d(w, dstHeight=0, Depth=1)],
+    "3D copy with no height": lambda w: copy_3d(w, dstHeight=0),
+    "2D copy of a shifted row with no pitch": lambda w: copy_2d(w, dstPitch=0, dstXInBytes=8, Height=1),
+    "2D copy of a shifted row": lambda w: copy_2d(w, dstXInBytes=48, Height=1),
     "fill nothing": lambda w: [cu.cuMemsetD8(0, 0, 0), cu.cuMemsetD32(w.memory + 1, 0, 0)],
     "fill null": lambda w: cu.cuMemsetD8(0, 0, 1),
     "fill past the end": lambda w: [cu.cuMemsetD8(w.memory, 0, SIZE + 1), cu.cuMemsetD32(w.memory, 0, SIZE // 4 + 1)],
@@ -157,6 +182,8 @@ CASES = {
     "2D fill past the end": lambda w: [cu.cuMemsetD2D16(w.memory, 64, 0, 8, rows) for rows in (64, 65)],
     "prefetch to a bad device": lambda w: cu.cuMemPrefetchAsync(w.managed, 4, location(1, 9), 0, 0),
     "prefetch a bad range": lambda w: [cu.cuMemPrefetchAsync(w.managed, n, location(), 0, 0) for n in (0, 1 << 30)],
+    "hints about managed memory": hints,
+    "hints about device memory": lambda w: cu.cuMemRangeGetAttribute(4, 1, w.memory, 4),
     "unknown advice": lambda w: cu.cuMemAdvise(w.managed, 4, 99, location()),
     "attach": lambda w: [cu.cuStreamAttachMemAsync(w.stream, address, 0, 4) for address in (w.managed, w.memory)],
     "defaults of a pool": lambda w: [value(cu.cuMemPoolGetAttribute(w.pool, number)) for number in range(1, 9)],

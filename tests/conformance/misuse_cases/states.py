@@ -1,5 +1,6 @@
 """Ordinary calls at the wrong time: with no context, during a capture, from a callback, and after a kernel failed."""
 
+from conformance.misuse_cases.memory import access
 from conformance.misuse_cases.world import FREE, GLOBAL, RELAXED, THREAD_LOCAL, Alone, create_pool, on_thread
 from cuwire.bindings import driver as cu
 
@@ -41,6 +42,9 @@ CALLS = {
     "cuMemPoolCreate": lambda w: create_pool(),
     "cuMemPoolGetAttribute": lambda w: cu.cuMemPoolGetAttribute(w.default_pool, 4),
     "cuMemPoolSetAttribute": lambda w: cu.cuMemPoolSetAttribute(w.default_pool, 4, 0),
+    "cuMemPoolSetAccess": lambda w: cu.cuMemPoolSetAccess(w.default_pool, [access(3)], 1),
+    "cuDeviceGetMemPool": lambda w: cu.cuDeviceGetMemPool(0),
+    "cuKernelSetAttribute": lambda w: cu.cuKernelSetAttribute(8, 16, w.kernel, 0),
     "cuMemPoolTrimTo": lambda w: cu.cuMemPoolTrimTo(w.default_pool, 0),
     "cuMemGetAddressRange": lambda w: cu.cuMemGetAddressRange(w.memory),
     "cuPointerGetAttribute": lambda w: cu.cuPointerGetAttribute(2, w.memory),
@@ -70,6 +74,8 @@ CALLS = {
     "cuMemFreeHost": lambda w: cu.cuMemFreeHost(w.pinned),
     "cuEventDestroy": lambda w: cu.cuEventDestroy(w.event),
     "cuStreamDestroy": lambda w: cu.cuStreamDestroy(vars(w).pop("stream2")),
+    "cuGraphExecDestroy": lambda w: cu.cuGraphExecDestroy(w.executable),
+    "cuGraphDestroy": lambda w: cu.cuGraphDestroy(w.graph),
     "cuModuleUnload": lambda w: cu.cuModuleUnload(w.module),
     "cuLibraryUnload": lambda w: cu.cuLibraryUnload(w.library),
 }
@@ -168,6 +174,12 @@ def reset_after_failure(w):
     return [*steps, cu.cuDevicePrimaryCtxRetain(0), cu.cuMemAlloc(16)]
 
 
+def other_context_after_failure(w):
+    w.make("other")
+    steps = [w.launch(w.function("fails")), cu.cuCtxSynchronize()]
+    return [*steps, w.inside(w.other, lambda: [cu.cuMemAlloc(16), cu.cuCtxSynchronize()]), cu.cuCtxCreate(None, 0, 0)]
+
+
 MODES = {"global": GLOBAL, "thread-local": THREAD_LOCAL, "relaxed": RELAXED}
 CASES = {
     **{f"{name} with no context": without_context(call) for name, call in CALLS.items()},
@@ -181,5 +193,6 @@ CASES = {
     "after a failed assertion": after("fails"),
     "after a trap": after("traps"),
     "callbacks after a trap": Alone(callbacks_after_failure),
+    "another context after a failed assertion": Alone(other_context_after_failure),
     "reset after a failed assertion": Alone(reset_after_failure),
 }

@@ -1,5 +1,7 @@
 """Streams, events and callbacks."""
 
+import threading
+
 from conformance.misuse_cases.world import FREE, Alone, value
 from cuwire.bindings import driver as cu
 
@@ -21,7 +23,39 @@ def behind(w, held, asked):
     return cu.cuStreamQuery(asked)
 
 
+def waits(call, held="blocking"):
+    """Whether a call waits for a stream that is held up. One that doesn't is given half a second to return."""
+
+    def case(w):
+        w.make("memory", "memory2", "pinned", "managed", "pooled", "stream", "blocking", "nothing")
+        w.launch()
+        cu.cuCtxSynchronize()
+        cu.cuLaunchHostFunc(getattr(w, held, 1), lambda _: w.gate.wait(), None)
+        timer = threading.Timer(0.5, w.gate.set)
+        timer.start()
+        result = [call(w), w.gate.is_set()]
+        timer.cancel()
+        return result
+
+    return case
+
+
+WAITING = {
+    "synchronizing the legacy stream": waits(lambda w: cu.cuStreamSynchronize(1)),
+    "synchronizing an idle blocking stream": waits(lambda w: cu.cuStreamSynchronize(w.blocking), "legacy"),
+    "a free": waits(lambda w: cu.cuMemFree(w.memory), "stream"),
+    "a free of pinned memory": waits(lambda w: cu.cuMemFreeHost(w.pinned), "stream"),
+    "a fill": waits(lambda w: cu.cuMemsetD8(w.memory, 0, 4)),
+    "a fill of pinned memory": waits(lambda w: cu.cuMemsetD8(w.pinned, 0, 4)),
+    "a fill of managed memory": waits(lambda w: cu.cuMemsetD8(w.managed, 0, 4)),
+    "a copy on the device": waits(lambda w: cu.cuMemcpyDtoD(w.memory, w.memory2, 4)),
+    "a copy from pinned memory": waits(lambda w: cu.cuMemcpyHtoD(w.memory, w.pinned, 4)),
+    "an asynchronous copy up": waits(lambda w: cu.cuMemcpyHtoDAsync(w.memory, w.pageable, 4, w.blocking)),
+    "an asynchronous copy down": waits(lambda w: cu.cuMemcpyDtoHAsync(w.pageable, w.memory, 4, w.blocking)),
+    "an asynchronous copy to pinned memory": waits(lambda w: cu.cuMemcpyDtoHAsync(w.pinned, w.memory, 4, w.blocking)),
+}
 CASES = {
+    **{f"whether {name} waits": case for name, case in WAITING.items()},
     "bad flags": lambda w: [cu.cuStreamCreate(2), cu.cuStreamCreateWithPriority(64, 0)],
     "priorities are clamped": lambda w: [priority(asked) for asked in (-100, -1, 100)],
     "flags": lambda w: [value(cu.cuStreamGetFlags(stream)) for stream in (0, 1, 2, w.stream, w.blocking)],
