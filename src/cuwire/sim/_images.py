@@ -84,7 +84,12 @@ class Cubin:
 
 
 def reader(image: bytes) -> Read:
-    return lambda offset, size: image[offset : offset + size]
+    def read(offset: int, size: int) -> bytes:
+        if offset + size > len(image):
+            raise ValueError("the image is cut short")
+        return image[offset : offset + size]
+
+    return read
 
 
 def reader_at(address: int) -> Read:

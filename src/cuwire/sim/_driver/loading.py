@@ -71,7 +71,7 @@ def _binary_ptx(read: Read) -> bytes:
     try:
         is_cubin = read(0, 4) == _images.ELF_MAGIC
         codes = [_images.Cubin(read).code()] if is_cubin else list(_images.fatbin_codes(read))
-    except (ValueError, IndexError, struct.error):
+    except (ValueError, IndexError):
         raise Failure("INVALID_IMAGE") from None
     fitting = [code for code in codes if code.arch == ARCH or (code.arch < ARCH and not code.is_cubin)]
     need(fitting, "NO_BINARY_FOR_GPU")

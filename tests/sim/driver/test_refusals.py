@@ -1,0 +1,68 @@
+"""What is not simulated says so."""
+
+import inspect
+
+import pytest
+
+import cuwire
+from cuwire import sim
+from cuwire.bindings import driver
+from cuwire.bindings._symbols import ExportedSymbols
+from cuwire.core import LaunchConfig, launch
+from support.kernels import kernels
+
+pytestmark = [pytest.mark.simulator("a GPU has these"), pytest.mark.usefixtures("device")]
+LOCATION = driver.CUmemLocation(type=1)
+
+
+def conditional_node():
+    params = driver.CUgraphNodeParams(type=driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL)
+    driver.cuGraphAddNode(driver.cuGraphCreate(0)[1], None, None, 0, params)
+
+
+def cluster_launch():
+    launch(cuwire.core.LEGACY_DEFAULT_STREAM, LaunchConfig(grid=1, cluster=2, block=1), kernels().put, None, 0)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: driver.cuArrayCreate(driver.CUDA_ARRAY_DESCRIPTOR()), "cuArrayCreate"),
+        (lambda: driver.cuIpcOpenMemHandle(driver.CUipcMemHandle(), 1), "cuIpcOpenMemHandle"),
+        (lambda: driver.cuTexRefSetMipmapLevelBias(0, 1.5), "cuTexRefSetMipmapLevelBias"),
+        (conditional_node, "cuGraphAddNode: a node of the type CU_GRAPH_NODE_TYPE_CONDITIONAL"),
+        (cluster_launch, "cuLaunchKernelEx: the attribute CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION"),
+        (lambda: driver.cuGraphInstantiate(driver.cuGraphCreate(0)[1], 4), "launching a graph from a kernel"),
+        (lambda: driver.cuMemGetMemPool(LOCATION, 2), "cuMemGetMemPool: a pool of managed memory"),
+        (lambda: driver.cuMemcpy2D(driver.CUDA_MEMCPY2D(dstMemoryType=3, WidthInBytes=1, Height=1)), "an array"),
+    ],
+)
+def test_even_the_raw_bindings_raise(call, message):
+    with pytest.raises(sim.NotSimulatedError, match=f"{message} is not simulated") as caught:
+        call()
+    assert caught.value.status == driver.CUresult.CUDA_ERROR_NOT_SUPPORTED
+
+
+@pytest.mark.parametrize(("library", "title"), [("cudart", "the runtime API"), ("nvml", "NVML"), ("cufile", "cuFile")])
+def test_libraries_that_need_the_real_driver(library, title):
+    with pytest.raises(sim.NotSimulatedError, match=f"someCall can't be called.*{title} is not simulated"):
+        ExportedSymbols(library).find("someCall", "someCall_v2", 12000, {})
+
+
+def test_a_kernel_is_refused_when_it_is_looked_up_and_spares_its_neighbours():
+    module = cuwire.compile("""
+        __global__ void sample(float* out, unsigned long long texture) { *out = tex1Dfetch<float>(texture, 0); }
+        __global__ void plain(float* out) { *out = 1; }""")
+    with pytest.raises(sim.NotSimulatedError, match="tex"):
+        _ = module.sample.handle
+    module.plain[1, 1](out := cuwire.zeros(1, "float32"))
+    assert out.to_numpy() == [1]
+
+
+def test_each_simulated_call_takes_the_arguments_that_its_description_gives():
+    from cuwire.sim._driver import calls
+
+    assert len(calls._implemented) > 200
+    for symbol, function in calls._implemented.items():
+        name, *_, params = calls.DESCRIBED[symbol]
+        inspect.signature(function).bind(*calls.Call(name, function, params, 1).inputs)

@@ -1,0 +1,118 @@
+"""Threads, the garbage collector and Ctrl-C."""
+
+import gc
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import cuwire
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import LegacyPinnedMemoryResource
+from support.build import ROOT, run_python
+from support.kernels import kernels, launch
+
+
+def test_threads_share_the_driver(device):
+    def work(value):
+        stream = device.create_stream()
+        total, calls = cuwire.zeros(1, np.int32, stream=stream), []
+        for _ in range(15):
+            step = cuwire.to_device(np.int32([value]), stream=stream)
+            kernels().add[1, 1, stream](total, int(step.to_numpy()[0]))
+            cu.cuLaunchHostFunc(stream.handle, calls.append, None)
+        return int(total.to_numpy()[0]), len(calls)
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(6))) == [(15 * value, 15) for value in range(6)]
+
+
+def test_the_driver_answers_while_a_kernel_runs(cells, device, new_stream):
+    spinning, other = new_stream(), new_stream()
+    launch("spin", spinning, cells.address)
+    waiter = threading.Thread(target=cu.cuStreamSynchronize, args=[spinning], daemon=True)
+    waiter.start()
+    try:
+        while not cells[1]:
+            time.sleep(0.001)
+        assert [cu.cuStreamQuery(spinning) for _ in range(3)] == [False] * 3
+        assert cu.cuStreamQuery(other) is True
+    finally:
+        cells.values[0] = 1
+    waiter.join(20)
+    assert cu.cuStreamQuery(spinning) is True
+
+
+def test_destructors_that_wait_and_free_may_run_at_any_time(device, stream):
+    total, before, freed = cuwire.zeros(1, np.int32, stream=stream), gc.get_threshold(), []
+
+    class Garbage:
+        def __init__(self):
+            self.cycle, self.buffer = self, LegacyPinnedMemoryResource().allocate(4, stream=stream)
+            self.array, self.event = cuwire.zeros(1, stream=stream), stream.record()
+
+        def __del__(self):
+            freed.append(total.to_numpy()[0])
+
+    gc.collect()
+    try:
+        for threshold in range(1, 200, 4):  # so that collections fall at many points of the calls
+            gc.set_threshold(threshold, 1, 1000)
+            kernels().add[1, 1, stream](total, 1)
+            Garbage()
+            stream.sync()
+            assert gc.get_threshold() == (threshold, 1, 1000)
+    finally:
+        gc.set_threshold(*before)
+    gc.collect()
+    assert (len(freed), total.to_numpy()[0]) == (50, 50)
+
+
+@pytest.mark.simulator("nothing stops an endless kernel on a GPU")
+def test_ctrl_c_drops_an_endless_kernel_and_leaves_the_driver_usable():
+    code = """
+        import gc, os, signal, threading, time, cuwire
+        from cuwire.bindings.checked import driver as cu
+        from support.kernels import Cells, launch
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        cuwire.core.Device().set_current()
+
+        def interrupt(cells):
+            while not cells[1]:
+                time.sleep(0.01)
+            time.sleep(0.05)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        def on_the_callback_thread():
+            cu.cuLaunchHostFunc(0, lambda _: None, None)
+            while not cells[1]:
+                time.sleep(0.001)
+            cu.cuCtxSynchronize()
+
+        for wait in (cu.cuCtxSynchronize, cuwire.zeros(1).to_numpy, on_the_callback_thread):
+            cells = Cells()
+            threading.Thread(target=interrupt, args=[cells]).start()
+            launch("spin", 0, cells.address)
+            launch("put", 0, cells.at(2), 7)
+            try: wait()
+            except KeyboardInterrupt: print("stopped", end=" ")
+            cu.cuCtxSynchronize()
+            print(cells[2], gc.get_threshold()[0] > 0)
+    """
+    done = run_python(code, cwd=ROOT / "tests")
+    assert (done.stdout, done.stderr) == ("stopped 7 True\n" * 3, "")
+
+
+@pytest.mark.simulator("a GPU reports no findings")
+def test_the_native_launch_raises_what_a_blocking_launch_finds():
+    code = """
+        import cuwire
+        from support.kernels import kernels
+        array = cuwire.zeros(1, "int32")
+        for _ in range(2):
+            try: kernels().put[1, 1](array[1:], 1)
+            except cuwire.sim.OutOfBoundsError as error: print(error.kernel)
+    """
+    assert run_python(code, cwd=ROOT / "tests", CUDA_LAUNCH_BLOCKING=1).stdout == "put\nput\n"
