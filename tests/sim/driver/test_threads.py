@@ -105,6 +105,36 @@ def test_ctrl_c_drops_an_endless_kernel_and_leaves_the_driver_usable():
     assert (done.stdout, done.stderr) == ("stopped 7 True\n" * 3, "")
 
 
+@pytest.mark.simulator("only a driver in Python can be interrupted")
+def test_an_interrupt_at_any_point_of_any_call_does_no_harm():
+    code = """
+        import ctypes, gc, signal, cuwire
+        from cuwire.bindings.checked import driver as cu
+        from support.kernels import Cells, launch
+        cuwire.core.Device().set_current()
+        cells, stream, nothing = Cells(), cu.cuStreamCreate(1), ctypes.cast(ctypes.pythonapi.free, ctypes.c_void_p)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+        def work():
+            cu.cuMemsetD32Async(cells.at(0), 1, 1, stream)
+            launch("put", stream, cells.at(0), 1)
+            cu.cuLaunchHostFunc(stream, nothing.value, None)
+            cu.cuStreamSynchronize(stream)
+
+        work()
+        for delay in range(50, 1050):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay / 1e6)
+                while True: work()
+            except KeyboardInterrupt:
+                launch("put", stream, cells.at(1), delay)
+                cu.cuCtxSynchronize()
+                assert cells[1] == delay
+        print(gc.get_threshold()[0] > 0)
+    """
+    assert run_python(code, cwd=ROOT / "tests").stdout == "True\n"
+
+
 @pytest.mark.simulator("a GPU reports no findings")
 def test_the_native_launch_raises_what_a_blocking_launch_finds():
     code = """

@@ -16,7 +16,7 @@ from cuwire._native.structs import read_items
 from cuwire._native.values import Handle
 from cuwire.bindings._api import driver as description
 from cuwire.bindings._catalogue import DRIVER
-from cuwire.sim._driver import state
+from cuwire.sim._driver import state, work
 from cuwire.sim._driver.state import STATUSES, Failure, Process, need, thread
 from cuwire.sim._errors import KernelError, NotSimulatedError
 from cuwire.sim._thunks import c_function
@@ -188,12 +188,17 @@ class Call:
             return STATUSES["NOT_INITIALIZED"]
         if thread.in_callback and self.name not in FROM_CALLBACKS:
             return STATUSES["NOT_PERMITTED"]
+        if state.holds_lock():  # a signal handler is calling
+            return self._attempt(words)
         with state.lock:
             try:
                 state.pause_collector()
                 return self._attempt(words)
             except (KernelError, NotSimulatedError) as error:
                 raise error.with_traceback(None) from None  # the driver's frames say nothing about the program
+            except BaseException:
+                work.recover()
+                raise
             finally:
                 state.resume_collector()
 

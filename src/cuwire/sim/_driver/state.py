@@ -6,9 +6,8 @@ import gc
 import itertools
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, SupportsInt
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, SupportsInt, TypeVar
 
 from cuwire.bindings._api import driver as description
 from cuwire.sim._errors import NotSimulatedError
@@ -16,6 +15,8 @@ from cuwire.sim._errors import NotSimulatedError
 if TYPE_CHECKING:
     from cuwire.sim._driver.places import Context
     from cuwire.sim._driver.queues import Stream
+
+Result = TypeVar("Result")
 
 STATUSES = {name.removeprefix("CUDA_ERROR_"): number for name, number in description.ENUMS["CUresult"]}
 
@@ -80,7 +81,7 @@ class ThreadState(threading.local):
 
 
 thread = ThreadState()
-lock = threading.RLock()
+lock = threading.RLock()  # never taken twice: it is of this kind because it knows its owner
 changed = threading.Condition(lock)
 
 
@@ -104,26 +105,25 @@ def resume_collector() -> None:
         Process.threshold = None
 
 
-@contextmanager
-def unlocked() -> Iterator[None]:
-    """Lets other threads use the driver while this one runs a kernel or the program's own code."""
-    resume_collector()
-    lock.release()
-    try:
-        yield
-    finally:
-        _lock_again()
+def holds_lock() -> bool:
+    return bool(lock._is_owned())  # type: ignore[attr-defined]
 
 
-def _lock_again() -> None:
-    try:
+def relock() -> None:
+    """It goes by who has the lock, as a KeyboardInterrupt may have come at any point of letting go."""
+    if not holds_lock():
         lock.acquire()
-    except KeyboardInterrupt:
-        if not lock._is_owned():  # type: ignore[attr-defined]
-            _lock_again()
-        raise
+    pause_collector()
+
+
+def unlocked(action: Callable[[], Result]) -> Result:
+    """Lets other threads use the driver while this one runs a kernel or the program's own code."""
+    try:
+        resume_collector()
+        lock.release()
+        return action()
     finally:
-        pause_collector()
+        relock()
 
 
 def sleep(seconds: float | None = None) -> None:
@@ -132,7 +132,7 @@ def sleep(seconds: float | None = None) -> None:
     try:
         changed.wait(seconds)
     finally:
-        pause_collector()
+        relock()
 
 
 def _after_fork() -> None:

@@ -6,7 +6,6 @@ thread runs what they depend on, as the program may be waiting for one in a way 
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import itertools
 import math
@@ -38,19 +37,20 @@ class Work:
         self, context: Context, after: Iterable[Work | None], kind: Kind, action: Callable[[], None] | None = None
     ) -> None:
         self.context, self.kind, self.action, self.serial = context, kind, action, next(self._serials)
-        self.is_started = self.was_polled = False
+        self.runner: int | None = None  # the thread that started it
+        self.was_polled = False
         self.is_done: bool = False
         self.after: list[Work] = [work for work in after if work is not None and not work.is_done]
         self.finished_at = 0.0
-        _pending[self] = None
         if kind is Kind.CALLBACK:
             _callbacks.add(self)
-        elif kind is Kind.MARKER and not self.after:
+        _pending[self] = None
+        if kind is Kind.MARKER and not self.after:
             _run(self)
 
     @property
     def can_start(self) -> bool:
-        if self.is_started or (self.kind is Kind.KERNEL and Process.kernel_thread is not None):
+        if self.runner is not None or (self.kind is Kind.KERNEL and Process.kernel_thread is not None):
             return False
         return all(work.is_done for work in self.after)
 
@@ -138,7 +138,7 @@ def _advance(todo: list[Work]) -> list[Work]:
 def _run(work: Work) -> None:
     """Work that Ctrl-C stops is dropped: it counts as done."""
     try:
-        work.is_started = True
+        work.runner = threading.get_ident()
         if work.action is None or (work.context.failure and work.kind in (Kind.KERNEL, Kind.MEMORY)):
             return
         if work.kind in (Kind.MARKER, Kind.MEMORY):
@@ -148,8 +148,7 @@ def _run(work: Work) -> None:
             Process.kernel_thread = threading.get_ident()
         else:
             thread.in_callback = True
-        with state.unlocked():
-            work.action()
+        state.unlocked(work.action)
     except Aborted as aborted:
         work.context.device.failure = aborted.status.removeprefix("CUDA_ERROR_")
     except KernelError as error:
@@ -157,13 +156,26 @@ def _run(work: Work) -> None:
     except Exception as error:
         findings.keep(work.context, error)
     finally:
-        if work.kind is Kind.KERNEL:
-            Process.kernel_thread = None
-        if work.kind is Kind.CALLBACK:
-            thread.in_callback = False
-        work.is_done, work.action, work.after, work.finished_at = True, None, [], time.perf_counter()
-        del _pending[work]
-        state.changed.notify_all()
+        _retire(work)
+
+
+def _retire(work: Work) -> None:
+    state.relock()
+    if work.kind is Kind.KERNEL and Process.kernel_thread == work.runner:
+        Process.kernel_thread = None
+    if work.kind is Kind.CALLBACK:
+        thread.in_callback = False
+    work.is_done, work.action, work.after, work.finished_at = True, None, [], time.perf_counter()
+    _pending.pop(work, None)
+    state.changed.notify_all()
+
+
+def recover() -> None:
+    """A KeyboardInterrupt can come between any two steps here. This takes those that it cut off."""
+    state.relock()
+    for work in [work for work in _pending if work.runner == threading.get_ident()]:
+        _retire(work)
+    state.changed.notify_all()
 
 
 class CallbackThread:
@@ -178,8 +190,9 @@ class CallbackThread:
     def add(self, work: Work) -> None:
         self._due[work] = time.monotonic() + CALLBACK_DELAY
         if self._thread is None:
-            self._thread = threading.Thread(target=self._serve, name="cuwire simulated callbacks", daemon=True)
-            self._thread.start()
+            server = threading.Thread(target=self._serve, name="cuwire simulated callbacks", daemon=True)
+            server.start()
+            self._thread = server
         state.changed.notify_all()
 
     def hurry(self, work: Work) -> None:
@@ -194,11 +207,13 @@ class CallbackThread:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, ctypes.py_object(KeyboardInterrupt))
 
     def _serve(self) -> None:
-        while True:
-            with contextlib.suppress(KeyboardInterrupt), state.lock:
-                state.pause_collector()
-                self._step()
-                state.resume_collector()
+        with state.lock:  # it lets go to sleep and to run anything long
+            while True:
+                try:
+                    state.pause_collector()
+                    self._step()
+                except KeyboardInterrupt:
+                    recover()
 
     def _step(self) -> None:
         self._due = {work: due for work, due in self._due.items() if not work.is_done}

@@ -44,8 +44,7 @@ def cuOccupancyMaxPotentialBlockSizeWithFlags(
     need(limit >= 0 and flags in (0, 1))
     largest = min(limit or hardware.MAX_THREADS, function.settings["MAX_THREADS_PER_BLOCK"])
     sizes = [largest, *reversed(range(hardware.WARP, largest, hardware.WARP))]
-    with state.unlocked():
-        needs = {threads: SHARED_FOR_BLOCK(callback)(threads) if callback else shared for threads in sizes}
+    needs = state.unlocked(lambda: {size: SHARED_FOR_BLOCK(callback)(size) if callback else shared for size in sizes})
     best = max(sizes, key=lambda threads: threads * _resident(function, threads, needs[threads]))
     blocks = _resident(function, best, needs[best])
     return blocks * hardware.MULTIPROCESSORS, best if blocks else 0
