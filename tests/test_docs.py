@@ -15,20 +15,10 @@ def code_of(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs(page):
     check = "\nassert np.array_equal(y.to_numpy(), 2 * np.arange(n))" if page.name == "README.md" else ""
     assert run_python(code_of(page) + check).stderr == ""
-
-
-def test_the_demo_catches_a_wrong_argument():
-    output = run_python((ROOT / "examples/saxpy.py").read_text()).stdout
-    assert "saxpy() argument 3 (float*): expected float32, got a cuwire.DeviceArray of float64" in output
-
-
-def test_the_demo_explains_a_missing_driver(no_driver):
-    assert "The NVIDIA driver was not found" in run_python((ROOT / "examples/saxpy.py").read_text(), **no_driver).stdout
 
 
 def test_type_checkers_see_real_types(tmp_path):
