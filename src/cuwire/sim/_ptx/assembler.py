@@ -17,14 +17,14 @@ from cuwire.sim._ptx.running.code import NEXT, Block, Routine, Step
 if TYPE_CHECKING:
     from cuwire.sim._ptx.program import Program
 
-START = Instruction("bra", (), None, None, 0)
+START, END = (Instruction(name, (), None, None, 0) for name in ("bra", "ret"))
 
 
 def assemble(program: Program, function: Function) -> Routine:
     assert function.body is not None
     dtypes: dict[int, np.dtype[Any]] = {}
     steps, first_step = [Step(START, jump, targets=[NEXT])], []  # an entry that no branch leads back to
-    for index, instruction in enumerate([*function.body, START._replace(name="ret")]):
+    for index, instruction in enumerate([*function.body, END]):
         first_step.append(len(steps))
         if instruction.guard is not None and instruction.opcode != "bra":
             steps.append(skip_unless(Form(program, function, instruction, dtypes), index + 1))
@@ -39,8 +39,9 @@ def assemble(program: Program, function: Function) -> Routine:
     for (source, head), loop in back_edges.items():
         if not loop.isdisjoint(polling):
             blocks[source].spins.append(blocks[head])
-    routine = Routine(function, list(blocks.values()), dtypes)
+    routine = Routine(program, list(blocks.values()), dtypes)
     _find_lifetimes(routine.blocks)
+    _find_copies(routine.blocks)
     return routine
 
 
@@ -59,6 +60,20 @@ def _cut(steps: list[Step], first_step: list[int]) -> tuple[list[list[Step]], li
         pieces.append(steps[start:end] + [Step(steps[end - 1].instruction, jump)] * falls_through)
         graph.append([node_at[target] for target in targets.get(end - 1, [end])])
     return pieces, graph
+
+
+def _find_copies(blocks: list[Block]) -> None:
+    """A struct is copied by several loads in a row whose values are only ever stored."""
+    computed_with: set[int] = set()
+    for step in (step for block in blocks for step in block.steps):
+        is_store = step.instruction.opcode == "st"
+        computed_with.update([address for address, _ in step.decides] if is_store else step.reads)
+    for block in blocks:
+        loads = [
+            step for step in block.steps if step.instruction.opcode == "ld" and computed_with.isdisjoint(step.writes)
+        ]
+        for step in loads:
+            step.may_copy_padding = len(loads) > 1
 
 
 def _bits(registers: list[int]) -> int:

@@ -13,10 +13,10 @@ from cuwire.sim._memory import AddressSpace, Allocation
 from cuwire.sim._ptx.heap import heap_of
 from cuwire.sim._ptx.program import Program
 from cuwire.sim._ptx.reading.syntax import Variable
-from cuwire.sim._ptx.running import findings
 from cuwire.sim._ptx.running.machine import Machine
 from cuwire.sim._ptx.running.races import LANE
 from cuwire.sim._ptx.running.threads import Threads
+from cuwire.sim._ptx.source import readable
 
 # Enough lanes to hide the interpreter's own cost, and few enough that the live registers stay in the cache.
 BATCH_LANES, BATCH_BYTES = 1 << 15, 1 << 23
@@ -63,7 +63,7 @@ class Instance:
         if variable.is_managed:
             allocation = self._managed(variable.name, variable.size)
         else:
-            label = f"the variable {findings.readable(variable.name)}"
+            label = f"the variable {readable(variable.name)}"
             allocation = self.memory.allocate(variable.size, label, (self.device,))
             allocation.data[:], allocation.is_written = 0, True
         self._allocations[variable] = allocation

@@ -12,9 +12,9 @@ from cuwire.sim._ptx.instructions import HANDLERS, REFUSED
 from cuwire.sim._ptx.reading.parser import parse
 from cuwire.sim._ptx.reading.syntax import Function, Instruction, Variable
 from cuwire.sim._ptx.reading.tokens import Tokens
-from cuwire.sim._ptx.running import findings
 from cuwire.sim._ptx.running.code import Routine
 from cuwire.sim._ptx.running.regions import FUNCTIONS
+from cuwire.sim._ptx.source import readable
 
 FUNCTION_SPACING = 16
 CLUSTER_DIRECTIVES = (".reqnctapercluster", ".explicitcluster", ".blocksareclusters")
@@ -117,5 +117,5 @@ class Program:
                 elif isinstance(found, Variable) and found.is_extern and found.space != "shared":
                     raise InvalidPTX(f"error in the PTX: the variable {found.name} is not defined. Link it in")
         except NotSimulatedError as error:
-            raise NotSimulatedError(f"{findings.readable(name)}() can't be simulated: {error}.") from None
+            raise NotSimulatedError(f"{readable(name)}() can't be simulated: {error}.") from None
         self._loaded.add(name)

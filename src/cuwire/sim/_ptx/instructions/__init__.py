@@ -16,7 +16,7 @@ from cuwire.sim._ptx.instructions import (
 )
 from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.running.code import Run, Step
-from cuwire.sim._ptx.types import FLOATS
+from cuwire.sim._ptx.values import FLOATS
 
 Handler = Callable[[Form], Run]
 

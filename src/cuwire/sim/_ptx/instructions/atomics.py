@@ -15,7 +15,7 @@ from cuwire.sim._ptx.running import access
 from cuwire.sim._ptx.running.access import Access
 from cuwire.sim._ptx.running.code import Run
 from cuwire.sim._ptx.running.cohort import Cohort
-from cuwire.sim._ptx.types import BITS, DTYPES, FLOATS, HALVES, INTEGERS, Array, pick, spread
+from cuwire.sim._ptx.values import BITS, DTYPES, FLOATS, HALVES, INTEGERS, Array, pick, spread
 
 LONG_QUEUE = 32
 # An mbarrier's word: its phase, the arrivals that each phase needs, and those that this one still does.

@@ -8,7 +8,7 @@ from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.reading.syntax import Literal
 from cuwire.sim._ptx.running.code import Run
 from cuwire.sim._ptx.running.cohort import Cohort
-from cuwire.sim._ptx.types import BITS, INTEGERS, RAW, Array, join, width
+from cuwire.sim._ptx.values import BITS, INTEGERS, RAW, Array, join, width
 
 _ONES_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.uint32)
 _REVERSED_BYTE = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)

@@ -12,7 +12,7 @@ from cuwire.sim._ptx.running.cohort import CLEAN, Cohort
 from cuwire.sim._ptx.running.threads import WARP
 from cuwire.sim._ptx.running.unwritten import simplified
 from cuwire.sim._ptx.running.warps import Collective, Party
-from cuwire.sim._ptx.types import Array, pick, spread
+from cuwire.sim._ptx.values import Array, pick, spread
 
 _PLACES = np.arange(WARP, dtype=np.uint32)
 _TALLIES: dict[str, Callable[[Array, Array], Array]] = {

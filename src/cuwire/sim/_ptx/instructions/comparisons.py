@@ -9,7 +9,7 @@ from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.reading.syntax import Operand
 from cuwire.sim._ptx.running.code import Run
 from cuwire.sim._ptx.running.cohort import Cohort
-from cuwire.sim._ptx.types import BITS, DTYPES, FLOATS, INTEGERS, RAW, Array, join, split, uniform
+from cuwire.sim._ptx.values import BITS, DTYPES, FLOATS, INTEGERS, RAW, Array, join, split, uniform
 
 Test = Callable[[Array, Array], Array]
 TYPES = (*BITS, *INTEGERS, *FLOATS)

@@ -13,7 +13,7 @@ from cuwire.sim._ptx.running.builtins import BUILTINS, Thread
 from cuwire.sim._ptx.running.code import NEXT, Run, Step
 from cuwire.sim._ptx.running.cohort import Cohort
 from cuwire.sim._ptx.running.regions import Region
-from cuwire.sim._ptx.types import RAW, Array, spread
+from cuwire.sim._ptx.values import RAW, Array, spread
 
 
 def jump(cohort: Cohort) -> None:

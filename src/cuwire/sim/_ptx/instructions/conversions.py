@@ -8,7 +8,7 @@ from cuwire.sim._ptx.instructions import rounding
 from cuwire.sim._ptx.instructions.floats import finishers
 from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.running.code import Run
-from cuwire.sim._ptx.types import DTYPES, FLOATS, INTEGERS, Array, join, uniform, width
+from cuwire.sim._ptx.values import DTYPES, FLOATS, INTEGERS, Array, join, uniform, width
 
 Convert = Callable[[Array], Array]
 _TO_WHOLE = ("rni", "rzi", "rmi", "rpi")

@@ -8,7 +8,7 @@ import numpy as np
 from cuwire.sim._ptx.instructions import rounding
 from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.running.code import Run
-from cuwire.sim._ptx.types import FLOATS, RAW, Array, join, split
+from cuwire.sim._ptx.values import FLOATS, RAW, Array, join, split
 
 Function = Callable[..., Array]
 

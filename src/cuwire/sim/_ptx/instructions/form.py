@@ -14,7 +14,8 @@ from cuwire.sim._ptx.running import unwritten
 from cuwire.sim._ptx.running.code import Reader, Run, Step, Writer
 from cuwire.sim._ptx.running.cohort import Cohort
 from cuwire.sim._ptx.running.threads import SPECIAL_REGISTERS
-from cuwire.sim._ptx.types import DTYPES, RAW, Array, uniform
+from cuwire.sim._ptx.source import Site
+from cuwire.sim._ptx.values import DTYPES, RAW, Array, uniform
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.program import Program
@@ -33,10 +34,8 @@ class Form:
         self.step = Step(instruction)
 
     def refuse(self, what: str) -> NotSimulatedError:
-        place = self.instruction.location
-        at = f"{self.program.files.get(place.file)}:{place.line}" if place else None
-        at = at or f"line {self.program.line_of(self.instruction)} of the PTX"
-        return NotSimulatedError(f"the simulator lacks the {what} {self.instruction.name}, at {at}")
+        site = Site(self.program, (self.instruction,))
+        return NotSimulatedError(f"the simulator lacks the {what} {self.instruction.name}, at {site}")
 
     def invalid(self, problem: str) -> InvalidPTX:
         return self.program.invalid(self.instruction, problem)

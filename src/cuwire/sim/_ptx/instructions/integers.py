@@ -7,7 +7,7 @@ import numpy as np
 from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.running.code import Run
 from cuwire.sim._ptx.running.cohort import Cohort
-from cuwire.sim._ptx.types import DTYPES, INTEGERS, RAW, SIGNED, Array, join, split, width
+from cuwire.sim._ptx.values import DTYPES, INTEGERS, RAW, SIGNED, Array, join, split, width
 
 Function = Callable[..., Array]
 

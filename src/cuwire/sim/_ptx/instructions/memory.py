@@ -12,7 +12,7 @@ from cuwire.sim._ptx.running.access import Access, Piece
 from cuwire.sim._ptx.running.code import Run
 from cuwire.sim._ptx.running.cohort import CLEAN, Cohort
 from cuwire.sim._ptx.running.regions import WINDOWS
-from cuwire.sim._ptx.types import DTYPES, spread, uniform
+from cuwire.sim._ptx.values import DTYPES, spread, uniform
 
 SCOPES = ("cta", "gpu", "sys")
 ORDERS = ("relaxed", "acquire", "release", "acq_rel", "sc")

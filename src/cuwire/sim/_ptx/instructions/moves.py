@@ -9,7 +9,7 @@ from cuwire.sim._ptx.reading.syntax import Group
 from cuwire.sim._ptx.running.code import Run
 from cuwire.sim._ptx.running.cohort import Cohort
 from cuwire.sim._ptx.running.regions import FUNCTIONS, PARAMETERS, SHARED, WINDOW_SIZE, WINDOWS
-from cuwire.sim._ptx.types import DTYPES, Array, join, split, width
+from cuwire.sim._ptx.values import DTYPES, Array, join, split, width
 
 SPACES = ("global", "const", "shared", "shared::cta", "local", "param", "param::entry", "param::func")
 

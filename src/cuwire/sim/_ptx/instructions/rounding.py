@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuwire.sim._ptx.types import Array
+from cuwire.sim._ptx.values import Array
 
 MODES = ("rn", "rz", "rm", "rp")
 TO_INTEGER: dict[str, Callable[[Array], Array]] = {

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cuwire.sim._ptx.reading.syntax import Reference, Variable
 from cuwire.sim._ptx.reading.tokens import Tokens, is_name
-from cuwire.sim._ptx.types import DTYPES
+from cuwire.sim._ptx.values import DTYPES
 
 SPACES = ("reg", "global", "const", "shared", "local", "param")
 _OTHER_SIZES = {"b128": 16, "texref": 8, "surfref": 8, "samplerref": 8}

@@ -162,6 +162,8 @@ class _FunctionParser:
         caller = None
         if found[4]:
             caller = self.locations.get(found.group(4, 5, 6)) or Location(int(found[4]), int(found[5]), None)
+        elif self.location is not None and self.location.outermost.file != int(found[1]):
+            caller = self.location.outermost  # debug builds don't say where they inlined a header's code
         self.location = self.locations[found.group(1, 2, 3)] = Location(int(found[1]), int(found[2]), caller)
 
     def _instruction(self) -> None:

@@ -12,6 +12,10 @@ class Location(NamedTuple):
     line: int
     inlined_at: Location | None
 
+    @property
+    def outermost(self) -> Location:
+        return self.inlined_at.outermost if self.inlined_at else self
+
 
 class Reference(NamedTuple):
     """An address in a variable's initial value: `size` of its bytes, from byte `first`, go at `position`."""
@@ -81,7 +85,8 @@ class Group(NamedTuple):
 Operand = Register | Literal | Symbol | Address | Group
 
 
-class Instruction(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Instruction:
     name: str  # with its modifiers, as in ld.global.f32
     operands: tuple[Operand, ...]
     guard: Register | None

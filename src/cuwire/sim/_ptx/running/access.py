@@ -11,7 +11,7 @@ from cuwire.sim._errors import KernelError, MisalignedError, OutOfBoundsError
 from cuwire.sim._ptx.running import findings
 from cuwire.sim._ptx.running.cohort import CLEAN, Cohort
 from cuwire.sim._ptx.running.regions import LOCAL, PARAMETERS, SHARED, WINDOW_SIZE, WINDOWS, Region
-from cuwire.sim._ptx.types import RAW, Array, pick, spread
+from cuwire.sim._ptx.values import RAW, Array, pick, spread
 
 SPANS_KEPT = 8
 WRITTEN = {size: dtype.type(0x0101_0101_0101_0101 >> 64 - 8 * size) for size, dtype in RAW.items()}
@@ -35,7 +35,7 @@ class Access(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """The lanes whose addresses lie in one region. Each one's first element is region.elements(size)[start + indexes]."""
+    """The lanes whose addresses lie in one region. Their first elements are region.elements(size)[start + indexes]."""
 
     region: Region
     positions: Array | None  # in the cohort; None for all
@@ -178,15 +178,18 @@ def load(cohort: Cohort, access: Access, pieces: Sequence[Piece]) -> tuple[list[
 def taint_of(cohort: Cohort, access: Access, piece: Piece) -> Array:
     """Only an access with no written byte at all is tainted: a struct's padding is read along with its members."""
     region, _, _, start, index = piece
+    machine = cohort.machine
     if region.has_new_marks and region.memory.size <= 16 * len(index):
         region.notice_if_written()
-    if region.memory.is_written or "uninitialized" not in cohort.machine.launch.checks:
+    if region.memory.is_written or "uninitialized" not in machine.launch.checks:
         return CLEAN
     marks = region.marks(access.size)
-    seen = marks[start:].take(index)
+    is_unwritten = marks[start:].take(index) == 0
     for element in range(1, access.length):
-        seen |= marks[start + element :].take(index)
-    return CLEAN if seen.all() else cohort.machine.taints.start(region, seen == 0)
+        is_unwritten &= marks[start + element :].take(index) == 0
+    if machine.step.may_copy_padding and is_unwritten.any() and len(words := region.marks(8)):
+        is_unwritten &= words.take((start + index) * access.size // 8, mode="clip") == 0
+    return machine.taints.start(region, is_unwritten) if is_unwritten.any() else CLEAN
 
 
 def store(

@@ -13,7 +13,8 @@ from cuwire.sim._ptx.running import findings
 from cuwire.sim._ptx.running.code import Block
 from cuwire.sim._ptx.running.cohort import Cohort, Frame
 from cuwire.sim._ptx.running.threads import WARP
-from cuwire.sim._ptx.types import Array
+from cuwire.sim._ptx.source import Site
+from cuwire.sim._ptx.values import Array
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.running.machine import Machine
@@ -34,8 +35,8 @@ class _Waiters:
     lanes: Array
 
     @property
-    def site(self) -> findings.Site:
-        return findings.Site.of(self.frame, self.block.steps[-1])
+    def site(self) -> Site:
+        return findings.site_of(self.frame, self.block.steps[-1])
 
 
 class Barriers:
@@ -46,7 +47,7 @@ class Barriers:
         self._arrived: dict[int, Array] = {}  # by barrier, whether each lane has arrived
         self._votes = np.zeros(self.threads.count, np.bool_)
         # Lanes that do work which lies beyond a barrier while others wait at it. It is a bug if they then exit.
-        self._ahead: dict[findings.Site, Array] = {}
+        self._ahead: dict[Site, Array] = {}
 
     def arrive(self, lanes: Array, number: int) -> None:
         self._arrived.setdefault(number, np.zeros(self.threads.count, np.bool_))[lanes] = True
@@ -108,7 +109,7 @@ class Barriers:
         self.machine.wake(waiters.frame, target, lanes)
 
     def _check_one_site(self, waiting: list[_Waiters], opens: Array) -> None:
-        blocks_at: dict[findings.Site, Array] = {}  # a lane for each block, or -1
+        blocks_at: dict[Site, Array] = {}  # a lane for each block, or -1
         for waiters in waiting:
             if not waiters.barrier.is_aligned or waiters.barrier.threads:
                 continue
@@ -117,7 +118,7 @@ class Barriers:
                 clashes = np.flatnonzero(opens[blocks] & (others[blocks] >= 0))
                 if other_site != site and len(clashes):
                     other = findings.thread_of(self.machine, others[blocks[clashes[0]]])
-                    problem = f"thread {other} is at another barrier, at {other_site.describe(self.machine)}"
+                    problem = f"thread {other} is at another barrier, at {other_site}"
                     raise self._error(waiters.lanes[clashes[0]], problem, site)
             blocks_at.setdefault(site, np.full(self.threads.blocks, -1))[blocks[::-1]] = waiters.lanes[::-1]
 
@@ -150,7 +151,7 @@ class Barriers:
         needed = waiters.barrier.threads or np.count_nonzero(self.machine.alive & (block_of == block_of[lane]))
         raise self._error(lane, f"deadlock, with {count} of the {needed} threads that it waits for", waiters.site)
 
-    def _error(self, lane: int, problem: str, site: findings.Site) -> KernelError:
+    def _error(self, lane: int, problem: str, site: Site) -> KernelError:
         return findings.error(self.machine, BarrierError, lane, f"not all threads reach this barrier: {problem}", site)
 
 

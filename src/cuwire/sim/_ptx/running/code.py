@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cuwire.sim._ptx.reading import flow
-from cuwire.sim._ptx.reading.syntax import Function, Instruction
-from cuwire.sim._ptx.types import Array
+from cuwire.sim._ptx.reading.syntax import Instruction
+from cuwire.sim._ptx.values import Array
 
 if TYPE_CHECKING:
+    from cuwire.sim._ptx.program import Program
     from cuwire.sim._ptx.running.cohort import Cohort
 
 Run = Callable[["Cohort"], None]
@@ -40,6 +41,7 @@ class Step:
     # the results, where it isn't simply that of any operand.
     decides: list[tuple[int, str]] = field(default_factory=list)
     taint: Reader | None = None
+    may_copy_padding: bool = False  # a load that looks like part of a struct's copy
 
 
 @dataclass(eq=False, slots=True)
@@ -53,7 +55,7 @@ class Block:
 
 @dataclass(eq=False)
 class Routine:
-    function: Function
+    program: Program
     blocks: list[Block]
     dtypes: dict[int, np.dtype[Any]]  # of the registers
 

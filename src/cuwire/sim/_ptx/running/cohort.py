@@ -8,7 +8,7 @@ import numpy as np
 
 from cuwire.sim._ptx.reading.syntax import Variable
 from cuwire.sim._ptx.running.code import Block, Routine
-from cuwire.sim._ptx.types import Array, pick
+from cuwire.sim._ptx.values import Array, pick
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.running.machine import Machine

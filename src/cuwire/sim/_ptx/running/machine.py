@@ -17,7 +17,7 @@ from cuwire.sim._ptx.running.regions import Region, Regions
 from cuwire.sim._ptx.running.threads import Threads
 from cuwire.sim._ptx.running.unwritten import Taints
 from cuwire.sim._ptx.running.warps import Warps
-from cuwire.sim._ptx.types import Array
+from cuwire.sim._ptx.values import Array
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.instance import Instance, Launch

@@ -13,7 +13,8 @@ import numpy as np
 from cuwire.sim._errors import RaceError
 from cuwire.sim._ptx.running import findings
 from cuwire.sim._ptx.running.threads import Threads
-from cuwire.sim._ptx.types import Array, spread
+from cuwire.sim._ptx.source import Site
+from cuwire.sim._ptx.values import Array, spread
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.running.access import Access, Piece
@@ -75,7 +76,7 @@ class Races:
         self._last_write = self._last_read = 0
         # Reads matter only if a write follows before the next barrier, so stamping them is put off.
         self._reads: list[tuple[Access, Piece, int]] = []
-        self._sites: dict[findings.Site, int] = {}
+        self._sites: dict[Site, int] = {}
 
     def _stamp(self, access: Access) -> int:
         site = self._sites.setdefault(findings.here(self.machine), len(self._sites)) % (1 << SITE_BITS)
@@ -155,7 +156,7 @@ class Races:
         same_warp = machine.threads.warp_of[lane] == machine.threads.warp_of[other]
         problem = (
             f"race on shared memory: {access.verb} at offset {offset} of {self.region.label}, which thread "
-            f"{findings.thread_of(machine, other)} {did} at {site.describe(machine)} with no __syncthreads()"
+            f"{findings.thread_of(machine, other)} {did} at {site} with no __syncthreads()"
             f"{' or __syncwarp()' * bool(same_warp)} in between"
         )
         raise findings.error(machine, RaceError, lane, problem)

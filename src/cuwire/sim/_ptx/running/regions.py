@@ -15,7 +15,8 @@ from cuwire.sim._ptx.reading.syntax import Variable
 from cuwire.sim._ptx.running import findings
 from cuwire.sim._ptx.running.cohort import Frame
 from cuwire.sim._ptx.running.races import Races
-from cuwire.sim._ptx.types import RAW, Array
+from cuwire.sim._ptx.source import readable
+from cuwire.sim._ptx.values import RAW, Array
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.running.machine import Machine
@@ -60,7 +61,7 @@ class Region:
     @property
     def label(self) -> str:
         if self.owner == "block" and self.memory.label != DYNAMIC_SHARED.name:
-            return f"the shared variable {findings.readable(self.memory.label)}"
+            return f"the shared variable {readable(self.memory.label)}"
         return {"block": "dynamic shared memory", "thread": "the local variables"}.get(
             self.owner or "", self.memory.label
         )
@@ -78,8 +79,10 @@ class Regions:
         self._slots[PARAMETERS // SLOT] = Region(params)
 
     def close(self) -> None:
-        """Frees the marks of the allocations that the grid's last batch completed."""
+        """Frees the records of races and, after a grid's last batch, the marks of allocations that it completed."""
         machine = self.machine
+        for region in self._shared.values():
+            region.races = None
         if machine.first_block + machine.threads.blocks == machine.launch.blocks:
             for region in self._global.values():
                 if region.has_new_marks:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cuwire.sim._errors import Triple
-from cuwire.sim._ptx.types import Array, uniform
+from cuwire.sim._ptx.values import Array, uniform
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.running.machine import Machine

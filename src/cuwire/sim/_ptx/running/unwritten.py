@@ -14,7 +14,8 @@ from cuwire.sim._errors import UninitializedError
 from cuwire.sim._ptx.running import findings
 from cuwire.sim._ptx.running.code import Step
 from cuwire.sim._ptx.running.cohort import CLEAN, Cohort
-from cuwire.sim._ptx.types import Array
+from cuwire.sim._ptx.source import Site
+from cuwire.sim._ptx.values import Array
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.running.machine import Machine
@@ -36,12 +37,15 @@ def simplified(taint: Array) -> Array:
 class Taints:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self._loads: dict[tuple[findings.Site, str], int] = {}  # each load that found unwritten memory, numbered from 1
+        self._loads: dict[tuple[Site, str], int] = {}  # each load that found unwritten memory, numbered from 1
 
     def start(self, region: Region, is_unwritten: Array) -> Array:
         """The taint of the load that is running."""
+        site = findings.here(self.machine)
+        if region.owner and any("/cub/" in file for file, _ in site.lines()):
+            return CLEAN  # CUB passes the unused cells of its scratch space to an operator, which may branch on them
         self.machine.is_tainted = True
-        number = self._loads.setdefault((findings.here(self.machine), region.label), len(self._loads) + 1)
+        number = self._loads.setdefault((site, region.label), len(self._loads) + 1)
         return is_unwritten * np.int32(number)
 
     def follow(self, cohort: Cohort, step: Step) -> None:
@@ -60,6 +64,6 @@ class Taints:
             return
         position = int(np.flatnonzero(taint)[0])
         site, label = list(self._loads)[taint[position] - 1]
-        used_at = findings.here(self.machine).describe(self.machine)
+        used_at = findings.here(self.machine)
         problem = f"read of uninitialized memory: nothing wrote that part of {label}. The value {use}, at {used_at}"
         raise findings.error(self.machine, UninitializedError, lanes[position], problem, site)

@@ -14,7 +14,7 @@ from cuwire.sim._ptx.running import findings
 from cuwire.sim._ptx.running.code import Block, Writer
 from cuwire.sim._ptx.running.cohort import Cohort, Frame
 from cuwire.sim._ptx.running.threads import WARP, Threads
-from cuwire.sim._ptx.types import Array, pick, spread
+from cuwire.sim._ptx.values import Array, pick, spread
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.running.machine import Machine
@@ -129,5 +129,5 @@ class Warps:
                 f"not all threads in the mask {waiters.operands[0][0]:#010x} reach this {waiters.collective.name} "
                 "with that mask: deadlock"
             )
-            site = findings.Site.of(waiters.frame, waiters.block.steps[-1])
+            site = findings.site_of(waiters.frame, waiters.block.steps[-1])
             raise findings.error(self.machine, BarrierError, waiters.lanes[0], problem, site)

@@ -1,0 +1,67 @@
+"""Where in the source an instruction came from, and what things are called there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from cuwire.pathfinder import DynamicLibNotFoundError
+from cuwire.pathfinder._headers import compiler_include_dirs
+from cuwire.sim._ptx.reading.syntax import Instruction
+
+if TYPE_CHECKING:
+    from cuwire.sim._ptx.program import Program
+
+BUILTIN_HEADER = "__nv_nvrtc_builtin_header.h"
+
+
+class Site(NamedTuple):
+    """An instruction, and then the calls that led to it."""
+
+    program: Program
+    instructions: tuple[Instruction, ...]
+
+    def lines(self) -> Iterator[tuple[str, int]]:
+        """Files and lines, innermost first."""
+        for instruction in self.instructions:
+            location = instruction.location
+            while location is not None:
+                yield self.program.files.get(location.file, "?"), location.line
+                location = location.inlined_at
+
+    def users_lines(self) -> list[tuple[str, int]]:
+        """Without the toolkit's headers: a line of atomicAdd's would help nobody."""
+        lines = list(self.lines())
+        own = [(file, line) for file, line in lines if not _is_toolkits(file)] or lines
+        # NVRTC puts the working directory before the name of source that was given as text.
+        return [(file if os.path.exists(file) else os.path.basename(file), line) for file, line in own]
+
+    def __str__(self) -> str:
+        lines = [f"{file}:{line}" for file, line in self.users_lines()]
+        if not lines:
+            return f"line {self.program.line_of(self.instructions[0])} of the PTX"
+        return lines[0] if lines[0] == lines[-1] else f"{lines[0]} (called from {lines[-1]})"
+
+
+def _is_toolkits(file: str) -> bool:
+    try:
+        return file.endswith(BUILTIN_HEADER) or file.startswith(tuple(compiler_include_dirs()))
+    except DynamicLibNotFoundError:  # PTX can be run with no compiler installed
+        return False
+
+
+def readable(symbol: str) -> str:
+    """A function's or a variable's name as the source has it, as far as that can be told."""
+    from cuwire.core._checking.demangle import demangle
+
+    if symbol.startswith("_ZZ"):  # a variable inside a function: its name comes last, after its length
+        for start in range(len(symbol)):
+            digits = symbol[start:].removeprefix("E")
+            name = digits.lstrip("0123456789")
+            if symbol[start] == "E" and name != digits:
+                length = int(digits[: len(digits) - len(name)])
+                if length <= len(name) and name[length : length + 1] in ("", "_"):
+                    return name[:length]
+    found = demangle(symbol)
+    return found.name.text if found else symbol

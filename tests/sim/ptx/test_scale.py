@@ -1,0 +1,33 @@
+"""Grids of many batches."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import cuwire
+
+pytestmark = pytest.mark.usefixtures("device")
+SOURCE = """__global__ void count(unsigned* counts) {
+    __shared__ unsigned ones[200];
+    unsigned mine[4] = {1, 1, 1, 1};
+    mine[counts[200]] = 1;
+    ones[threadIdx.x] = mine[threadIdx.x % 4];
+    __syncthreads();
+    atomicAdd(counts + threadIdx.x, ones[199 - threadIdx.x] + (blockIdx.x == gridDim.x - 1));
+}"""
+
+
+@pytest.mark.simulator("it measures the interpreter")
+def test_memory_does_not_grow_with_the_grid():
+    kernel, peaks = cuwire.compile(SOURCE).count, []
+    for blocks in (1, 400, 6400):
+        counts = cuwire.zeros(201, np.uint32)
+        tracemalloc.start()
+        try:
+            kernel[blocks, 200](counts)
+            assert counts.to_numpy()[:200].tolist() == [blocks + 1] * 200
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    assert peaks[2] < 1.2 * peaks[1]
