@@ -1,7 +1,6 @@
 """Random divergent programs give what the C compiler's build of them gives, thread by thread."""
 
 import ctypes
-import os
 import random
 
 import numpy as np
@@ -70,7 +69,7 @@ class Writer:
         )
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CUWIRE_TEST_PROGRAMS", "8"))))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_random_program(seed, device, tmp_path):
     writer = Writer(seed)
     source = "\n".join(map(writer.function, range(FUNCTIONS)))
