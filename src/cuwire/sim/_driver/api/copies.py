@@ -34,14 +34,14 @@ def _side(params: Any, side: str, extent: Triple) -> Region:
         return int(getattr(params, side + name, 0))
 
     width, height, depth = extent
-    kind, pitch = field("MemoryType"), field("Pitch") or width
+    kind, pitch, rows = field("MemoryType"), field("Pitch") or width, field("Height") or height
     if kind == ARRAY:
         refuse("a copy to or from an array")
     need(kind in (HOST, DEVICE, UNIFIED) and pitch <= MAX_PITCH)
     need(field("XInBytes") + width <= pitch or (height == depth == 1 and not field("Pitch")))
-    need(depth == 1 or field("Y") + height <= field("Height"))
-    offset = (field("Z") * field("Height") + field("Y")) * pitch + field("XInBytes")
-    return _region(kind, field("Host" if kind == HOST else "Device") + offset, extent, pitch, pitch * field("Height"))
+    need(depth == 1 or field("Y") + height <= rows)
+    offset = (field("Z") * rows + field("Y")) * pitch + field("XInBytes")
+    return _region(kind, field("Host" if kind == HOST else "Device") + offset, extent, pitch, pitch * rows)
 
 
 def described_copy(params: Any) -> Copy | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from cuwire.bindings import driver
 from cuwire.sim._driver import queues
 from cuwire.sim._driver.calls import api
-from cuwire.sim._driver.graph import Executable, Graph, Node, Plan
+from cuwire.sim._driver.graph import AUTO_FREE, Executable, Graph, Node, Plan
 from cuwire.sim._driver.operations import Allocating, Freeing
 from cuwire.sim._driver.places import current
 from cuwire.sim._driver.queues import stream_at
@@ -24,7 +24,7 @@ def _instantiate(handle: int, flags: int) -> int:
         refuse("launching a graph from a kernel")
     if graph.has_memory and graph.executable is not None:
         need(graph.executable.is_destroyed, "NOT_SUPPORTED")
-    graph.executable = Executable(graph, flags & ~UPLOAD)
+    graph.executable = Executable(graph, flags & AUTO_FREE)  # the others only tune a GPU
     return graph.executable.handle
 
 
@@ -44,6 +44,7 @@ def cuGraphInstantiateWithParams(handle: int, params: driver.CUDA_GRAPH_INSTANTI
 
 @api
 def cuGraphExecDestroy(handle: int) -> None:
+    queues.check_safe()
     executable = Executable.find(handle)
     executable.is_destroyed = True
     executable.forget()

@@ -156,6 +156,7 @@ def readers_after(readers: set[int], owner: int | None, changes: list[driver.CUm
 
 @api
 def cuMemPoolSetAccess(handle: int, changes: list[driver.CUmemAccessDesc], count: int) -> None:
+    queues.check_safe()
     pool = Pool.find(handle)
     readers = readers_after(pool.readers, pool.device.ordinal if pool.device else None, changes)
     pool.readers |= readers  # in place, as its blocks share the set

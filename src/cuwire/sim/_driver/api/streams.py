@@ -34,11 +34,16 @@ def cuStreamDestroy(handle: int) -> None:
     stream.forget()
 
 
-@api
-def cuStreamGetFlags(handle: int) -> int:
+def _uncaptured(handle: int) -> Stream:
+    """Even some harmless questions spoil a capture on a GPU."""
     stream = stream_at(handle)
     stream.check_not_captured()
-    return stream.flags
+    return stream
+
+
+@api
+def cuStreamGetFlags(handle: int) -> int:
+    return _uncaptured(handle).flags
 
 
 @api
@@ -48,12 +53,12 @@ def cuStreamGetPriority(handle: int) -> int:
 
 @api
 def cuStreamGetId(handle: int) -> int:
-    return stream_at(handle).id
+    return _uncaptured(handle).id
 
 
 @api
 def cuStreamGetDevice(handle: int) -> int:
-    return stream_at(handle).context.device.ordinal
+    return _uncaptured(handle).context.device.ordinal
 
 
 @api
@@ -69,8 +74,7 @@ def cuStreamGetCtx_v2(handle: int) -> tuple[int, int]:
 
 
 def _waited_on(handle: int) -> Stream:
-    stream = stream_at(handle)
-    stream.check_not_captured()
+    stream = _uncaptured(handle)
     queues.check_safe()
     return stream
 
