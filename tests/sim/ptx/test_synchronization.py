@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cuwire import sim
+from support import build
 from support.findings import finding, run
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -80,6 +81,10 @@ def test_a_race(body, match):
 LANES = np.arange(64)
 CORRECT = {
     "an early return": ("if (t >= 40) return; s[t] = t; __syncthreads(); out[t] = s[39 - t];", (39 - LANES).clip(0)),
+    "an early return after a store": (
+        "if (t >= 40) { out[t] = -1; return; } s[t] = t; __syncthreads(); out[t] = s[39 - t];",
+        (39 - LANES).clip(-1),
+    ),
     "a barrier that whole blocks skip": ("if (b == 1) __syncthreads(); if (!b) out[t] = t;", LANES),
     "__syncwarp": ("s[t] = t; __syncwarp(); out[t] = s[t ^ 1];", LANES ^ 1),
     "a flag that many raise": (
@@ -109,6 +114,16 @@ CORRECT = {
 @pytest.mark.parametrize(("body", "expected"), CORRECT.values(), ids=CORRECT)
 def test_correct_code_raises_nothing(body, expected, debug):
     assert run(SHARED + body, grid=3, debug=debug)[:64].tolist() == list(expected)
+
+
+@simulated
+def test_a_grid_sync_without_a_cooperative_launch_says_so():
+    code = """import cuwire
+    source = "#include <cooperative_groups.h>\\n__global__ void k() { cooperative_groups::this_grid().sync(); }"
+    cuwire.compile(source).k[2, 32](), cuwire.core.Device().sync()"""
+    errors = build.run_python("    " + code, returncode=1).stderr
+    assert "k(), block (0, 0, 0), thread (0, 0, 0), at default_program:2: the kernel trapped" in errors
+    assert "is_cooperative=True" in errors and "CUDA_ERROR_LAUNCH_FAILED" in errors
 
 
 def test_a_block_may_wait_for_an_earlier_one_in_a_large_grid():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,7 @@ def assemble(program: Program, function: Function) -> Routine:
     routine = Routine(program, list(blocks.values()), dtypes)
     _find_lifetimes(routine.blocks)
     _find_copies(routine.blocks)
+    _find_merges(steps)
     return routine
 
 
@@ -74,6 +76,12 @@ def _find_copies(blocks: list[Block]) -> None:
         ]
         for step in loads:
             step.may_copy_padding = len(loads) > 1
+
+
+def _find_merges(steps: list[Step]) -> None:
+    definitions = Counter(register for step in steps for register in step.writes)
+    for step in steps:
+        step.may_be_merged = any(definitions[register] > 1 for register in step.reads)
 
 
 def _bits(registers: list[int]) -> int:

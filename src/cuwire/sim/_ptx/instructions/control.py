@@ -1,5 +1,6 @@
 """Branches, calls and exits."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -158,6 +159,13 @@ def _call_builtin(cohort: Cohort, function: Function, regions: list[Region]) -> 
 
 
 def _trap(cohort: Cohort) -> None:
+    """A GPU gives only the status, so the place goes to standard error, as an assertion's does."""
+    machine, problem = cohort.machine, "the kernel trapped"
+    if not machine.launch.cooperative and any(
+        "cooperative_groups" in file for file, _ in findings.here(machine).lines()
+    ):
+        problem += ". If this is grid.sync(), launch it with LaunchConfig(is_cooperative=True)"
+    print(f"cuwire: {findings.error(machine, KernelError, cohort.lanes[0], problem)}", file=sys.stderr)
     raise Aborted("CUDA_ERROR_LAUNCH_FAILED")
 
 

@@ -45,7 +45,7 @@ class Barriers:
         self._is_checked = "barriers" in machine.launch.checks
         self._waiting: list[_Waiters] = []
         self._arrived: dict[int, Array] = {}  # by barrier, whether each lane has arrived
-        self._votes = np.zeros(self.threads.count, np.bool_)
+        self._votes, self._has_waited = np.zeros((2, self.threads.count), np.bool_)
         # Lanes that do work which lies beyond a barrier while others wait at it. It is a bug if they then exit.
         self._ahead: dict[Site, Array] = {}
 
@@ -57,6 +57,7 @@ class Barriers:
         if cohort.count != self.machine.alive_count:
             return False
         self._ahead.clear()
+        self._has_waited[:] = True
         if self.machine.clock is not None:
             self.machine.clock.sync_all()
         return True
@@ -64,6 +65,7 @@ class Barriers:
     def wait(self, frame: Frame, lanes: Array, barrier: Barrier, votes: Array | None) -> None:
         self.arrive(lanes, barrier.number)
         self._waiting.append(_Waiters(barrier, frame, self.machine.block, lanes))
+        self._has_waited[lanes] = True
         if votes is not None:
             self._votes[lanes] = votes
         for ahead in self._ahead.values():
@@ -132,6 +134,8 @@ class Barriers:
                 waits = np.zeros(self.threads.blocks, np.bool_)
                 waits[self.threads.block_of[waiters.lanes]] = True
                 lanes = cohort.lanes[waits[self.threads.block_of[cohort.lanes]]]
+                if self.machine.step.may_be_merged:  # `{ out[i] = 0; return; }` often shares the kernel's last store
+                    lanes = lanes[self._has_waited[lanes]]
                 if len(lanes):
                     self._ahead.setdefault(waiters.site, np.zeros(self.threads.count, np.bool_))[lanes] = True
 

@@ -42,6 +42,7 @@ class Step:
     decides: list[tuple[int, str]] = field(default_factory=list)
     taint: Reader | None = None
     may_copy_padding: bool = False  # a load that looks like part of a struct's copy
+    may_be_merged: bool = False  # its operands depend on the path taken, as when the compiler makes one store of two
 
 
 @dataclass(eq=False, slots=True)
