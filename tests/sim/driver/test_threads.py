@@ -73,16 +73,19 @@ def test_destructors_that_wait_and_free_may_run_at_any_time(device, stream):
 @pytest.mark.simulator("nothing stops an endless kernel on a GPU")
 def test_ctrl_c_drops_an_endless_kernel_and_leaves_the_driver_usable():
     code = """
-        import gc, os, signal, threading, time, cuwire
+        import gc, os, signal, sys, threading, time, cuwire
+        from traceback import walk_stack
         from cuwire.bindings.checked import driver as cu
         from support.kernels import Cells, launch
         signal.signal(signal.SIGINT, signal.default_int_handler)
         cuwire.core.Device().set_current()
 
         def interrupt(cells):
-            while not cells[1]:
+            main = threading.main_thread().ident
+            while not cells[1] or not any(
+                frame.f_code.co_name in ("sleep", "unlocked") for frame, _ in walk_stack(sys._current_frames()[main])
+            ):  # until the kernel is running and the main thread is in the driver, waiting for it or running it
                 time.sleep(0.01)
-            time.sleep(0.05)
             os.kill(os.getpid(), signal.SIGINT)
 
         def on_the_callback_thread():

@@ -20,6 +20,7 @@ from cuwire.sim._driver.state import Process, need, thread
 from cuwire.sim._errors import Aborted, KernelError
 
 CALLBACK_DELAY = 0.05  # seconds
+SIGNAL_DELAY = 0.1  # Python misses a signal that comes just before a thread blocks, until the thread wakes
 MAX_PENDING = 2048
 
 
@@ -85,7 +86,7 @@ def finish(targets: Iterable[Work | None], leaving: int = 0) -> None:
         # A signal handler would be waiting for the kernel that it interrupted.
         need(Process.kernel_thread != threading.get_ident(), "NOT_PERMITTED")
         try:
-            state.sleep()
+            state.sleep(SIGNAL_DELAY)
         except KeyboardInterrupt:
             _callbacks.interrupt_kernel()
             raise
