@@ -129,3 +129,12 @@ def test_timing(device, stream):
         end - stream.record()
     with pytest.raises(RuntimeError, match="must have been recorded"):
         end - device.create_event(timed)
+
+
+def test_a_streams_properties_leave_its_capture_valid(device):
+    stream = device.create_stream()
+    cu.cuStreamBeginCapture(stream.handle, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+    try:
+        assert (stream.is_nonblocking, stream.priority, stream.device) == (True, 0, device)
+    finally:
+        cu.cuGraphDestroy(cu.cuStreamEndCapture(stream.handle))

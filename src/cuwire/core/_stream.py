@@ -46,10 +46,11 @@ class _OwnedStream(Resource):
 class Stream(StreamBase):
     """A queue of GPU work. It has no `with`: that would read as making it the current stream."""
 
-    __slots__ = ("_closed", "_foreign", "_handle")
+    __slots__ = ("_closed", "_foreign", "_handle", "_is_nonblocking")
     _handle: int
     _closed: bool
     _foreign: object
+    _is_nonblocking: bool | None  # known for our own streams: asking the driver would invalidate a capture
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "Device.create_stream() or Stream.from_handle()")
@@ -58,6 +59,7 @@ class Stream(StreamBase):
     def _wrap(cls, handle: int, queue: Queue | None, foreign: object = None) -> Stream:
         self = cls.__new__(cls)
         self._handle, self._queue, self._foreign, self._closed = handle, queue, foreign, False
+        self._is_nonblocking = None
         return self
 
     @classmethod
@@ -68,7 +70,9 @@ class Stream(StreamBase):
                 check_priority(options.priority)
             flags = NON_BLOCKING if options.nonblocking else 0
             handle = int(cu.cuStreamCreateWithPriority(flags, options.priority or 0))
-        return cls._wrap(handle, Queue(handle, context, device, True, Anchor(_OwnedStream(handle, context))))
+        self = cls._wrap(handle, Queue(handle, context, device, True, Anchor(_OwnedStream(handle, context))))
+        self._is_nonblocking = bool(flags)
+        return self
 
     @staticmethod
     def from_handle(handle: SupportsIndex) -> Stream:
@@ -116,6 +120,8 @@ class Stream(StreamBase):
     @property
     def is_nonblocking(self) -> bool:
         queue = self._bound_queue()
+        if self._is_nonblocking is not None:
+            return self._is_nonblocking
         with _lookup.entered(queue.context):
             return bool(cu.cuStreamGetFlags(queue.handle) & NON_BLOCKING)
 
