@@ -92,7 +92,7 @@ def test_damaged_ptx_gives_only_our_errors():
 def test_handwritten_syntax(device):
     before = """.global .u32 grid[2][3] = {{1}, {4, 5}};
     .const .f64 half = 0.5;  /* a comment { with a brace */
-    .global .u64 second = generic(grid) + 12;"""
+    .global .u64 second = generic(grid) + 4;"""
     body = """
     { .reg .b32 r0; mov.u32 r0, 1 << 4 | 010; st.global.u32 [%out], r0; bra over; trap; over: }
     { .reg .b64 a; ld.global.u64 a, [second]; ld.u32 r1, [a+4]; bra over; trap; over: }

@@ -56,21 +56,18 @@ def read_variable(tokens: Tokens, kind: Kind, is_extern: bool = False) -> Variab
     size, align = prod(shape) * kind.element_size, kind.align or kind.element_size * kind.vector
     variable = Variable(name, kind.space, size, align, is_extern, kind.is_managed)
     if tokens.accept("="):
-        _read_initial(tokens, variable, kind, shape)
+        _read_initial(tokens, variable, kind)
         variable.size = size or len(variable.initial)
         if len(variable.initial) > variable.size:
             raise tokens.error(f"{name} has more initial values than room")
     return variable
 
 
-def _read_initial(tokens: Tokens, variable: Variable, kind: Kind, shape: list[int]) -> None:
+def _read_initial(tokens: Tokens, variable: Variable, kind: Kind) -> None:
     size = kind.element_size
     if tokens.accept("{"):
-        row = prod(shape[1:]) * size
-        while not tokens.accept("}"):
-            start = len(variable.initial)
-            _read_initial(tokens, variable, kind, shape[1:])
-            variable.initial += bytes(max(0, start + row - len(variable.initial)))
+        while not tokens.accept("}"):  # as in ptxas, a short row is not padded
+            _read_initial(tokens, variable, kind)
             tokens.accept(",")
         return
     if tokens.next and is_name(tokens.next):
