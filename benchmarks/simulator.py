@@ -9,6 +9,7 @@ import os
 import platform
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -158,10 +159,14 @@ def median_time(make_job: Callable[[], Job], checks: list[str], runs: int) -> fl
 
 
 def peak_memory(threads: int, checks: list[str]) -> float:
-    """The most that the process has held, in MiB, the interpreter and the compiler included."""
+    """The most that a launch has allocated at once, in MiB. The compiler's peak would hide it in the process's size."""
     cuwire.sim.enable(checks=checks)
-    run(Job("count_threads", threads // 256, 256, [], np.full(256, threads // 256, np.uint32)), 1)
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+    kernel, counts = cuwire.compile(SOURCE).count_threads, cuwire.zeros(256, np.uint32)
+    tracemalloc.start()
+    kernel[threads // 256, 256](counts)
+    if (counts.to_numpy() != threads // 256).any():
+        raise RuntimeError("count_threads gave a wrong result")
+    return tracemalloc.get_traced_memory()[1] / 2**20
 
 
 def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -189,11 +194,11 @@ def main() -> None:
         print_row(title, *(f"{1000 * seconds:,.0f} ms" for seconds in times))
 
     print()
-    print_row("Peak memory of the process", *CHECKS)
+    print_row("Peak memory of a launch", *CHECKS)
     print_row("---", "---:", "---:")
     for power in range(16, 25, 2):
         peaks = [in_fresh_process(peak_memory, 1 << power, checks) for checks in CHECKS.values()]
-        print_row(f"2^{power} threads", *(f"{peak:.0f} MiB" for peak in peaks))
+        print_row(f"2^{power} threads", *(f"{peak:.1f} MiB" for peak in peaks))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if config.getoption("dist", None) == "load":  # or each of pytest-xdist's workers repeats a module's costly set-up
+        config.option.dist = "loadfile"
     if sim.is_enabled():
         return
     has_gpu = "import cuwire; print(cuwire.is_available())"

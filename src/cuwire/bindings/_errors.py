@@ -48,7 +48,7 @@ REMEDIES = {
     "CUDA_ERROR_NO_BINARY_FOR_GPU": "Compile for this device's architecture.",
     "CUDA_ERROR_NO_DEVICE": (
         "The driver sees no GPU: check CUDA_VISIBLE_DEVICES and nvidia-smi. "
-        "Without a GPU, CUWIRE_SIMULATE=1 simulates one on the CPU."
+        "Without a GPU, CUWIRE_SIMULATE=1 simulates one on the CPU, unless CUDA_VISIBLE_DEVICES hides that too."
     ),
     "CUDA_ERROR_NOT_INITIALIZED": "Call cuInit(0) first.",
     "CUDA_ERROR_OUT_OF_MEMORY": "Free some memory or ask for less.",
