@@ -9,6 +9,7 @@ from cuwire.core import (
     Buffer,
     CUDAOutOfMemoryError,
     CUDAWarning,
+    Device,
     DeviceMemoryResource,
     LegacyPinnedMemoryResource,
     MemoryResource,
@@ -154,3 +155,15 @@ def test_the_free_follows_a_stream_even_a_closed_one(device, calls):
     moved.close(second)
     del buffer
     assert calls() == [("free", two), ("free", one), ("destroy", one)]
+
+
+@pytest.mark.two_devices
+def test_a_copy_between_the_pools_of_two_devices(device, stream):
+    source, target = device.allocate(4, stream=stream), Device(1).allocate(4, stream=Device(1).default_stream)
+    Device(1).sync()
+    source.fill(7, stream=stream)
+    source.copy_to(target, stream=stream)
+    stream.sync()
+    with Device(1):
+        cu.cuMemcpyDtoH(copied := bytearray(4), target.handle, 4)
+    assert copied == bytes([7] * 4)

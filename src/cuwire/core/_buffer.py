@@ -22,6 +22,8 @@ from cuwire.pathfinder import DynamicLibNotFoundError
 class MemoryResource:
     """Allocates and frees memory. A subclass's allocate() returns Buffer.from_handle(pointer, size, mr=self)."""
 
+    _is_plain_device_memory = False  # true of our own resources whose memory is on one device
+
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         raise self._missing("allocate")
 
@@ -175,9 +177,15 @@ class Buffer(BufferBase, Resource):
         src._check_open()
         if src._size != self._size:
             raise ValueError(f"buffer sizes mismatch: src has {src._size} bytes and dst has {self._size}")
+        homes = [each.device_id for each in (self._resource, src._resource) if each and each._is_plain_device_memory]
         queue = self._bound(stream)
         with _lookup.entered(queue.context):
-            cu.cuMemcpyAsync(self._pointer, src._pointer, self._size, queue.handle)
+            if len(homes) == 2 and homes[0] != homes[1]:
+                # Only this call can stage a pool's memory between devices without peer access.
+                to, from_ = map(_lookup.context_for, homes)
+                cu.cuMemcpyPeerAsync(self._pointer, to, src._pointer, from_, self._size, queue.handle)
+            else:
+                cu.cuMemcpyAsync(self._pointer, src._pointer, self._size, queue.handle)
 
     def fill(self, value: Any, *, stream: IsStreamType) -> None:
         """Repeats a byte given as an int, or a pattern of 1, 2 or 4 bytes such as a NumPy scalar."""

@@ -187,6 +187,8 @@ class _Pool(MemoryResource):
 class DeviceMemoryResource(_Pool):
     """Device memory: from the device's current pool, or with options from a new one."""
 
+    _is_plain_device_memory = True
+
     def __init__(
         self, device_id: SupportsIndex, options: DeviceMemoryResourceOptions | Mapping[str, Any] | None = None
     ) -> None:

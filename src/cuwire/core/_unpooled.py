@@ -62,6 +62,8 @@ class LegacyPinnedMemoryResource(_Unpooled):
 class SynchronousMemoryResource(_Unpooled):
     """Device memory, for a device without pools."""
 
+    _is_plain_device_memory = True
+
     def __init__(self, device: int) -> None:
         self._device = device
 
