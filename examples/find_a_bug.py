@@ -22,8 +22,7 @@ def reverse(source: str) -> None:
     np.testing.assert_array_equal(x.to_numpy(), numbers[::-1])
 
 
-if not cuwire.sim.is_enabled():
-    cuwire.sim.enable()  # even where there is a GPU, since that would not complain
+cuwire.sim.enable()  # even where there is a GPU, since that would not complain
 print("Running on", cuwire.core.Device().name)
 
 try:

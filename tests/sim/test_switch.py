@@ -67,7 +67,8 @@ def test_enabling_is_repeatable_and_reaches_children_but_the_count_is_fixed():
         import subprocess, sys, cuwire
         cuwire.sim.enable(3, checks=iter(["races"]))
         cuwire.sim.enable(devices=3)
-        try: cuwire.sim.enable()
+        cuwire.sim.enable()
+        try: cuwire.sim.enable(1)
         except RuntimeError as error: print(str(error)[:42], flush=True)
         child = "import cuwire; print(cuwire.core.Device(2).name, *cuwire.sim._switch.current_checks())"
         subprocess.run([sys.executable, "-c", "import cuwire.sim._switch;" + child])

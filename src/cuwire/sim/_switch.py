@@ -13,12 +13,16 @@ from cuwire.bindings._symbols import MAX_SIMULATED, SIMULATION
 CHECKS = ("barriers", "races", "uninitialized")
 
 
-def enable(devices: int = 1, *, checks: Iterable[str] | None = None) -> None:
+def enable(devices: int | None = None, *, checks: Iterable[str] | None = None) -> None:
     """Puts simulated devices in the driver's place, for the rest of this process and for those that it starts.
+
+    Without `devices` there is one, or as many as there already are.
 
     Bounds, alignment and use after free are always checked. `checks` names the others that later launches get, out of
     "races", "uninitialized" and "barriers". None leaves them as they are: at first, all.
     """
+    if devices is None:
+        devices = SIMULATION.devices or 1
     if isinstance(devices, bool) or not hasattr(devices, "__index__"):
         raise TypeError(f"devices must be a number, got {type(devices).__name__}")
     count = operator.index(devices)
