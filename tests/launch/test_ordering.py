@@ -136,6 +136,19 @@ def test_a_capture_never_waits_for_a_stream_outside_it(kernel, library, stream, 
     cu.cuStreamEndCapture(stream.handle)
 
 
+def test_what_a_capture_could_not_wait_for_still_comes_before_the_next_use_and_the_free(kernel, stream, calls):
+    used, dropped, side = zeros(), zeros(), int(stream.handle)
+    cu.cuStreamBeginCapture(side, 0)
+    kernel[1, 1, stream](used, dropped)
+    kernel[1, 1, stream](used, dropped)
+    cu.cuStreamEndCapture(side)
+    calls()
+    kernel[1, 1, stream](used, None)
+    assert calls() == [("record", LEGACY), ("wait", side), ("launch", side)]
+    del dropped
+    assert calls() == [("record", LEGACY), ("wait", side), ("free", side)]
+
+
 def test_the_default_stream_cannot_join_a_librarys_capture(kernel, library):
     own, theirs = zeros(), Exchanged(zeros())
     cu.cuStreamBeginCapture(library, 0)

@@ -61,7 +61,7 @@ cdef class StreamBase:
 
 
 cdef class BufferBase(Closable):
-    """The free comes after the work on `_queue`, and after the event that `_after` anchors, if any."""
+    """The free comes after the work on `_queue`, and after the event or the stream that `_after` anchors, if any."""
 
 
 cdef class ArrayBase:

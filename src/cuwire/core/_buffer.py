@@ -143,7 +143,7 @@ class Buffer(BufferBase, Resource):
             return
         with _lookup.undisturbed(queue.context):
             if after is not None:
-                _queues.wait(queue, after.held)
+                _queues.wait_for_earlier_use(queue, after)
             resource.deallocate(pointer, size, stream=stream)
 
     def _free_quietly(self) -> None:

@@ -67,13 +67,22 @@ def synchronize(queue: Queue) -> None:
         cu.cuStreamSynchronize(queue.handle)
 
 
+def wait_for_earlier_use(queue: Queue, after: Anchor) -> None:
+    earlier: Event | Queue = after.held
+    if isinstance(earlier, Event):
+        wait(queue, earlier)
+    elif not is_same(earlier, queue) and not capture_of(earlier):
+        wait(queue, mark(earlier))
+
+
 def begin_use(buffer: BufferBase, queue: Queue) -> None:
     """Puts the stream's next work after the last use of a DeviceArray's buffer, unless a capture divides them."""
     last, after = buffer._queue, buffer._after
-    if after is not None:
-        if not capture_of(queue):
-            wait(queue, after.held)
-    elif last is not None and not is_same(last, queue) and capture_of(last) == capture_of(queue):
+    if after is not None and not capture_of(queue):
+        wait_for_earlier_use(queue, after)
+        if isinstance(after.held, Event):  # then `last` only says where to free it
+            return
+    if last is not None and not is_same(last, queue) and capture_of(last) == capture_of(queue):
         wait(queue, mark(last))
 
 
@@ -83,7 +92,11 @@ def end_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
     for buffer in buffers:
         last = buffer._queue or queue
         if queue.durable and queue.device == last.device:
-            buffer._queue, buffer._after = queue, None
+            owed = None
+            if (buffer._after is not None or not is_same(last, queue)) and capture_of(queue):
+                # The capture could not wait for the use before it, so the next use outside one must, and the free.
+                owed = buffer._after or (None if capture_of(last) else Anchor(last))
+            buffer._queue, buffer._after = queue, owed
         elif not capture_of(queue):
             buffer._after = after = after or Anchor(mark(queue))
             buffer._queue = Queue(LEGACY_STREAM, last.context, last.device, True)
