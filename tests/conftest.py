@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 
 from cuwire import sim
+from cuwire._pytest_plugin import _wait_for_devices
 from support import build
 from support.recorder import Recorder
 
@@ -55,12 +56,7 @@ def no_work_left_over():
     """Simulated work runs only when it is waited for, and a finding must fail the test that caused it."""
     yield
     if sim.is_enabled():
-        from cuwire.bindings.checked import driver as cu
-        from cuwire.core import Device
-
-        for ordinal in range(device_count()):
-            if cu.cuDevicePrimaryCtxGetState(ordinal)[1]:
-                Device(ordinal).sync()
+        _wait_for_devices()
 
 
 @pytest.fixture

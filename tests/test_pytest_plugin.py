@@ -93,6 +93,10 @@ def test_a_finding_fails_the_test_that_caused_it(run_pytest):
         x = cuwire.zeros(8, np.int32)
         fill(x, 9)
 
+    def test_on_another_device(cuwire_device):
+        with cuwire.core.Device(1):
+            fill(cuwire.zeros(8, np.int32), 9)
+
     @pytest.fixture
     def bad_ending(cuwire_device):
         yield
@@ -103,8 +107,12 @@ def test_a_finding_fails_the_test_that_caused_it(run_pytest):
 
     test_afterwards = test_right
     """
-    output = run_pytest(KERNEL_TESTS + buggy, CUWIRE_SIMULATE="1")
+    output = run_pytest(KERNEL_TESTS + buggy, CUWIRE_SIMULATE="2")
     verdicts = re.findall(r"^(FAILED|ERROR) test_theirs.py::(\w+)", output, re.MULTILINE)
-    assert verdicts == [("FAILED", "test_never_waits"), ("ERROR", "test_with_a_bad_fixture")]
+    assert verdicts == [
+        ("FAILED", "test_never_waits"),
+        ("FAILED", "test_on_another_device"),
+        ("ERROR", "test_with_a_bad_fixture"),
+    ]
     assert "OutOfBoundsError" in output
     assert "3 passed" in output

@@ -25,7 +25,7 @@ DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/nvhost-gpu")  
 def cuwire_device(request: pytest.FixtureRequest) -> Iterator[Device]:
     """Device 0, made current: a real GPU if there is one, and otherwise a simulated one.
 
-    The test's work is waited for when it ends, so that a bug in one of its kernels fails it and no other test.
+    The test's work is waited for when it ends, so that a finding in one of its kernels fails it and no other test.
     """
     from cuwire import core, is_available, sim
 
@@ -38,14 +38,23 @@ def cuwire_device(request: pytest.FixtureRequest) -> Iterator[Device]:
     device.set_current()
     request.node.user_properties.append((FIXTURE, device.name))  # reports carry these out of pytest-xdist's workers
     yield device
-    device.sync()
+    _wait_for_devices()
+
+
+def _wait_for_devices() -> None:
+    from cuwire.bindings.checked import driver
+    from cuwire.core import Device
+
+    for device in Device.get_all_devices():
+        if driver.cuDevicePrimaryCtxGetState(device.device_id)[1]:  # a wait would start an unused one
+            device.sync()
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
     """Runs after a test that passed. Left to the teardown, a finding would be an error beside a passed test."""
-    if (device := getattr(item, "funcargs", {}).get(FIXTURE)) is not None:
-        device.sync()
+    if getattr(item, "funcargs", {}).get(FIXTURE) is not None:
+        _wait_for_devices()
 
 
 def pytest_report_header() -> str:

@@ -19,6 +19,7 @@ DEVICE_BASE = 0xC000_0000_0000
 GAP = 1 << 20
 POISON = 0xFF  # NaN as any float, and -1 as any integer
 FREES_REMEMBERED = 4096
+WORD = 4  # spare bytes after each array: an atomic on the last byte uses the whole word
 
 
 class Allocation:
@@ -34,12 +35,12 @@ class Allocation:
     def data(self) -> Bytes:
         if self.on_host:
             return host_bytes(self.base, self.size)
-        return np.full(self.size, POISON, np.uint8)
+        return np.full(self.size + WORD, POISON, np.uint8)[: self.size]
 
     @cached_property
     def written(self) -> Bytes:
         """1 for each byte that something wrote. It means nothing once `is_written` is true."""
-        return np.zeros(self.size, np.uint8)
+        return np.zeros(self.size + WORD, np.uint8)[: self.size]
 
     def mark_written(self, offset: int, size: int) -> None:
         if size == self.size:
@@ -48,13 +49,17 @@ class Allocation:
         elif not self.is_written:
             self.written[offset : offset + size] = 1
 
+    def keep_marks(self) -> None:
+        """Before some bytes are marked as unwritten."""
+        if self.is_written:
+            self.is_written, self.written[:] = False, 1
+
     def copy_marks(self, offset: int, source: Allocation, source_offset: int, size: int) -> None:
         """After a copy: what nothing wrote in the source counts as unwritten here too."""
         if source.is_written or self.on_host:
             self.mark_written(offset, size)
             return
-        if self.is_written:
-            self.is_written, self.written = False, np.ones(self.size, np.uint8)
+        self.keep_marks()
         self.written[offset : offset + size] = source.written[source_offset : source_offset + size]
 
 
@@ -63,50 +68,41 @@ def host_bytes(address: int, size: int) -> Bytes:
 
 
 class AddressSpace:
-    """Threads may change it while another runs a kernel: a change replaces the list that look-ups read."""
+    """Threads may change it while another runs a kernel."""
 
     def __init__(self) -> None:
         self._live: list[Allocation] = []  # by address
         self._freed: deque[Allocation] = deque(maxlen=FREES_REMEMBERED)
         self._next = DEVICE_BASE
-        self._changing = threading.RLock()
+        self._lock = threading.RLock()
 
     def reserve(self, size: int) -> int:
         """An address for device memory, aligned to 1 MiB and with at least as much of a gap after it."""
-        with self._changing:
+        with self._lock:
             base, self._next = self._next, self._next + (size // GAP + 2) * GAP
         return base
 
     def allocate(self, size: int, label: str, reach: Container[int] | None) -> Allocation:
         return self.add(Allocation(self.reserve(size), size, label, reach, on_host=False))
 
-    def adopt(self, address: int, size: int, label: str, reach: Container[int] | None = None) -> Allocation:
-        """Lets kernels use host memory, which the caller keeps alive until free()."""
-        return self.add(Allocation(address, size, label, reach, on_host=True))
-
     def add(self, allocation: Allocation) -> Allocation:
-        with self._changing:
-            live = self._live.copy()
-            bisect.insort(live, allocation, key=_base)
-            self._live = live
+        with self._lock:
+            bisect.insort(self._live, allocation, key=_base)
         return allocation
 
     def free(self, allocation: Allocation) -> None:
-        with self._changing:
-            live = self._live.copy()
-            del live[bisect.bisect_left(live, allocation.base, key=_base)]
-            self._live = live
+        with self._lock:
+            del self._live[bisect.bisect_left(self._live, allocation.base, key=_base)]
         self._freed.append(Allocation(allocation.base, allocation.size, allocation.label, None, on_host=False))
 
     def find(self, address: int) -> Allocation | None:
-        live = self._live
-        index = bisect.bisect_right(live, address, key=_base) - 1
-        return live[index] if index >= 0 and address < live[index].base + live[index].size else None
+        return self.overlapping(address, 1)
 
     def overlapping(self, address: int, size: int) -> Allocation | None:
-        live = self._live
-        index = bisect.bisect_left(live, address + size, key=_base) - 1
-        return live[index] if index >= 0 and address < live[index].base + live[index].size else None
+        with self._lock:
+            index = bisect.bisect_left(self._live, address + size, key=_base)
+            found = self._live[index - 1] if index else None
+        return found if found is not None and address < found.base + found.size else None
 
     def find_freed(self, address: int) -> Allocation | None:
         return next((old for old in reversed(self._freed.copy()) if 0 <= address - old.base < old.size), None)
@@ -117,7 +113,7 @@ class AddressSpace:
         def distance(allocation: Allocation) -> int:
             return max(allocation.base - address, address - allocation.base - allocation.size)
 
-        found = min(self._live, key=distance, default=None)
+        found = min(self._live.copy(), key=distance, default=None)
         return found if found is not None and distance(found) < GAP else None
 
     def was_given_out(self, address: int) -> bool:

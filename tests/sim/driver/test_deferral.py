@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 
+from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from support.build import run_python
 from support.kernels import download, launch
@@ -133,3 +134,28 @@ def test_blocking_launches():
         print(ctypes.c_int.from_address(out.handle).value)
     """
     assert run_python(code, CUDA_LAUNCH_BLOCKING=1).stdout == "7\n"
+
+
+@deferred
+def test_waiting_for_both_streams_shows_a_missing_dependency(cells, new_stream):
+    launch("put", new_stream(), cells.at(0), 1)
+    launch("copy", new_stream(), cells.at(1), cells.at(0))
+    cu.cuCtxSynchronize()
+    assert (cells[0], cells[1]) == (1, 0)
+
+
+@deferred
+def test_a_copy_that_comes_after_the_free_on_another_stream(cells, new_stream):
+    owner, other = new_stream(), new_stream()
+    memory = cu.cuMemAllocAsync(4, owner)
+    cu.cuMemcpyAsync(cells.at(0), memory, 4, other)
+    cu.cuMemFreeAsync(memory, owner)
+    cu.cuStreamSynchronize(owner)
+    with pytest.raises(CUDAError, match="out of stream order"):
+        cu.cuStreamSynchronize(other)
+
+
+@deferred
+def test_a_launch_that_nothing_waits_for_is_mentioned_at_exit():
+    code = "import cuwire; cuwire.compile('__global__ void k() {}').k[1, 1]()"
+    assert "1 simulated launch(es) never ran" in run_python(code).stderr

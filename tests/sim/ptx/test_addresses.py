@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.simulator("a GPU reports none of this"), pytest.mark.u
 
 OUT_OF_BOUNDS = {
     "write": ("out[t + 200] = 1; // !", 56, "write of 4 bytes out of bounds, at offset 1024 .* size is 1024 bytes"),
-    "read": ("out[t] = in[t - 1]; // !", 0, "read of 4 bytes out of bounds, at offset -4 of .*memory"),
+    "read": ("out[t] = in[t - 1]; // !", 0, "read of 4 bytes out of bounds, at offset -4 of argument 2's"),
     "atomic": ("atomicAdd(out + 5 * t, 1); // !", 52, "atomic update of 4 bytes out of bounds, at offset 1040"),
     "one byte": ("((char*)out)[961 + t] = 1; // !", 63, "write of 1 byte out of bounds, at offset 1024"),
     "far": ("out[t == 9 ? 1LL << 43 : t] = 1; // !", 9, "neither device memory nor pinned"),
@@ -89,7 +89,7 @@ def test_use_after_free_even_when_there_are_new_allocations(device):
     cu.cuMemFree(address)
     other = cuwire.zeros(64, np.int32)
     kernel[1, 8](address)
-    with pytest.raises(sim.UseAfterFreeError, match=r"offset 8 of device memory.* has been freed"):
+    with pytest.raises(sim.UseAfterFreeError, match=r"offset 8 of argument 1's device memory.* has been freed"):
         device.sync()
     assert not other.to_numpy().any()
 
@@ -121,6 +121,13 @@ def test_wild_calls():
     before = "__device__ __noinline__ int down(int n) {\n return n ? down(n + 2) / (n + 5) : 0; // !\n}"
     finding(sim.KernelError, "nested more than", "out[0] = down(in[1]);", before, block=1)
     finding(sim.OutOfBoundsError, "read of an argument", 'printf("%s", (char*)(long)in[8]); // !')
+
+
+def test_an_atomic_on_the_last_byte_may_use_its_whole_word():
+    source = """#include <cuda/atomic>
+    __global__ void count(unsigned char* c) { cuda::atomic_ref<unsigned char>(c[threadIdx.x % 3]).fetch_add(1); }"""
+    cuwire.compile(source).count[1, 31](counts := cuwire.zeros(3, np.uint8))
+    assert counts.to_numpy().tolist() == [11, 10, 10]
 
 
 def test_the_device_is_usable_after_a_finding():

@@ -31,3 +31,15 @@ def test_memory_does_not_grow_with_the_grid():
         finally:
             tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_many_threads_at_one_address():
+    module = cuwire.compile("""__global__ void wrap(unsigned* out) { atomicInc(out, 999); atomicDec(out + 1, 999); }
+    __global__ void largest(int* out) {
+        int mine = blockIdx.x * blockDim.x + threadIdx.x, seen = *out, expected;
+        do seen = atomicCAS(out, expected = seen, max(seen, mine)); while (seen != expected);
+    }""")
+    module.wrap[500, 257](counts := cuwire.to_device(np.array([5000, 5000], np.uint32)))
+    assert counts.to_numpy().tolist() == [(500 * 257 - 1) % 1000, -500 * 257 % 1000]
+    module.largest[500, 257](top := cuwire.zeros(1, np.int32))
+    assert top.to_numpy() == 500 * 257 - 1

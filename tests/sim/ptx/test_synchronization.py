@@ -64,6 +64,7 @@ RACES = {
     "atomics after clearing": ("s[t] = 0;\n atomicAdd(s + in[63 - t], 1); // !", "atomic update at offset 252"),
     "a read after atomics": ("s[t] = 0; __syncthreads(); atomicAdd(s + t % 4, 1);\n out[t] = s[t]; // !", "read at"),
     "__syncwarp between warps": ("s[t] = t; __syncwarp();\n out[t] = s[t ^ 32]; // !", r"__syncthreads\(\) in between"),
+    "a fence for a barrier": ("s[t] = t; __threadfence_block();\n out[t] = s[63 - t]; // !", "read at offset 252"),
     "a loop without its second barrier, on equal values": (
         "for (int i = 0; i < in[3]; i++) {\n s[t] = in[1]; // !\n __syncthreads(); out[t] += s[63 - t]; }",
         "write at offset 0 .* read",
@@ -100,6 +101,17 @@ CORRECT = {
         __syncthreads(); out[t] = s[0];""",
         [128] * 64,
     ),
+    "a tile of two warps": (
+        "s[t] = t; cg::tiled_partition<64>(cg::this_thread_block()).sync(); out[t] = s[63 - t];",
+        63 - LANES,
+    ),
+    "a flag that a warp's leader raises": (
+        """volatile int* flag = s + 64; if (!t) *flag = 0; __syncthreads();
+        if (t < 32) { s[t] = t; __syncwarp(); if (!t) { __threadfence_block(); *flag = 1; } }
+        while (!*flag) {}
+        __threadfence_block(); out[t] = s[31 - t % 32];""",
+        31 - LANES % 32,
+    ),
     "a lock": (
         """if (t < 2) s[t] = 0; __syncthreads();
         while (atomicCAS(s, 0, 1)) {}
@@ -113,7 +125,8 @@ CORRECT = {
 @pytest.mark.parametrize("debug", [False, True])
 @pytest.mark.parametrize(("body", "expected"), CORRECT.values(), ids=CORRECT)
 def test_correct_code_raises_nothing(body, expected, debug):
-    assert run(SHARED + body, grid=3, debug=debug)[:64].tolist() == list(expected)
+    before = "#include <cooperative_groups.h>\nnamespace cg = cooperative_groups;" * ("cg::" in body)
+    assert run(SHARED + body, before, grid=3, debug=debug)[:64].tolist() == list(expected)
 
 
 @simulated

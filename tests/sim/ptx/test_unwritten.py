@@ -15,6 +15,12 @@ READS = {
     "added to": ("fresh[t] += in[t]; // !", 0, "is stored in global memory"),
     "beyond the written part": ("fresh[t] = 1; __syncthreads();\n out[t] = fresh[t + 1]; // !", 63, "is stored"),
     "between written elements": ("fresh[2 * t] = 1; __syncthreads();\n out[t] = fresh[t]; // !", 1, "is stored"),
+    "an element of a vector": (
+        "fresh[2 * t] = 1; __syncthreads();\n int2 v = ((int2*)fresh)[63 - t]; // !\n out[t] = v.x + v.y;",
+        0,
+        "argument 3's",
+    ),
+    "vectors copied": ("((int4*)out)[t] = ((int4*)fresh)[t]; // !", 0, "is stored"),
     "branch": ("int v = fresh[t]; // !\n if (v > 0)\n out[t] = 1;", 0, "decides a branch, at default_program:5"),
     "address": ("int v = fresh[t]; // !\n out[t] = in[v & 255];", 0, "is used as an address"),
     "atomic": ("atomicAdd(fresh, 1); // !", 0, "is updated by an atomic"),
@@ -82,6 +88,16 @@ HARMLESS = {
         if (t < 32) pairs[32 + t] = pairs[31 - t];
         __syncthreads();
         out[t] = pairs[t].value;""",
+    "wide padding": """struct alignas(32) Wide { double value; int key; };
+        Wide* all = (Wide*)fresh;
+        if (t < 16) all[t].value = 1, all[t].key = t;
+        __syncthreads();
+        if (t < 16) all[16 + t] = all[15 - t];
+        __syncthreads();
+        out[t] = all[t % 32].value;""",
+    "unused members": """struct List { int count, items[3]; } list; list.count = 0;
+        for (int i = 0; i <= t % 2; i++) list.items[list.count++] = 1;
+        ((List*)fresh)[t] = list; __syncthreads(); out[t] = ((List*)fresh)[63 - t].items[0];""",
     "bit fields": """struct Flags { unsigned a : 1, b : 3; }; Flags* flags = (Flags*)fresh;
         flags[t].a = 1; __syncthreads(); out[t] = flags[63 - t].a;""",
 }

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from cuwire.bindings import driver
+from cuwire.bindings._errors import CUDAError
 from cuwire.sim._driver import blocks
 from cuwire.sim._driver.blocks import Block, Use
 from cuwire.sim._driver.state import need
@@ -38,6 +40,12 @@ class Region:
         return self.memory.on_host and not (isinstance(self.memory, Block) and self.memory.use is Use.MANAGED)
 
     def view(self) -> Bytes:
+        if isinstance(self.memory, Block) and not self.memory.is_mapped:
+            raise CUDAError(
+                f"a copy or a fill uses {self.memory.label} at {self.address:#x} out of stream order: "
+                "before its allocation, or after its free. Make one stream wait for the other.",
+                driver.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS,
+            )
         width, height, depth = self.extent
         data = self.memory.data[self.offset : self.offset + self.span]
         if height == depth == 1:

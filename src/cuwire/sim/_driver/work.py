@@ -6,9 +6,11 @@ thread runs what they depend on, as the program may be waiting for one in a way 
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import itertools
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Container, Iterable
@@ -110,14 +112,21 @@ def make_room() -> None:
 
 
 def _needed(targets: Iterable[Work | None]) -> list[Work]:
-    found: set[Work] = set()
-    stack = [work for work in targets if work is not None]
+    """Each after what it depends on, and otherwise newest first: the order that shows up a missing dependency."""
+    found: dict[Work, None] = {}
+    stack = sorted((work for work in targets if work is not None), key=_serial)
     while stack:
-        work = stack.pop()
-        if not work.is_done and work not in found:
-            found.add(work)
-            stack += work.after
-    return sorted(found, key=lambda work: work.serial)
+        work = stack[-1]
+        earlier = [other for other in work.after if not other.is_done and other not in found]
+        if earlier:
+            stack += sorted(earlier, key=_serial)
+        elif not stack.pop().is_done:
+            found[work] = None
+    return list(found)
+
+
+def _serial(work: Work) -> int:
+    return work.serial
 
 
 def _advance(todo: list[Work]) -> list[Work]:
@@ -169,6 +178,19 @@ def _retire(work: Work) -> None:
     work.is_done, work.action, work.after, work.finished_at = True, None, [], time.perf_counter()
     _pending.pop(work, None)
     state.changed.notify_all()
+
+
+@atexit.register
+def _print_never_run() -> None:
+    """Running them now could keep the process from ending."""
+    count = sum(
+        work.kind is Kind.KERNEL and work.runner is None and not work.context.failure for work in list(_pending)
+    )
+    if count and not Process.is_forked:
+        print(
+            f"cuwire: {count} simulated launch(es) never ran, and went unchecked: nothing waited for them.",
+            file=sys.stderr,
+        )
 
 
 def recover() -> None:

@@ -18,6 +18,7 @@ from cuwire.sim._ptx.running.code import NEXT, Block, Routine, Step
 if TYPE_CHECKING:
     from cuwire.sim._ptx.program import Program
 
+MOVES = ("mov", "selp", "shfl", "prmt")
 START, END = (Instruction(name, (), None, None, 0) for name in ("bra", "ret"))
 
 
@@ -65,17 +66,22 @@ def _cut(steps: list[Step], first_step: list[int]) -> tuple[list[list[Step]], li
 
 
 def _find_copies(blocks: list[Block]) -> None:
-    """A struct is copied by several loads in a row whose values are only ever stored."""
-    computed_with: set[int] = set()
-    for step in (step for block in blocks for step in block.steps):
-        is_store = step.instruction.opcode == "st"
-        computed_with.update([address for address, _ in step.decides] if is_store else step.reads)
+    """A struct is copied by loading several values in a row that are only ever moved and stored."""
+    steps = [step for block in blocks for step in block.steps]
+    moves = [step for step in steps if step.instruction.opcode in MOVES]
+    used = {register for step in steps for register, _ in step.decides}
+    used.update(register for step in steps if step.instruction.opcode not in (*MOVES, "st") for register in step.reads)
+    count = 0
+    while count < (count := len(used)):
+        for step in reversed(moves):
+            if not used.isdisjoint(step.writes):
+                used.update(step.reads)
     for block in blocks:
-        loads = [
-            step for step in block.steps if step.instruction.opcode == "ld" and computed_with.isdisjoint(step.writes)
-        ]
-        for step in loads:
-            step.may_copy_padding = len(loads) > 1
+        loads = [step for step in block.steps if step.instruction.opcode == "ld"]
+        copied = [{at for at, register in enumerate(step.writes) if register not in used} for step in loads]
+        if sum(map(len, copied)) > 1:
+            for step, elements in zip(loads, copied, strict=True):
+                step.copied = elements
 
 
 def _find_merges(steps: list[Step]) -> None:

@@ -1,7 +1,8 @@
-"""Atomic operations, which take effect in the order of the lanes; and mbarrier, which is made of them."""
+"""Atomic operations, which take effect one lane at a time; and mbarrier, which is made of them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from cuwire.sim._ptx.reading.syntax import Literal, Operand, Register
 from cuwire.sim._ptx.running import access
 from cuwire.sim._ptx.running.access import Access
 from cuwire.sim._ptx.running.code import Run
-from cuwire.sim._ptx.running.cohort import Cohort
+from cuwire.sim._ptx.running.cohort import CLEAN, Cohort
 from cuwire.sim._ptx.values import BITS, DTYPES, FLOATS, HALVES, INTEGERS, Array, pick, spread
 
 LONG_QUEUE = 32
@@ -45,6 +46,13 @@ def _swaps_in_turn(first: Array, expected: Array, desired: Array) -> Array:
     return values
 
 
+def _counting(step: int, first: Array, limits: Array) -> Array:
+    def count(old: int, limit: int) -> int:
+        return old + step if old <= limit and 0 <= old + step <= limit else 0 if step > 0 else limit
+
+    return np.fromiter(accumulate(limits.tolist(), count, initial=int(first[0])), first.dtype)
+
+
 def _add_halves(type_: str, old: Array, operand: Array) -> Array:
     return rounding.pack(rounding.add(rounding.unpack(old, type_), rounding.unpack(operand, type_), type_, "rn"), type_)
 
@@ -58,8 +66,8 @@ _UPDATES = {
     "xor": _accumulating(np.bitwise_xor),
     "exch": Update(lambda old, new: new, np.append),
     "cas": Update(_swap, _swaps_in_turn),
-    "inc": Update(lambda old, limit: np.where(old >= limit, 0, old + 1)),
-    "dec": Update(lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1)),
+    "inc": Update(lambda old, limit: np.where(old >= limit, 0, old + 1), partial(_counting, 1)),
+    "dec": Update(lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1), partial(_counting, -1)),
 }
 _flush = partial(rounding.flush, type_="f32")
 _GLOBAL_FLOAT_ADD = Update(
@@ -70,7 +78,12 @@ _GLOBAL_FLOAT_ADD = Update(
 
 def _apply(update: Update, cells: Array, index: Array, operands: Sequence[Array]) -> Array:
     """Returns the value that each lane found. Lanes with one address form a queue."""
-    order = np.argsort(index, kind="stable")
+    if update.once is _swap and len(index) > LONG_QUEUE:
+        # Were the first lane always to win, a loop that finds the maximum of rising values would take a lap a lane.
+        shuffled = np.random.default_rng(len(index)).permutation(len(index))
+        order = shuffled.take(np.argsort(index.take(shuffled), kind="stable"))
+    else:
+        order = np.argsort(index, kind="stable")
     index, operands = index.take(order), [operand.take(order) for operand in operands]
     starts = np.flatnonzero(np.append(True, index[1:] != index[:-1]))
     ends, found = np.append(starts[1:], len(index)), np.empty(len(index), cells.dtype)
@@ -107,8 +120,8 @@ def _atomic(
         machine.barriers.note_effect(cohort)
         for piece in pieces:
             region, positions, lanes, start, index = piece
-            if not (is_exchange or region.memory.is_written):
-                machine.taints.require(access.taint_of(cohort, how, piece), lanes, "is updated by an atomic")
+            if not is_exchange:
+                machine.taints.require(machine.taints.of_load(how, piece)[0], lanes, "is updated by an atomic")
             if region.races is not None:
                 region.races.write(how, piece, 0, None)
             cells, index = region.elements(how.size)[start:].view(dtype), spread(index, len(lanes))
@@ -118,9 +131,11 @@ def _atomic(
                 chosen.ufunc.at(cells, index, *values)
             else:
                 found.append(_apply(chosen, cells, index, values))
-            access.mark_written(cohort, how, piece)
+            machine.taints.note_store(how, piece, 0, CLEAN)
         if is_wanted and write is not None:
             write(cohort, access.merge(cohort, pieces, found))
+        if machine.clock is not None and target is not None:
+            machine.clock.acquire(cohort.lanes)
         if releases:
             memory.release(cohort)
 

@@ -148,7 +148,7 @@ def _call_builtin(cohort: Cohort, function: Function, regions: list[Region]) -> 
     accesses = [Access("read", "param", region.size) for region in regions]
     pieces = [access.in_variable(cohort, how, region, 0) for how, region in zip(accesses, regions, strict=True)]
     for how, piece in list(zip(accesses, pieces, strict=True))[len(function.results) :]:
-        (values,), taint = access.load(cohort, how, piece)
+        (values,), (taint,) = access.load(cohort, how, piece)
         machine.taints.require(taint, cohort.lanes, f"is passed to {function.name}")
         columns.append(values.tolist())
     returned = BUILTINS[function.name]([Thread(machine, lane) for lane in cohort.lanes.tolist()], *columns)

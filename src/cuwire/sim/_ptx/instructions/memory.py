@@ -1,6 +1,7 @@
 """Loads, stores and fences. Memory is sequentially consistent, so scopes and cache hints change nothing."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from cuwire.sim._ptx.reading.syntax import Address, Literal, Operand, Register, 
 from cuwire.sim._ptx.running import access, unwritten
 from cuwire.sim._ptx.running.access import Access, Piece
 from cuwire.sim._ptx.running.code import Run
-from cuwire.sim._ptx.running.cohort import CLEAN, Cohort
+from cuwire.sim._ptx.running.cohort import Cohort
 from cuwire.sim._ptx.running.regions import WINDOWS
 from cuwire.sim._ptx.values import DTYPES, spread, uniform
 
@@ -71,14 +72,15 @@ def _ld(form: Form) -> Run:
     target, address = form.operands(2 + ignore_hints(form))[:2]
     how, type_, _ = _describe(form, "read")
     find, writers = locator(form, address, how), [form.writer(item, type_) for item in _elements(form, target, how)]
-    written = form.step.writes
+    registers = [item.number if isinstance(item, Register) else None for item in form.items(target)]
 
     def run(cohort: Cohort) -> None:
-        values, taint = access.load(cohort, how, find(cohort))
+        values, taints = access.load(cohort, how, find(cohort))
         for write, value in zip(writers, values, strict=True):
             write(cohort, value)
-        if taint is not CLEAN:
-            cohort.update((~register, taint) for register in written)
+        if cohort.machine.is_tainted:
+            pairs = zip(registers, taints, strict=True)
+            cohort.update((~register, taint) for register, taint in pairs if register is not None)
 
     return run
 
@@ -120,7 +122,8 @@ def copy_async(form: Form) -> Run:
         for count in set(counts.tolist()) - {0}:
             positions = np.flatnonzero(counts == count)
             part = cohort.part(positions, needed, changed_only=False)
-            columns, taint[positions] = access.load(part, readings[count], finders[count](part))
+            columns, taints = access.load(part, readings[count], finders[count](part))
+            taint[positions] = reduce(np.minimum, taints)
             data[positions, :count] = np.stack(columns, axis=1)
         words = list(data.view(np.uint32).T)
         access.store(cohort, writing, find_target(cohort), words, [unwritten.simplified(taint)] * len(words))

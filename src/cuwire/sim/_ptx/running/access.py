@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cuwire.sim._errors import KernelError, MisalignedError, OutOfBoundsError
-from cuwire.sim._ptx.running import findings
+from cuwire.sim._memory import WORD
+from cuwire.sim._ptx.running import findings, unwritten
 from cuwire.sim._ptx.running.cohort import CLEAN, Cohort
 from cuwire.sim._ptx.running.regions import LOCAL, PARAMETERS, SHARED, WINDOW_SIZE, WINDOWS, Region
 from cuwire.sim._ptx.values import RAW, Array, pick, spread
 
 SPANS_KEPT = 8
-WRITTEN = {size: dtype.type(0x0101_0101_0101_0101 >> 64 - 8 * size) for size, dtype in RAW.items()}
 
 
 class Access(NamedTuple):
@@ -85,6 +85,8 @@ def _allows(region: Region | None, access: Access, address: int, extent: int = 0
     if region is None or (access.space in ("global", "const") and region.owner):
         return False
     room = region.size - extent - access.size * access.length
+    if access.is_strong and access.size == WORD:  # libraries make an atomic on a byte out of one on its word
+        room += -(region.base + region.size) % WORD
     return address % access.multiple == 0 and 0 <= address - region.base <= room
 
 
@@ -137,7 +139,7 @@ def _first_fault(cohort: Cohort, access: Access, addresses: Array, offset: int) 
             kind, why = machine.regions.explain(address, total)
             return findings.error(machine, kind, lane, f"{what} {why}")
         if address % access.multiple:
-            where = f"at offset {address - region.base} of {region.label}"
+            where = f"at offset {address - region.base} of {machine.regions.describe(region)}"
             problem = f"{what} {where} is misaligned: its address must be a multiple of {access.multiple}"
             return findings.error(machine, MisalignedError, lane, problem)
         window = "shared" if SHARED <= address < LOCAL else "local"
@@ -159,37 +161,24 @@ def merge(cohort: Cohort, pieces: Sequence[Piece], values: Sequence[Array]) -> A
     return merged
 
 
-def load(cohort: Cohort, access: Access, pieces: Sequence[Piece]) -> tuple[list[Array], Array]:
-    """Each element's raw bits, and their taint."""
+def load(cohort: Cohort, access: Access, pieces: Sequence[Piece]) -> tuple[list[Array], list[Array]]:
+    """Each element's raw bits, and its taint."""
     rows, taints = [], []
     for piece in pieces:
         region, _, _, start, index = piece
         elements = region.elements(access.size)
         rows.append([elements[start + element :].take(index) for element in range(access.length)])
-        taints.append(CLEAN if region.memory.is_written else taint_of(cohort, access, piece))
+        taints.append(cohort.machine.taints.of_load(access, piece))
         if region.races is not None:
             region.races.read(access, piece)
+    if access.is_strong and cohort.machine.clock is not None:
+        cohort.machine.clock.acquire(cohort.lanes)
     if len(pieces) == 1:
         return rows[0], taints[0]
-    taint = CLEAN if all(taint is CLEAN for taint in taints) else merge(cohort, pieces, taints)
-    return [merge(cohort, pieces, column) for column in zip(*rows, strict=True)], taint
-
-
-def taint_of(cohort: Cohort, access: Access, piece: Piece) -> Array:
-    """Only an access with no written byte at all is tainted: a struct's padding is read along with its members."""
-    region, _, _, start, index = piece
-    machine = cohort.machine
-    if region.has_new_marks and region.memory.size <= 16 * len(index):
-        region.notice_if_written()
-    if region.memory.is_written or "uninitialized" not in machine.launch.checks:
-        return CLEAN
-    marks = region.marks(access.size)
-    is_unwritten = marks[start:].take(index) == 0
-    for element in range(1, access.length):
-        is_unwritten &= marks[start + element :].take(index) == 0
-    if machine.step.may_copy_padding and is_unwritten.any() and len(words := region.marks(8)):
-        is_unwritten &= words.take((start + index) * access.size // 8, mode="clip") == 0
-    return machine.taints.start(region, is_unwritten) if is_unwritten.any() else CLEAN
+    return (
+        [merge(cohort, pieces, column) for column in zip(*rows, strict=True)],
+        [unwritten.simplified(merge(cohort, pieces, column)) for column in zip(*taints, strict=True)],
+    )
 
 
 def store(
@@ -207,30 +196,4 @@ def store(
             if region.races is not None:
                 region.races.write(access, piece, element, value)
             elements[start + element :][where] = value
-            taint = pick(taints[element], positions) if taints else CLEAN
-            if taint is not CLEAN and region.owner is None:
-                machine.taints.require(taint, lanes, "is stored in global memory")
-            elif taint is not CLEAN and taint.any():
-                _mark_unwritten(access, piece, element, taint)
-                continue
-            mark_written(cohort, access, piece, element)
-
-
-def mark_written(cohort: Cohort, access: Access, piece: Piece, element: int = 0) -> None:
-    region, memory = piece.region, piece.region.memory
-    if memory.is_written:
-        return
-    if "uninitialized" in cohort.machine.launch.checks:
-        region.marks(access.size)[piece.start + element :][piece.indexes] = WRITTEN[access.size]
-        region.has_new_marks = True
-    else:
-        memory.mark_written(0, memory.size)  # a later launch may have the check, and must not blame these bytes
-
-
-def _mark_unwritten(access: Access, piece: Piece, element: int, taint: Array) -> None:
-    """Shared and local memory may hold a tainted value. It is as if nothing had been written there."""
-    memory = piece.region.memory
-    if memory.is_written:
-        memory.is_written, memory.written = False, np.ones(memory.size, np.uint8)
-    marks = piece.region.marks(access.size)[piece.start + element :]
-    marks[spread(piece.indexes, len(piece.lanes))] = (taint == 0) * WRITTEN[access.size]
+            machine.taints.note_store(access, piece, element, pick(taints[element], positions) if taints else CLEAN)

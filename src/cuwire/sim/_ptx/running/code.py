@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -41,7 +41,7 @@ class Step:
     # the results, where it isn't simply that of any operand.
     decides: list[tuple[int, str]] = field(default_factory=list)
     taint: Reader | None = None
-    may_copy_padding: bool = False  # a load that looks like part of a struct's copy
+    copied: Container[int] = ()  # the elements of a load that look like part of a struct's copy
     may_be_merged: bool = False  # its operands depend on the path taken, as when the compiler makes one store of two
 
 

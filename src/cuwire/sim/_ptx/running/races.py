@@ -36,6 +36,8 @@ class Clock:
         self.now = self.everyone = 1
         self._block = np.zeros(threads.blocks, np.int64)
         self._warp, self._released = np.zeros((2, threads.count), np.int64)  # by lane
+        self._acquired = np.zeros(threads.warps, np.int64)
+        self._last_warp_sync = 0
 
     def _tick(self) -> int:
         if self.now == LAST_TIME:  # stamps can hold no more, so nothing later is judged
@@ -51,18 +53,26 @@ class Clock:
         self._block[blocks] = self._tick()
 
     def sync_warps(self, lanes: Array) -> None:
-        self._warp[lanes] = self._tick()
+        self._warp[lanes] = self._last_warp_sync = self._tick()
 
     def release(self, lanes: Array) -> None:
-        """A fence or a lock's atomic. All that these lanes did before counts as ordered, whoever acquires."""
+        """A fence or a lock's atomic. It offers what these lanes did, and those that synchronized with them."""
+        if self._last_warp_sync > self.everyone:
+            latest = np.zeros(self.threads.warps, np.int64)
+            np.maximum.at(latest, self.threads.warp_of[lanes], self._warp[lanes])
+            np.maximum(self._released, np.minimum(latest[self.threads.warp_of], self._warp), out=self._released)
         self._released[lanes] = self._tick()
+
+    def acquire(self, lanes: Array) -> None:
+        """An atomic or a volatile read. Its warp takes all that is on offer: which flag it read isn't followed."""
+        self._acquired[self.threads.warp_of[lanes]] = self.now
 
     def orders(self, stamps: Array, lanes: Array) -> Array:
         time, other, threads = stamps >> TIME, stamps & LANE, self.threads
         in_warp = (threads.warp_of[other] == threads.warp_of[lanes]) & (time < self._warp[other])
         return (
             (time < self._block[threads.block_of[lanes]])
-            | (time < self._released[other])
+            | ((time < self._released[other]) & (time < self._acquired[threads.warp_of[lanes]]))
             | (in_warp & (time < self._warp[lanes]))
         )
 
@@ -155,8 +165,8 @@ class Races:
         offset = cells[suspects[first]] * self._cell % self.region.stride
         same_warp = machine.threads.warp_of[lane] == machine.threads.warp_of[other]
         problem = (
-            f"race on shared memory: {access.verb} at offset {offset} of {self.region.label}, which thread "
-            f"{findings.thread_of(machine, other)} {did} at {site} with no __syncthreads()"
+            f"race on shared memory: {access.verb} at offset {offset} of {machine.regions.describe(self.region)}, "
+            f"which thread {findings.thread_of(machine, other)} {did} at {site} with no __syncthreads()"
             f"{' or __syncwarp()' * bool(same_warp)} in between"
         )
         raise findings.error(machine, RaceError, lane, problem)

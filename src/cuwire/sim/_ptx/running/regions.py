@@ -8,9 +8,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from cuwire.sim._errors import KernelError, OutOfBoundsError, UseAfterFreeError
-from cuwire.sim._memory import Allocation
+from cuwire.sim._memory import WORD, Allocation
 from cuwire.sim._ptx.reading.syntax import Variable
 from cuwire.sim._ptx.running import findings
 from cuwire.sim._ptx.running.cohort import Frame
@@ -42,6 +43,8 @@ class Region:
 
     def _as_elements(self, data: Array, size: int) -> Array:
         skip = -self.base % size  # registered host memory may start anywhere
+        if size == WORD and (spare := (skip - len(data)) % WORD):  # the last word may be partly ours
+            data = as_strided(data, (len(data) + spare,))
         return data[skip : skip + (len(data) - skip) // size * size].view(RAW[size])
 
     def elements(self, size: int) -> Array:
@@ -57,14 +60,6 @@ class Region:
         self.has_new_marks, memory = False, self.memory
         if not memory.is_written and memory.written.view(np.bool_).reshape(-1, self.stride or 1)[:, : self.size].all():
             memory.mark_written(0, memory.size)
-
-    @property
-    def label(self) -> str:
-        if self.owner == "block" and self.memory.label != DYNAMIC_SHARED.name:
-            return f"the shared variable {readable(self.memory.label)}"
-        return {"block": "dynamic shared memory", "thread": "the local variables"}.get(
-            self.owner or "", self.memory.label
-        )
 
 
 class Regions:
@@ -152,26 +147,46 @@ class Regions:
             self._global[allocation] = Region(allocation)
         return self._global[allocation]
 
+    def describe(self, region: Region) -> str:
+        if region.owner == "block":
+            name = region.memory.label
+            return "dynamic shared memory" if name == DYNAMIC_SHARED.name else f"the shared variable {readable(name)}"
+        return "the local variables" if region.owner else self._name(region.memory)
+
+    def _name(self, allocation: Allocation) -> str:
+        """With the first of the kernel's arguments that points into it."""
+        given = self.machine.launch.params
+        for position, (offset, size) in enumerate(self.machine.kernel.params, 1):
+            if (
+                size == 8
+                and 0 <= int.from_bytes(given[offset : offset + 8], "little") - allocation.base < allocation.size
+            ):
+                return f"argument {position}'s {allocation.label}"
+        return allocation.label
+
     def explain(self, address: int, size: int) -> tuple[type[KernelError], str]:
         """Why an access is not allowed, as the end of a sentence."""
         region = self._slots.get(address // SLOT) or self._slots.get(address // SLOT + 1)
         if region is not None:
-            return OutOfBoundsError, _beyond(address - region.base, region.size, region.label)
+            return OutOfBoundsError, _beyond(address - region.base, region.size, self.describe(region))
         if 0 <= address - SHARED < WINDOW_SIZE:
             return OutOfBoundsError, "in shared memory, far outside every variable"
         if 0 <= address - LOCAL < WINDOW_SIZE:
             return OutOfBoundsError, "in local memory, outside the variables of every call that is still open"
         live = self.memory.find(address)
         if live is not None and address + size <= live.base + live.size:
-            return OutOfBoundsError, f"in {live.label}, which device {self.machine.instance.device} can't reach"
+            return OutOfBoundsError, f"in {self._name(live)}, which device {self.machine.instance.device} can't reach"
         if live is None and (freed := self.memory.find_freed(address)):
-            return UseAfterFreeError, f"at offset {address - freed.base} of {freed.label}, which has been freed"
+            return UseAfterFreeError, f"at offset {address - freed.base} of {self._name(freed)}, which has been freed"
         if near := live or self.memory.nearest(address):
-            return OutOfBoundsError, _beyond(address - near.base, near.size, f"{near.label} at {near.base:#x}")
+            return OutOfBoundsError, _beyond(address - near.base, near.size, self._name(near))
         if address < SLOT:
             return OutOfBoundsError, f"at {address:#x}, through a null pointer"
         if self.memory.was_given_out(address):
-            return OutOfBoundsError, f"at {address:#x}, which is far outside every allocation, or was freed long ago"
+            causes = (
+                "it is far out of bounds, was freed long ago, or is allocated on a stream that this one didn't wait for"
+            )
+            return OutOfBoundsError, f"at {address:#x}, where there is no allocation: {causes}"
         return OutOfBoundsError, f"at {address:#x}, which is neither device memory nor pinned or managed host memory"
 
 
