@@ -23,6 +23,12 @@ BAD_BARRIERS = {
         "int v = 0;\n for (int i = t; i < in[100]; i += 64) { v += in[i];\n __syncthreads(); // !\n } out[t] = v;",
         "went on past it",
     ),
+    "inside the test of a reduction": (
+        """for (int d = blockDim.x / 2; d; d /= 2) if (t < d) { out[64 * b + t] += out[64 * b + t + d];
+        __syncthreads(); // !
+        } if (!t) fresh[b] = 1;""",
+        "went on past it",
+    ),
     "too few for its count": ('asm volatile("bar.sync 1, 96;"); // !', "deadlock, with 64 of the 96"),
     "different numbers": ('asm volatile("bar.sync %0;" :: "r"(t / 32)); // !', "deadlock, with 32 of the 64"),
     "a shuffle that half the warp skips": (
@@ -85,6 +91,10 @@ CORRECT = {
     "an early return after a store": (
         "if (t >= 40) { out[t] = -1; return; } s[t] = t; __syncthreads(); out[t] = s[39 - t];",
         (39 - LANES).clip(-1),
+    ),
+    "an early return from a loop": (
+        "for (int i = 0; i < in[70]; i++) { if (i == t) { out[t] = i; return; } __syncthreads(); } fresh[t] = 0;",
+        LANES,
     ),
     "a barrier that whole blocks skip": ("if (b == 1) __syncthreads(); if (!b) out[t] = t;", LANES),
     "__syncwarp": ("s[t] = t; __syncwarp(); out[t] = s[t ^ 1];", LANES ^ 1),

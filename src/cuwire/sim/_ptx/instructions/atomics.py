@@ -117,7 +117,7 @@ def _atomic(
     def run(cohort: Cohort) -> None:
         machine, pieces, found = cohort.machine, find(cohort), []
         is_wanted = write is not None and isinstance(target, Register) and target.number not in step.dead
-        machine.barriers.note_effect(cohort)
+        machine.barriers.note_work(cohort)
         for piece in pieces:
             region, positions, lanes, start, index = piece
             if not is_exchange:

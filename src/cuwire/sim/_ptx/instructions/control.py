@@ -23,12 +23,15 @@ def jump(cohort: Cohort) -> None:
 
 def _branch(form: Form, guard: Register, if_true: int, if_false: int) -> Run:
     read = form.reader(guard._replace(negated=False), "pred", "decides a branch")
-    form.step.targets = [if_false, if_true] if guard.negated else [if_true, if_false]
+    step = form.step
+    step.targets = [if_false, if_true] if guard.negated else [if_true, if_false]
 
     def run(cohort: Cohort) -> None:
         machine, truths = cohort.machine, read(cohort)
         when_set, when_clear = machine.block.successors
         count = np.count_nonzero(truths)
+        if not step.may_be_merged:
+            machine.barriers.note_work(cohort)
         if count == 0 or count == len(truths):
             machine.go(cohort, when_set if count else when_clear)
         else:

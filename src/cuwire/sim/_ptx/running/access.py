@@ -189,7 +189,7 @@ def store(
         region, positions, lanes, start, index = piece
         elements = region.elements(access.size)
         if region.owner != "thread":
-            machine.barriers.note_effect(cohort)
+            machine.barriers.note_work(cohort)
         for element, whole in enumerate(values):
             value = pick(whole, positions).view(elements.dtype)
             where = spread(index, len(lanes)) if len(value) > 1 else index

@@ -124,8 +124,8 @@ class Barriers:
                     raise self._error(waiters.lanes[clashes[0]], problem, site)
             blocks_at.setdefault(site, np.full(self.threads.blocks, -1))[blocks[::-1]] = waiters.lanes[::-1]
 
-    def note_effect(self, cohort: Cohort) -> None:
-        """Called when lanes write to memory that others can see. Lanes that return early never get beyond a barrier."""
+    def note_work(self, cohort: Cohort) -> None:
+        """Called at a visible write, and at a branch. Lanes that return early do neither beyond a barrier."""
         if not (self._waiting and self._is_checked):
             return
         place = (*cohort.frame.path, self.machine.block.order)
@@ -160,11 +160,11 @@ class Barriers:
 
 
 def _lies_beyond(waiters: _Waiters, place: tuple[int, ...]) -> bool:
-    """Compares two places in the innermost frame that they share."""
+    """Whether the waiters must come to this place too. It is judged in the innermost frame that the two share."""
     own, frames = (*waiters.frame.path, waiters.block.order), [waiters.frame]
     while frames[0].caller is not None:
         frames.insert(0, frames[0].caller)
     depth = 0
     while depth + 1 < len(frames) and own[2 * depth : 2 * depth + 2] == place[2 * depth : 2 * depth + 2]:
         depth += 1
-    return frames[depth].routine.leads(own[2 * depth], place[2 * depth])
+    return frames[depth].routine.must_reach(own[2 * depth], place[2 * depth])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,13 +59,13 @@ class Routine:
     blocks: list[Block]
     dtypes: dict[int, np.dtype[Any]]  # of the registers
 
-    @cached_property
-    def _reachable(self) -> dict[int, set[int]]:
-        return {}
+    _answers: dict[tuple[int, int], bool] = field(default_factory=dict)
 
-    def leads(self, start: int, end: int) -> bool:
-        """Whether one block can come after another, by their orders."""
-        if start not in self._reachable:
+    def must_reach(self, start: int, end: int) -> bool:
+        """Whether lanes that leave one block will come to another before they return. Blocks go by their orders."""
+        if (start, end) not in self._answers:
             graph = [[successor.order for successor in block.successors] for block in self.blocks]
-            self._reachable[start] = flow.reachable(graph, start)
-        return end in self._reachable[start]
+            found = flow.reachable([[] if order == end else edges for order, edges in enumerate(graph)], start)
+            ends = (self.blocks[order].steps[-1].instruction.opcode for order in found - {end})
+            self._answers[start, end] = end in found and "ret" not in ends
+        return self._answers[start, end]
