@@ -137,25 +137,23 @@ JOBS = {
 }
 
 
-def run(job: Job, times: int) -> list[float]:
-    """Returns the seconds that each launch took, having checked its result."""
-    launch, device = cuwire.compile(SOURCE)[job.kernel][job.grid, job.block], cuwire.core.Device()
-    seconds = []
-    for _ in range(times):
+def median_times(make_job: Callable[[], Job], runs: int) -> list[float]:
+    """In seconds, for each set of checks. They take turns, since a shared core's speed drifts."""
+    cuwire.sim.enable()
+    job, device = make_job(), cuwire.core.Device()
+    launch = cuwire.compile(SOURCE)[job.kernel][job.grid, job.block]
+    seconds: dict[str, list[float]] = {name: [] for name in CHECKS}
+    for name in [*CHECKS] * (runs + 1):
+        cuwire.sim.enable(checks=CHECKS[name])
         result = cuwire.zeros(job.expected.shape, job.expected.dtype)
         device.sync()
         start = time.perf_counter()
         launch(*job.arguments, result)
         device.sync()
-        seconds.append(time.perf_counter() - start)
+        seconds[name].append(time.perf_counter() - start)
         if np.mean(result.to_numpy() != job.expected) > job.may_differ:
             raise RuntimeError(f"{job.kernel} gave a wrong result")
-    return seconds
-
-
-def median_time(make_job: Callable[[], Job], checks: list[str], runs: int) -> float:
-    cuwire.sim.enable(checks=checks)
-    return statistics.median(run(make_job(), runs + 1)[1:])  # the first launch also decodes the kernel
+    return [statistics.median(each[1:]) for each in seconds.values()]  # the first launch also decodes the kernel
 
 
 def peak_memory(threads: int, checks: list[str]) -> float:
@@ -180,7 +178,7 @@ def print_row(*cells: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5, help="how many launches each median is of")
+    parser.add_argument("--runs", type=int, default=15, help="how many launches each median is of")
     runs = parser.parse_args().runs
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # the processes that this one starts inherit it
     processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t: ")
@@ -190,7 +188,7 @@ def main() -> None:
     print_row(f"Median of {runs} launches", *CHECKS)
     print_row("---", "---:", "---:")
     for title, make_job in JOBS.items():
-        times = [in_fresh_process(median_time, make_job, checks, runs) for checks in CHECKS.values()]
+        times = in_fresh_process(median_times, make_job, runs)
         print_row(title, *(f"{1000 * seconds:,.0f} ms" for seconds in times))
 
     print()

@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -93,8 +94,10 @@ def test_a_file_that_is_cut_short_is_refused(plain, tmp_path):
 
 
 @needs_ptx
-@pytest.mark.parametrize("major", [12, 13])
-def test_each_compiler_gives_code_with_lines(major):
+@pytest.mark.parametrize(("major", "wheel"), [(12, "nvidia-cuda-nvrtc-cu12"), (13, "nvidia-cuda-nvrtc")])
+def test_each_compiler_gives_code_with_lines(major, wheel):
+    if not list(metadata.distributions(name=wheel)):
+        pytest.skip(f"{wheel} is not installed")
     code = """
         import cuwire
         for debug in (False, True):
