@@ -71,11 +71,8 @@ def _find_copies(blocks: list[Block]) -> None:
     moves = [step for step in steps if step.instruction.opcode in MOVES]
     used = {register for step in steps for register, _ in step.decides}
     used.update(register for step in steps if step.instruction.opcode not in (*MOVES, "st") for register in step.reads)
-    count = 0
-    while count < (count := len(used)):
-        for step in reversed(moves):
-            if not used.isdisjoint(step.writes):
-                used.update(step.reads)
+    while more := {source for step in moves if not used.isdisjoint(step.writes) for source in step.reads} - used:
+        used |= more
     for block in blocks:
         loads = [step for step in block.steps if step.instruction.opcode == "ld"]
         copied = [{at for at, register in enumerate(step.writes) if register not in used} for step in loads]

@@ -76,9 +76,8 @@ class Taints:
             self.require(taint, lanes, "is stored in global memory")
         if taint is not CLEAN and taint.any():
             region.memory.keep_marks()
-            region.marks(access.size)[start + element :][spread(index, len(lanes))] = (taint == 0) * WRITTEN[
-                access.size
-            ]
+            marks = region.marks(access.size)[start + element :]
+            marks[spread(index, len(lanes))] = (taint == 0) * WRITTEN[access.size]
         elif not self._is_checked:
             region.memory.mark_written(0, region.memory.size)  # a later launch may have the check
         elif not region.memory.is_written:
