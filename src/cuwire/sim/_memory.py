@@ -42,6 +42,9 @@ class Allocation:
         """1 for each byte that something wrote. It means nothing once `is_written` is true."""
         return np.zeros(self.size + WORD, np.uint8)[: self.size]
 
+    def is_reachable_from(self, device: int) -> bool:
+        return self.reach is None or device in self.reach
+
     def mark_written(self, offset: int, size: int) -> None:
         if size == self.size:
             self.is_written = True

@@ -1,10 +1,10 @@
 """The simulated hardware: compute capability 8.0, with few multiprocessors so that cooperative grids stay small."""
 
 from cuwire.sim._driver.transfers import MAX_PITCH
+from cuwire.sim._ptx import WARP
 
 ARCH = 80
 MULTIPROCESSORS = 8
-WARP = 32
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = ((1 << 31) - 1, 65535, 65535)

@@ -2,5 +2,6 @@
 
 from cuwire.sim._ptx.instance import Instance, Launch
 from cuwire.sim._ptx.program import KernelInfo, Program
+from cuwire.sim._ptx.running.threads import WARP
 
-__all__ = ["Instance", "KernelInfo", "Launch", "Program"]
+__all__ = ["WARP", "Instance", "KernelInfo", "Launch", "Program"]

@@ -9,6 +9,7 @@ from cuwire.sim._driver.calls import api
 from cuwire.sim._driver.code import Function, function_in
 from cuwire.sim._driver.places import current
 from cuwire.sim._driver.state import need
+from cuwire.sim._ptx import WARP
 
 SHARED_FOR_BLOCK = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_int)
 
@@ -43,7 +44,7 @@ def cuOccupancyMaxPotentialBlockSizeWithFlags(
     function = function_in(current(), handle)
     need(limit >= 0 and flags in (0, 1))
     largest = min(limit or hardware.MAX_THREADS, function.settings["MAX_THREADS_PER_BLOCK"])
-    sizes = [largest, *reversed(range(hardware.WARP, largest, hardware.WARP))]
+    sizes = [largest, *reversed(range(WARP, largest, WARP))]
     needs = state.unlocked(lambda: {size: SHARED_FOR_BLOCK(callback)(size) if callback else shared for size in sizes})
     best = max(sizes, key=lambda threads: threads * _resident(function, threads, needs[threads]))
     blocks = _resident(function, best, needs[best])

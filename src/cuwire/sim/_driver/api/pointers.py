@@ -17,12 +17,12 @@ ALWAYS_ZERO = ("ALLOWED_HANDLE_TYPES", "IS_LEGACY_CUDA_IPC_CAPABLE", "IS_GPU_DIR
 
 def _facts(memory: Allocation, address: int) -> dict[str, int]:
     block = memory if isinstance(memory, Block) else None
-    reaching = (each for each in devices if memory.reach is None or each.ordinal in memory.reach)
+    reaching = (each for each in devices if memory.is_reachable_from(each.ordinal))
     device = block.device if block else next(reaching)
     context = block.context if block else device.primary
     is_managed = block is not None and block.use is Use.MANAGED
     asking = Context.find(current_handle()).device if current_handle() else device
-    is_reachable = memory.reach is None or asking.ordinal in memory.reach
+    is_reachable = memory.is_reachable_from(asking.ordinal)
     return dict.fromkeys((*ALWAYS_ZERO, "IS_HW_DECOMPRESS_CAPABLE"), 0) | {
         "CONTEXT": context.handle if context else 0,
         "MEMORY_TYPE": HOST if memory.on_host and not is_managed else DEVICE,

@@ -141,7 +141,7 @@ class Regions:
         if region := self._slots.get(address // SLOT):
             return region
         allocation = self.memory.find(address)
-        if allocation is None or not (allocation.reach is None or self.machine.instance.device in allocation.reach):
+        if allocation is None or not allocation.is_reachable_from(self.machine.instance.device):
             return None
         if allocation not in self._global:
             self._global[allocation] = Region(allocation)
