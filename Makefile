@@ -36,4 +36,6 @@ clean:
 	$(PYTHON) -m venv .venv
 	$(DEV)/pip install --quiet "pip>=25.1"
 	$(DEV)/pip install --quiet --editable ".[cu12,cu13]" --group dev
+	$(DEV)/pip install --quiet --upgrade --target .venv/aarch64 --platform manylinux2014_aarch64 --no-deps \
+		--group codegen-aarch64
 	touch $@
