@@ -1,0 +1,2 @@
+#pragma once
+#define UINT_MAX 0xffffffffU
