@@ -12,10 +12,13 @@ from cuwire import pathfinder
 from cuwire.pathfinder import _catalogue, _headers, _roots
 sys.path[:] = [*{wheels}, *(entry for entry in sys.path if not __import__("os").path.isdir(entry + "/nvidia"))]
 _roots.SYSTEM_PREFIXES = ()
-_catalogue.LIBRARIES.pop("cudart")
 _catalogue.LIBRARIES["nvrtc"] = _catalogue.LIBRARIES["nvrtc"]._replace(soname="libfake.so.{{major}}")
-def load():
-    found = pathfinder.load_nvidia_dynamic_lib("nvrtc")
+for name, known in _catalogue.LIBRARIES.items():
+    if name != "nvrtc":
+        _catalogue.LIBRARIES[name] = known._replace(soname=known.soname.replace("lib", "libfake-"))
+def load(name="nvrtc"):
+    try: found = pathfinder.load_nvidia_dynamic_lib(name)
+    except pathfinder.DynamicLibNotFoundError as error: return print(error)
     print(found.found_via, found.abs_path)
 """
 
@@ -31,6 +34,14 @@ def library(path, source="int nothing;"):
     path.parent.mkdir(parents=True, exist_ok=True)
     (path.parent / "source.c").write_text(source)
     return build.shared_library(path.parent / "source.c", path)
+
+
+def nvvm(path, major):
+    return library(path, f'const char banner[] = "compilation tools, release {major}.0";')
+
+
+def cufile(path, major):
+    return library(path, "int cuFileDriverOpen;" + "int cuFileGetStatsL1;" * (major == 13))
 
 
 def headers(folder, version, *names):
@@ -67,11 +78,76 @@ def test_the_major_version(tmp_path):
     assert "must be 12 or 13" in run("try: load()\nexcept ValueError as e: print(e)", site, CUWIRE_CUDA_MAJOR=11)
 
 
+@pytest.mark.parametrize("major", [12, 13])
+def test_the_real_wheels_give_one_major_version(major):
+    code = """
+    import ctypes
+    from cuwire.pathfinder import _catalogue, _roots, load_nvidia_dynamic_lib
+    for name in "nvvm", "cufile", "nvJitLink", "nvfatbin", "cudart", "nvrtc":
+        path = load_nvidia_dynamic_lib(name).abs_path
+        library = _catalogue.LIBRARIES[name]
+        print(path, *(major for major in (12, 13) if library.signs and _roots.serves(path, library, major)))
+    """
+    found = [line.split() for line in build.run_python(code, CUWIRE_CUDA_MAJOR=major).stdout.splitlines()]
+    assert ["/cu13/" in path for path, *_ in found] == [major == 13] * 6
+    assert [signs for _, *signs in found[:2]] == [[str(major)]] * 2
+
+
+def test_a_toolkit_without_nvrtc_still_decides(tmp_path):
+    old = nvvm(tmp_path / "site/nvidia/cuda_nvcc/nvvm/lib64/libnvvm.so", 12)
+    cufile(tmp_path / "home/lib64/libfake-cufile.so.0", 13)
+    output = run("load('cufile'); load('nvvm')", [tmp_path / "site"], CUDA_HOME=tmp_path / "home")
+    assert "This process uses CUDA 12" in output
+    assert "home/lib64/libfake-cufile.so.0: not of CUDA 12" in output
+    assert output.endswith(f"site-packages {old}")
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "place"),
+    [("nvvm", nvvm, "nvvm/lib64/libfake-nvvm.so.4"), ("cufile", cufile, "targets/x-linux/lib/libfake-cufile.so.0")],
+)
+def test_a_soname_without_the_major_version(tmp_path, name, make, place):
+    old, new = make(tmp_path / "old" / place, 12), make(tmp_path / "new" / place, 13)
+    linkers = {n: library(tmp_path / f"system/libfake-nvJitLink.so.{n}") for n in (12, 13)}
+    load, both = f"load('{name}')", f"load('{name}'); load('nvJitLink')"
+    places = {"CONDA_PREFIX": tmp_path / "old", "CUDA_HOME": tmp_path / "new", "LD_LIBRARY_PATH": tmp_path / "system"}
+    assert run(both, **places).split() == ["conda", str(old), "system-search", str(linkers[12])]
+    assert run(load, **places, CUWIRE_CUDA_MAJOR=13) == f"CUDA_PATH {new}"
+
+    preload = f"import ctypes; ctypes.CDLL('{new}'); "
+    assert run(preload + "load('nvJitLink')", **places) == f"system-search {linkers[13]}"
+    assert run(preload + load, **places) == f"was-already-loaded-from-elsewhere {new}"
+    assert run(preload + load, **places, CUWIRE_CUDA_MAJOR=12) == f"conda {old}"
+
+    # Only the system's loader knows of these.
+    system = {"LD_LIBRARY_PATH": f"{old.parent}:{tmp_path}/system"}
+    assert run(both, **system).split() == ["system-search", str(old), "system-search", str(linkers[12])]
+    output = run(load + "; print(open('/proc/self/maps').read().count('libfake'))", **system, CUWIRE_CUDA_MAJOR=13)
+    assert f"{old}: not of CUDA 13" in output
+    assert output.endswith("\n0")
+
+
+def test_cudla_serves_either_major_version_and_decides_none(tmp_path):
+    wheel = library(tmp_path / "site/nvidia/cu13/lib/libfake-cudla.so.1")
+    old = library(tmp_path / "system/libfake.so.12")
+    output = run("load('cudla'); load()", [tmp_path / "site"], LD_LIBRARY_PATH=old.parent)
+    assert output.split() == ["site-packages", str(wheel), "system-search", str(old)]
+    assert run("load('cudla')", [tmp_path / "site"], CUWIRE_CUDA_MAJOR=12) == f"site-packages {wheel}"
+    assert "libfake-cudla.so.1 was not found. Install its wheel" in run("load('cudla')")
+
+
+def test_nvml_comes_from_the_system_only(tmp_path):
+    system = library(tmp_path / "system/libnvidia-ml.so.1")
+    assert run("load('nvml')", LD_LIBRARY_PATH=system.parent) == f"system-search {system}"
+    library(tmp_path / "site/nvidia/cu13/lib/libfake-ml.so.1")
+    hide = "known = _catalogue.DRIVER_LIBRARIES; known['nvml'] = known['nvml']._replace(soname='libfake-ml.so.1'); "
+    assert run(hide + "load('nvml')", [tmp_path / "site"]).startswith("NVML was not found (libfake-ml.so.1")
+
+
 def test_a_failure_says_where_it_looked_and_is_not_remembered(tmp_path):
     home = library(tmp_path / "cuda/lib64/libfake.so.12").parents[1]
     code = f"""
-try: load()
-except pathfinder.DynamicLibNotFoundError as error: print(error)
+load()
 import os; os.environ["CUDA_HOME"] = "{home}"
 load()"""
     output = run(code, [tmp_path / "site"])
@@ -82,8 +158,7 @@ load()"""
 
 def test_the_current_folder_is_not_searched(tmp_path):
     library(tmp_path / "nvidia/cu13/lib/libfake.so.13")
-    code = "try: load()\nexcept RuntimeError: print('not found')"
-    assert run(code, ["", tmp_path], cwd=tmp_path) == "not found"
+    assert "was not found" in run("load()", ["", tmp_path], cwd=tmp_path)
 
 
 def test_the_compiler_gets_its_own_toolkits_headers(tmp_path):

@@ -21,6 +21,10 @@ def already_loaded(soname: str) -> ctypes.CDLL | None:
         return None
 
 
+def unload(library: ctypes.CDLL) -> None:
+    ctypes.CDLL("libdl.so.2").dlclose(ctypes.c_void_p(library._handle))
+
+
 def path_of(library: ctypes.CDLL) -> str:
     link_map = ctypes.POINTER(_LinkMap)()
     if ctypes.CDLL("libdl.so.2").dlinfo(ctypes.c_void_p(library._handle), RTLD_DI_LINKMAP, ctypes.byref(link_map)):

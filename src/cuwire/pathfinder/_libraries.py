@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterator
 
 from cuwire.pathfinder import _dl, _major
-from cuwire.pathfinder._catalogue import DRIVER_LIBRARIES, LIBRARIES, Library
-from cuwire.pathfinder._roots import SYSTEM, roots
+from cuwire.pathfinder._catalogue import DRIVER_LIBRARIES, LIBRARIES, DriverLibrary, Library
+from cuwire.pathfinder._roots import SYSTEM, Root, roots, serves
 
 
 class DynamicLibNotFoundError(RuntimeError):
@@ -57,57 +57,79 @@ def _record(handle: ctypes.CDLL, found_via: str | None) -> LoadedDL:
     return LoadedDL(_dl.path_of(handle), reused, handle._handle, found_via or "was-already-loaded-from-elsewhere")
 
 
-def _load_driver_library(soname: str) -> LoadedDL:
-    if handle := _dl.already_loaded(soname):
+def _load_driver_library(library: DriverLibrary) -> LoadedDL:
+    if handle := _dl.already_loaded(library.soname):
         return _record(handle, None)
     try:
-        return _record(_dl.load(soname), SYSTEM)
+        return _record(_dl.load(library.soname), SYSTEM)
     except OSError as error:
         raise DynamicLibNotFoundError(
-            f"The NVIDIA driver was not found ({error}). It comes with the display driver, not from pip: install "
-            "that, or in a container pass the GPU through (docker run --gpus all). Compiling works without it, and "
-            "CUWIRE_SIMULATE=1 runs kernels on a simulated device."
+            f"{library.title} was not found ({error}). It comes with the display driver, not from pip: install "
+            f"that, or in a container pass the GPU through (docker run --gpus all).{library.without_it}"
         ) from None
 
 
 def _load_toolkit_library(library: Library) -> LoadedDL:
-    majors = _major.candidates()
-    tried = []
+    majors = _major.candidates() if library.has_major else tuple(library.wheel_dirs)
+    tried: list[str] = []
     for major in majors:
-        soname = library.soname.format(major=major)
-        if handle := _dl.already_loaded(soname):
-            _major.fix(major)
-            return _record(handle, None)
-        for found_via, path in _paths(library, major):
-            if os.path.isabs(path) and not os.path.isfile(path):
-                tried.append(f"{path}: no such file")
-                continue
-            try:
-                loaded = _record(_dl.load(path), found_via)
-            except OSError as error:
-                tried.append(str(error))
-                continue
-            _major.fix(major)
-            for pattern in library.companions:
-                folder = glob.escape(os.path.dirname(loaded.abs_path or ""))
-                for companion in glob.glob(os.path.join(folder, pattern.format(major=major))):
-                    _dl.load(companion)
+        if loaded := _load_for(library, major, tried):
+            if library.has_major:
+                _major.fix(major)
             return loaded
-    wanted = " or ".join(library.soname.format(major=major) for major in majors)
+    wanted = " or ".join(dict.fromkeys(library.soname.format(major=major) for major in majors))
+    if not library.has_major:
+        remedy = "Install its wheel, or set CUDA_HOME to a toolkit that has it."
+    else:
+        remedy = f"Install cuwire with its cu{majors[0]} extra, or set CUDA_HOME to a toolkit."
+        if len(majors) == 1:
+            remedy = f"This process uses CUDA {majors[0]} (CUWIRE_CUDA_MAJOR chooses). {remedy}"
     raise DynamicLibNotFoundError(
-        f"{wanted} was not found. Install cuwire with its cu{majors[0]} extra, or set CUDA_HOME to a toolkit. Tried:"
-        + "".join(f"\n  {line}" for line in tried)
+        f"{wanted} was not found. {remedy} Tried:" + "".join(f"\n  {line}" for line in dict.fromkeys(tried))
     )
 
 
-def _paths(library: Library, major: int) -> Iterator[tuple[str, str]]:
+def _load_for(library: Library, major: int, tried: list[str]) -> LoadedDL | None:
+    if handle := _major.loaded_copy(library, major):
+        return _record(handle, None)
+    for root, path in _paths(library, major):
+        try:
+            handle = _load_file(root, path, library, major) if root else _ask_loader(path, library, major)
+        except OSError as error:
+            tried.append(str(error))
+            continue
+        folder = glob.escape(os.path.dirname(_dl.path_of(handle)))
+        for pattern in library.companions:
+            for companion in glob.glob(os.path.join(folder, pattern.format(major=major))):
+                _dl.load(companion)
+        return _record(handle, root.found_via if root else SYSTEM)
+    return None
+
+
+def _load_file(root: Root, path: str, library: Library, major: int) -> ctypes.CDLL:
+    if not root.holds(path, library, major):
+        raise OSError(f"{path}: not of CUDA {major}" if os.path.isfile(path) else f"{path}: no such file")
+    return _dl.load(path)
+
+
+def _ask_loader(soname: str, library: Library, major: int) -> ctypes.CDLL:
+    """Only loading shows which file the loader takes."""
+    handle = _dl.load(soname)
+    if not serves(path := _dl.path_of(handle), library, major):
+        _dl.unload(handle)
+        raise OSError(f"{path}: not of CUDA {major}")
+    return handle
+
+
+def _paths(library: Library, major: int) -> Iterator[tuple[Root | None, str]]:
+    """Each file to try, with its root; or the bare name, for the system's loader."""
     soname = library.soname.format(major=major)
     asked_loader = False
     for root in roots():
         if root.found_via == SYSTEM and not asked_loader:
             # A bare name searches LD_LIBRARY_PATH and ldconfig, which outrank our guesses at prefixes.
             asked_loader = True
-            yield SYSTEM, soname
-        yield from ((root.found_via, os.path.join(folder, soname)) for folder in root.library_dirs(library, major))
+            yield None, soname
+        yield from ((root, path) for path in root.library_files(library, major))
     if not asked_loader:
-        yield SYSTEM, soname
+        yield None, soname

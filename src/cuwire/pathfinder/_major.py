@@ -4,8 +4,8 @@ import ctypes
 import os
 
 from cuwire.pathfinder import _dl
-from cuwire.pathfinder._catalogue import DRIVER_LIBRARIES, LIBRARIES, MAJORS
-from cuwire.pathfinder._roots import roots
+from cuwire.pathfinder._catalogue import DRIVER_LIBRARIES, LIBRARIES, MAJORS, Library
+from cuwire.pathfinder._roots import roots, serves
 
 _fixed: list[int] = []  # the first entry counts, however threads race to add one
 
@@ -25,8 +25,9 @@ def candidates() -> tuple[int, ...]:
     newest = _driver_major() or MAJORS[0]
     runnable = [major for major in MAJORS if major <= newest]
     too_new = [major for major in MAJORS if major > newest]  # these can still compile
-    if (major := _installed(runnable) or _installed(too_new)) is not None:
-        return (fix(major),)
+    for library in _deciding():
+        if (major := _installed(library, runnable) or _installed(library, too_new)) is not None:
+            return (fix(major),)
     return (*runnable, *too_new)
 
 
@@ -37,21 +38,24 @@ def _from_environment() -> int | None:
     return int(text) if text else None
 
 
+def loaded_copy(library: Library, major: int) -> ctypes.CDLL | None:
+    handle = _dl.already_loaded(library.soname.format(major=major))
+    return handle if handle and serves(_dl.path_of(handle), library, major) else None
+
+
+def _deciding() -> list[Library]:
+    return [library for library in LIBRARIES.values() if library.has_major]
+
+
 def _loaded() -> int | None:
-    for library in LIBRARIES.values():
-        for major in MAJORS:
-            if _dl.already_loaded(library.soname.format(major=major)):
-                return major
-    return None
+    return next((major for library in _deciding() for major in MAJORS if loaded_copy(library, major)), None)
 
 
-def _installed(majors: list[int]) -> int | None:
+def _installed(library: Library, majors: list[int]) -> int | None:
     """The place counts for more than the version: a CUDA 12 wheel wins over the system's CUDA 13."""
-    nvrtc = LIBRARIES["nvrtc"]
     for root in roots():
         for major in majors:
-            soname = nvrtc.soname.format(major=major)
-            if any(os.path.isfile(os.path.join(folder, soname)) for folder in root.library_dirs(nvrtc, major)):
+            if any(root.holds(path, library, major) for path in root.library_files(library, major)):
                 return major
     return None
 
@@ -61,7 +65,7 @@ def _driver_major() -> int | None:
         return None  # a simulated device runs the code of any toolkit
     version = ctypes.c_int()
     try:
-        failed = _dl.load(DRIVER_LIBRARIES["cuda"]).cuDriverGetVersion(ctypes.byref(version))
+        failed = _dl.load(DRIVER_LIBRARIES["cuda"].soname).cuDriverGetVersion(ctypes.byref(version))
     except (OSError, AttributeError):
         return None
     return None if failed else version.value // 1000

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import mmap
 import os
 import sys
 from collections.abc import Iterator
@@ -19,8 +20,19 @@ class Root(NamedTuple):
 
     def library_dirs(self, library: Library, major: int) -> list[str]:
         if self.found_via == WHEELS:
-            return [os.path.join(self.path, library.wheel_dirs[major])]
-        return self._below("lib64", "lib", f"lib/{os.uname().machine}-linux-gnu", "targets/*-linux/lib")
+            majors = [major] if library.has_major else library.wheel_dirs
+            return [os.path.join(self.path, library.wheel_dirs[each]) for each in majors]
+        usual = ("lib64", "lib", f"lib/{os.uname().machine}-linux-gnu", "targets/*-linux/lib")
+        return self._below(*library.toolkit_dirs, *usual)
+
+    def library_files(self, library: Library, major: int) -> list[str]:
+        """Where the library would be. A file that is there may still be another major version's: see `holds`."""
+        names = (library.soname.format(major=major), *library.other_names)
+        return [os.path.join(folder, name) for folder in self.library_dirs(library, major) for name in names]
+
+    def holds(self, path: str, library: Library, major: int) -> bool:
+        # A wheel's folder tells the version, which saves reading the file.
+        return os.path.isfile(path) and (self.found_via == WHEELS or serves(path, library, major))
 
     def header_dirs(self, headers: HeaderSet, major: int) -> list[str]:
         if self.found_via == WHEELS:
@@ -31,6 +43,17 @@ class Root(NamedTuple):
     def _below(self, *patterns: str) -> list[str]:
         base = glob.escape(self.path)
         return [folder for pattern in patterns for folder in sorted(glob.glob(os.path.join(base, pattern)))]
+
+
+def serves(path: str, library: Library, major: int) -> bool:
+    """Whether a file that has the library's name is of this major version. It is read, as loading is for good."""
+    if not library.signs:
+        return True
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return next((each for each, sign in library.signs if content.rfind(sign) >= 0), None) == major
+    except (OSError, ValueError):  # mmap refuses an empty file with the latter
+        return False
 
 
 def _is_for(include_dir: str, major: int) -> bool:
