@@ -127,6 +127,13 @@ def test_a_soname_without_the_major_version(tmp_path, name, make, place):
     assert output.endswith("\n0")
 
 
+def test_the_major_in_use_counts_what_only_the_loader_finds(tmp_path):
+    old = library(tmp_path / "system/libfake-cudart.so.12")
+    code = "print(pathfinder._libraries.major_in_use(), pathfinder._major._fixed)"
+    assert run(code, LD_LIBRARY_PATH=old.parent) == "12 [12]"
+    assert run(code) == "13 []"
+
+
 def test_cudla_serves_either_major_version_and_decides_none(tmp_path):
     wheel = library(tmp_path / "site/nvidia/cu13/lib/libfake-cudla.so.1")
     old = library(tmp_path / "system/libfake.so.12")

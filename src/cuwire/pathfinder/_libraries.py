@@ -1,5 +1,6 @@
 """Finds and loads shared libraries."""
 
+import contextlib
 import ctypes
 import glob
 import os
@@ -50,6 +51,15 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
                 known = ", ".join(sorted({*DRIVER_LIBRARIES, *LIBRARIES}))
                 raise DynamicLibUnknownError(f"unknown library {libname!r}; the known ones are {known}")
         return _loaded[libname]
+
+
+def major_in_use() -> int:
+    """Fixes the toolkit's major version if any of its libraries can be found, and gives the preferred one if not."""
+    for libname, library in LIBRARIES.items():
+        if library.has_major and len(_major.candidates()) > 1:  # the system's loader may yet know of one
+            with contextlib.suppress(DynamicLibNotFoundError):
+                load_nvidia_dynamic_lib(libname)
+    return _major.candidates()[0]
 
 
 def _record(handle: ctypes.CDLL, found_via: str | None) -> LoadedDL:
