@@ -3,19 +3,19 @@
 import keyword
 from dataclasses import replace
 
-from codegen import entry_points
+from codegen import entry_points, older
 from codegen.model import Declared, Description, Field, Function, GeneratorError, Headers, Options, Param, Struct
-from codegen.releases import dotted
 from codegen.rules import Rules
 
 # kind -> (levels of pointer that it removes from the C type, the options that it takes); see docs/architecture.md
 KINDS: dict[str, tuple[int, set[str]]] = {
-    "in": (0, {"type"}),
+    "in": (0, {"type", "adapt", "older_name"}),
+    "ignored": (1, set()),
     "callback": (0, {"lifetime", "stream"}),
-    "buffer": (0, {"size", "size_call", "type", "written"}),
+    "buffer": (0, {"size", "pitch", "rows", "size_call", "type", "written"}),
     "ref": (1, {"optional"}),
     "inout": (1, {"default", "optional"}),
-    "out": (1, set()),
+    "out": (1, {"type"}),
     "array": (1, {"count", "less", "optional", "update", "size", "per"}),
     "out_array": (1, {"count", "count_call"}),
     "out_borrowed": (2, {"count"}),
@@ -26,40 +26,43 @@ KINDS: dict[str, tuple[int, set[str]]] = {
     "options": (0, {"tag", "table", "count", "owner"}),
     "owner": (0, {"release"}),
 }
-NAMES_A_PARAM = ("count", "size", "per", "tag", "stream", "of", "owner")
+NAMES_A_PARAM = ("count", "size", "pitch", "rows", "per", "tag", "stream", "of", "owner")
 NAMES_A_FUNCTION = ("size_call", "count_call")
 
 
 def describe(releases: dict[int, Headers], rules: Rules) -> Description:
     """`releases` maps CUDA versions to their headers, oldest first."""
-    return _Describer(releases, rules).run()
+    return Describer(releases, rules).run()
 
 
-class _Describer:
+class Describer:
     def __init__(self, releases: dict[int, Headers], rules: Rules) -> None:
         self.releases, self.rules = releases, rules
-        *self.older, self.newest = releases.values()
+        *_, self.newest = releases.values()
         self.problems: list[str] = []
         self.result = Description(
             constants=self.newest.constants,
             enums=self.newest.enums,
             handles=self.newest.handles,
             callbacks=self.newest.callbacks,
-            aliases=self.newest.aliases,
-            library={key: value for key, value in rules.library.items() if key != "headers"},
+            aliases=self.newest.aliases | rules.tables.get("aliases", {}),
+            library={key: value for key, value in rules.library.items() if key not in ("headers", "defines")},
             joint_setters=rules.tables.get("joint_setters", {}),
         )
 
     def run(self) -> Description:
-        self.result.structs = {name: self.struct(name, found) for name, found in self.newest.structs.items()}
+        for name, struct in self.newest.structs.items():
+            if not self.rules.matches("unbound_types", name):
+                self.result.structs[name] = self.struct(name, struct)
         for name, symbol in sorted(self.newest.public_functions().items()):
             if reason := self.rules.text("unbound", name):
                 self.note("Not bound", f"`{name}`: {reason}")
             else:
                 self.result.functions[name] = self.function(name, symbol, self.newest)
         for version, headers in list(self.releases.items())[:-1]:
-            self.merge_functions(version, headers)
-            self.merge_layouts(version, headers)
+            older.merge_functions(self, version, headers)
+            older.merge_layouts(self, version, headers)
+        older.date_functions(self)
         for table, types in self.rules.tables.get("value_types", {}).items():
             self.result.value_types[table] = self.value_types(table, types)
         self.check_references()
@@ -73,7 +76,7 @@ class _Describer:
     def function(self, name: str, symbol: str, headers: Headers) -> Function:
         prototype = headers.functions[symbol]
         options: Options = {}
-        since = min(version for version, release in self.releases.items() if symbol in release.functions)
+        since = min(v for v, release in self.releases.items() if symbol in (*release.functions, *release.renames))
         if self.rules.library.get("entry_points"):
             since, per_thread = entry_points.versions(headers, symbol)
             if per_thread != since:
@@ -91,7 +94,11 @@ class _Describer:
 
     def param(self, function: str, declared: Declared, siblings: tuple[Declared, ...]) -> Param:
         where = f"{function}.{declared.name}"
+        # A pattern such as "*".dst is not meant for the handle that some functions take under that name.
+        is_handle = self.newest.root(declared.type) in self.newest.handles
         options = self.rules.member("params", function, declared.name) or {}
+        if is_handle and options.get("kind") == "buffer":
+            options = {}
         kind = options.pop("kind", None) or self.evident_kind(declared)
         if kind not in KINDS:
             self.problems.append(f"{where} has the unknown kind {kind}" if kind else f"no rule classifies {where}")
@@ -125,10 +132,12 @@ class _Describer:
         return replace(struct, fields=tuple(self.field(name, field, struct) for field in struct.fields))
 
     def field(self, owner: str, field: Field, struct: Struct) -> Field:
-        if not field.type.endswith("*") or field.type in ("void*", "char*"):
-            return field
         options = self.rules.member("fields", owner, field.name) or {}
         kind, count = options.pop("kind", None), options.get("count")
+        if kind is None and (not field.type.endswith("*") or field.type in ("void*", "char*")):
+            return field
+        if kind == "string" and field.type.startswith("char["):
+            return replace(field, type=field.type.replace("char", "string"))
         if kind == "address":
             return replace(field, type="void*")
         if kind == "array" and (isinstance(count, int) or count in [other.name for other in struct.fields]):
@@ -136,34 +145,6 @@ class _Describer:
         if kind != "kernel_params":
             self.problems.append(f"no valid rule classifies the field {owner}.{field.name}")
         return field
-
-    def merge_functions(self, version: int, headers: Headers) -> None:
-        release = f"CUDA {dotted(version)}"
-        for name, symbol in sorted(headers.public_functions().items()):
-            current = self.result.functions.get(name)
-            if current is None:
-                if name not in self.newest.public_functions() and symbol not in self.newest.functions:
-                    self.note(f"Only in {release}, not bound", f"`{name}`")
-            elif self.rules.has("older_forms", name):
-                older = self.result.older_forms[name] = self.function(name, symbol, headers)
-                if len(older.arguments) == len(current.arguments):
-                    self.problems.append(f"the count of arguments does not tell the forms of {name} apart")
-                self.note(f"Also accepted in the form of {release}", f"`{name}`")
-            elif headers.functions[symbol].abi != self.newest.functions[current.symbol].abi:
-                if symbol == current.symbol:
-                    self.problems.append(f"{symbol} has another prototype in {release}")
-                self.note(f"Different in {release}, offered in the newest form only", f"`{name}`")
-
-    def merge_layouts(self, version: int, headers: Headers) -> None:
-        for name, older in headers.structs.items():
-            newer = self.newest.structs.get(name)
-            if newer is None or name.startswith("anon_") or _same_layout(older, newer):
-                continue
-            if reason := self.rules.text("older_layouts", name):
-                self.note(f"Laid out differently in CUDA {dotted(version)}, to no effect", f"`{name}`: {reason}")
-            else:
-                self.note(f"Laid out differently in CUDA {dotted(version)}", f"`{name}`")
-                self.result.older_structs.setdefault(version // 1000, {})[name] = self.struct(name, older)
 
     def value_types(self, enum: str, types: dict[str, list[str]]) -> dict[int, str]:
         """Every member must be listed, so that a new one can't get the wrong width unnoticed."""
@@ -184,6 +165,11 @@ class _Describer:
                     self.problems.append(f"{name}.{param.name} calls a function that is not bound")
                 if "table" in param.options and param.options["table"] not in self.result.value_types:
                     self.problems.append(f"{name}.{param.name} names a table that [value_types] lacks")
+        self.problems += [
+            f"the alias {name} names no type"
+            for name in self.rules.tables.get("aliases", {})
+            if self.result.root(name) not in (*self.result.enums, *self.result.structs)
+        ]
         for struct, setters in self.result.joint_setters.items():
             fields = (
                 {field.name for field in self.result.structs[struct].fields} if struct in self.result.structs else ()
@@ -194,10 +180,3 @@ class _Describer:
 
 def _has_floats(struct: Struct) -> bool:
     return any(field.type.startswith(("f32", "f64")) for field in struct.fields)
-
-
-def _same_layout(older: Struct, newer: Struct) -> bool:
-    """New fields may take the place of reserved ones; nothing else may move."""
-    offsets = {field.name: field.offset for field in newer.fields}
-    used = [field for field in older.fields if not field.name.lstrip("_").startswith(("reserved", "internal"))]
-    return older.size == newer.size and all(offsets.get(field.name, field.offset) == field.offset for field in used)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from codegen.describe import describe
 from codegen.emit import emit
+from codegen.model import Headers
 from codegen.parse import parse
 from codegen.releases import RELEASES
 from codegen.report import report
@@ -14,13 +15,22 @@ ROOT = Path(__file__).parent.parent
 BINDINGS = ROOT / "src/cuwire/bindings"
 
 
+def read_headers(rules: Rules) -> dict[int, Headers]:
+    """A library's headers in each release that has them."""
+    headers, defines = rules.library["headers"], rules.library.get("defines", ())
+    return {
+        release.version: parse(headers, release.include_dirs(), defines)
+        for release in RELEASES
+        if all(map(release.has, headers))
+    }
+
+
 def generate() -> dict[Path, str]:
     """The text of every generated file."""
     files, descriptions = {}, []
     for name in sorted(path.stem for path in FOLDER.glob("*.toml")):
         rules = Rules.load(name)
-        headers = {release.version: parse(rules.library["headers"], release.include_dirs()) for release in RELEASES}
-        description = describe(headers, rules)
+        description = describe(read_headers(rules), rules)
         descriptions.append(description)
         files[BINDINGS / f"_api/{name}.py"] = emit(description)
         files[BINDINGS / f"{name}.pyi"] = raw_stub(description)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Options = dict[str, Any]
+HIDDEN_KINDS = ("value_size", "constant", "ignored")  # neither an argument nor a result
 
 
 class GeneratorError(Exception):
@@ -87,7 +88,7 @@ class Param:
 
     @property
     def is_argument(self) -> bool:
-        return not self.kind.startswith("out") and self.kind != "value_size"
+        return not self.kind.startswith("out") and self.kind not in HIDDEN_KINDS
 
     @property
     def is_result(self) -> bool:

@@ -26,8 +26,8 @@ PLAIN = {
 PROBE = "cuwire_probe_"
 
 
-def parse(headers: Sequence[str], include_dirs: Sequence[Path]) -> Headers:
-    source = "".join(f"#include <{header}>\n" for header in headers)
+def parse(headers: Sequence[str], include_dirs: Sequence[Path], defines: Sequence[str] = ()) -> Headers:
+    source = "".join(f"#define {name}\n" for name in defines) + "".join(f"#include <{name}>\n" for name in headers)
     unit = _translate(source, include_dirs)
     errors = [str(found) for found in unit.diagnostics if found.severity >= Diagnostic.Error]
     if errors:

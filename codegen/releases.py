@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -17,6 +18,7 @@ class Release:
     cufile: str  # its wheel has a version of its own
     wheels: tuple[str, ...]
 
+    @cache  # noqa: B019 (the releases live as long as the process)
     def include_dirs(self) -> list[Path]:
         found: list[Path] = []
         for wheel in self.wheels:

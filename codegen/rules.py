@@ -8,10 +8,10 @@ from typing import Any
 from codegen.model import GeneratorError, Options
 
 FOLDER = Path(__file__).parent / "rules"
-SETTINGS = {"library", "value_types", "joint_setters"}
+SETTINGS = {"library", "value_types", "joint_setters", "aliases", "since"}
 PAIR_TABLES = {"params", "fields"}  # owner.member = rule
 NAME_TABLES = {"unbound", "renamed_params", "older_layouts"}  # name = text
-NAME_LISTS = {"keep_gil", "queries", "older_forms"}
+NAME_LISTS = {"keep_gil", "queries", "older_forms", "unbound_types"}
 
 
 class Rules:
@@ -37,15 +37,24 @@ class Rules:
         self.unused.discard((table, name))
         return name in self.tables.get(table, ())
 
+    def matches(self, table: str, name: str) -> str | None:
+        """The first of a table's patterns that a name fits."""
+        found = next((pattern for pattern in self.tables.get(table, ()) if fnmatchcase(name, pattern)), None)
+        self.unused.discard((table, found or ""))
+        return found
+
     def text(self, table: str, name: str) -> str | None:
-        return self.tables[table][name] if self.has(table, name) else None
+        pattern = self.matches(table, name)
+        return self.tables[table][pattern] if pattern else None
 
     def member(self, table: str, owner: str, member: str) -> Options | None:
-        """The rule for a parameter or field. The owner's exact name wins over patterns."""
+        """The rule for a parameter or field. The owner's exact name wins over patterns, and any pattern over "*"."""
         owners = self.tables.get(table, {})
         matches = [pattern for pattern in owners if member in owners[pattern] and fnmatchcase(owner, pattern)]
         if owner in matches:
             matches = [owner]
+        elif len(matches) > 1 and "*" in matches:
+            matches.remove("*")
         if len(matches) > 1:
             raise GeneratorError(f"{owner}.{member} matches several rules: {', '.join(matches)}")
         if not matches:

@@ -17,7 +17,7 @@ from cuwire._native.structs import Struct
 from cuwire._native.values import Handle
 from cuwire.bindings._typing import Address, KernelParams, Text
 """
-BYTES = re.compile(r"(char|u8)\[\d+\]")
+BYTES = re.compile(r"(char|u8|string)\[\d+\]")
 SEQUENCE = re.compile(r"(.+)(\*|\[\d+\])")
 # type -> (what Python may give, what Python gets)
 BASIC = {
@@ -34,7 +34,8 @@ BASIC = {
 
 def raw_stub(description: Description) -> str:
     writer = _Writer(description, "")
-    return "\n".join([PREAMBLE, *writer.types(), "def sizeof(objType: type) -> int: ...", *writer.functions(), ""])
+    imports = [PREAMBLE, *writer.imports()]
+    return "\n".join([*imports, *writer.types(), "def sizeof(objType: type) -> int: ...", *writer.functions(), ""])
 
 
 def checked_stub(description: Description) -> str:
@@ -42,7 +43,7 @@ def checked_stub(description: Description) -> str:
     writer = _Writer(description, f"_{name}.")
     imports = f"from cuwire.bindings import {name} as _{name}\nfrom cuwire.bindings.{name} import (\n"
     imports += "".join(f"    {shared} as {shared},\n" for shared in [*writer.public_types(), "sizeof"]) + ")\n"
-    return "\n".join([PREAMBLE + imports, *writer.functions(), ""])
+    return "\n".join([PREAMBLE + imports, *writer.imports(), *writer.functions(), ""])
 
 
 class _Writer:
@@ -55,12 +56,23 @@ class _Writer:
         names = {*d.constants, *d.enums, *d.handles, *d.callbacks, *d.structs, *d.aliases}
         return sorted(name for name in names if not name.startswith("_"))
 
+    def imports(self) -> Iterator[str]:
+        library = self.d.library
+        if "base" in library:
+            yield f"from cuwire.bindings import {library['base']} as _base"
+        for name in library.get("handwritten", ()):
+            module = "checked_" * self.checked + library["name"]
+            yield f"from cuwire.bindings._handwritten.{module} import {name} as {name}"
+
     def types(self) -> Iterator[str]:
         yield from (f"{name}: Final = {value}" for name, value in sorted(self.d.constants.items()))
         for name, members in sorted(self.d.enums.items()):
             yield f"class {name}(IntEnum):"
             yield from (f"    {member} = {value}" for member, value in members.items())
-        yield from (f"class {name}(Handle): ..." for name in sorted({*self.d.handles, *self.d.callbacks}))
+        bases = {name: f"_base.{base}" for name, base in self.d.library.get("subclasses", {}).items()}
+        for name in sorted({*self.d.handles, *self.d.callbacks}):
+            streams = "\n    def __cuda_stream__(self) -> tuple[int, int]: ..." if name == "CUstream" else ""
+            yield f"class {name}({bases.get(name, 'Handle')}):{streams or ' ...'}"
         for name, struct in sorted(self.d.structs.items()):
             yield f"class {name}(Struct):"
             yield from (f"    {line}" for line in self.struct(name, struct))
@@ -100,8 +112,10 @@ class _Writer:
             params = ", ".join("Any" if "*" in p.type else self.output(p.type) for p in self.d.callbacks[root].params)
             return f"{self.prefix}{root} | Callable[[{params}], object] | int | None"
         if root in self.d.handles:
-            classes = [root, *self.d.library.get("stand_ins", {}).get(root, ())]
-            return " | ".join(self.prefix + name for name in classes) + " | int | None"
+            classes = [self.prefix + name for name in (root, *self.d.library.get("stand_ins", {}).get(root, ()))]
+            if base := self.d.library.get("subclasses", {}).get(root):
+                classes[0] = f"_base.{base}"
+            return " | ".join(classes) + " | int | None"
         return "SupportsIndex"
 
     def output(self, type_: str) -> str:
@@ -143,6 +157,8 @@ class _Writer:
             annotation = self.input("image" if param.type == "image" else "void*")
         elif param.kind in ("value", "options"):
             annotation = "Any" if param.kind == "value" else "Sequence[Any] | None"
+        elif "adapt" in param.options:
+            annotation += " | int | Sequence[int]" if param.options["adapt"] == "dimensions" else " | int"
         elif param.options.get("optional") and not annotation.endswith("None"):
             annotation += " | None"
         default = f" = {param.options['default']}" if "default" in param.options else ""

@@ -79,7 +79,7 @@ def releases(folders):
 
 def test_regenerating_changes_nothing():
     files = generate()
-    assert len(files) == 7
+    assert len(files) == 10
     assert [path.name for path, text in files.items() if path.read_text() != text] == [], "run: make generate"
 
 

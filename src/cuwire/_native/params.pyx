@@ -87,17 +87,36 @@ cdef class In(Param):
 
 
 @cython.final
+cdef class Constant(Param):
+    cdef uint64_t value
+
+    def __init__(self, uint64_t value):
+        self.value = value
+
+    cdef int put(self, Frame* frame) except -1:
+        frame.words[self.word] = frame.cells[self.index] = self.value
+        return 0
+
+
+@cython.final
 cdef class StructIn(Param):
-    """A struct by value: in the argument words, or as the address of a copy where the ABI wants that."""
+    """A struct by value: in the argument words, or as the address of a copy where the ABI wants that.
+
+    With `fields`, any other value stands for the struct that has fields(value).
+    """
 
     cdef StructType ctype
     cdef bint by_address
+    cdef object fields
 
-    def __init__(self, StructType ctype not None, bint by_address):
-        self.ctype, self.by_address, self.is_argument = ctype, by_address, True
+    def __init__(self, StructType ctype not None, bint by_address, fields=None):
+        self.ctype, self.by_address, self.fields, self.is_argument = ctype, by_address, fields, True
 
     cdef int put(self, Frame* frame) except -1:
-        cdef Struct value = self.ctype.accept(<object>frame.values[self.index])
+        given = <object>frame.values[self.index]
+        if self.fields is not None and not isinstance(given, Struct):
+            given = self.ctype.cls(**self.fields(given))
+        cdef Struct value = self.ctype.accept(given)
         if self.by_address:
             value = self.ctype.load(value.ptr, None)
             hold(frame, self.index, value)
@@ -172,8 +191,8 @@ cdef inline object get_output(Param param, Frame* frame, CType ctype):
 cdef class ScalarOut(Param):
     cdef CType ctype
 
-    def __init__(self, CType ctype not None):
-        self.ctype, self.is_result, self.direct_out = ctype, True, ctype
+    def __init__(self, CType ctype not None, bint is_result=True):
+        self.ctype, self.is_result, self.direct_out = ctype, is_result, ctype if is_result else None
 
     cdef int put(self, Frame* frame) except -1:
         frame.cells[self.index] = 0
@@ -217,7 +236,7 @@ cdef class TaggedOut(Param):
 
 @cython.final
 cdef class BufferIn(Param):
-    """void* with a length: the parameter at `size`, or size_call(first argument)."""
+    """void* with a length: the parameter at `size`, or size_call(values, cells)."""
 
     cdef CType ctype
     cdef int size
@@ -238,7 +257,10 @@ cdef class BufferIn(Param):
         hold(frame, self.index, keep)
         cdef Pin buffer = <Pin?>keep
         cdef uint64_t have = buffer.view.len, need
-        need = frame.cells[self.size] if self.size_call is None else self.size_call(<object>frame.values[0])
+        if self.size_call is None:
+            need = frame.cells[self.size]
+        else:
+            need = self.size_call(frame_values(frame), frame_cells(frame))
         if not self.written:
             have += isinstance(value, (bytes, str))  # these end in a NUL, which C may count
         if have < need:

@@ -5,7 +5,7 @@ cdef class StructType(CType):
     cdef readonly object cls
     cdef object family
     cdef dict fields
-    cdef list lists
+    cdef list lists, ones
 
     cdef Struct create(self)
     cdef Struct accept(self, object value)

@@ -25,6 +25,8 @@ cdef class Struct(Block):
             self.ptr, self.size = <char*><uintptr_t>PyNumber_Index(_ptr), ctype.size
             if self.ptr == NULL:
                 self.allocate(ctype.size, ctype.align)
+                for offset in ctype.ones:
+                    self.ptr[<Py_ssize_t>offset] = 1
         if not fields:
             return
         for name, value in fields.items():
@@ -111,6 +113,11 @@ cdef class StructType(CType):
         self.family = self.cls if base is None else base.family
         self.fields = {} if base is None else base.fields
         self.lists = [] if base is None else base.lists
+        self.ones = [] if base is None else base.ones
+
+    def start_at_one(self, offsets):
+        """Makes the integers at these offsets 1 in a new instance."""
+        self.ones.extend(offsets)
 
     def add_field(self, str name, Py_ssize_t offset, CType ctype):
         field = self.fields[name] = Field(name, offset, ctype)

@@ -60,6 +60,7 @@ FORKED = (
     "This process was made by fork, and CUDA can't be used in the child of a process that has used it. "
     "Start workers with spawn: multiprocessing.get_context('spawn')."
 )
+OLD_DRIVER = "There is no NVIDIA driver, or it is for an older CUDA: update it, or set CUWIRE_CUDA_MAJOR=12."
 _importing_pid = os.getpid()
 
 
@@ -76,6 +77,20 @@ def driver_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDA
     if remedy := FORKED if forked else REMEDIES.get(status.name):
         message += " " + remedy
     return (CUDAOutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CUDAError)(message, status)
+
+
+def runtime_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:
+    from cuwire.bindings import driver, runtime
+
+    text = runtime.cudaGetErrorString(status)[1].decode()
+    # The two APIs give a failure that both can have the same number.
+    cause = {member.value: member.name for member in driver.CUresult}.get(status, "")
+    if status.name == "cudaErrorInitializationError":
+        remedy = FORKED if os.getpid() != _importing_pid else None
+    else:
+        remedy = OLD_DRIVER if status.name == "cudaErrorInsufficientDriver" else REMEDIES.get(cause)
+    message = f"{name} failed with {status.name}: {text}." + (f" {remedy}" if remedy else "")
+    return (CUDAOutOfMemoryError if status.name == "cudaErrorMemoryAllocation" else CUDAError)(message, status)
 
 
 def nvrtc_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> NVRTCError:

@@ -7,7 +7,7 @@ import sys
 from cuwire._native.engine import Function
 from cuwire._native.structs import Struct
 from cuwire._native.values import Handle
-from cuwire.bindings._params import ParamBuilder
+from cuwire.bindings._params import HIDDEN_KINDS, ParamBuilder
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings._types import Types
 
@@ -54,7 +54,7 @@ class Library:
             __import__(self.description)
             api = sys.modules[self.description]
             module = f"cuwire.bindings.{api.LIBRARY['name']}"
-            base = self.base.types if self.base else None
+            base = (lambda: self.base.types) if self.base else None  # type: ignore[union-attr]
             self._made.setdefault(Types, Types(api, module, self.symbols.major, self.methods, base))
         return self._made[Types]  # type: ignore[no-any-return]
 
@@ -64,7 +64,8 @@ class Library:
         """A module's __getattr__ and __dir__."""
         types, api = self.types, self.types.api
         type_names = types.names()
-        namespace["__all__"] = sorted({*api.CONSTANTS, *api.FUNCTIONS, *type_names, *self.extras})
+        handwritten = api.LIBRARY.get("handwritten", ())
+        namespace["__all__"] = sorted({*api.CONSTANTS, *api.FUNCTIONS, *type_names, *handwritten, *self.extras})
         namespace.update(api.CONSTANTS, **self.extras)
 
         def __getattr__(name: str) -> Any:
@@ -72,6 +73,9 @@ class Library:
                 made = self.function(name, checked)
             elif name in type_names:
                 made = types.cls(name)
+            elif name in handwritten:
+                module = f"cuwire.bindings._handwritten.{'checked_' * checked}{api.LIBRARY['name']}"
+                made = getattr(__import__(module, fromlist=[name]), name)
             else:
                 raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
             return namespace.setdefault(name, made)
@@ -126,5 +130,5 @@ def _arguments(described: Any) -> list[str]:
     return [
         f"{name}={dict(options)['default']}" if "default" in dict(options) else name
         for name, kind, _, options in described[4]
-        if not kind.startswith("out") and kind != "value_size"
+        if not kind.startswith("out") and kind not in HIDDEN_KINDS
     ]

@@ -47,6 +47,22 @@ def checked_count(count: int) -> int:
     return count
 
 
+def _dimensions(value: Any) -> dict[str, Any]:
+    sizes = tuple(value) if hasattr(value, "__len__") else (value,)
+    if not 1 <= len(sizes) <= 3:
+        raise ValueError(f"expected one to three dimensions, got {len(sizes)}")
+    return dict(zip("xyz", sizes, strict=False))
+
+
+def _location(device: Any) -> dict[str, Any]:
+    """CUDA 12 names a place by a device's number, or by -1 for the host."""
+    return {"type": 2} if device == -1 else {"type": 1, "id": device}
+
+
+# Each gives the fields of a struct for a simpler value that may stand in for it.
+ADAPTERS = {"dimensions": _dimensions, "location": _location}
+
+
 class ValueTypes(dict[int, CType]):
     """The type that each member of an enum selects."""
 

@@ -7,6 +7,7 @@ from cuwire._native.structs import StructType
 from cuwire._native.values import IntegerType
 from cuwire.bindings import _marshal
 from cuwire.bindings._abi import Placement
+from cuwire.bindings._symbols import OLDER_MAJOR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     Described = tuple[str, str, str, tuple[tuple[str, Any], ...]]  # name, kind, type, options
     Made = native.Param | _marshal.Marshaller
 
+HIDDEN_KINDS = ("value_size", "constant", "ignored")  # neither an argument nor a result
+
 
 class ParamBuilder:
     """Each kind of parameter has a method here, which takes its type and its options."""
@@ -25,6 +28,7 @@ class ParamBuilder:
     def __init__(
         self, types: Types, described: tuple[Described, ...], result: str, function: Callable[[str, bool], Any]
     ) -> None:
+        described = tuple(p for p in described if ("older", True) not in p[3] or types.major() == OLDER_MAJOR)
         self.types, self.described, self.function = types, described, function
         self.positions = {param[0]: index for index, param in enumerate(described)}
         self.placement = Placement(returns_struct=result != "void" and types[result].size > 16)
@@ -35,6 +39,7 @@ class ParamBuilder:
     def _param(self, index: int, name: str, kind: str, type_: str, pairs: tuple[tuple[str, Any], ...]) -> native.Param:
         options = dict(pairs)
         default = options.pop("default", None)
+        options.pop("older_name", None)
         param = getattr(self, f"kind_{kind}")(type_, **options)
         if isinstance(param, _marshal.Marshaller):
             param.index = index
@@ -51,10 +56,17 @@ class ParamBuilder:
     def _position(self, name: str | None) -> int | None:
         return None if name is None else self.positions[name]
 
-    def kind_in(self, type_: str) -> Made:
+    def kind_constant(self, type_: str, value: int) -> Made:
+        return native.Constant(value)
+
+    def kind_ignored(self, type_: str, older: bool = False) -> Made:
+        return native.ScalarOut(self.types[type_], is_result=False)
+
+    def kind_in(self, type_: str, adapt: str | None = None) -> Made:
         ctype = self.types[type_]
         if isinstance(ctype, StructType):
-            return native.StructIn(ctype, self.placement.by_address(ctype.size))
+            fields = _marshal.ADAPTERS[adapt] if adapt else None
+            return native.StructIn(ctype, self.placement.by_address(ctype.size), fields)
         return native.IntegerIn(ctype) if isinstance(ctype, IntegerType) else native.In(ctype)
 
     def kind_ref(self, type_: str, optional: bool = False) -> Made:
@@ -67,11 +79,19 @@ class ParamBuilder:
         ctype = self.types[type_]
         return native.StructOut(ctype) if isinstance(ctype, StructType) else native.ScalarOut(ctype)
 
-    def kind_buffer(self, type_: str, size: str | None = None, size_call: str = "", written: bool = False) -> Made:
+    def kind_buffer(
+        self, type_: str, size: str = "", pitch: str = "", rows: str = "", size_call: str = "", written: bool = False
+    ) -> Made:
         ctype = self.types["image" if type_ == "image" else "void*"]
-        if size is not None:
+        if size_call:
+            ask = self._size_query(size_call)
+            return native.BufferIn(ctype, -1, lambda values, cells: ask(values[0]), written)
+        if not pitch:
             return native.BufferIn(ctype, self.positions[size], None, written)
-        return native.BufferIn(ctype, -1, self._size_query(size_call), written)
+        width, step, height = (self.positions[name] for name in (size, pitch, rows))
+        return native.BufferIn(
+            ctype, -1, lambda _, c: c[width] and c[height] and (c[height] - 1) * c[step] + c[width], written
+        )
 
     def _size_query(self, name: str) -> Callable[..., int]:
         """A failure gives 0: the call itself will fail in the same way, and report that in its own form."""
@@ -132,6 +152,7 @@ class ParamBuilder:
         def is_captured(cells: tuple[int, ...]) -> bool:
             if stream is None:
                 return False
-            return bool(self.function("cuStreamIsCapturing", False)(cells[self.positions[stream]])[1])
+            is_capturing = self.function(self.types.api.LIBRARY["is_capturing"], False)
+            return bool(is_capturing(cells[self.positions[stream]])[1])
 
         return _marshal.Callback(self.types, type_, lifetime, is_captured)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # cuGetProcAddress's flags, and the two default streams' handles too
 
+OLDER_MAJOR = 12  # what "older" means in a description
 MAX_SIMULATED = 64
 
 
@@ -61,8 +62,14 @@ class ExportedSymbols:
 
     def major(self) -> int | None:
         """The CUDA major version whose struct layouts the library has, where that varies."""
+        from cuwire.pathfinder import DynamicLibNotFoundError
         from cuwire.pathfinder._major import candidates
 
+        if len(candidates()) > 1:  # nothing has decided yet, but loading the library does
+            try:  # noqa: SIM105
+                self.open()
+            except DynamicLibNotFoundError:
+                pass
         return candidates()[0]
 
     def find(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
@@ -79,10 +86,18 @@ class ExportedSymbols:
         import ctypes
 
         library = self.open()
-        try:
-            return ctypes.cast(library[symbol], ctypes.c_void_p).value or 0
-        except AttributeError:
-            raise FunctionNotFoundError(f"{name} is not in {library._name}; CUDA {dotted(since)} has it") from None
+        if "older_symbol" in options and self.major() == OLDER_MAJOR:
+            symbol = options["older_symbol"]
+        for spelling in self.spellings(symbol):
+            if hasattr(library, spelling):
+                return ctypes.cast(library[spelling], ctypes.c_void_p).value or 0
+        raise FunctionNotFoundError(f"{name} is not in {library._name}. {self.needs(since)}")
+
+    def spellings(self, symbol: str) -> tuple[str, ...]:
+        return (symbol,)
+
+    def needs(self, since: int) -> str:
+        return f"It needs the library of CUDA {dotted(since)} or later."
 
 
 class DriverSymbols(ExportedSymbols):
@@ -132,3 +147,14 @@ class DriverSymbols(ExportedSymbols):
         else:
             problem = f"this driver (for CUDA {dotted(installed.value)}) does not offer it"
         raise FunctionNotFoundError(f"{name} is not available: {problem}.")
+
+
+class RuntimeSymbols(ExportedSymbols):
+    """libcudart exports a second symbol for each function that can mean the per-thread default stream."""
+
+    def __init__(self, driver: DriverSymbols) -> None:
+        super().__init__("cudart")
+        self.driver = driver
+
+    def spellings(self, symbol: str) -> tuple[str, ...]:
+        return (symbol + "_ptsz", symbol + "_ptds", symbol) if self.driver.stream == PER_THREAD_STREAM else (symbol,)

@@ -56,7 +56,7 @@ class Types:
         module: str,
         major: Callable[[], int | None],
         methods: dict[str, dict[str, Any]],
-        base: Types | None,
+        base: Callable[[], Types] | None,
     ) -> None:
         self.api, self.module, self.major, self.methods, self.base = api, module, major, methods, base
         # Under the "raising" convention Python sees handles as ints and text as str.
@@ -112,7 +112,7 @@ class Types:
         if root in api.STRUCTS:
             return self._struct(name)
         if self.base is not None and root not in api.CALLBACKS and root not in api.HANDLES:
-            return self.base[root]
+            return self.base()[root]
         return self._handle(name, "void*" if root in api.CALLBACKS else api.HANDLES[root])
 
     def _member(self, enum: str, value: int) -> Any:
@@ -125,6 +125,8 @@ class Types:
         if self.plain:
             return BASIC["u64" if is_pointer else storage]
         base = self.cls(self.api.ALIASES[name]) if name in self.api.ALIASES else values.Handle
+        if name in self.api.LIBRARY.get("subclasses", ()) and self.base is not None:
+            base = self.base().cls(self.api.LIBRARY["subclasses"][name])
         ctype = values.HandleType(self.module, name, BASIC[storage].size, storage[0] == "i", is_pointer, base)
         for method, function in self.methods.get(name, {}).items():
             setattr(ctype.cls, method, function)
@@ -146,6 +148,9 @@ class Types:
                 ctype.add_field(field, offset, field_type)
         finally:
             del self._unfinished[name]
+        if ones := self.api.LIBRARY.get("starts_at_one"):
+            starts = [0] if name == ones else [offset for _, offset, type_, _ in fields if type_ == ones]
+            ctype.start_at_one(start + offset for start in starts for _, offset, *_ in self.api.STRUCTS[ones][2])
         counts = {field: dict(options).get("count") for field, _, _, options in fields}
         for setter, lists in self.api.JOINT_SETTERS.get(name, {}).items():
             setattr(ctype.cls, setter, _joint_setter(lists, counts[lists[0]]))  # type: ignore[arg-type]

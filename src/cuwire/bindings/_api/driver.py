@@ -6,6 +6,7 @@ LIBRARY = {
     "convention": "status",
     "docs": "https://docs.nvidia.com/cuda/cuda-driver-api/",
     "entry_points": True,
+    "is_capturing": "cuStreamIsCapturing",
     "name": "driver",
     "not_ready": "CUDA_ERROR_NOT_READY",
     "status": "CUresult",

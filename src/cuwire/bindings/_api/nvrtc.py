@@ -91,7 +91,7 @@ FUNCTIONS = {
     "nvrtcDestroyProgram": ("nvrtcDestroyProgram", 12090, "nvrtcResult", (), (
         ("prog", "ref", "nvrtcProgram", ()),
     )),
-    "nvrtcGetBundledHeadersInfo": ("nvrtcGetBundledHeadersInfo", 13050, "nvrtcResult", (), (
+    "nvrtcGetBundledHeadersInfo": ("nvrtcGetBundledHeadersInfo", 13030, "nvrtcResult", (), (
         ("info", "out", "nvrtcBundledHeadersInfo", ()),
         ("errorLog", "out", "char*", ()),
     )),
@@ -159,20 +159,20 @@ FUNCTIONS = {
     "nvrtcGetSupportedArchs": ("nvrtcGetSupportedArchs", 12090, "nvrtcResult", (), (
         ("supportedArchs", "out_array", "i32", (("count_call", "nvrtcGetNumSupportedArchs"),)),
     )),
-    "nvrtcGetTileIR": ("nvrtcGetTileIR", 13050, "nvrtcResult", (), (
+    "nvrtcGetTileIR": ("nvrtcGetTileIR", 13020, "nvrtcResult", (), (
         ("prog", "in", "nvrtcProgram", ()),
         ("TileIR", "buffer", "char*", (("size_call", "nvrtcGetTileIRSize"), ("written", True))),
     )),
-    "nvrtcGetTileIRSize": ("nvrtcGetTileIRSize", 13050, "nvrtcResult", (), (
+    "nvrtcGetTileIRSize": ("nvrtcGetTileIRSize", 13020, "nvrtcResult", (), (
         ("prog", "in", "nvrtcProgram", ()),
         ("TileIRSizeRet", "out", "u64", ()),
     )),
-    "nvrtcInstallBundledHeaders": ("nvrtcInstallBundledHeaders", 13050, "nvrtcResult", (), (
+    "nvrtcInstallBundledHeaders": ("nvrtcInstallBundledHeaders", 13030, "nvrtcResult", (), (
         ("installPath", "in", "char*", ()),
         ("flags", "in", "u32", ()),
         ("errorLog", "out", "char*", ()),
     )),
-    "nvrtcRemoveBundledHeaders": ("nvrtcRemoveBundledHeaders", 13050, "nvrtcResult", (), (
+    "nvrtcRemoveBundledHeaders": ("nvrtcRemoveBundledHeaders", 13030, "nvrtcResult", (), (
         ("installPath", "in", "char*", ()),
         ("errorLog", "out", "char*", ()),
     )),
