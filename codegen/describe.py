@@ -3,21 +3,21 @@
 import keyword
 from dataclasses import replace
 
-from codegen import entry_points, older
+from codegen import entry_points, naming, older, raising
 from codegen.model import Declared, Description, Field, Function, GeneratorError, Headers, Options, Param, Struct
 from codegen.rules import Rules
 
 # kind -> (levels of pointer that it removes from the C type, the options that it takes); see docs/architecture.md
 KINDS: dict[str, tuple[int, set[str]]] = {
-    "in": (0, {"type", "adapt", "older_name"}),
+    "in": (0, {"type", "adapt", "older_name", "default"}),
     "ignored": (1, set()),
     "callback": (0, {"lifetime", "stream"}),
-    "buffer": (0, {"size", "pitch", "rows", "size_call", "type", "written"}),
+    "buffer": (0, {"size", "pitch", "rows", "offset", "size_call", "type", "written"}),
     "ref": (1, {"optional"}),
     "inout": (1, {"default", "optional"}),
-    "out": (1, {"type"}),
-    "array": (1, {"count", "less", "optional", "update", "size", "per"}),
-    "out_array": (1, {"count", "count_call"}),
+    "out": (1, {"type", "pick", "fills", "fields", "optional_fields"}),
+    "array": (1, {"count", "less", "optional", "update", "size", "per", "type", "address"}),
+    "out_array": (1, {"count", "count_call", "trim"}),
     "out_borrowed": (2, {"count"}),
     "value": (0, {"tag", "table"}),
     "out_value": (0, {"tag", "table", "size"}),
@@ -25,9 +25,23 @@ KINDS: dict[str, tuple[int, set[str]]] = {
     "out_values": (0, {"tag", "table", "count", "size"}),
     "options": (0, {"tag", "table", "count", "owner"}),
     "owner": (0, {"release"}),
+    "constant": (0, {"value"}),
+    "length": (0, {"of"}),
+    "count": (1, {"initial"}),
+    "out_list": (1, {"count"}),
+    "pointer": (1, {"count", "written"}),
+    "request": (1, {"fields"}),
+    "update": (1, set()),
 }
-NAMES_A_PARAM = ("count", "size", "pitch", "rows", "per", "tag", "stream", "of", "owner")
+NAMES_A_PARAM = ("count", "size", "pitch", "rows", "offset", "per", "tag", "stream", "of", "owner")
 NAMES_A_FUNCTION = ("size_call", "count_call")
+# a list of functions in the rules -> the option that they get
+FLAGS = {
+    "keep_gil": "keep_gil",
+    "queries": "query",
+    "returns_status": "returns_status",
+    "returns_count": "returns_count",
+}
 
 
 def describe(releases: dict[int, Headers], rules: Rules) -> Description:
@@ -38,6 +52,7 @@ def describe(releases: dict[int, Headers], rules: Rules) -> Description:
 class Describer:
     def __init__(self, releases: dict[int, Headers], rules: Rules) -> None:
         self.releases, self.rules = releases, rules
+        self.is_raising = rules.library["convention"] == "raising"
         *_, self.newest = releases.values()
         self.problems: list[str] = []
         self.result = Description(
@@ -66,9 +81,12 @@ class Describer:
         for table, types in self.rules.tables.get("value_types", {}).items():
             self.result.value_types[table] = self.value_types(table, types)
         self.check_references()
-        if problems := self.problems + self.rules.dead():
+        result = (
+            raising.restate(self.result, self.newest, self.rules) if self.is_raising and not self.problems else None
+        )
+        if problems := self.problems or self.rules.dead():
             raise GeneratorError("\n".join(problems))
-        return self.result
+        return result or self.result
 
     def note(self, heading: str, line: str) -> None:
         self.result.notes.setdefault(heading, []).append(line)
@@ -81,10 +99,7 @@ class Describer:
             since, per_thread = entry_points.versions(headers, symbol)
             if per_thread != since:
                 options["per_thread_since"] = per_thread
-        if self.rules.has("keep_gil", name):
-            options["keep_gil"] = True
-        if self.rules.has("queries", name):
-            options["query"] = True
+        options |= {option: True for table, option in FLAGS.items() if self.rules.has(table, name)}
         # What comes back in more than one register, or in a floating-point one, is out of the engine's reach.
         returned = self.newest.structs.get(self.newest.root(prototype.result))
         if prototype.result in ("f32", "f64") or (returned and (_has_floats(returned) or 8 < returned.size <= 16)):
@@ -113,6 +128,8 @@ class Describer:
                 if options[key] not in [sibling.name for sibling in siblings]:
                     self.problems.append(f"{where}: there is no parameter {options[key]}")
                 options[key] = self.python_name(options[key])
+        if kind == "pointer" and not declared.const:
+            options.setdefault("written", True)
         type_ = options.pop("type", declared.type.removesuffix("*" * levels))
         struct = self.newest.structs.get(self.newest.root(type_))
         if kind == "in" and struct and _has_floats(struct):
@@ -126,6 +143,7 @@ class Describer:
         return None if declared.type in self.newest.callbacks else "in"
 
     def python_name(self, name: str) -> str:
+        name = naming.snake(name) if self.is_raising else name
         return self.rules.text("renamed_params", name) or (name + "_" if keyword.iskeyword(name) else name)
 
     def struct(self, name: str, struct: Struct) -> Struct:
@@ -138,10 +156,14 @@ class Describer:
             return field
         if kind == "string" and field.type.startswith("char["):
             return replace(field, type=field.type.replace("char", "string"))
+        if kind == "version":
+            return replace(field, options={"version": options["value"]})
+        if kind == "narrowed":
+            return replace(field, options=options)
         if kind == "address":
             return replace(field, type="void*")
         if kind == "array" and (isinstance(count, int) or count in [other.name for other in struct.fields]):
-            return replace(field, options=options)
+            return replace(field, type=options.pop("type", field.type), options=options)
         if kind != "kernel_params":
             self.problems.append(f"no valid rule classifies the field {owner}.{field.name}")
         return field

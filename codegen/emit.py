@@ -22,6 +22,7 @@ def emit(description: Description) -> str:
         "ENUMS": _nested({name: ((), members.items()) for name, members in d.enums.items()}),
         "STRUCTS": _nested({name: _struct(struct) for name, struct in d.structs.items()}),
         "OLDER_STRUCTS": _nested({key: _struct(struct) for key, struct in older_structs.items()}),
+        "RECORDS": _flat(d.records),
         "JOINT_SETTERS": _flat(d.joint_setters),
         "VALUE_TYPES": _nested({name: ((), types.items()) for name, types in d.value_types.items()}),
         "FUNCTIONS": _nested({name: _function(function) for name, function in d.functions.items()}),

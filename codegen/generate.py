@@ -6,6 +6,7 @@ from codegen.describe import describe
 from codegen.emit import emit
 from codegen.model import Headers
 from codegen.parse import parse
+from codegen.raising_stubs import raising_stub
 from codegen.releases import RELEASES
 from codegen.report import report
 from codegen.rules import FOLDER, Rules
@@ -18,11 +19,16 @@ BINDINGS = ROOT / "src/cuwire/bindings"
 def read_headers(rules: Rules) -> dict[int, Headers]:
     """A library's headers in each release that has them."""
     headers, defines = rules.library["headers"], rules.library.get("defines", ())
-    return {
+    found = {
         release.version: parse(headers, release.include_dirs(), defines)
         for release in RELEASES
         if all(map(release.has, headers))
     }
+    for parsed in found.values():
+        parsed.functions = {name: f for name, f in parsed.functions.items() if not name.startswith("__")}
+        if rules.library.get("keeps_suffixes"):
+            parsed.renames.clear()
+    return found
 
 
 def generate() -> dict[Path, str]:
@@ -33,7 +39,10 @@ def generate() -> dict[Path, str]:
         description = describe(read_headers(rules), rules)
         descriptions.append(description)
         files[BINDINGS / f"_api/{name}.py"] = emit(description)
-        files[BINDINGS / f"{name}.pyi"] = raw_stub(description)
-        files[BINDINGS / f"checked/{name}.pyi"] = checked_stub(description)
+        if rules.library["convention"] == "raising":
+            files[BINDINGS / f"{name}.pyi"] = raising_stub(description)
+        else:
+            files[BINDINGS / f"{name}.pyi"] = raw_stub(description)
+            files[BINDINGS / f"checked/{name}.pyi"] = checked_stub(description)
     files[ROOT / "codegen/REPORT.md"] = report(descriptions)
     return files

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Options = dict[str, Any]
-HIDDEN_KINDS = ("value_size", "constant", "ignored")  # neither an argument nor a result
+HIDDEN_KINDS = ("value_size", "constant", "ignored", "count", "length", "request")  # neither an argument nor a result
 
 
 class GeneratorError(Exception):
@@ -92,7 +92,7 @@ class Param:
 
     @property
     def is_result(self) -> bool:
-        return self.kind.startswith("out") or self.kind == "inout"
+        return self.kind.startswith("out") or self.kind in ("inout", "update")
 
 
 @dataclass(frozen=True)
@@ -118,4 +118,5 @@ class Description(Types):
     older_structs: dict[int, dict[str, Struct]] = field(default_factory=dict)  # by CUDA major version
     value_types: dict[str, dict[int, str]] = field(default_factory=dict)
     joint_setters: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    records: dict[str, tuple[str, bool]] = field(default_factory=dict)  # its dtype's name, and whether it is an array
     notes: dict[str, list[str]] = field(default_factory=dict)  # for the report, by heading

@@ -20,10 +20,12 @@ def _section(d: Description) -> Iterator[str]:
     tables |= {"callbacks": d.callbacks, "other typedefs": d.aliases, "constants": d.constants}
     kinds = Counter(param.kind for function in d.functions.values() for param in function.params)
     yield from ("", f"## {d.library['name']}", "", "| Bound | Count |", "|---|---|")
-    yield from (f"| {title} | {len(table)} |" for title, table in tables.items())  # type: ignore[arg-type]
+    yield from (f"| {title} | {len(table)} |" for title, table in tables.items() if table)  # type: ignore[arg-type]
     yield from (f"| parameters of kind `{kind}` | {count} |" for kind, count in sorted(kinds.items()))
     oldest = RELEASES[0].version
-    newer = [f"`{name}`: {dotted(f.since)}" for name, f in d.functions.items() if f.since > oldest]
+    newer = [f"`{name.lstrip('_')}`: {dotted(f.since)}" for name, f in d.functions.items() if f.since > oldest]
+    if len(newer) == len(d.functions):
+        newer = [f"Not known: there are no headers of CUDA {dotted(oldest)} to compare with"]
     keep_gil = [f"`{name}`" for name, f in d.functions.items() if f.options.get("keep_gil")]
     notes = {f"Need a library newer than {dotted(oldest)}": newer, "Keep the GIL": keep_gil, **d.notes}
     for heading, items in notes.items():

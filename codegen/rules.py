@@ -8,10 +8,11 @@ from typing import Any
 from codegen.model import GeneratorError, Options
 
 FOLDER = Path(__file__).parent / "rules"
-SETTINGS = {"library", "value_types", "joint_setters", "aliases", "since"}
+SETTINGS = {"library", "value_types", "joint_setters", "aliases", "since", "enums", "constants"}
 PAIR_TABLES = {"params", "fields"}  # owner.member = rule
-NAME_TABLES = {"unbound", "renamed_params", "older_layouts"}  # name = text
+NAME_TABLES = {"unbound", "renamed_params", "older_layouts", "names"}  # name = text
 NAME_LISTS = {"keep_gil", "queries", "older_forms", "unbound_types"}
+NAME_LISTS |= {"returns_status", "returns_count", "long_names", "record_arrays", "public"}
 
 
 class Rules:

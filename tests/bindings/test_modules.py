@@ -9,11 +9,11 @@ import types
 import pytest
 
 from cuwire.bindings import _catalogue, driver
-from cuwire.bindings._params import ParamBuilder
 from cuwire.bindings.checked import driver as checked
 from support.build import run_python
 
-MODULES = ["driver", "nvrtc", "checked.driver", "checked.nvrtc"]
+LIBRARIES = ["driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "nvfatbin", "cufile", "nvml", "cudla"]
+MODULES = [*LIBRARIES, "checked.driver", "checked.runtime", "checked.nvrtc"]
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -22,14 +22,16 @@ def test_every_name_can_be_imported(name):
     exec(f"from cuwire.bindings.{name} import *", namespace)
     public = {name for name in dir(importlib.import_module(f"cuwire.bindings.{name}")) if not name.startswith("_")}
     assert set(namespace) - {"__builtins__"} == public
-    assert len(public) > 30
+    assert len(public) > 12
 
 
-@pytest.mark.parametrize("library", [_catalogue.DRIVER, _catalogue.NVRTC])
-def test_the_engine_can_marshal_every_function(library):
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_the_engine_can_marshal_every_function(name):
+    library = getattr(_catalogue, name.upper())
     api = library.types.api
     for _, _, result, _, params in (*api.FUNCTIONS.values(), *api.OLDER_FORMS.values()):
-        assert len(ParamBuilder(library.types, params, result, library.function).build()) == len(params)
+        builder = library.builder(params, result)
+        assert len(builder.build()) == len(builder.described) >= len(params) - 1  # one may be CUDA 12's alone
 
 
 def test_functions_are_builtins_with_signatures():
@@ -58,11 +60,11 @@ def test_importing_loads_no_library_and_little_else():
     code = """
         import sys
         before = set(sys.modules)
-        import cuwire.bindings.driver, cuwire.bindings.nvrtc
+        from cuwire.bindings import cudla, cufile, driver, nvfatbin, nvjitlink, nvml, nvrtc, nvvm, runtime
         print({"numpy", "ctypes", "typing", "enum", "cuwire.core", "cuda"} & (set(sys.modules) - before))
         import cuwire.core
         print({"numpy", "cuda"} & (set(sys.modules) - before))
-        print([name for name in ("libcuda", "libnvrtc") if name in open("/proc/self/maps").read()])
+        print([name for name in ("libcu", "libnv") if name in open("/proc/self/maps").read()])
     """
     assert run_python(code).stdout.split() == ["set()", "set()", "[]"]
 

@@ -26,7 +26,8 @@ HEADER = """
 typedef enum { TOY_OK, TOY_BAD, TOY_WRONG = 1 } toyStatus;
 typedef struct toy *toyHandle;
 typedef struct { unsigned x, y, z; } toyDim;
-typedef struct { INFO_PREFIX int level; } toyInfo;
+typedef struct { int level; INFO_SUFFIX } toyInfo;
+typedef enum { toyFastLane, toySlowHWLane } toyLane;
 toyStatus toyOpen(toyHandle *handle, const char *name);
 toyStatus toyName(toyHandle handle, const char **name);
 toyStatus toyMix(int a, double b, toyDim c, float d, toyDim e, toyDim f, int g, long *sum);
@@ -50,7 +51,7 @@ toyError toyFail(int err, CUresult cause) { return (toyError){err, cause}; }
 RULES = """
 [library]
 name = "toy"
-convention = "raising"
+convention = "status"
 status = "toyStatus"
 docs = "https://example.com/"
 headers = ["toy.h"]
@@ -60,13 +61,17 @@ toyName.name = "out"
 toyMix.sum = "out"
 "toyGet*".info = "out"
 """
+RAISING = (
+    RULES.replace('"status"', '"raising"\nprefixes = ["toy"]\nhandwritten = []\nenum_prefix = ""')
+    + '[older_layouts]\ntoyInfo = "it grew"\n'
+)
 
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     made = {12090: tmp_path_factory.mktemp("old"), 13050: tmp_path_factory.mktemp("new")}
-    (made[12090] / "toy.h").write_text(HEADER.replace("INFO_PREFIX", ""))
-    (made[13050] / "toy.h").write_text(HEADER.replace("INFO_PREFIX", "long flags;") + NEWER)
+    (made[12090] / "toy.h").write_text(HEADER.replace("INFO_SUFFIX", ""))
+    (made[13050] / "toy.h").write_text(HEADER.replace("INFO_SUFFIX", "long flags;") + NEWER)
     for folder in made.values():
         (folder / "other.h").write_text("typedef enum { CUDA_SUCCESS } CUresult;")
     return made
@@ -79,7 +84,7 @@ def releases(folders):
 
 def test_regenerating_changes_nothing():
     files = generate()
-    assert len(files) == 10
+    assert len(files) == 22
     assert [path.name for path, text in files.items() if path.read_text() != text] == [], "run: make generate"
 
 
@@ -110,6 +115,11 @@ def test_releases_merge(releases):
         (RULES + 'toyOpen.name = { kind = "in", count = 1 }', "in takes no count"),
         (RULES + '"*Info".info = "ref"', "matches several rules"),
         (RULES + '[value_types.toyStatus]\ni32 = ["TOY_OK", "TOY_BAD"]', r"toyStatus\.TOY_WRONG has no value type"),
+        (RULES + '[since]\n"13.1" = ["toyOpen"]', r"the rule \[since\] toyOpen matches nothing"),
+        (RAISING + '[enums]\nLane.strip = ["toyFast"]', "Lane leaves members without a name"),
+        (RAISING + '[constants]\nLIMIT = "TOY_CAP"', "the headers have no constant TOY_CAP"),
+        (RAISING + '[names]\ntoyMix = "open"', "two declarations have the same Python name"),
+        (RAISING.replace('info = "out"', 'info = { kind = "out", pick = "depth" }'), "toyInfo has no field depth"),
         (RULES + "[parameters]", "unknown rule tables: parameters"),
     ],
 )
@@ -137,11 +147,28 @@ def bind(releases, folders, tmp_path, monkeypatch):
 
 
 def test_the_raising_convention(bind):
-    toy = bind(RULES)
-    assert type(toy.toyOpen("name")) is int
-    assert toy.toyName(7) == "seven"
-    with pytest.raises(KeyError, match=r"'toyOpen', <toyStatus\.TOY_BAD: 1>"):
-        toy.toyOpen("")
+    toy = bind(RAISING)
+    assert type(toy.open("name")) is int
+    assert toy.name(7) == "seven"
+    assert list(toy.Status.__members__) == ["OK", "BAD", "WRONG"]
+    assert toy.info_dtype.names == ("level", "flags_")
+    with pytest.raises(KeyError, match="'open', 1"):
+        toy.open("")
+
+
+def test_camel_case_members_get_upper_case_names_and_stay_as_aliases(bind):
+    lane = bind(RAISING + '[enums]\nLane = { strip = ["toy"], keeps_case = true }').Lane
+    assert {name: member.name for name, member in lane.__members__.items()} == {
+        "FAST_LANE": "FAST_LANE",
+        "FastLane": "FAST_LANE",
+        "SLOW_HW_LANE": "SLOW_HW_LANE",
+        "SlowHWLane": "SLOW_HW_LANE",
+    }
+
+
+def test_a_newer_function_says_which_release_it_needs(bind):
+    with pytest.raises(RuntimeError, match=r"toyGetInfo is not in .* needs the library of CUDA 13\.1 or later"):
+        bind(RULES + '[since]\n"13.1" = ["toyGetInfo"]').toyGetInfo()
 
 
 def test_the_layout_follows_the_toolkits_major_version(bind):
@@ -151,17 +178,21 @@ def test_the_layout_follows_the_toolkits_major_version(bind):
 
 def test_floats_among_integers_and_small_structs_until_the_registers_run_out(bind):
     toy = bind(RULES)
-    assert toy.toyMix(1, 2.0, toy.toyDim(z=3), 4.0, toy.toyDim(z=5), toy.toyDim(z=6), 7) == 7654321
+    assert toy.toyMix(1, 2.0, toy.toyDim(z=3), 4.0, toy.toyDim(z=5), toy.toyDim(z=6), 7)[1] == 7654321
 
 
 def test_a_large_struct_as_the_result(bind):
-    status, five = bind(RULES.replace('"raising"', '"status"')).toyMake(1, 2, 3, 4, 5, 6, 7)
+    status, five = bind(RULES).toyMake(1, 2, 3, 4, 5, 6, 7)
     assert (status, five.a, five.b, five.c, five.d, five.e) == (0, 1, 2, 5, 6, 7)
 
 
-def test_a_struct_as_the_status_with_a_type_of_another_library(bind):
-    toy = bind(RULES.replace('status = "toyStatus"', 'status = "toyError"'))
-    assert toy.toyFail(0, 999) is None  # the second field means nothing on success
+def test_a_type_of_another_library(bind):
+    assert bind(RULES).toyFail(1, 2)[1].cause is driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+
+
+def test_a_struct_as_the_status(bind):
+    toy = bind(RAISING.replace('status = "toyStatus"', 'status = "toyError"'))
+    assert toy.fail(0, 999) is None  # the second field means nothing on success
     with pytest.raises(KeyError) as caught:
-        toy.toyFail(1, 2)
-    assert caught.value.args[1].cause is driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+        toy.fail(1, 2)
+    assert (caught.value.args[1].err, caught.value.args[1].cause) == (1, 2)

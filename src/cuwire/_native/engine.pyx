@@ -3,6 +3,7 @@
 cimport cython
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
+from libc.errno cimport errno
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
@@ -46,12 +47,12 @@ cdef class Function:
 
     cdef void* address
     cdef tuple params
-    cdef Params arguments, puts, effects, results
+    cdef Params arguments, puts, reviews, effects, results
     cdef int argument_index[MAX_PARAMS]
     cdef int word_count
     cdef Py_ssize_t direct_count  # of arguments, if every parameter can go directly; else -1
     cdef Input inputs[MAX_PARAMS]
-    cdef bint keeps_gil, has_status, returns_struct
+    cdef bint keeps_gil, has_status, returns_struct, returns_count
     cdef CType status_type, value_type
     cdef object success, bare_success, make_error
     cdef tuple last_pair  # (success, output), as a direct call with one output last returned it
@@ -73,8 +74,12 @@ cdef class Function:
     def configure(
         self, uintptr_t address, tuple params, *,
         CType status_type not None, bint has_status, CType value_type, make_error, uint32_t not_ready, bint keeps_gil,
+        bint returns_count,
     ):
-        """With make_error(status, arguments) a failure raises; without, the status leads a tuple of results."""
+        """With make_error(status, arguments) a failure raises; without, the status leads a tuple of results.
+
+        With `returns_count`, a negative result is a failure: its status is -errno for -1, and otherwise its magnitude.
+        """
         cdef Param param
         cdef uint64_t zero = 0
         success = status_type.load(<char*>&zero, None)
@@ -98,6 +103,8 @@ cdef class Function:
                 append(&self.arguments, param)
             if param.is_result:
                 append(&self.results, param)
+            if param.reviews:
+                append(&self.reviews, param)
             if param.has_effect:
                 append(&self.effects, param)
             if not param.is_late:
@@ -108,6 +115,7 @@ cdef class Function:
         self.status_type, self.has_status, self.value_type = status_type, has_status, value_type
         self.success, self.bare_success, self.make_error = success, bare_success, make_error
         self.not_ready, self.keeps_gil, self.returns_struct = not_ready, keeps_gil, returns_struct
+        self.returns_count = returns_count
         if is_direct and self.results.count == 1 and value_type is None and make_error is None:
             self.returns_pair = True
             self.returns_handle = isinstance((<Param>self.results.items[0]).direct_out, HandleType)
@@ -201,6 +209,8 @@ cdef object call_generally(Function function, PyObject** args, Py_ssize_t count,
             with nogil:
                 frame.returned = call_for_struct(function.address, frame.words)
         returned = 0 if function.returns_struct else invoke(function, &frame)
+        while function.reviews.count and must_repeat(function, &frame, &returned):
+            returned = invoke(function, &frame)
         for index in range(function.effects.count):
             (<Param>function.effects.items[index]).effect(&frame, not has_failed(function, returned))
         return finish(function, &frame, returned, frame.values, frame.count)
@@ -246,6 +256,14 @@ cdef inline int put_arguments(Function function, Frame* frame) except -1:
     return 0
 
 
+cdef bint must_repeat(Function function, Frame* frame, uint64_t* returned) except -1:
+    cdef bint again = False
+    cdef int index
+    for index in range(function.reviews.count):
+        again |= (<Param>function.reviews.items[index]).review(frame, returned)
+    return again
+
+
 cdef inline uint64_t invoke(Function function, Frame* frame) noexcept:
     if function.keeps_gil:
         return call_with_words(function.address, frame.words, function.word_count)
@@ -260,6 +278,8 @@ cdef inline bint has_failed(Function function, uint64_t returned) noexcept:
 cdef object finish(Function function, Frame* frame, uint64_t returned, PyObject** args, Py_ssize_t count):
     if has_failed(function, returned):
         return failure(function, returned, args, count)
+    if function.returns_count and <int64_t>returned < 0:  # taking the GIL back leaves errno as it was
+        raise function.make_error(-errno if <int64_t>returned == -1 else -<int64_t>returned, ())
     if function.value_type is None and function.results.count == 0:
         return function.bare_success
     if function.value_type is None and function.results.count == 1 and function.make_error is not None:

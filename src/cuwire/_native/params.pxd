@@ -29,7 +29,7 @@ cdef struct Frame:
 cdef class Param:
     cdef readonly str name
     cdef int index, word, word_count
-    cdef bint is_argument, is_result, is_late, has_effect, has_default
+    cdef bint is_argument, is_result, is_late, has_effect, reviews, has_default
     cdef object default
     # Set where the engine can do without put(): for an int or a handle going in, and for a scalar coming out.
     cdef IntegerType direct_in
@@ -38,3 +38,4 @@ cdef class Param:
     cdef int put(self, Frame* frame) except -1
     cdef object get(self, Frame* frame)
     cdef int effect(self, Frame* frame, bint succeeded) except -1
+    cdef bint review(self, Frame* frame, uint64_t* returned) except -1

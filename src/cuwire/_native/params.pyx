@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uintptr_t
 from libc.string cimport memcpy
 
 from cuwire._native.structs cimport Items, Struct, StructType, as_list, pack_items
@@ -39,7 +39,10 @@ cdef tuple frame_cells(Frame* frame):
 
 
 cdef class Param:
-    """One C parameter. put() runs before the call, late ones last; effect() and get() run after it."""
+    """One C parameter. put() runs before the call, late ones last; effect() and get() run after it.
+
+    Before those, review() may change the status, or say that the call must be made again.
+    """
 
     def place(self, str name, int index, int word, int word_count=1):
         self.name, self.index, self.word, self.word_count = name, index, word, word_count
@@ -54,6 +57,9 @@ cdef class Param:
         raise NotImplementedError
 
     cdef int effect(self, Frame* frame, bint succeeded) except -1:
+        raise NotImplementedError
+
+    cdef bint review(self, Frame* frame, uint64_t* returned) except -1:
         raise NotImplementedError
 
 
@@ -88,13 +94,17 @@ cdef class In(Param):
 
 @cython.final
 cdef class Constant(Param):
-    cdef uint64_t value
+    """A value that the caller doesn't see or, `by_address`, a cell that starts with it."""
 
-    def __init__(self, uint64_t value):
-        self.value = value
+    cdef uint64_t value
+    cdef bint by_address
+
+    def __init__(self, uint64_t value, bint by_address=False):
+        self.value, self.by_address = value, by_address
 
     cdef int put(self, Frame* frame) except -1:
-        frame.words[self.word] = frame.cells[self.index] = self.value
+        frame.cells[self.index] = self.value
+        frame.words[self.word] = <uintptr_t>&frame.cells[self.index] if self.by_address else self.value
         return 0
 
 
@@ -191,8 +201,8 @@ cdef inline object get_output(Param param, Frame* frame, CType ctype):
 cdef class ScalarOut(Param):
     cdef CType ctype
 
-    def __init__(self, CType ctype not None, bint is_result=True):
-        self.ctype, self.is_result, self.direct_out = ctype, is_result, ctype if is_result else None
+    def __init__(self, CType ctype not None):
+        self.ctype, self.is_result, self.direct_out = ctype, True, ctype
 
     cdef int put(self, Frame* frame) except -1:
         frame.cells[self.index] = 0
@@ -205,16 +215,41 @@ cdef class ScalarOut(Param):
 
 @cython.final
 cdef class StructOut(Param):
-    cdef StructType ctype
+    """A struct that we make. It starts with `version`, and the result is the struct or its field `pick`."""
 
-    def __init__(self, StructType ctype not None):
-        self.ctype, self.is_result = ctype, True
+    cdef StructType ctype
+    cdef uint32_t version
+    cdef str pick
+
+    def __init__(self, StructType ctype not None, uint32_t version=0, str pick=None, bint is_result=True):
+        self.ctype, self.version, self.pick, self.is_result = ctype, version, pick, is_result
 
     cdef int put(self, Frame* frame) except -1:
-        return put_output(self, frame, self.ctype)
+        put_output(self, frame, self.ctype)
+        if self.version:
+            (<uint32_t*>frame.words[self.word])[0] = self.version
+        return 0
 
     cdef object get(self, Frame* frame):
-        return get_output(self, frame, self.ctype)
+        result = get_output(self, frame, self.ctype)
+        return result if self.pick is None else getattr(result, self.pick)
+
+
+@cython.final
+cdef class FieldIn(Param):
+    """An argument that goes into a field of the struct that the parameter at `target` makes. It has no word."""
+
+    cdef int target
+    cdef str field
+
+    def __init__(self, int target, str field):
+        self.target, self.field, self.is_argument, self.is_late = target, field, True, True
+
+    cdef int put(self, Frame* frame) except -1:
+        value, held = <object>frame.values[self.index], held_by(frame, self.target)
+        if value is not None or not self.has_default:
+            setattr(held[0] if type(held) is tuple else held, self.field, value)
+        return 0
 
 
 @cython.final
@@ -280,9 +315,12 @@ cdef class ArrayIn(Param):
 
     cdef CType element
     cdef int count, per, offset
-    cdef bint optional
+    cdef bint optional, takes_address
 
-    def __init__(self, CType element not None, int count, int per, int offset, bint optional, bint update):
+    def __init__(
+        self, CType element not None, int count, int per, int offset, bint optional, bint update, bint takes_address
+    ):
+        self.takes_address = takes_address
         self.element, self.count, self.per, self.offset, self.optional = element, count, per, offset, optional
         self.is_argument, self.is_late, self.has_effect = True, True, update
 
@@ -298,6 +336,10 @@ cdef class ArrayIn(Param):
         cdef Items items
         cdef list values
         value = <object>frame.values[self.index]
+        if self.takes_address and isinstance(value, int):
+            if value:
+                return to_word(<IntegerType>ADDRESS, value, &frame.words[self.word])
+            value = None
         if isinstance(value, Struct) and isinstance(self.element, StructType):
             single = (<StructType>self.element).accept(value)
             frame.words[self.word] = <uintptr_t>single.ptr
@@ -335,7 +377,7 @@ cdef class Custom(Param):
     def __init__(self, marshaller):
         self.marshaller, self.is_late = marshaller, True
         self.is_argument, self.is_result = marshaller.is_argument, marshaller.is_result
-        self.has_effect = marshaller.has_effect
+        self.has_effect, self.reviews = marshaller.has_effect, marshaller.reviews
 
     cdef int put(self, Frame* frame) except -1:
         frame.words[self.word], state = self.marshaller.prepare(frame_values(frame), frame_cells(frame))
@@ -348,3 +390,12 @@ cdef class Custom(Param):
     cdef int effect(self, Frame* frame, bint succeeded) except -1:
         self.marshaller.effect(held_by(frame, self.index), frame_cells(frame), succeeded)
         return 0
+
+    cdef bint review(self, Frame* frame, uint64_t* returned) except -1:
+        verdict = self.marshaller.review(held_by(frame, self.index), frame_cells(frame), <uint32_t>returned[0])
+        if verdict is False:
+            returned[0] = 0
+        elif verdict is not None:
+            frame.words[self.word] = verdict
+            return True
+        return False

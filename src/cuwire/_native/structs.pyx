@@ -86,6 +86,8 @@ cdef class Field:
 
     def __set__(self, owner, value):
         cdef char* at = self.locate(<Struct?>owner)
+        if (<Block>owner).is_readonly:
+            raise ValueError(f"this {type(owner).__name__} is read-only")
         try:
             keep = self.ctype.store(value, at)
         except (TypeError, ValueError, OverflowError) as error:
@@ -104,12 +106,12 @@ cdef class Field:
 
 
 cdef class StructType(CType):
-    """Makes the class `cls` too. With `base`, that class is a typedef of the base's."""
+    """Makes the class `cls` too. With `base`, that class is a typedef of the base's; otherwise it extends `root`."""
 
-    def __init__(self, str module, str name, Py_ssize_t size, Py_ssize_t align, StructType base=None):
+    def __init__(self, str module, str name, Py_ssize_t size, Py_ssize_t align, StructType base=None, root=Struct):
         self.size, self.align, self.holds_pointers = size, align, True
         namespace = {"__slots__": (), "__module__": module, "_ctype": self}
-        self.cls = type(name, (Struct if base is None else base.cls,), namespace)
+        self.cls = type(name, (root if base is None else base.cls,), namespace)
         self.family = self.cls if base is None else base.family
         self.fields = {} if base is None else base.fields
         self.lists = [] if base is None else base.lists
@@ -166,6 +168,7 @@ cdef class StructType(CType):
         else:
             result = <Struct>new_instance(self.cls, ())
             result.ptr, result.size, result.root = at, self.size, root_of(owner)
+            result.is_readonly = owner.is_readonly
         return result
 
 
@@ -219,6 +222,11 @@ cdef Items pack_items(CType element, list values):
         error.args = (f"item {index}: {error}",)
         raise
     return items
+
+
+def pack(CType element not None, list values):
+    """A new C array of these values."""
+    return pack_items(element, values)
 
 
 class LiveList(list):
@@ -280,12 +288,12 @@ cdef class ArrayType(CType):
 
 
 cdef class BytesType(CType):
-    """char[N]. As a `string` it ends at its first NUL, and always has room for one."""
+    """char[N]. As a `string` it ends at its first NUL, and always has room for one. With `decodes` it is a str."""
 
-    cdef bint string
+    cdef bint string, decodes
 
-    def __init__(self, Py_ssize_t size, bint string=False):
-        self.size, self.align, self.string = size, 1, string
+    def __init__(self, Py_ssize_t size, bint string=False, bint decodes=False):
+        self.size, self.align, self.string, self.decodes = size, 1, string, decodes
 
     cdef object store(self, object value, char* at):
         if isinstance(value, str):
@@ -302,7 +310,9 @@ cdef class BytesType(CType):
 
     cdef object load(self, char* at, Block owner):
         cdef bytes data = at[:self.size]
-        return data.partition(b"\0")[0] if self.string else data
+        if self.string:
+            data = data.partition(b"\0")[0]
+        return data.decode("utf-8", "replace") if self.decodes else data
 
 
 cdef class ListType(CType):

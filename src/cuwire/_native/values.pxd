@@ -15,6 +15,7 @@ cdef class Block:
     cdef void* allocation
     cdef Block root
     cdef dict kept
+    cdef bint is_readonly
 
     cdef int allocate(self, Py_ssize_t size, Py_ssize_t align) except -1
     cdef int retain(self, char* at, Py_ssize_t size, object keep) except -1

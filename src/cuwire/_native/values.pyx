@@ -26,7 +26,7 @@ cdef class Block:
         PyMem_Free(self.allocation)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, self.ptr, self.size, 0, flags)
+        PyBuffer_FillInfo(view, self, self.ptr, self.size, self.is_readonly, flags)
 
     def getPtr(self):
         return <uintptr_t>self.ptr
@@ -239,6 +239,16 @@ cdef class HandleType(IntegerType):
         return take_reference(new_handle(self, read_integer(at, self.size, False)))
 
 
+cdef class PlainHandleType(HandleType):
+    """A pointer that comes back as an int."""
+
+    def __init__(self):
+        IntegerType.__init__(self, "a handle", 8, False)
+
+    cdef object load(self, char* at, Block owner):
+        return (<uintptr_t*>at)[0]
+
+
 cdef class FloatType(CType):
     def __init__(self, int size):
         self.size = self.align = size
@@ -289,17 +299,21 @@ cdef class AddressType(CType):
 
 
 cdef class TextType(CType):
-    """const char*. With `decodes`, results are str and not bytes."""
+    """const char*. With `decodes`, results are str and not bytes. With `takes_address`, an int is one."""
 
-    cdef bint nullable, decodes
+    cdef bint nullable, decodes, takes_address
 
-    def __init__(self, bint nullable=False, bint decodes=False):
+    def __init__(self, bint nullable=False, bint decodes=False, bint takes_address=False):
+        self.takes_address = takes_address
         self.size = self.align = 8
         self.holds_pointers, self.nullable, self.decodes = True, nullable, decodes
 
     cdef object store(self, object value, char* at):
         if value is None and self.nullable:
             (<char**>at)[0] = NULL
+            return None
+        if self.takes_address and PyIndex_Check(value):
+            to_word(address_type, value, <uint64_t*>at)
             return None
         if isinstance(value, (str, PathLike)):
             value = value.encode("utf-8", "surrogateescape") if isinstance(value, str) else fsencode(value)
@@ -315,7 +329,7 @@ cdef class TextType(CType):
     cdef object load(self, char* at, Block owner):
         cdef char* text = (<char**>at)[0]
         if text == NULL:
-            return None
+            return "" if self.decodes else None
         return text.decode("utf-8", "replace") if self.decodes else <bytes>text
 
 

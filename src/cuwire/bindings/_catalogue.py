@@ -5,6 +5,17 @@ from cuwire.bindings._callbacks import CallbackRegistry
 from cuwire.bindings._library import Library
 from cuwire.bindings._symbols import DriverSymbols, ExportedSymbols, RuntimeSymbols
 
+
+def _raising(name: str, symbols: ExportedSymbols) -> Library:
+    """A library in the "raising" convention. Its errors are handwritten, and not imported before one is needed."""
+
+    def make_error(function: str, status: object, arguments: tuple[object, ...]) -> Exception:
+        module = __import__(f"cuwire.bindings._handwritten.{name}", fromlist=["failure"])
+        return module.failure(function, status, arguments)  # type: ignore[no-any-return]
+
+    return Library(f"cuwire.bindings._api.{name}", symbols, make_error)
+
+
 DRIVER_SYMBOLS = DriverSymbols()
 DRIVER = Library(
     "cuwire.bindings._api.driver",
@@ -22,3 +33,9 @@ RUNTIME = Library(
     base=DRIVER,
 )
 NVRTC = Library("cuwire.bindings._api.nvrtc", ExportedSymbols("nvrtc"), _errors.nvrtc_error)
+NVJITLINK = _raising("nvjitlink", ExportedSymbols("nvJitLink"))
+NVVM = _raising("nvvm", ExportedSymbols("nvvm"))
+NVFATBIN = _raising("nvfatbin", ExportedSymbols("nvfatbin"))
+CUFILE = _raising("cufile", ExportedSymbols("cufile"))
+NVML = _raising("nvml", ExportedSymbols("nvml", source="driver for"))
+CUDLA = _raising("cudla", ExportedSymbols("cudla"))

@@ -38,7 +38,7 @@ class Library:
     ) -> None:
         self.base = base  # the library whose types this one's headers use
         self.description, self.symbols, self.make_error = description, symbols, make_error
-        self.methods, self.extras = methods or {}, {"sizeof": sizeof, **(extras or {})}
+        self.methods, self.extras = methods or {}, extras or {}
         self._made: dict[Any, Any] = {}  # setdefault() on it settles races between threads
         self._bound: list[tuple[Function, Callable[[], int]]] = []
         SIMULATION.on_switch.append(self.rebind)
@@ -65,14 +65,19 @@ class Library:
         types, api = self.types, self.types.api
         type_names = types.names()
         handwritten = api.LIBRARY.get("handwritten", ())
-        namespace["__all__"] = sorted({*api.CONSTANTS, *api.FUNCTIONS, *type_names, *handwritten, *self.extras})
-        namespace.update(api.CONSTANTS, **self.extras)
+        dtypes = {dtype: record for record, (dtype, _) in api.RECORDS.items()}
+        extras = self.extras if types.plain else {"sizeof": sizeof, **self.extras}
+        names = {*api.CONSTANTS, *api.FUNCTIONS, *type_names, *dtypes, *handwritten, *extras}
+        namespace["__all__"] = sorted(name for name in names if not name.startswith("_"))
+        namespace.update(api.CONSTANTS, **extras)
 
         def __getattr__(name: str) -> Any:
             if name in api.FUNCTIONS:
                 made = self.function(name, checked)
-            elif name in type_names:
+            elif name in type_names or name in api.RECORDS:
                 made = types.cls(name)
+            elif name in dtypes:
+                made = types.cls(dtypes[name])._layout.dtype(published=True)
             elif name in handwritten:
                 module = f"cuwire.bindings._handwritten.{'checked_' * checked}{api.LIBRARY['name']}"
                 made = getattr(__import__(module, fromlist=[name]), name)
@@ -86,20 +91,28 @@ class Library:
         return __getattr__, __dir__
 
     def function(self, name: str, checked: bool = True) -> Any:
+        checked = checked and not self.types.plain
         if (name, checked) not in self._made:
             api = self.types.api
             function = self._engine(name, api.FUNCTIONS[name], checked)
             if name in api.OLDER_FORMS:
                 older = api.OLDER_FORMS[name]
                 function.set_older_form(self._engine(name, older, checked), len(_arguments(older)))
-            doc = f"{name}({', '.join(_arguments(api.FUNCTIONS[name]))})\n--\n\nSee {api.LIBRARY['docs']}"
+            doc = f"{name.lstrip('_')}({', '.join(_arguments(api.FUNCTIONS[name]))})\n--\n\nSee {api.LIBRARY['docs']}"
             self._made.setdefault((name, checked), function.builtin(doc))
         return self._made[name, checked]
+
+    def builder(self, params: Any, result: str) -> ParamBuilder:
+        if not self.types.plain:
+            return ParamBuilder(self.types, params, result, self.function)
+        from cuwire.bindings._raising_params import RaisingParamBuilder
+
+        return RaisingParamBuilder(self.types, params, result, self.function)
 
     def _engine(self, name: str, described: Any, checked: bool) -> Function:
         types, library = self.types, self.types.api.LIBRARY
         symbol, since, result, pairs, params = described
-        raises = checked or types.plain
+        raises, name = checked or types.plain, name.lstrip("_")  # a handwritten function calls its own name with a _
 
         def make_error(status: Any, arguments: tuple[Any, ...]) -> Exception:
             return self.make_error(name, status, arguments)
@@ -108,17 +121,19 @@ class Library:
             return self.symbols.find(name, symbol, since, dict(pairs))
 
         def load(function: Function) -> None:
-            options, has_status = dict(pairs), result == library["status"]
+            options = dict(pairs)
+            has_status = result == library["status"] and not options.get("returns_status")
             is_query = raises and options.get("query")
             function.configure(
                 find(),
-                ParamBuilder(types, params, result, self.function).build(),
+                self.builder(params, result).build(),
                 status_type=types[library["status"]],
                 has_status=has_status,
                 value_type=None if has_status or result == "void" else types[result],
                 make_error=make_error if raises else None,
                 not_ready=dict(types.api.ENUMS[result])[library["not_ready"]] if is_query else 0,
                 keeps_gil=options.get("keep_gil", False),
+                returns_count=options.get("returns_count", False),
             )
             self._bound.append((function, find))
 

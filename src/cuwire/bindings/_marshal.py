@@ -20,11 +20,15 @@ if TYPE_CHECKING:
 class Marshaller:
     """What the engine calls for a parameter at position `index`."""
 
-    is_argument = is_result = has_effect = False
+    is_argument = is_result = has_effect = reviews = False
     index: int
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
         """The word to pass, and a state that lives until the call is over."""
+        raise NotImplementedError
+
+    def review(self, state: Any, cells: Cells, status: int) -> int | bool | None:
+        """A new word with which to call again, False if the status is no failure after all, or None."""
         raise NotImplementedError
 
     def effect(self, state: Any, cells: Cells, succeeded: bool) -> None:
@@ -89,12 +93,15 @@ class ValueTypes(dict[int, CType]):
 
 
 class OutArray(Marshaller):
-    """An array that we allocate and the call fills. An array of char comes back as bytes."""
+    """An array that we allocate and the call fills. An array of char comes back as bytes.
+
+    With `trim`, the result is only as long as the count is after the call.
+    """
 
     is_result = True
 
-    def __init__(self, element: CType, is_text: bool, count: Callable[[Cells], int]) -> None:
-        self.element, self.is_text, self.count = element, is_text, count
+    def __init__(self, element: CType, is_text: bool, count: Callable[[Cells], int], trim: bool) -> None:
+        self.element, self.is_text, self.count, self.trim = element, is_text, count, trim
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
         count = checked_count(self.count(cells))
@@ -106,6 +113,7 @@ class OutArray(Marshaller):
 
     def result(self, state: tuple[Block, int], cells: Cells) -> Any:
         block, count = state
+        count = min(count, self.count(cells)) if self.trim else count
         return bytes(block) if self.is_text else read_items(self.element, block.getPtr(), count)
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     Described = tuple[str, str, str, tuple[tuple[str, Any], ...]]  # name, kind, type, options
     Made = native.Param | _marshal.Marshaller
 
-HIDDEN_KINDS = ("value_size", "constant", "ignored")  # neither an argument nor a result
+HIDDEN_KINDS = ("value_size", "constant", "ignored", "count", "length", "request")  # neither an argument nor a result
 
 
 class ParamBuilder:
@@ -38,18 +38,20 @@ class ParamBuilder:
 
     def _param(self, index: int, name: str, kind: str, type_: str, pairs: tuple[tuple[str, Any], ...]) -> native.Param:
         options = dict(pairs)
-        default = options.pop("default", None)
+        default = options.pop("default", ...)
         options.pop("older_name", None)
         param = getattr(self, f"kind_{kind}")(type_, **options)
         if isinstance(param, _marshal.Marshaller):
             param.index = index
             param = native.Custom(param)
         assert isinstance(param, native.Param)
-        if kind == "in" and type_ in ("f32", "f64"):
+        if kind == "field":
+            param.place(name, index, 0, 0)
+        elif kind == "in" and type_ in ("f32", "f64"):
             param.place(name, index, self.placement.float_word())
         else:
             param.place(name, index, *self.placement.words(self.types[type_].size if kind == "in" else 8))
-        if default is not None:
+        if default is not ...:
             param.set_default(default)
         return param
 
@@ -60,7 +62,7 @@ class ParamBuilder:
         return native.Constant(value)
 
     def kind_ignored(self, type_: str, older: bool = False) -> Made:
-        return native.ScalarOut(self.types[type_], is_result=False)
+        return native.Constant(0, by_address=True)
 
     def kind_in(self, type_: str, adapt: str | None = None) -> Made:
         ctype = self.types[type_]
@@ -79,19 +81,21 @@ class ParamBuilder:
         ctype = self.types[type_]
         return native.StructOut(ctype) if isinstance(ctype, StructType) else native.ScalarOut(ctype)
 
-    def kind_buffer(
-        self, type_: str, size: str = "", pitch: str = "", rows: str = "", size_call: str = "", written: bool = False
-    ) -> Made:
+    def kind_buffer(self, type_: str, written: bool = False, size_call: str = "", **extent: str | int) -> Made:
         ctype = self.types["image" if type_ == "image" else "void*"]
         if size_call:
             ask = self._size_query(size_call)
-            return native.BufferIn(ctype, -1, lambda values, cells: ask(values[0]), written)
-        if not pitch:
-            return native.BufferIn(ctype, self.positions[size], None, written)
-        width, step, height = (self.positions[name] for name in (size, pitch, rows))
-        return native.BufferIn(
-            ctype, -1, lambda _, c: c[width] and c[height] and (c[height] - 1) * c[step] + c[width], written
-        )
+            return native.BufferIn(ctype, -1, lambda values, _: ask(values[0]), written)
+        if extent.keys() == {"size"} and isinstance(extent["size"], str):
+            return native.BufferIn(ctype, self.positions[extent["size"]], None, written)
+
+        def needed(_: object, cells: tuple[int, ...]) -> int:
+            got = {key: cells[self.positions[of]] if isinstance(of, str) else of for key, of in extent.items()}
+            size, rows = got["size"], got.get("rows", 1)
+            last_row = got.get("offset", 0) + (rows - 1) * got.get("pitch", 0)
+            return min(last_row + size, 2**64 - 1) if size and rows else 0
+
+        return native.BufferIn(ctype, -1, needed, written)
 
     def _size_query(self, name: str) -> Callable[..., int]:
         """A failure gives 0: the call itself will fail in the same way, and report that in its own form."""
@@ -107,19 +111,22 @@ class ParamBuilder:
         per: str | None = None,
         optional: bool = False,
         update: bool = False,
+        address: bool = False,
     ) -> Made:
         counter = size or (count if isinstance(count, str) else None)
         offset = (count if isinstance(count, int) else 0) - less
         at, divisor = self.positions.get(counter or "", -1), self.positions.get(per or "", -1)
-        return native.ArrayIn(self.types[type_], at, divisor, offset, optional, update)
+        return native.ArrayIn(self.types[type_], at, divisor, offset, optional, update, address)
 
-    def kind_out_array(self, type_: str, count: str | int = 0, count_call: str | None = None) -> Made:
+    def kind_out_array(
+        self, type_: str, count: str | int = 0, count_call: str | None = None, trim: bool = False
+    ) -> Made:
         ask = self._size_query(count_call) if count_call else None
 
         def length(cells: tuple[int, ...]) -> int:
             return ask() if ask else count if isinstance(count, int) else cells[self.positions[count]]
 
-        return _marshal.OutArray(self.types[type_], type_ == "char", length)
+        return _marshal.OutArray(self.types[type_], type_ == "char", length, trim)
 
     def kind_out_borrowed(self, type_: str, count: str) -> Made:
         return _marshal.OutBorrowed(self.types[type_], self.positions[count])

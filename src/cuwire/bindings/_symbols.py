@@ -49,8 +49,8 @@ SIMULATION = Simulation()
 class ExportedSymbols:
     """The symbols that a shared library exports or, while simulating, what the simulator puts in their place."""
 
-    def __init__(self, libname: str) -> None:
-        self.libname = libname
+    def __init__(self, libname: str, source: str = "library of") -> None:
+        self.libname, self.source = libname, source
 
     def open(self) -> CDLL:
         import ctypes
@@ -62,15 +62,9 @@ class ExportedSymbols:
 
     def major(self) -> int | None:
         """The CUDA major version whose struct layouts the library has, where that varies."""
-        from cuwire.pathfinder import DynamicLibNotFoundError
-        from cuwire.pathfinder._major import candidates
+        from cuwire.pathfinder._libraries import major_in_use
 
-        if len(candidates()) > 1:  # nothing has decided yet, but loading the library does
-            try:  # noqa: SIM105
-                self.open()
-            except DynamicLibNotFoundError:
-                pass
-        return candidates()[0]
+        return major_in_use()
 
     def find(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
         if devices := SIMULATION.devices:
@@ -91,13 +85,12 @@ class ExportedSymbols:
         for spelling in self.spellings(symbol):
             if hasattr(library, spelling):
                 return ctypes.cast(library[spelling], ctypes.c_void_p).value or 0
-        raise FunctionNotFoundError(f"{name} is not in {library._name}. {self.needs(since)}")
+        raise FunctionNotFoundError(
+            f"{name} is not in {library._name}. It needs the {self.source} CUDA {dotted(since)} or later."
+        )
 
     def spellings(self, symbol: str) -> tuple[str, ...]:
         return (symbol,)
-
-    def needs(self, since: int) -> str:
-        return f"It needs the library of CUDA {dotted(since)} or later."
 
 
 class DriverSymbols(ExportedSymbols):

@@ -47,6 +47,11 @@ BASIC: dict[str, values.CType] = {
     "char*": values.TextType(),
     "char*?": values.TextType(nullable=True),
 }
+PLAIN: dict[str, values.CType] = {
+    "char*": values.TextType(decodes=True),
+    "handle": values.PlainHandleType(),
+    "text": values.TextType(takes_address=True),
+}
 
 
 class Types:
@@ -59,29 +64,28 @@ class Types:
         base: Callable[[], Types] | None,
     ) -> None:
         self.api, self.module, self.major, self.methods, self.base = api, module, major, methods, base
-        # Under the "raising" convention Python sees handles as ints and text as str.
+        # Under the "raising" convention Python sees handles and enums as ints, text as str and structs as records.
         self.plain = api.LIBRARY["convention"] == "raising"
         self._made = dict(BASIC)
         if self.plain:
-            self._made["char*"] = values.TextType(decodes=True)
+            self._made |= PLAIN
         self._unfinished: dict[str, values.CType] = {}
         self._classes: dict[str, type] = {}
         self._lock = RLock()  # a class must be made once only
 
     def names(self) -> set[str]:
         api = self.api
-        handles = () if self.plain else (*api.HANDLES, *api.CALLBACKS)
-        aliases = (name for name in api.ALIASES if not self.plain or self.root(name) not in api.HANDLES)
-        return {name for name in (*api.ENUMS, *api.STRUCTS, *handles, *aliases) if not name.startswith("_")}
+        names = (*api.ENUMS, *api.STRUCTS, *api.HANDLES, *api.CALLBACKS, *api.ALIASES)
+        return {name for name in names if not name.startswith("_")}
 
     def root(self, name: str) -> str:
         while name in self.api.ALIASES:
             name = self.api.ALIASES[name]
         return name
 
-    def cls(self, name: str) -> type:
+    def cls(self, name: str) -> Any:
         if self.root(name) not in self.api.ENUMS:
-            return self[name].cls  # type: ignore[attr-defined,no-any-return]
+            return self[name].cls  # type: ignore[attr-defined]
         from cuwire.bindings import _enums
 
         name = self.root(name)
@@ -103,9 +107,17 @@ class Types:
         api, root = self.api, self.root(name)
         if name.endswith("]"):
             element, length = name[:-1].rsplit("[", 1)
-            if element in ("char", "u8", "string"):
+            if self.plain and element == "char":
+                return structs.BytesType(int(length), string=True, decodes=True)
+            if not self.plain and element in ("char", "u8", "string"):
                 return structs.BytesType(int(length), string=element == "string")
             return structs.ArrayType(self[element], int(length))
+        if root in api.ENUMS and self.plain:
+            return values.EnumType(name, True, int)
+        if root in api.STRUCTS and self.plain:
+            from cuwire.bindings import _record_types
+
+            return _record_types.make(self, name)
         if root in api.ENUMS:
             signed = any(value < 0 for _, value in api.ENUMS[root])
             return values.EnumType(name, signed, lambda value: self._member(root, value))
@@ -122,8 +134,6 @@ class Types:
 
     def _handle(self, name: str, storage: str) -> values.CType:
         is_pointer = storage == "void*"
-        if self.plain:
-            return BASIC["u64" if is_pointer else storage]
         base = self.cls(self.api.ALIASES[name]) if name in self.api.ALIASES else values.Handle
         if name in self.api.LIBRARY.get("subclasses", ()) and self.base is not None:
             base = self.base().cls(self.api.LIBRARY["subclasses"][name])

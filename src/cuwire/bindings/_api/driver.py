@@ -2604,6 +2604,9 @@ STRUCTS = {
 OLDER_STRUCTS = {
 }
 
+RECORDS = {
+}
+
 JOINT_SETTERS = {
     "CUDA_MEMCPY_BATCH_NODE_PARAMS_V1_st": {"set_dsts_srcs": ("dsts", "srcs")},
 }
@@ -2687,7 +2690,7 @@ VALUE_TYPES = {
         (7, "cuuint64_t"),
         (8, "cuuint64_t"),
         (9, "i32"),
-        (10, "i32"),
+        (10, "u32"),
         (11, "i32"),
         (12, "i32"),
         (13, "cuuint64_t"),
@@ -2993,7 +2996,7 @@ FUNCTIONS = {
         ("dev", "in", "CUdevice", ()),
     )),
     "cuDeviceGetCliqueInfo": ("cuDeviceGetCliqueInfo", 13040, "CUresult", (), (
-        ("cliqueInfo", "out_array", "CUcliqueInfo", (("count", "count"),)),
+        ("cliqueInfo", "out_array", "CUcliqueInfo", (("count", "count"), ("trim", True))),
         ("count", "inout", "u64", ()),
         ("dev", "in", "CUdevice", ()),
     )),

@@ -64,6 +64,9 @@ STRUCTS = {
 OLDER_STRUCTS = {
 }
 
+RECORDS = {
+}
+
 JOINT_SETTERS = {
 }
 

@@ -2098,6 +2098,9 @@ OLDER_STRUCTS = {
     )),
 }
 
+RECORDS = {
+}
+
 JOINT_SETTERS = {
 }
 
@@ -2148,7 +2151,7 @@ VALUE_TYPES = {
         (7, "cuuint64_t"),
         (8, "cuuint64_t"),
         (9, "i32"),
-        (10, "i32"),
+        (10, "u32"),
         (11, "i32"),
         (12, "i32"),
         (13, "cuuint64_t"),

@@ -1,0 +1,209 @@
+"""The structs of the libraries in the "raising" convention. NumPy is imported only where an array is asked for."""
+
+from __future__ import annotations
+
+from _operator import index
+
+from cuwire._native import records
+from cuwire._native.structs import Struct
+from cuwire._native.values import Block
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, overload
+
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from cuwire.bindings._record_types import Layout
+
+    R = TypeVar("R", bound="Record")
+
+
+class _Base(Struct):
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
+    _layout: ClassVar[Layout]
+
+    def _assign(self, fields: dict[str, Any]) -> None:
+        for name, value in fields.items():
+            if name not in self._layout.names:
+                raise TypeError(f"{type(self).__name__} has no field {name!r}; it has {', '.join(self._layout.names)}")
+            setattr(self, name, value)
+
+    @property
+    def ptr(self) -> int:
+        """The address of the first byte. It is valid for as long as this object lives."""
+        return self.getPtr()
+
+    def __int__(self) -> int:
+        return self.getPtr()
+
+    def _bytes(self) -> memoryview:
+        return memoryview(records.view(Block, self.getPtr(), records.extent(self), self))
+
+    @property
+    def _data(self) -> np.recarray[Any, Any]:
+        import numpy as np
+
+        return np.frombuffer(self._bytes(), self._layout.dtype()).view(np.recarray)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._bytes() == other._bytes()
+
+    def _shown(self) -> str:
+        names = (name for name in self._layout.names if not name.startswith("reserved"))
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+    @classmethod
+    def from_buffer(cls, buffer: object) -> Self:
+        """A view of a contiguous buffer, read-only if that is."""
+        address, size, readonly, owner = records.borrow(buffer)
+        one, is_array = cls._ctype.size, issubclass(cls, RecordArray)
+        if size % one if is_array else size != one:
+            raise ValueError(f"{cls.__name__} needs {'a multiple of ' * is_array}{one} bytes, got {size}")
+        return records.view(cls, address, size, owner, readonly)
+
+    @classmethod
+    def from_data(cls, data: NDArray[Any]) -> Self:
+        """A view of a NumPy array that has this class's dtype."""
+        import numpy as np
+
+        if not isinstance(data, np.ndarray):
+            raise TypeError(f"expected a NumPy array, got {type(data).__name__}")
+        if data.dtype not in (cls._layout.dtype(), cls._layout.dtype(published=True)):
+            raise ValueError(f"expected an array of {cls._layout.dtype_name}, got one of {data.dtype}")
+        if data.size != 1 and (data.ndim != 1 or not issubclass(cls, RecordArray)):
+            raise ValueError(f"a {cls.__name__} can't be a view of an array of shape {data.shape}")
+        if not data.flags.c_contiguous:
+            raise ValueError("expected a contiguous array, got a strided one")
+        return records.view(cls, data.ctypes.data, data.nbytes, data, not data.flags.writeable)
+
+    @classmethod
+    def _at(cls, ptr: SupportsIndex, count: int, readonly: bool, owner: object) -> Self:
+        address = index(ptr)
+        if address <= 0:
+            raise ValueError(f"expected an address, got {address}")
+        return records.view(cls, address, _checked(count) * cls._ctype.size, owner, readonly)
+
+
+def _checked(count: SupportsIndex) -> int:
+    if index(count) < 0:
+        raise ValueError(f"can't have {count} items")
+    return index(count)
+
+
+class Record(_Base):
+    """One C struct or union. It starts zeroed, and takes its fields as keywords."""
+
+    __slots__ = ()
+
+    def __init__(self, **fields: Any) -> None:
+        records.allocate(self, self._ctype.size)
+        self._assign(fields)
+
+    @classmethod
+    def from_ptr(cls, ptr: SupportsIndex, readonly: bool = False, owner: object = None) -> Self:
+        """A view of the memory that `owner` keeps alive or, with no owner, a copy."""
+        if owner is None:
+            owner = cls._at(ptr, 1, readonly, None).__copy__()
+            ptr = owner.ptr
+        return cls._at(ptr, 1, readonly, owner)
+
+    def __setitem__(self, key: int | str, value: Any) -> None:
+        """Sets a field by name, or with the key 0 the whole record from a NumPy array."""
+        if isinstance(key, str):
+            self._assign({key: value})
+        elif key == 0:
+            self._layout.whole.__set__(self, value if isinstance(value, _Base) else self.from_data(value))
+        else:
+            raise IndexError(f"there is no item {key} in a {type(self).__name__}")
+
+    def __repr__(self) -> str:
+        return self._shown()
+
+
+def view_items(cls: type[R], buffer: object) -> list[R]:
+    """Views of the records that lie in a row in a buffer."""
+    address, size, readonly, owner = records.borrow(buffer)
+    return [records.view(cls, address + at, cls._ctype.size, owner, readonly) for at in range(0, size, cls._ctype.size)]
+
+
+class RecordArray(records.Formatted, _Base):
+    """`size` C structs in a row. With one item a number field is a number; otherwise it is a NumPy array.
+
+    Types describe one item, as indexing and iterating give. For a typed column, use `array["name"]`.
+    """
+
+    __slots__ = ()
+    __eq__, __hash__ = _Base.__eq__, None
+
+    def __init__(self, size: int = 1, **fields: Any) -> None:
+        records.allocate(self, _checked(size) * self._ctype.size)
+        self._assign(fields)
+
+    @classmethod
+    def from_ptr(cls, ptr: SupportsIndex, size: int = 1, readonly: bool = False, owner: object = None) -> Self:
+        """A view of `size` items. `owner` is kept alive with it."""
+        return cls._at(ptr, size, readonly, owner)
+
+    def _exported(self) -> NDArray[Any] | None:
+        """The buffer protocol can't describe a union, so an array with one is plain bytes."""
+        return None if self._layout.has_union() else self._data
+
+    def __len__(self) -> int:
+        return records.extent(self) // self._ctype.size
+
+    def _items(self, start: int, count: int) -> Self:
+        size = self._ctype.size
+        return records.view(type(self), self.getPtr() + start * size, count * size, self)
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self._items(index, 1) for index in range(len(self)))
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self, key: SupportsIndex | slice) -> Self: ...
+        @overload
+        def __getitem__(self, key: str) -> NDArray[Any]: ...
+        def __getitem__(self, key: Any) -> Any: ...
+
+    else:
+
+        def __getitem__(self, key):
+            if isinstance(key, str):
+                return self._data[key]
+            if isinstance(key, slice) and key.step in (None, 1):
+                chosen = range(len(self))[key]
+                return self._items(chosen.start, len(chosen))
+            if isinstance(key, slice) or hasattr(key, "__len__"):
+                copy = self._data[key].copy()
+                copy.flags.writeable = False  # a change to it would be lost
+                return self.from_data(copy)
+            if not -len(self) <= key < len(self):
+                raise IndexError(f"there is no item {key} in a {type(self).__name__} of {len(self)}")
+            return self._items(key % len(self), 1)
+
+    def __setitem__(self, key: SupportsIndex | slice | str, value: Any) -> None:
+        if type(value) is type(self) and not isinstance(key, str):
+            target = self[key]
+            if len(target) != len(value):
+                raise ValueError(f"expected {len(target)} items, got {len(value)}")
+            for item, source in zip(target, list(value.__copy__()), strict=True):
+                self._layout.whole.__set__(item, source)  # unlike NumPy, this keeps alive what the item points to
+        else:
+            self._data[key] = value._data if isinstance(value, _Base) else value
+
+    def __copy__(self) -> Self:
+        result = type(self)(len(self))
+        for item, source in zip(result, self, strict=True):
+            self._layout.whole.__set__(item, source)
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (len(self),), super().__reduce__()[2]
+
+    def __repr__(self) -> str:
+        return self._shown() if len(self) == 1 else f"<{type(self).__name__} of {len(self)} items>"
