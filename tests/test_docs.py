@@ -9,6 +9,7 @@ import pytest
 from support.build import ROOT, run_python
 
 PAGES = [path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in path.read_text()]
+PAGES.remove(ROOT / "docs/system.md")  # it needs NVML, so tests/system runs it on a fake one
 
 
 def code_of(page):
@@ -32,6 +33,10 @@ reveal_type(cu.cuEventQuery(None))
 reveal_type(cuwire.compile("").k)
 cu.cuStreamSynchronize(cu.cuEventCreate(0))
 cu.CUmemLocation(id="0")
+reveal_type(cuwire.core.Device().to_system_device().memory_info)
+reveal_type(cuwire.core.system.Device(index=0).get_field_values([1])[0].value)
+try: pass
+except cuwire.core.system.NotSupportedError as error: error.misspelt
 """
     (tmp_path / "mistakes.py").write_text(mistakes)
     (tmp_path / "readme.py").write_text(code_of(ROOT / "README.md"))
@@ -41,5 +46,7 @@ cu.CUmemLocation(id="0")
         "tuple[cuwire.bindings.driver.CUresult, cuwire.bindings.driver.CUdeviceptr]",
         "bool",
         "cuwire.core._kernel.Kernel",
+        "cuwire.core.system._memory.MemoryInfo",
+        "int | float",
     ]
-    assert re.findall(r"^(\S+): error", output, re.MULTILINE) == ["mistakes.py:8", "mistakes.py:9"]
+    assert re.findall(r"^(\S+): error", output, re.MULTILINE) == ["mistakes.py:8", "mistakes.py:9", "mistakes.py:13"]

@@ -1,5 +1,7 @@
 """CUDA as Python objects, with the API of cuda.core."""
 
+from typing import TYPE_CHECKING
+
 from cuwire._native.launch import launch
 from cuwire.bindings.checked import CUDAError, CUDAOutOfMemoryError, NVRTCError
 from cuwire.core import typing as typing
@@ -49,3 +51,17 @@ __all__ = [
     "StreamOptions",
     "launch",
 ]
+
+if TYPE_CHECKING:
+    from cuwire.core import system as system
+else:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name != "system":
+            raise AttributeError(f"module 'cuwire.core' has no attribute {name!r}")
+        return import_module("cuwire.core.system")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), "system"})

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup
@@ -14,6 +14,9 @@ from cuwire.core._pools import DeviceMemoryResource
 from cuwire.core._stream import Stream, StreamOptions, default_stream, handle_of
 from cuwire.core._unpooled import SynchronousMemoryResource
 from cuwire.core.typing import IsStreamType
+
+if TYPE_CHECKING:
+    from cuwire.core import system
 
 
 class ComputeCapability(NamedTuple):
@@ -149,6 +152,12 @@ class Device:
     def can_access_peer(self, peer: SupportsIndex) -> bool:
         other = _lookup.device_number(peer)
         return other == self._id or bool(cu.cuDeviceCanAccessPeer(self._id, other))
+
+    def to_system_device(self) -> system.Device:
+        """The device with the same UUID in NVML. Raises system.NotFoundError if NVML doesn't list it."""
+        from cuwire.core import system  # not on core's import path: most programs never need it
+
+        return system.Device(uuid=self.uuid)
 
     def __index__(self) -> int:
         return self._id
