@@ -13,8 +13,6 @@ CODES = [each for each in vars(_codes).values() if isinstance(each, _codes.Codes
 # For each of NVML's enums, the numbers that core.system knows.
 KNOWN = {codes.theirs: {codes.encode(member) for member in codes.ours} for codes in CODES} | {
     nvml.BrandType: set(_codes.BRANDS),
-    nvml.DeviceArch: set(typing.DeviceArch),
-    nvml.FieldId: set(typing.FieldId),
     nvml.NvlinkVersion: set(_nvlink.VERSIONS),
     nvml.ValueType: set(_fields.UNION_MEMBERS),
 }
@@ -35,13 +33,9 @@ def test_no_member_of_nvmls_is_missing(enum):
 
 
 def test_that_covers_every_enum_of_ours():
-    assert {codes.ours.__name__ for codes in CODES} | {"DeviceArch", "FieldId"} == set(typing.__all__)
-
-
-def test_architectures_have_nvmls_numbers():
-    assert {name: typing.DeviceArch[name].value for name in nvml.DeviceArch.__members__} == {
-        name: member.value for name, member in nvml.DeviceArch.__members__.items()
-    }
+    nvmls_own = {name for name in typing.__all__ if getattr(typing, name) is getattr(nvml, name, None)}
+    assert nvmls_own == {"DeviceArch", "FieldId"}
+    assert {codes.ours.__name__ for codes in CODES} == set(typing.__all__) - nvmls_own
 
 
 def test_every_status_has_an_exported_error():

@@ -4,8 +4,7 @@ import re
 from enum import StrEnum
 from typing import Any, Self
 
-from cuwire.bindings._enums import CEnum
-from cuwire.bindings.nvml import FieldId
+from cuwire.bindings.nvml import DeviceArch, FieldId
 
 __all__ = [
     "AddressingMode",
@@ -43,25 +42,6 @@ class _OpenEnum(StrEnum):
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return type(self), (self.value,)
-
-
-class DeviceArch(CEnum):
-    """A device's architecture, numbered as NVML numbers it."""
-
-    KEPLER = 2
-    MAXWELL = 3
-    PASCAL = 4
-    VOLTA = 5
-    TURING = 6
-    AMPERE = 7
-    ADA = 8
-    HOPPER = 9
-    BLACKWELL = 10
-    DLA = 11
-    DLA2 = 12
-    RUBIN = 13
-    NPU3 = 15
-    UNKNOWN = 0xFFFFFFFF
 
 
 class AddressingMode(_OpenEnum):
