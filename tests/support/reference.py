@@ -4,7 +4,9 @@ from importlib import metadata
 
 import pytest
 
-needs_reference = pytest.mark.skipif(
-    not any(found.version == "13.5.1" for found in metadata.distributions(name="cuda-bindings")),
-    reason="needs cuda-bindings 13.5.1",
-)
+
+def has_reference():
+    return any(found.version == "13.5.1" for found in metadata.distributions(name="cuda-bindings"))
+
+
+needs_reference = pytest.mark.skipif(not has_reference(), reason="needs cuda-bindings 13.5.1")
