@@ -67,7 +67,7 @@ class _Writer:
         elif in_array and (match or field.type in self.d.records):
             given, got = "ArrayLike", "NDArray[Any]" if match else "np.recarray[Any, Any]"
         elif match and match[1] != "char":
-            given, got = "ArrayLike", "NDArray[Any]"
+            given, got = "ArrayLike", "NDArray[Any]" + " | list[int]" * field.type.endswith("*")
         elif field.type in self.d.enums:
             given = "int"
         if given == got:

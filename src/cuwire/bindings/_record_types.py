@@ -86,7 +86,7 @@ class Column:
             return self
         if self.scalar is not None and len(array) == 1:
             return self.scalar.__get__(array, cls)
-        return array._data[self.name]
+        return array._column(self.name)
 
     def __set__(self, array: RecordArray, value: Any) -> None:
         if records.is_readonly(array):
@@ -98,6 +98,8 @@ class Column:
         values = list(value) if hasattr(value, "__len__") and not isinstance(value, Block) else [value]
         if len(values) not in (1, len(array)):
             raise ValueError(f"{type(array).__name__}.{self.name}: expected {len(array)} values, got {len(values)}")
+        for value in values if len(array) > 1 else ():  # so that a bad value changes nothing
+            self.scalar.__set__(type(array)(), value)
         for index, item in enumerate(array):
             self.scalar.__set__(item, values[index % len(values)])
 
@@ -132,7 +134,8 @@ class Sequence:
         if self.element not in types.api.STRUCTS:
             import numpy as np
 
-            return np.frombuffer(memoryview(memory), self.layout.format(self.element))
+            numbers = np.frombuffer(memoryview(memory), self.layout.format(self.element))
+            return numbers if len(numbers) or self.room else []  # as in cuda.bindings: `if` refuses an empty array
         cls: Any = types.cls(self.element)
         return cls.from_buffer(memory) if issubclass(cls, RecordArray) else view_items(cls, memory)
 

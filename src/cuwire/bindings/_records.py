@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, overload
 
-    import numpy as np
     from numpy.typing import NDArray
 
     from cuwire.bindings._record_types import Layout
@@ -44,10 +43,10 @@ class _Base(Struct):
         return memoryview(records.view(Block, self.getPtr(), records.extent(self), self))
 
     @property
-    def _data(self) -> np.recarray[Any, Any]:
+    def _data(self) -> NDArray[Any]:
         import numpy as np
 
-        return np.frombuffer(self._bytes(), self._layout.dtype()).view(np.recarray)
+        return np.frombuffer(self._bytes(), self._layout.dtype())
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self._bytes() == other._bytes()
@@ -89,7 +88,7 @@ class _Base(Struct):
 
 
 def _checked(count: SupportsIndex) -> int:
-    if index(count) < 0:
+    if not 0 <= index(count) < 1 << 40:
         raise ValueError(f"can't have {count} items")
     return index(count)
 
@@ -152,6 +151,12 @@ class RecordArray(records.Formatted, _Base):
         """The buffer protocol can't describe a union, so an array with one is plain bytes."""
         return None if self._layout.has_union() else self._data
 
+    def _column(self, name: str) -> NDArray[Any]:
+        import numpy as np
+
+        column = self._data[name]
+        return column.view(np.recarray) if column.dtype.names else column
+
     def __len__(self) -> int:
         return records.extent(self) // self._ctype.size
 
@@ -174,7 +179,7 @@ class RecordArray(records.Formatted, _Base):
 
         def __getitem__(self, key):
             if isinstance(key, str):
-                return self._data[key]
+                return self._column(key)
             if isinstance(key, slice) and key.step in (None, 1):
                 chosen = range(len(self))[key]
                 return self._items(chosen.start, len(chosen))

@@ -151,3 +151,19 @@ class RuntimeSymbols(ExportedSymbols):
 
     def spellings(self, symbol: str) -> tuple[str, ...]:
         return (symbol + "_ptsz", symbol + "_ptds", symbol) if self.driver.stream == PER_THREAD_STREAM else (symbol,)
+
+
+class CufileSymbols(ExportedSymbols):
+    """cuFile starts itself at the first call that needs a device, and without a driver that call never returns."""
+
+    NEED_NO_DRIVER = ("Parameter", "Stats", "GetVersion", "UseCount")
+
+    def __init__(self, driver: DriverSymbols) -> None:
+        super().__init__("cufile")
+        self.driver = driver
+
+    def find_real(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
+        address = super().find_real(name, symbol, since, options)
+        if not any(word in symbol for word in self.NEED_NO_DRIVER):
+            self.driver.open()
+        return address

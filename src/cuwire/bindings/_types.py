@@ -112,15 +112,13 @@ class Types:
             if not self.plain and element in ("char", "u8", "string"):
                 return structs.BytesType(int(length), string=element == "string")
             return structs.ArrayType(self[element], int(length))
-        if root in api.ENUMS and self.plain:
-            return values.EnumType(name, True, int)
         if root in api.STRUCTS and self.plain:
             from cuwire.bindings import _record_types
 
             return _record_types.make(self, name)
         if root in api.ENUMS:
             signed = any(value < 0 for _, value in api.ENUMS[root])
-            return values.EnumType(name, signed, lambda value: self._member(root, value))
+            return values.EnumType(name, signed, int if self.plain else lambda value: self._member(root, value))
         if root in api.STRUCTS:
             return self._struct(name)
         if self.base is not None and root not in api.CALLBACKS and root not in api.HANDLES:

@@ -6,8 +6,8 @@ import pytest
 
 import cuwire
 from cuwire import sim
-from cuwire.bindings import driver
-from cuwire.bindings._symbols import ExportedSymbols
+from cuwire.bindings import cufile, driver, nvml, runtime
+from cuwire.bindings.checked import runtime as checked_runtime
 from cuwire.core import LaunchConfig, launch
 from support.kernels import kernels
 
@@ -43,10 +43,18 @@ def test_even_the_raw_bindings_raise(call, message):
     assert caught.value.status == driver.CUresult.CUDA_ERROR_NOT_SUPPORTED
 
 
-@pytest.mark.parametrize(("library", "title"), [("cudart", "the runtime API"), ("nvml", "NVML"), ("cufile", "cuFile")])
-def test_libraries_that_need_the_real_driver(library, title):
-    with pytest.raises(sim.NotSimulatedError, match=f"someCall can't be called.*{title} is not simulated"):
-        ExportedSymbols(library).find("someCall", "someCall_v2", 12000, {})
+@pytest.mark.parametrize(
+    ("call", "title"),
+    [
+        (runtime.cudaGetDeviceCount, "the runtime API"),
+        (checked_runtime.cudaDeviceSynchronize, "the runtime API"),
+        (nvml.init_v2, "NVML"),
+        (cufile.driver_open, "cuFile"),
+    ],
+)
+def test_libraries_that_need_the_real_driver(call, title):
+    with pytest.raises(sim.NotSimulatedError, match=f"{call.__name__} can't be called.*{title} is not simulated"):
+        call()
 
 
 def test_a_kernel_is_refused_when_it_is_looked_up_and_spares_its_neighbours():

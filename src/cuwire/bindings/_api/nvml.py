@@ -6,7 +6,7 @@ LIBRARY = {
     "convention": "raising",
     "docs": "https://docs.nvidia.com/deploy/nvml-api/",
     "grows": 7,
-    "handwritten": ("AlreadyInitializedError", "ArgumentVersionMismatchError", "CorruptedInforomError", "DeprecatedError", "DriverNotLoadedError", "FreqNotSupportedError", "FunctionNotFoundError", "GpuIsLostError", "GpuNotFoundError", "InUseError", "InsufficientPowerError", "InsufficientResourcesError", "InsufficientSizeError", "InvalidArgumentError", "InvalidStateError", "IrqIssueError", "LibRmVersionMismatchError", "LibraryNotFoundError", "MemoryError", "NoDataError", "NoPermissionError", "NotFoundError", "NotReadyError", "NotSupportedError", "NvmlError", "NvmlMemoryError", "NvmlTimeoutError", "OperatingSystemError", "ResetRequiredError", "ResetTypeNotSupportedError", "TimeoutError", "UninitializedError", "UnknownError", "VgpuEccNotSupportedError", "check_status", "check_status_size", "device_clear_field_values", "device_get_field_values", "device_get_handle_by_uuidv", "device_get_vgpu_metadata", "device_read_prm_counters_v1", "device_read_write_prm_v1", "event_set_get_context_data_v1", "system_event_set_wait", "vgpu_instance_get_metadata"),
+    "handwritten": ("AlreadyInitializedError", "ArgumentVersionMismatchError", "CorruptedInforomError", "DeprecatedError", "DriverNotLoadedError", "FreqNotSupportedError", "FunctionNotFoundError", "GpuIsLostError", "GpuNotFoundError", "InUseError", "InsufficientPowerError", "InsufficientResourcesError", "InsufficientSizeError", "InvalidArgumentError", "InvalidStateError", "IrqIssueError", "LibRmVersionMismatchError", "LibraryNotFoundError", "MemoryError", "NoDataError", "NoPermissionError", "NotFoundError", "NotReadyError", "NotSupportedError", "NvmlError", "NvmlMemoryError", "NvmlTimeoutError", "OperatingSystemError", "ResetRequiredError", "ResetTypeNotSupportedError", "TimeoutError", "UninitializedError", "UnknownError", "VgpuEccNotSupportedError", "check_status", "check_status_size", "device_clear_field_values", "device_get_field_values", "device_get_gpu_fabric_info_v", "device_get_handle_by_uuidv", "device_get_vgpu_metadata", "device_read_prm_counters_v1", "device_read_write_prm_v1", "event_set_get_context_data_v1", "system_event_set_wait", "vgpu_instance_get_metadata"),
     "name": "nvml",
     "status": "Return",
 }
@@ -3865,6 +3865,10 @@ FUNCTIONS = {
         ("values_count", "length", "i32", (("of", "values"),)),
         ("values", "pointer", "FieldValue", (("written", True),)),
     )),
+    "_device_get_gpu_fabric_info_v": ("nvmlDeviceGetGpuFabricInfoV", 12090, "Return", (), (
+        ("device", "in", "handle", ()),
+        ("gpu_fabric_info", "pointer", "GpuFabricInfo_v3", (("written", True),)),
+    )),
     "_device_get_handle_by_uuidv": ("nvmlDeviceGetHandleByUUIDV", 12090, "Return", (), (
         ("uuid", "pointer", "_UUID_v1", ()),
         ("device", "out", "handle", ()),
@@ -4251,10 +4255,6 @@ FUNCTIONS = {
     "device_get_gpu_fabric_info": ("nvmlDeviceGetGpuFabricInfo", 12090, "Return", (), (
         ("device", "in", "handle", ()),
         ("gpu_fabric_info", "out", "GpuFabricInfo", ()),
-    )),
-    "device_get_gpu_fabric_info_v": ("nvmlDeviceGetGpuFabricInfoV", 12090, "Return", (), (
-        ("device", "in", "handle", ()),
-        ("gpu_fabric_info", "out", "GpuFabricInfo_v3", ()),
     )),
     "device_get_gpu_fabric_info_v4": ("nvmlDeviceGetGpuFabricInfo_v4", 13040, "Return", (), (
         ("device", "in", "handle", ()),

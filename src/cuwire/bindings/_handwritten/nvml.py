@@ -56,6 +56,16 @@ def device_clear_field_values(device: int, values: nvml.FieldValue | Fields) -> 
         nvml._device_clear_field_values(device, array)
 
 
+def device_get_gpu_fabric_info_v(device: int) -> nvml.GpuFabricInfo_v3:
+    """A driver for CUDA 12 knows only version 2, which lacks the last field. `health_summary` is then 0."""
+    try:
+        nvml._device_get_gpu_fabric_info_v(device, info := nvml.GpuFabricInfo_v3())
+    except nvml_errors.ArgumentVersionMismatchError:
+        info = nvml.GpuFabricInfo_v3(version=nvml.GpuFabricInfo_v2._layout.version)
+        nvml._device_get_gpu_fabric_info_v(device, info)
+    return info
+
+
 def device_get_handle_by_uuidv(type: int, uuid: bytes | str) -> int:
     """The device with a UUID: 40 characters for UUIDType.ASCII, or 16 bytes for UUIDType.BINARY."""
     lengths: dict[int, int] = {nvml.UUIDType.ASCII: 40, nvml.UUIDType.BINARY: 16}

@@ -1,0 +1,50 @@
+"""NVML's read-only queries on a real GPU, beside cuda.bindings."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cuwire.bindings import nvml
+from support.reference import needs_reference
+
+HERE = Path(__file__).parent
+QUERIES = set((HERE / "nvml_queries.txt").read_text().splitlines()[1:])
+
+# cuda.bindings gives the library one byte of its stack for this text.
+UNSAFE_THERE = ["device_get_gsp_firmware_version"]
+
+
+def test_the_list_has_every_query_and_nothing_that_changes_a_device():
+    """What needs an event set or a sample to exist is left to core.system's tests and the recording library."""
+    functions = {name for name in nvml.__all__ if name.islower() and not name.endswith("_dtype")}
+    reading = {name for name in functions if re.search(r"(^|_)(get|is|query)_", name)}
+    assert {name for name in reading - QUERIES if not name.startswith(("event_set_", "gpm_"))} == set()
+    assert QUERIES - reading == {"device_on_same_board", "device_read_prm_counters_v1", "error_string"}
+
+
+def shape(value):
+    if isinstance(value, dict):
+        return {key: shape(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return sorted({repr(shape(item)) for item in value})
+    return value if isinstance(value, str) and "Error" in value else type(value).__name__
+
+
+@pytest.mark.gpu("NVML is not simulated")
+@needs_reference
+def test_every_query_agrees_with_the_reference_or_fails_as_it_does():
+    command = [sys.executable, HERE / "nvml_on_a_gpu.py", *UNSAFE_THERE]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout[-500:] + done.stderr
+    rows = [json.loads(line) for line in done.stdout.splitlines()]
+    assert {name for name, *_ in rows} == QUERIES
+    assert len({name for name, *_, mine in rows if "Error" not in str(mine)[:40]}) > 80
+    different = [(name, theirs, mine) for name, _, compared, theirs, mine in rows if compared and theirs != mine]
+    assert [row for row in different if row[0] not in MOVING or shape(row[1]) != shape(row[2])] == []
+
+
+MOVING = set()
