@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -23,6 +24,19 @@ def cuda_include_dir():
     """CUDA 13's headers. They are looked up in another process, so as not to fix this one's toolkit."""
     code = "from cuwire import pathfinder; print(pathfinder.find_nvidia_header_directory('cudart'))"
     return run_python(code, CUWIRE_CUDA_MAJOR=13).stdout.strip()
+
+
+@cache
+def has_library(name, major):
+    """Whether a library of that major version is installed. Asking doesn't fix this process's toolkit."""
+    code = f"""
+        from cuwire import pathfinder
+        try:
+            print(pathfinder.load_nvidia_dynamic_lib({name!r}))
+        except pathfinder.DynamicLibNotFoundError:
+            pass
+    """
+    return bool(run_python(code, CUWIRE_CUDA_MAJOR=major).stdout)
 
 
 def compile_c(source, output, *flags):

@@ -14,10 +14,12 @@ from cuwire.core.system.typing import FieldId
 
 FieldRequest: TypeAlias = int | tuple[int, int]
 
+# It is the last field. Reading it as `field.value` would go through NumPy, at several times the cost.
+VALUE_OFFSET = nvml.FieldValue._ctype.size - nvml.Value._ctype.size
 UNION_MEMBERS: dict[int, str] = {
     nvml.ValueType.DOUBLE: "d_val",
     nvml.ValueType.UNSIGNED_INT: "ui_val",
-    nvml.ValueType.UNSIGNED_LONG: "ull_val",  # a long has 64 bits on Linux
+    nvml.ValueType.UNSIGNED_LONG: "ul_val",
     nvml.ValueType.UNSIGNED_LONG_LONG: "ull_val",
     nvml.ValueType.SIGNED_LONG_LONG: "sll_val",
     nvml.ValueType.SIGNED_INT: "si_val",
@@ -85,7 +87,7 @@ def _pairs(requests: Iterable[FieldRequest]) -> list[tuple[int, int]]:
 
 def _convert(field: nvml.FieldValue) -> FieldValue:
     name = UNION_MEMBERS.get(field.value_type)
-    value = getattr(field.value, name).item() if name else None
+    value = getattr(nvml.Value.from_ptr(field.ptr + VALUE_OFFSET, owner=field), name) if name else None
     field_id = member_of(FieldId, field.field_id)
     return FieldValue(field_id, field.scope_id, field.timestamp, field.latency_usec, field.nvml_return, value)
 
