@@ -56,6 +56,8 @@ def plain(value):
         return {"id": value.field_id, "status": value.nvml_return} | (
             {} if value.nvml_return else {"type": value.value_type, "value": int(value.value.ui_val[0])}
         )
+    if type(value).__name__ == "Sample":  # cuda.bindings leaves the rest of the union unset
+        return {"time": value.time_stamp, "value": int(value.sample_value.ui_val[0])}
     common = getattr(theirs, type(value).__name__, type(value))
     names = [name for name in dir(common) if name != "ptr" and not name.startswith(("_", "from_", "getPtr"))]
     return {name: plain(getattr(value, name)) for name in names}

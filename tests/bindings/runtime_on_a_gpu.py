@@ -14,7 +14,18 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.bindings.checked import runtime as rt
 
 Kind = rt.cudaMemcpyKind
-ADD = 'extern "C" __global__ void add(int* x, int n) { x[blockIdx.y * blockDim.x + threadIdx.x] += n; }'
+# x[blockIdx.y * blockDim.x + threadIdx.x] += n, as PTX so that no compiler of the same major version is needed.
+ADD = """.version 8.0
+.target sm_75
+.address_size 64
+.visible .entry add(.param .u64 x, .param .u32 n) {
+    .reg .u32 a, b, c;
+    .reg .u64 p;
+    mov.u32 a, %ctaid.y; mov.u32 b, %ntid.x; mov.u32 c, %tid.x; mad.lo.u32 a, a, b, c;
+    ld.param.u64 p, [x]; mad.wide.u32 p, a, 4, p;
+    ld.param.u32 b, [n]; red.add.u32 [p], b;
+    ret;
+}"""
 
 
 def read(address, count=8):
@@ -31,9 +42,7 @@ def zeros():
 
 
 def kernel():
-
-    compiled = core.Program(ADD, "c++", core.ProgramOptions(arch=f"sm_{core.Device(0).arch}")).compile("cubin")
-    return rt.cudaLibraryGetKernel(rt.cudaLibraryLoadData(compiled.code, None, None, 0, None, None, 0), "add")
+    return rt.cudaLibraryGetKernel(rt.cudaLibraryLoadData(ADD, None, None, 0, None, None, 0), "add")
 
 
 def device():

@@ -16,6 +16,13 @@ QUERIES = set((HERE / "nvml_queries.txt").read_text().splitlines()[1:])
 
 # cuda.bindings gives the library one byte of its stack for this text.
 UNSAFE_THERE = ["device_get_gsp_firmware_version"]
+# For an instance that doesn't exist, cuda.bindings returns an empty struct.
+FAILS_ONLY_HERE = {"vgpu_instance_get_metadata"}
+# Readings that may never be the same twice. Only their types and statuses are compared.
+MOVING = {
+    *("device_get_field_values", "device_get_pcie_throughput", "device_get_samples", "device_get_power_usage"),
+    *("device_get_total_energy_consumption", "device_get_process_utilization", "device_get_processes_utilization_info"),
+}
 
 
 def test_the_list_has_every_query_and_nothing_that_changes_a_device():
@@ -28,7 +35,7 @@ def test_the_list_has_every_query_and_nothing_that_changes_a_device():
 
 def shape(value):
     if isinstance(value, dict):
-        return {key: shape(item) for key, item in value.items()}
+        return {key: item if key in ("id", "status", "type") else shape(item) for key, item in value.items()}
     if isinstance(value, list):
         return sorted({repr(shape(item)) for item in value})
     return value if isinstance(value, str) and "Error" in value else type(value).__name__
@@ -44,7 +51,5 @@ def test_every_query_agrees_with_the_reference_or_fails_as_it_does():
     assert {name for name, *_ in rows} == QUERIES
     assert len({name for name, *_, mine in rows if "Error" not in str(mine)[:40]}) > 80
     different = [(name, theirs, mine) for name, _, compared, theirs, mine in rows if compared and theirs != mine]
-    assert [row for row in different if row[0] not in MOVING or shape(row[1]) != shape(row[2])] == []
-
-
-MOVING = set()
+    different = [row for row in different if row[0] not in MOVING or shape(row[1]) != shape(row[2])]
+    assert [row for row in different if row[0] not in FAILS_ONLY_HERE or "Error" not in row[2]] == []

@@ -83,16 +83,18 @@ ASKED_FOR_EARLIER = {
 }
 
 
-@pytest.mark.parametrize("name", ["driver", "nvrtc"])
+@pytest.mark.parametrize("name", "driver runtime nvrtc nvjitlink nvvm nvfatbin cufile nvml cudla".split())
 def test_names_signatures_and_values(name):
     theirs, ours = (importlib.import_module(f"{package}.bindings.{name}") for package in ("cuda", "cuwire"))
     for key, value in vars(theirs).items():
-        if key.startswith("_"):
+        if key.startswith("_") or str(getattr(value, "__module__", "")) in ("typing", "collections.abc"):
             continue
-        if isinstance(value, int):
+        if isinstance(value, int) or key.endswith("_dtype"):
             assert getattr(ours, key) == value
         elif inspect.isroutine(value):
-            assert list(inspect.signature(getattr(ours, key)).parameters) == list(inspect.signature(value).parameters)
+            given, mine = (inspect.signature(function).parameters for function in (value, getattr(ours, key)))
+            assert list(mine)[: len(given)] == list(given)
+            assert all(extra.default is None for extra in list(mine.values())[len(given) :])
         elif isinstance(value, type) and hasattr(value, "__members__"):
             mine = getattr(ours, key)
             assert {k: (m.name, m.value) for k, m in value.__members__.items()}.items() <= {

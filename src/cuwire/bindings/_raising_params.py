@@ -5,7 +5,7 @@ from __future__ import annotations
 from cuwire._native import params as native
 from cuwire._native.structs import StructType
 from cuwire._native.values import AdaptedType
-from cuwire.bindings import _queries
+from cuwire.bindings import _kept, _queries
 from cuwire.bindings._params import ParamBuilder
 
 TYPE_CHECKING = False
@@ -41,6 +41,12 @@ class RaisingParamBuilder(ParamBuilder):
 
     def kind_update(self, type_: str) -> Made:
         return _queries.Updated(self.types.cls(type_))
+
+    def kind_kept(self, type_: str, owner: str, size: str | None = None) -> Made:
+        return _kept.Kept(self.types[type_], self.positions[owner], self._position(size))
+
+    def kind_destroyed(self, type_: str) -> Made:
+        return _kept.Destroyed(self.types[type_])
 
     def kind_count(self, type_: str, initial: int = 0) -> Made:
         return native.Constant(initial, by_address=True)

@@ -78,12 +78,12 @@ FUNCTIONS = {
         ("input_type", "in", "InputType", ()),
         ("data", "buffer", "image", (("size", "size"),)),
         ("size", "in", "u64", ()),
-        ("name", "in", "char*?", ()),
+        ("name", "kept", "char*?", (("owner", "handle"),)),
     )),
     "add_file": ("nvJitLinkAddFile", 13000, "Result", (), (
         ("handle", "in", "handle", ()),
         ("input_type", "in", "InputType", ()),
-        ("file_name", "in", "char*", ()),
+        ("file_name", "kept", "char*", (("owner", "handle"),)),
     )),
     "complete": ("nvJitLinkComplete", 13000, "Result", (), (
         ("handle", "in", "handle", ()),
@@ -94,7 +94,7 @@ FUNCTIONS = {
         ("options", "array", "text", (("address", True), ("count", "num_options"))),
     )),
     "destroy": ("nvJitLinkDestroy", 13000, "Result", (), (
-        ("handle", "ref", "handle", ()),
+        ("handle", "destroyed", "handle", ()),
     )),
     "get_error_log": ("nvJitLinkGetErrorLog", 13000, "Result", (), (
         ("handle", "in", "handle", ()),
