@@ -32,7 +32,7 @@ KINDS: dict[str, tuple[int, set[str]]] = {
     "pointer": (1, {"count", "written"}),
     "request": (1, {"fields"}),
     "update": (1, set()),
-    "kept": (0, {"owner", "size", "type"}),
+    "kept": (0, {"owner", "type"}),
     "destroyed": (1, set()),
 }
 NAMES_A_PARAM = ("count", "size", "pitch", "rows", "offset", "per", "tag", "stream", "of", "owner")

@@ -1,33 +1,16 @@
-"""What NVVM reads after the call that gave it to it."""
+"""nvJitLink reads an input's name long after the call that gave it."""
 
-import weakref
+import sys
 
-import numpy as np
-import pytest
+from cuwire.bindings import nvjitlink
 
-from cuwire.bindings import nvvm
-
-MODULE = """target triple = "nvptx64-nvidia-cuda"
-target datalayout = "e-p:64:64:64-i64:64:64-i128:128:128-v16:16:16-v32:32:32-n16:32:64"
-%s
-!nvvmir.version = !{!0}
-!0 = !{i32 2, i32 0}
-"""
-MAIN = MODULE % "declare i32 @answer()\ndefine i32 @ask() {\n%1 = call i32 @answer()\nret i32 %1\n}"
-LIBRARY = MODULE % "define i32 @answer() {\nret i32 4242\n}"
+PTX = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }"
 
 
-def test_a_lazy_module_lives_until_its_program_is_destroyed():
-    program, library = nvvm.create_program(), np.frombuffer(LIBRARY.encode(), np.uint8).copy()
-    nvvm.add_module_to_program(program, MAIN, len(MAIN), "main")
-    with pytest.raises(ValueError, match="but the call needs"):
-        nvvm.lazy_add_module_to_program(program, library, len(library) + 1, "library")
-    nvvm.lazy_add_module_to_program(program, library, len(library), "library")
-    watch = weakref.ref(library)
-    del library
-    assert watch() is not None
-    nvvm.compile_program(program, 0, None)
-    nvvm.get_compiled_result(program, ptx := bytearray(nvvm.get_compiled_result_size(program)))
-    assert b"4242" in ptx
-    nvvm.destroy_program(program)
-    assert watch() is None
+def test_a_name_lives_until_its_linker_is_destroyed():
+    linker, name = nvjitlink.create(1, ["-arch=sm_80"]), b"part".upper()
+    alone = sys.getrefcount(name)
+    nvjitlink.add_data(linker, nvjitlink.InputType.PTX, PTX, len(PTX), name)
+    assert sys.getrefcount(name) == alone + 1
+    nvjitlink.destroy(linker)
+    assert sys.getrefcount(name) == alone

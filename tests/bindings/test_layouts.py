@@ -9,11 +9,11 @@ import pytest
 from support import build
 
 pytest.importorskip("clang.cindex", reason="the generator needs libclang")
-from codegen import releases  # noqa: E402
-from codegen.describe import describe  # noqa: E402
-from codegen.generate import read_headers  # noqa: E402
-from codegen.model import GeneratorError  # noqa: E402
-from codegen.rules import Rules  # noqa: E402
+from codegen import releases
+from codegen.describe import describe
+from codegen.generate import read_headers
+from codegen.model import GeneratorError
+from codegen.rules import Rules
 
 
 def c_facts(library, source):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cuwire._native.values import CType, LengthError
+from cuwire._native.values import CType
 from cuwire.bindings._marshal import Marshaller, word_of, words
 
 TYPE_CHECKING = False
@@ -15,21 +15,18 @@ _by_handle: dict[int, list[object]] = {}
 
 
 class Kept(Marshaller):
-    """Text, or a buffer of the size at `size`, that lives as long as the handle at `owner`."""
+    """Text that lives as long as the handle at `owner`."""
 
     is_argument = True
 
-    def __init__(self, ctype: CType, owner: int, size: int | None) -> None:
-        self.ctype, self.owner, self.size = ctype, owner, size
+    def __init__(self, ctype: CType, owner: int) -> None:
+        self.ctype, self.owner = ctype, owner
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        value = values[self.index]
-        word, held = word_of(self.ctype, value)
-        if held is not None and self.size is not None and len(held) + isinstance(value, bytes | str) < cells[self.size]:
-            raise LengthError(f"the buffer has {len(held)} bytes, but the call needs {cells[self.size]}")
+        word, held = word_of(self.ctype, values[self.index])
         if held is not None and cells[self.owner]:
             _by_handle.setdefault(cells[self.owner], []).append(held)
-        return word, None
+        return word, held
 
 
 class Destroyed(Marshaller):

@@ -42,8 +42,8 @@ class RaisingParamBuilder(ParamBuilder):
     def kind_update(self, type_: str) -> Made:
         return _queries.Updated(self.types.cls(type_))
 
-    def kind_kept(self, type_: str, owner: str, size: str | None = None) -> Made:
-        return _kept.Kept(self.types[type_], self.positions[owner], self._position(size))
+    def kind_kept(self, type_: str, owner: str) -> Made:
+        return _kept.Kept(self.types[type_], self.positions[owner])
 
     def kind_destroyed(self, type_: str) -> Made:
         return _kept.Destroyed(self.types[type_])

@@ -69,7 +69,7 @@ FUNCTIONS = {
         ("prog", "out", "handle", ()),
     )),
     "destroy_program": ("nvvmDestroyProgram", 12090, "Result", (), (
-        ("prog", "destroyed", "handle", ()),
+        ("prog", "ref", "handle", ()),
     )),
     "get_compiled_result": ("nvvmGetCompiledResult", 12090, "Result", (), (
         ("prog", "in", "handle", ()),
@@ -98,7 +98,7 @@ FUNCTIONS = {
     )),
     "lazy_add_module_to_program": ("nvvmLazyAddModuleToProgram", 12090, "Result", (), (
         ("prog", "in", "handle", ()),
-        ("buffer", "kept", "image", (("owner", "prog"), ("size", "size"))),
+        ("buffer", "buffer", "image", (("size", "size"),)),
         ("size", "in", "u64", ()),
         ("name", "in", "char*?", ()),
     )),
