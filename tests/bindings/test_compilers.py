@@ -39,6 +39,8 @@ def run(package, major, folder):
 
 @pytest.fixture(scope="module", params=[12, 13])
 def major(request):
+    if not all(build.has_library(name, request.param) for name in LIBRARIES.values()):
+        pytest.skip(f"needs the compiler libraries of CUDA {request.param}")
     return request.param
 
 

@@ -66,6 +66,8 @@ def test_what_is_not_a_handle(value):
 @needs_reference
 @pytest.mark.parametrize("major", [12, 13])
 def test_nvvm_options_agree(major):
+    if not build.has_library("nvvm", major):
+        pytest.skip(f"needs the NVVM of CUDA {major}")
     code = f"""
         from cuwire.bindings import utils as ours
         from cuda.bindings import utils as theirs

@@ -44,6 +44,7 @@ class Check:
     def __init__(self, library, responder, newest, compare):
         self.library, self.responder, self.declared, self.newest = library, responder, responder.declared, newest
         self.module = import_module(f"cuwire.bindings.{library}")
+        self.api = import_module(f"cuwire.bindings._api.{library}")
         self.reference = import_module(f"cuda.bindings.{library}") if compare else None
         self.findings, self.name = Findings(), None
 

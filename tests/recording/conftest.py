@@ -1,5 +1,4 @@
 import json
-import os
 import textwrap
 
 import pytest
@@ -26,11 +25,12 @@ def sweep(tmp_path_factory):
         library.make(root, "driver", major)
         for each in {major, 13}:
             library.make(root, name, each, per_thread)
-        code = textwrap.dedent(setup) + "\nfrom recording import sweep\n"
+        code = textwrap.dedent(setup) + f"\nimport sys; sys.path.append({str(build.ROOT / 'tests')!r})\n"
+        code += "from recording import sweep\n"
         code += f"sweep.main({str(root)!r}, {name!r}, {major}, {per_thread}, **{options})"
         done = build.run_python(
             code,
-            PYTHONPATH=os.pathsep.join([str(build.ROOT / "tests"), os.environ.get("PYTHONPATH", "")]).strip(os.pathsep),
+            OPENBLAS_NUM_THREADS=1,  # its buffers would count against the limit on memory
             CUWIRE_CUDA_MAJOR=major,
             CUWIRE_SIMULATE=None,
             CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=int(per_thread),

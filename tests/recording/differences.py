@@ -91,6 +91,18 @@ DELIBERATE = {
         ),
         Difference("The caller's records go to NVML unchanged.", "device_get_field_values", r"nvmlReturn: 999"),
         Difference("We give all cliques; the reference the first.", "device_get_gpu_fabric_info_v4", r"^result: .cliq"),
+        Difference(
+            "A pointer to no records gives an empty record array, where the reference has an empty list.",
+            "device_get_nv_link_telemetry_samples_v1 device_get_processes_utilization_info "
+            "device_get_running_process_detail_list device_get_sram_unique_uncorrected_ecc_error_counts "
+            "device_get_vgpu_instances_utilization_info",
+            r"^(result|no items): \.\w+\.class: .* against 'list'",
+        ),
+        Difference(
+            "The field has the value of its enum's member, which the reference reads as negative.",
+            "get_vgpu_compatibility",
+            r"^result: \.compatibility_limit_code: 'int 2147483648'",
+        ),
         Difference("The text ends before its NUL.", "vgpu_type_get_name", r"^result: .*x00"),
     ],
 }

@@ -58,15 +58,15 @@ def c_name(name, params):
 def narrow_lengths(described, function):
     """A length can't be given a value that needs all its width, so this alone is read from the description."""
     lengths = {value for *_, options in described for option, value in options if option in LENGTH_OPTIONS}
-    for name, _, type_, _ in described:
-        if name in lengths and type_[1:].isdigit():
+    for name, kind, type_, _ in described:
+        if (name in lengths or kind == "length") and type_[1:].isdigit():
             ctype = function.params[c_name(name, function.params)]
             ctype = ctype.item or ctype
             if type_ != f"{'i' if ctype.signed else 'u'}{8 * ctype.size}":
                 yield f"the length {name} is described as {type_}"
 
 
-def described(module, api, described, function, names):
+def status_forms(module, api, described, function, names):
     """One form for each type that an enum can select, and for buffers one with their addresses instead."""
     described = [each for each in described if each[1] != "ignored" or each[0] in function.params]
     params = {c_name(name, function.params): (kind, type_, dict(pairs)) for name, kind, type_, pairs in described}

@@ -6,11 +6,13 @@ from dataclasses import replace
 from recording import memory, results
 from recording.arguments import Arguments
 from recording.checks import Check, Output, pair_up
+from recording.forms import narrow_lengths
 from recording.memory import key
 from recording.raising_forms import RECORD, RECORDS, raising_forms
-from recording.two_calls import INSUFFICIENT_SIZE, TwoCallAnswer
+from recording.two_calls import INSUFFICIENT_SIZE, TwoCallAnswer, versions
 
 CALL_NOTHING = {"check_status", "check_status_size", "op_status_error"}
+CUFILE_DRIVER_ERROR = 5011
 # These pass a later version of a struct than their prototypes name, as its version field allows.
 LATER_STRUCTS = dict.fromkeys(
     ("device_get_gpu_instance_profile_info_v", "device_get_gpu_instance_profile_info_by_id_v"),
@@ -25,13 +27,11 @@ class PlainArguments(Arguments):
 
     def make(self, module, name):
         tree, ctype, shape = self.trees[name], self.ctype(name), self.shape(name)
-        if shape == "memory" and name in RECORD:
-            record = getattr(module, RECORD[name])()
-            memory.write(ctype, record.ptr, {field: value for field, value in tree.items() if field != "version"})
-            return record
         if shape == "memory":
-            memory.write(ctype, address := memory.allocate(ctype.size), tree)
-            return address
+            record = getattr(module, RECORD[name])() if name in RECORD else None
+            address = memory.allocate(ctype.size) if record is None else record.ptr
+            memory.write(ctype, address, {field: value for field, value in tree.items() if field != "version"})
+            return address if record is None else record
         if shape == "records":
             records = getattr(module, RECORDS[name])(len(tree))
             memory.write_items(ctype, records.ptr, tree)
@@ -59,6 +59,8 @@ class RaisingCheck(Check):
 
     def cases(self, function, names):
         """With every argument, and without the optional ones."""
+        described = self.api.FUNCTIONS.get(self.name) or self.api.FUNCTIONS["_" + self.name]
+        self.fault(*narrow_lengths(described[4], function))
         if self.name in LATER_STRUCTS:
             info = replace(function.params["info"], item=self.declared.versioned.get(LATER_STRUCTS[self.name]))
             function = replace(function, params=function.params | {"info": info})
@@ -74,7 +76,8 @@ class RaisingCheck(Check):
         if not ours:
             return False
         self.check_result(ours, arguments)
-        self.check_versions(ours, arguments)
+        unset = [name for name, version in versions(arguments.function, ours.call.seen).items() if not version]
+        self.fault(*(f"the version of {name} is not set" for name in unset))
         self.check_ranges(arguments)
         failed = self.check_failure(arguments)
         is_query = len(ours.script.calls) > 1
@@ -109,19 +112,12 @@ class RaisingCheck(Check):
             outputs.append(Output("the status", 0, True))
         self.fault(*pair_up(values, outputs)[1])
 
-    def check_versions(self, outcome, arguments):
-        """NVML's versions have the struct's size in their low bits, but for GPM's, which are only counted."""
-        given = {place[0] for place in arguments.form.places.values() if len(place) == 1}
-        for call in outcome.script.calls:
-            for name, version in versions(call, arguments.function).items():
-                expected = 1 if name.startswith("gpm") else arguments.function.params[name].item.size
-                if name not in given and version & 0xFFFFFF != expected:
-                    self.fault(f"the version of {name} is {version:#x}")
-
     def check_failure(self, arguments):
         result, status = arguments.function.result, self.declared.status
         codes = status.fields["err"][1] if status.kind == "record" else status  # cuFile's has the driver's beside it
         code = self.some_failure(set(codes.members) - {INSUFFICIENT_SIZE * (self.library == "nvml")})
+        if self.library == "cufile" and self.name.startswith("driver_"):
+            code = CUFILE_DRIVER_ERROR  # the only one with which the driver's status counts
         if result.is_same(status):
             failure = {"err": code, "cu_err": 2} if status.kind == "record" else code
         elif "ssize_t" in result.names:
@@ -139,18 +135,8 @@ def is_like(value, tree):
     return hasattr(value, "ptr") and bool(results.attributes(value).keys() & map(key, tree))
 
 
-def versions(call, function):
-    """Of the structs that have one. In vGPU metadata it is the library's to give."""
-    items = {name: ctype.item for name, ctype in function.params.items() if isinstance(call.seen[name], list)}
-    records = [name for name, item in items.items() if item.kind == "record" and "Metadata" not in name]
-    return {
-        name: call.seen[name][0]["version"] for name in records if memory.version_in(items[name]) and call.seen[name]
-    }
-
-
 def prepared(outcome, arguments):
-    """What a package chose itself: the versions of structs, and the sizes of buffers."""
-    call, form = outcome.call, arguments.form
-    return versions(call, arguments.function) | {
-        name: call.seen[name] for name in form.lengths if isinstance(call.seen[name], int)
-    }
+    """What a package chose itself: the sizes of buffers, and the versions of structs."""
+    seen = outcome.call.seen
+    sizes = {name: seen[name] for name in arguments.form.lengths if isinstance(seen[name], int)}
+    return sizes | {name: version for name, version in versions(arguments.function, seen).items() if version}

@@ -25,7 +25,7 @@ RECORD |= {"cper": "GetCPER_v1", "samples": "NvlinkTelemetrySamples_v1"}
 # Arguments that mean something to the bindings.
 FIXED = {
     "device_get_handle_by_uuidv.type": [1],
-    "device_read_write_prm_v1.in_data": [[*range(1, 256), *range(240), 0]],
+    "device_read_write_prm_v1.in_data": [[*range(1, 256), *range(1, 241), 0]],  # the most that the reference takes
     "module_get_attributes.attr_type": range(6),
 }
 # Pointers to one item, though a parameter beside them is named like a length.
@@ -85,13 +85,14 @@ def _count(form, function, param, given):
         return
     if not lengths:
         if ctype.item.kind == "char":
-            form.counts[param] = lambda integers: 20
+            form.counts[param] = lambda integers: 20  # less than any buffer whose size only the manual gives
         return
     length = min(lengths, key=lambda name: abs(params.index(name) - params.index(param)))
     form.lengths.add(length)
     if length == "bufferSize" and ctype.item.kind == "record":  # one record, which grows at its end
         form.sizes[length] = param
         return
-    form.counts[param] = lambda integers: integers[length] // (ctype.item.size if param == "pstates" else 1)
+    unit = ctype.item.size if param == "pstates" else 1  # that one's length is in bytes
+    form.counts[param] = lambda integers: integers[length] // unit
     if length in given:
         form.fixed[given[length]] = 12 if ctype.item.kind == "char" else 4

@@ -9,16 +9,13 @@ from recording.forms import ADDRESS, Form
 from recording.headers import CType, Function, stem
 from recording.memory import ITEMS, Sampler, cell, is_memory
 
-RESULT = "the result"
-
 
 @dataclass
 class Call:
     """A pointer to memory is seen as the list of what it points to, so that it can't pass for a value."""
 
-    symbol: str
     seen: dict = field(default_factory=dict)
-    written: dict = field(default_factory=dict)  # under RESULT, that if it is more than a status
+    written: dict = field(default_factory=dict)  # the result too, unless it is a status
 
 
 @dataclass
@@ -66,9 +63,8 @@ class Responder:
         found = self.declared.revisions(name.decode(), prototype)
         # Where revisions share a prototype, the newest has the newest typedef.
         age = sum(each > version and other == prototype for each, other in versions.items())
-        address = ctypes.cast(self.library[found[age]], ctypes.c_void_p).value if age < len(found) else 0
-        address *= version <= self.declared.version
-        memory.write(ADDRESS, output, address)
+        is_offered = age < len(found) and version <= self.declared.version
+        memory.write(ADDRESS, output, ctypes.cast(self.library[found[age]], ctypes.c_void_p).value if is_offered else 0)
         return True
 
     def oblige(self, function, places, result):
@@ -85,7 +81,7 @@ class Answer:
 
     def __init__(self, function, places, script, status):
         self.function, self.script, self.form, self.status = function, script, script.form, status
-        self.call = Call(function.symbol)
+        self.call = Call()
         self.cells = {name: memory.read(ctype, places[name]) for name, ctype in function.params.items()}
         self.integers = {name: self.length(name) for name in self.form.lengths if name in self.cells}
 
@@ -109,8 +105,8 @@ class Answer:
             memory.write(self.function.result, result, self.script.failure)
             return self.call
         if self.function.result.kind != "void" and not self.function.result.is_same(self.status):
-            self.call.written[RESULT] = Sampler(self.function.symbol).result(self.function.result)
-            memory.write(self.function.result, result, self.call.written[RESULT])
+            self.call.written["the result"] = Sampler(self.function.symbol).result(self.function.result)
+            memory.write(self.function.result, result, self.call.written["the result"])
         for name, ctype, address in pointers:
             if not ctype.const and name not in self.form.untouched:
                 self.call.written[name] = self.fill(name, ctype, address, Sampler(f"{self.function.symbol}.{name}"))

@@ -17,7 +17,6 @@ class StatusCheck(Check):
     def __init__(self, library, *rest):
         super().__init__(library, *rest)
         self.checked = import_module(f"cuwire.bindings.checked.{library}")
-        self.api = import_module(f"cuwire.bindings._api.{library}")
         if self.reference and library == "runtime":
             # It has a runtime of its own inside. That must have met the recording driver, and given up.
             assert self.reference.cudaGetDeviceCount()[0].name == "cudaErrorInsufficientDriver"
@@ -32,7 +31,7 @@ class StatusCheck(Check):
         described = getattr(self.api, table)[self.name][4]
         self.fault(*forms.narrow_lengths(described, function))
         return [
-            Arguments(function, form) for form in forms.described(self.module, self.api, described, function, names)
+            Arguments(function, form) for form in forms.status_forms(self.module, self.api, described, function, names)
         ]
 
     def run(self, name):
@@ -59,10 +58,14 @@ class StatusCheck(Check):
             return False
         status, *values = raw.value
         trees, problems = pair_up(values, self.outputs(raw, arguments))
-        self.fault(*problems, *[f"the status is {status!r}"] * (status is not type(status)(0)))
+        self.fault(*problems)
+        if status is not type(status)(0):
+            self.fault(f"the status is {status!r}")
+        self.check_structs_in_place(raw, arguments)
         ours = results.describe(raw.value, [None, *trees])
         if checked.value is not True or not stem(self.name).endswith("Query"):
-            same = (status, *(checked.value if len(values) > 1 else [checked.value][: len(values)]))
+            is_bare = len(values) == 1 or (not values and checked.value is not None)
+            same = (status, checked.value) if is_bare else (status, *(checked.value or ()))
             self.fault(*results.differences(results.describe(same, [None, *trees]), ours, "checked"))
         self.check_ranges(arguments)
         failed = self.check_failure(arguments, len(values))
@@ -78,6 +81,14 @@ class StatusCheck(Check):
             for name, tree in outcome.call.written.items()
             if name not in given or isinstance(tree, int)
         ]
+
+    def check_structs_in_place(self, outcome, arguments):
+        """A struct that goes by address must show what was written to it. Only the rules know its arrays' lengths."""
+        for name, (param,) in arguments.form.places.items():
+            if isinstance(tree := outcome.call.written.get(param), dict):
+                fields = {field: value for field, value in tree.items() if not isinstance(value, list)}
+                if found := results.mismatch(outcome.objects[name], fields, name):
+                    self.fault(found)
 
     def check_failure(self, arguments, count):
         if not arguments.function.result.is_same(self.declared.status):

@@ -48,7 +48,16 @@ PLANTED = {
     "nvml": [
         ("device_get_total_energy_consumption", "change(f, 'energy', 'out', 'u32')", "energy is"),
         ("device_set_gpu_locked_clocks", "swap(f, 1, 2)", "C saw min_gpu_clock_m_hz"),
-        ("device_get_memory_info_v2", "change_fields('Memory_v2', lambda *field: (*field[:3], ()))", "the version of"),
+        (
+            "device_get_memory_info_v2",
+            "change_fields('Memory_v2', lambda *field: (*field[:3], ()))",
+            "version of memory is not",
+        ),
+        (
+            "device_get_pci_info_ext",
+            "change_fields('PciInfoExt_v1', lambda *field: (*field[:3], field[3] and (('version', 1 << 24 | 8),)))",
+            "ArgumentVersionMismatchError",
+        ),
         (
             "device_get_utilization_rates",
             "change_fields('Utilization', lambda name, offset, *rest: (name, 4 - offset, *rest))",

@@ -4,9 +4,16 @@ from recording import memory
 from recording.memory import is_memory
 from recording.responder import Answer
 
-INSUFFICIENT_SIZE = 7  # NVML's
+INSUFFICIENT_SIZE, VERSION_MISMATCH = 7, 25  # NVML's
 TEXT_BYTES = 14
 CUDLA_DESCRIPTORS = (2, 3, 5)  # the attributes that are arrays
+
+
+def versions(function, seen):
+    """Of the structs that have one. In vGPU metadata it is the library's to give."""
+    items = {name: ctype.item for name, ctype in function.params.items() if seen[name] and isinstance(seen[name], list)}
+    records = [name for name, item in items.items() if item.kind == "record" and "Metadata" not in name]
+    return {name: seen[name][0]["version"] for name in records if memory.version_in(items[name])}
 
 
 class TwoCallAnswer(Answer):
@@ -21,7 +28,18 @@ class TwoCallAnswer(Answer):
         call = super().give(result)
         if self.is_short and self.script.failure is None:
             memory.write(self.function.result, result, INSUFFICIENT_SIZE)
+        if not self.knows_versions():
+            memory.write(self.function.result, result, VERSION_MISMATCH)
         return call
+
+    def knows_versions(self):
+        """A version has the struct's size in its low bits, but GPM's is only 1. The reference leaves some at 0."""
+        return all(
+            version & 0xFFFFFF
+            == (1 if self.function.symbol.startswith("nvmlGpm") else self.function.params[name].item.size)
+            for name, version in versions(self.function, self.call.seen).items()
+            if version
+        )
 
     def ask_for(self, needed, room):
         """The count to report."""
