@@ -38,4 +38,5 @@ clean:
 	$(DEV)/pip install --quiet --editable ".[cu12,cu13]" --group dev
 	$(DEV)/pip install --quiet --upgrade --target .venv/aarch64 --platform manylinux2014_aarch64 --no-deps \
 		--group codegen-aarch64
+	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix .venv/node pyright@1.1.414; fi
 	touch $@

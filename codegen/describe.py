@@ -163,7 +163,8 @@ class Describer:
         if kind == "narrowed":
             return replace(field, options=options)
         if kind == "address":
-            return replace(field, type="void*")
+            counted = {"count": count, "holds": field.type.removesuffix("*")} if count else {}
+            return replace(field, type=options.get("type", "void*"), options=counted)
         if kind == "array" and (isinstance(count, int) or count in [other.name for other in struct.fields]):
             return replace(field, type=options.pop("type", field.type), options=options)
         if kind != "kernel_params":

@@ -1,5 +1,6 @@
 """Runs the stages for every library that has a rule file."""
 
+import re
 from pathlib import Path
 
 from codegen.describe import describe
@@ -25,7 +26,8 @@ def read_headers(rules: Rules) -> dict[int, Headers]:
         if all(map(release.has, headers))
     }
     for parsed in found.values():
-        parsed.functions = {name: f for name, f in parsed.functions.items() if not name.startswith("__")}
+        # nvJitLink.h declares __name_12_9, and its library exports the plain name too.
+        parsed.functions = {re.sub(r"__(\w+)_\d+_\d+", r"\1", name): f for name, f in parsed.functions.items()}
         if rules.library.get("keeps_suffixes"):
             parsed.renames.clear()
     return found

@@ -26,6 +26,7 @@ BASIC = {
     "f32": ("float", "float"),
     "f64": ("float", "float"),
     "handle": ("SupportsIndex | None", "int"),
+    "address": ("SupportsIndex | None", "int"),
     "void*": ("Address", "int"),
     "image": ("Address | _Str", "int"),
     "text": ("Text | int", "_Str"),
@@ -68,6 +69,8 @@ class _Writer:
             given, got = "ArrayLike", "NDArray[Any]" if match else "np.recarray[Any, Any]"
         elif match and match[1] != "char":
             given, got = "ArrayLike", "NDArray[Any]" + " | list[int]" * field.type.endswith("*")
+        elif in_array:
+            given = "Address | ArrayLike" if field.type == "void*" else "ArrayLike"
         elif field.type in self.d.enums:
             given = "int"
         if given == got:

@@ -71,13 +71,14 @@ def batched():
 def streamed():
     data, source, target = fresh()
     stream = core.Device(0).create_stream()
-    size, zero, written, read = ctypes.c_size_t(SIZE), ctypes.c_long(0), ctypes.c_ssize_t(), ctypes.c_ssize_t()
+    numbers = np.array([SIZE, 0, 0, 0], np.int64)
+    size, zero, written, read = range(numbers.ctypes.data, numbers.ctypes.data + numbers.nbytes, 8)
     cufile.stream_register(stream.handle, 0)
     cufile.write_async(file, address(source), size, zero, zero, written, stream.handle)
     cufile.read_async(file, address(target), size, zero, zero, read, stream.handle)
     stream.sync()
     cufile.stream_deregister(stream.handle)
-    assert (written.value, read.value) == (SIZE, SIZE)
+    assert numbers.tolist() == [SIZE, 0, SIZE, SIZE]
     assert path.read_bytes() == target.to_numpy().tobytes() == data
 
 

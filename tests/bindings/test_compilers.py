@@ -66,7 +66,8 @@ def details(calls, function, outcome="returned"):
 
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_every_function_is_called_and_those_that_are_missing_name_their_version(ours, major, library):
-    assert {name for name, *_ in ours[library]} == set(import_module(f"cuwire.bindings._api.{library}").FUNCTIONS)
+    bound = {name.lstrip("_") for name in import_module(f"cuwire.bindings._api.{library}").FUNCTIONS}
+    assert {name for name, *_ in ours[library]} == bound
     missing = {name: text for name, kind, _, text in ours[library] if kind == "FunctionNotFoundError"}
     assert set(missing) == (NOT_IN_CUDA_12[library] if major == 12 else set())
     for name, text in missing.items():

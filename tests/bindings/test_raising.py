@@ -77,12 +77,12 @@ def test_a_version_is_filled_in_unless_the_caller_set_one(c):
     for given, expected in [
         (nvml.ClockOffset_v1(), 0x1000018),
         (nvml.ClockOffset_v1(version=5), 5),
-        (bytes(24), 0x1000018),
+        (bytearray(24), 0x1000018),
         ((kept := nvml.ClockOffset_v1()).ptr, 0x1000018),
     ]:
         nvml.device_set_clock_offsets(1, given)
         assert c("seen_version") == expected
-    assert (kept.version, bytes(24)) == (0x1000018, b"\0" * 24)
+    assert kept.version == 0x1000018
 
 
 def test_a_library_that_knows_only_an_older_version_of_a_struct():
@@ -102,6 +102,31 @@ def test_metadata_keeps_its_opaque_tail():
         (lambda: nvml.device_set_clock_offsets(1, bytearray(8)), ValueError, "has 8 bytes, but the call needs 24"),
         (lambda: nvml.device_get_running_process_detail_list(1, -1), OverflowError, "argument 'mode'"),
         (lambda: nvml.device_get_running_process_detail_list(b"GPU", 1), TypeError, "expected a handle, got bytes"),
+        (lambda: nvml.device_get_running_process_detail_list(nvml.Memory(), 1), TypeError, "handle, got Memory"),
+        (lambda: nvml.device_set_clock_offsets(1, bytes(24)), ValueError, "this ClockOffset_v1 is read-only"),
+        (lambda: nvml.gpm_metrics_get(nvml.GpmMetricsGet(num_metrics=478)), ValueError, "metrics has 477 items"),
+        (
+            lambda: nvml.system_get_cper_v1(nvml.GetCPER_v1(buffer=bytearray(4), buffer_size=32)),
+            ValueError,
+            "buffer_size is 32, but buffer has 4 items",
+        ),
+        (
+            lambda: nvml.device_get_nv_link_telemetry_samples_v1(
+                1,
+                nvml.NvlinkTelemetrySamples_v1(
+                    telemetry_samples=nvml.NvlinkTelemetrySample_v1(2, samples=bytearray(8), sample_count=[1, 2])
+                ),
+            ),
+            ValueError,
+            "sample_count is 2, but samples has 1 items",
+        ),
+        (
+            lambda: cudla.submit_task(
+                1, cudla.Task(signal_events=cudla.SignalEvents(eof_fences=[cudla.Fence()], dev_ptrs=[1, 2])), 1, 0, 0
+            ),
+            ValueError,
+            "num_events is 2, but eof_fences has 1 items",
+        ),
         (lambda: cufile.get_stats_l3(cufile.StatsLevel2()), TypeError, "expected StatsLevel3, an address"),
         (lambda: cufile.read(1, bytearray(100), 90, 0, 11), ValueError, "has 100 bytes, but the call needs 101"),
         (

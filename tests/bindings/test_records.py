@@ -66,6 +66,17 @@ def test_items_are_assigned_from_records_and_arrays():
     infos[1:] = infos[:2]  # overlapping
     infos[0] = np.array([(8, 0, 0, 0)], nvml.process_info_dtype)
     assert infos.pid.tolist() == [8, 1, 2]
+    infos[::2] = infos[1]
+    infos[[1]] = nvml.ProcessInfo(pid=5)
+    assert infos[...].pid.tolist() == [1, 5, 1]
+    (memory := nvml.Memory())[0] = np.ones(2, nvml.memory_dtype)[0]
+    assert memory.used == 1
+
+
+def test_a_cookie_is_any_number_and_a_pointer_any_buffer():
+    params, vectors = cufile.IOParams(2, cookie=-1), cufile.IOVec(2, base_=(data := bytearray(64)))
+    assert (params[0].cookie, params.cookie.tolist()) == (-1, [-1, -1])
+    assert vectors[1].base_ == np.frombuffer(data).ctypes.data
 
 
 def test_unions_in_an_array_are_live():

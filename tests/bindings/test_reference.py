@@ -83,7 +83,9 @@ ASKED_FOR_EARLIER = {
 }
 
 
-@pytest.mark.parametrize("name", "driver runtime nvrtc nvjitlink nvvm nvfatbin cufile nvml cudla".split())
+@pytest.mark.parametrize(
+    "name", ["driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "nvfatbin", "cufile", "nvml", "cudla"]
+)
 def test_names_signatures_and_values(name):
     theirs, ours = (importlib.import_module(f"{package}.bindings.{name}") for package in ("cuda", "cuwire"))
     for key, value in vars(theirs).items():

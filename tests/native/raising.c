@@ -51,6 +51,12 @@ nvmlReturn_t nvmlDeviceGetVgpuMetadata(nvmlDevice_t device, nvmlVgpuPgpuMetadata
     return NVML_SUCCESS;
 }
 
+/* The tests pass these only what must be refused before the call. */
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request) { return NVML_SUCCESS; }
+nvmlReturn_t nvmlSystemGetCPER_v1(nvmlGetCPER_v1_t *request) { return NVML_SUCCESS; }
+nvmlReturn_t nvmlDeviceGetNvLinkTelemetrySamples_v1(nvmlDevice_t d, nvmlNvlinkTelemetrySamples_v1_t *r) { return 0; }
+cudlaStatus cudlaSubmitTask(cudlaDevHandle d, const cudlaTask *tasks, uint32_t n, void *stream, uint32_t f) { return 0; }
+
 CUfileError_t cuFileDriverOpen(void) { return (CUfileError_t){status, CUDA_ERROR_OUT_OF_MEMORY}; }
 CUfileError_t cuFileGetVersion(int *out) { return *out = version, (CUfileError_t){0}; }
 CUfileError_t cuFileBatchIOGetStatus(CUfileBatchHandle_t b, unsigned least, unsigned *count, CUfileIOEvents_t *events,

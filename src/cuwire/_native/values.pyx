@@ -231,6 +231,8 @@ cdef class HandleType(IntegerType):
     cdef int convert(self, object value, uint64_t* word) except -1:
         if value is None:
             value = 0
+        elif isinstance(value, Block):
+            pass  # a record's int() is its address, which is never the handle that was meant
         elif not PyIndex_Check(value) and hasattr(value, "__int__") and not hasattr(value, "__float__"):
             value = int(value)  # some of cuda.bindings' own handles have no __index__
         return IntegerType.convert(self, value, word)
@@ -242,8 +244,8 @@ cdef class HandleType(IntegerType):
 cdef class PlainHandleType(HandleType):
     """A pointer that comes back as an int."""
 
-    def __init__(self):
-        IntegerType.__init__(self, "a handle", 8, False)
+    def __init__(self, str name):
+        IntegerType.__init__(self, name, 8, False)
 
     cdef object load(self, char* at, Block owner):
         return (<uintptr_t*>at)[0]

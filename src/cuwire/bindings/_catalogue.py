@@ -3,7 +3,7 @@
 from cuwire.bindings import _errors
 from cuwire.bindings._callbacks import CallbackRegistry
 from cuwire.bindings._library import Library
-from cuwire.bindings._symbols import DriverSymbols, ExportedSymbols, RuntimeSymbols
+from cuwire.bindings._symbols import CufileSymbols, DriverSymbols, ExportedSymbols, RuntimeSymbols
 
 
 def _raising(name: str, symbols: ExportedSymbols) -> Library:
@@ -36,6 +36,6 @@ NVRTC = Library("cuwire.bindings._api.nvrtc", ExportedSymbols("nvrtc"), _errors.
 NVJITLINK = _raising("nvjitlink", ExportedSymbols("nvJitLink"))
 NVVM = _raising("nvvm", ExportedSymbols("nvvm"))
 NVFATBIN = _raising("nvfatbin", ExportedSymbols("nvfatbin"))
-CUFILE = _raising("cufile", ExportedSymbols("cufile"))
+CUFILE = _raising("cufile", CufileSymbols(DRIVER_SYMBOLS))
 NVML = _raising("nvml", ExportedSymbols("nvml", source="driver for"))
 CUDLA = _raising("cudla", ExportedSymbols("cudla"))

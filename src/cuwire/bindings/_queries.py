@@ -11,10 +11,12 @@ from cuwire.bindings._types import BASIC
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import Any, TypeVar
 
     from cuwire.bindings._marshal import Cells, Values
     from cuwire.bindings._types import Types
+
+    R = TypeVar("R", bound=Record | RecordArray)
 
 TYPECODES = {"i8": "b", "u8": "B", "i32": "i", "u32": "I", "i64": "q", "u64": "Q", "handle": "q"}
 ATTEMPTS = 10  # the list may grow between two calls, as when a process starts
@@ -124,6 +126,16 @@ class ListedInRecord(Marshaller):
         return state[0]
 
 
+def writable(cls: type[R], record: object) -> R:
+    """Checks a record that a call is to write to."""
+    if not isinstance(record, cls):
+        raise TypeError(f"expected {cls.__name__}, got {type(record).__name__}")
+    if records.is_readonly(record):
+        raise ValueError(f"the call writes to it, but this {cls.__name__} is read-only")
+    record._layout.check(record)
+    return record
+
+
 class Updated(Marshaller):
     """A record that goes in and comes back. Without one, the call gets a new one."""
 
@@ -134,11 +146,7 @@ class Updated(Marshaller):
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
         record = self.cls() if values[self.index] is None else values[self.index]
-        if type(record) is not self.cls:
-            raise TypeError(f"expected {self.cls.__name__}, got {type(record).__name__}")
-        if records.is_readonly(record):
-            raise ValueError(f"the call writes to it, but this {self.cls.__name__} is read-only")
-        stamp(record)
+        stamp(writable(self.cls, record))
         return record.ptr, record
 
     def result(self, state: Record, cells: Cells) -> Any:
@@ -149,9 +157,11 @@ def of_class(cls: type | None) -> Callable[[Any], Any]:
     """A check that lets addresses and buffers pass, but no record of another kind."""
 
     def check(value: Any) -> Any:
-        if isinstance(value, Record | RecordArray) and type(value) is not cls:
-            expected = f"{cls.__name__}, " if cls else ""
-            raise TypeError(f"expected {expected}an address or a buffer, got {type(value).__name__}")
+        if isinstance(value, Record | RecordArray):
+            if cls is None or not isinstance(value, cls):
+                expected = f"{cls.__name__}, " if cls else ""
+                raise TypeError(f"expected {expected}an address or a buffer, got {type(value).__name__}")
+            value._layout.check(value)
         return value
 
     return check
@@ -168,8 +178,8 @@ class Versioned(Marshaller):
 
     is_argument = True
 
-    def __init__(self, types: Types, name: str) -> None:
-        self.address, self.cls = types["void*"], types.cls(name)
+    def __init__(self, types: Types, name: str, written: bool) -> None:
+        self.address, self.cls, self.written = types["void*"], types.cls(name), written
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
         value, size = of_class(self.cls)(values[self.index]), self.cls._ctype.size
@@ -178,10 +188,8 @@ class Versioned(Marshaller):
             raise LengthError(f"the buffer has {len(held)} bytes, but the call needs {size}")
         if not address:
             return 0, None
-        record = records.view(self.cls, address, size, held)
-        if held is not None and records.borrow(value)[2]:
-            record = record.__copy__()
-        stamp(record)
+        record = records.view(self.cls, address, size, held, held is not None and records.borrow(value)[2])
+        stamp(writable(self.cls, record) if self.written else (record := record.__copy__()))
         return record.ptr, record
 
 

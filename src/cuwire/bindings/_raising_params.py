@@ -64,7 +64,7 @@ class RaisingParamBuilder(ParamBuilder):
 
     def kind_pointer(self, type_: str, count: str | None = None, written: bool = False) -> Made:
         if self._version(type_):
-            return _queries.Versioned(self.types, type_)
+            return _queries.Versioned(self.types, type_, written)
         ctype, at = self.types[type_], self._position(count)
         is_implied = any(p[1] == "length" for p in self.described)
 

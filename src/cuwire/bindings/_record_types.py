@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cuwire._native import records, structs
-from cuwire._native.values import Block
+from cuwire._native.values import Block, LengthError
 from cuwire.bindings._records import Record, RecordArray, view_items
 
 TYPE_CHECKING = False
@@ -24,11 +24,12 @@ def make(types: Types, name: str) -> structs.StructType:
     ctype.cls._layout = layout = Layout(types, name, ctype)  # type: ignore[attr-defined]
     for field, offset, type_, pairs in fields:
         options = dict(pairs)
-        if "count" in options or (type_.endswith("]") and not is_array and not type_.startswith("char")):
+        is_counted = "count" in options and "holds" not in options  # with `holds`, Python sees only the address
+        if is_counted or (type_.endswith("]") and not is_array and not type_.startswith("char")):
             descriptor: Any = Sequence(layout, field, offset, type_, options.get("count"))
         else:
             descriptor = structs.Field(field, offset, types[type_])
-        if is_array and "count" not in options:
+        if is_array and not is_counted:
             descriptor = Column(field, None if type_.endswith("]") or type_ in types.api.STRUCTS else descriptor)
         setattr(ctype.cls, field, descriptor)
     return ctype
@@ -41,7 +42,22 @@ class Layout:
         self.names = [field[0] for field in self.fields]
         self.whole = structs.Field(name, 0, ctype)
         self.version: int = dict(self.fields[0][3]).get("version", 0)  # what the library expects in the first field
+        described = ((field, offset, type_, dict(pairs)) for field, offset, type_, pairs in self.fields)
+        self.arrays = [field for field in described if "count" in field[3] or field[2] == "void*"]
         self._dtypes: dict[bool, np.dtype[Any]] = {}
+
+    def check(self, record: Record | RecordArray) -> None:
+        """Raises if a count exceeds its array, here or in a record that this one points to."""
+        for item in (record if isinstance(record, RecordArray) else [record]) if self.arrays else ():
+            for name, offset, type_, options in self.arrays:
+                element, _, room = type_.removesuffix("*").removesuffix("]").partition("[")
+                held = None if room else records.pointee(item, offset)
+                if "count" in options and (room or held):
+                    length = held[1] // self.types[options.get("holds", element)].size if held else int(room)
+                    if (count := getattr(item, options["count"])) > length:
+                        raise LengthError(f"{options['count']} is {count}, but {name} has {length} items")
+                if held and isinstance(held[3], Record | RecordArray):
+                    held[3]._layout.check(held[3])
 
     def _nested(self, type_: str) -> Layout | None:
         return self.types.cls(type_)._layout if type_ in self.types.api.STRUCTS else None
@@ -95,7 +111,8 @@ class Column:
             array._data[self.name] = value._data if isinstance(value, Record | RecordArray) else value
             return
         # Item by item, as NumPy would cut a float short and wrap an integer.
-        values = list(value) if hasattr(value, "__len__") and not isinstance(value, Block) else [value]
+        is_column = hasattr(value, "__len__") and not isinstance(value, Block | bytes | bytearray | memoryview)
+        values = list(value) if is_column else [value]
         if len(values) not in (1, len(array)):
             raise ValueError(f"{type(array).__name__}.{self.name}: expected {len(array)} values, got {len(values)}")
         for value in values if len(array) > 1 else ():  # so that a bad value changes nothing

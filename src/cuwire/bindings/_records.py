@@ -114,8 +114,10 @@ class Record(_Base):
         """Sets a field by name, or with the key 0 the whole record from a NumPy array."""
         if isinstance(key, str):
             self._assign({key: value})
+        elif key == 0 and isinstance(value, _Base):
+            self._layout.whole.__set__(self, value)
         elif key == 0:
-            self._layout.whole.__set__(self, value if isinstance(value, _Base) else self.from_data(value))
+            self._data[:] = value
         else:
             raise IndexError(f"there is no item {key} in a {type(self).__name__}")
 
@@ -180,6 +182,7 @@ class RecordArray(records.Formatted, _Base):
         def __getitem__(self, key):
             if isinstance(key, str):
                 return self._column(key)
+            key = slice(None) if key is ... else key
             if isinstance(key, slice) and key.step in (None, 1):
                 chosen = range(len(self))[key]
                 return self._items(chosen.start, len(chosen))
@@ -191,15 +194,17 @@ class RecordArray(records.Formatted, _Base):
                 raise IndexError(f"there is no item {key} in a {type(self).__name__} of {len(self)}")
             return self._items(key % len(self), 1)
 
-    def __setitem__(self, key: SupportsIndex | slice | str, value: Any) -> None:
-        if type(value) is type(self) and not isinstance(key, str):
-            target = self[key]
-            if len(target) != len(value):
-                raise ValueError(f"expected {len(target)} items, got {len(value)}")
-            for item, source in zip(target, list(value.__copy__()), strict=True):
-                self._layout.whole.__set__(item, source)  # unlike NumPy, this keeps alive what the item points to
-        else:
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, str) or not isinstance(value, type(self)):
             self._data[key] = value._data if isinstance(value, _Base) else value
+            return
+        import numpy as np
+
+        positions, sources = np.arange(len(self))[key].reshape(-1), list(value.__copy__())
+        if len(sources) not in (1, len(positions)):
+            raise ValueError(f"expected {len(positions)} items, got {len(sources)}")
+        for number, position in enumerate(positions):  # unlike NumPy, this keeps alive what the items point to
+            self._layout.whole.__set__(self._items(position, 1), sources[number % len(sources)])
 
     def __copy__(self) -> Self:
         result = type(self)(len(self))

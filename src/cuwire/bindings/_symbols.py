@@ -18,10 +18,17 @@ OLDER_MAJOR = 12  # what "older" means in a description
 MAX_SIMULATED = 64
 
 
+def is_switched_on(variable: str, default: bool = False) -> bool:
+    text = os.environ.get(variable, "").strip().lower()
+    try:
+        return int(text, 0) != 0 if text else default
+    except ValueError:
+        return text not in ("false", "no", "off")
+
+
 def default_stream() -> int:
     """The stream that the null handle stands for."""
-    setting = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "")
-    return LEGACY_STREAM if setting.strip().lower() in ("", "0", "false", "no", "off") else PER_THREAD_STREAM
+    return PER_THREAD_STREAM if is_switched_on("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM") else LEGACY_STREAM
 
 
 class Simulation:

@@ -49,7 +49,8 @@ BASIC: dict[str, values.CType] = {
 }
 PLAIN: dict[str, values.CType] = {
     "char*": values.TextType(decodes=True),
-    "handle": values.PlainHandleType(),
+    "handle": values.PlainHandleType("a handle"),
+    "address": values.PlainHandleType("an address"),
     "text": values.TextType(takes_address=True),
 }
 

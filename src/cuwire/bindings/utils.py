@@ -1,11 +1,11 @@
 """Small helpers around the bindings, as in cuda.bindings.utils."""
 
-import os
 import re
 import warnings
 from collections.abc import Sequence
 
 from cuwire._native.values import Handle
+from cuwire.bindings._symbols import is_switched_on
 
 __all__ = [
     "check_nvvm_compiler_options",
@@ -65,13 +65,7 @@ def get_minimal_required_cuda_ver_from_ptx_ver(ptx_version: str) -> int:
 
 def envvar_bool(name: str, default: bool = False) -> bool:
     """Reads a switch from the environment. Zero, "false", "no" and "off" are false; unset or blank is `default`."""
-    text = os.environ.get(name, "").strip().lower()
-    if not text:
-        return default
-    try:
-        return int(text, 0) != 0
-    except ValueError:
-        return text not in ("false", "no", "off")
+    return is_switched_on(name, default)
 
 
 def check_nvvm_compiler_options(options: Sequence[str]) -> bool:

@@ -199,7 +199,7 @@ STRUCTS = {
         ("max_batch_io_timeout_msecs", 52, "u32", ()),
     )),
     "IOEvents": (24, 8, (
-        ("cookie", 0, "void*", ()),
+        ("cookie", 0, "i64", ()),
         ("status", 8, "Status", ()),
         ("ret", 16, "u64", ()),
     )),
@@ -208,7 +208,7 @@ STRUCTS = {
         ("u", 8, "_anon_union1", ()),
         ("fh", 40, "handle", ()),
         ("opcode", 48, "Opcode", ()),
-        ("cookie", 56, "void*", ()),
+        ("cookie", 56, "i64", ()),
     )),
     "IOVec": (16, 8, (
         ("base_", 0, "void*", ()),
@@ -498,10 +498,10 @@ FUNCTIONS = {
     "read_async": ("cuFileReadAsync", 12090, "_Error", (), (
         ("fh", "in", "handle", ()),
         ("buf_ptr_base", "in", "void*", ()),
-        ("size_p", "pointer", "u64", (("written", False),)),
-        ("file_offset_p", "pointer", "i64", (("written", False),)),
-        ("buf_ptr_offset_p", "pointer", "i64", (("written", False),)),
-        ("bytes_read_p", "pointer", "i64", (("written", True),)),
+        ("size_p", "in", "address", ()),
+        ("file_offset_p", "in", "address", ()),
+        ("buf_ptr_offset_p", "in", "address", ()),
+        ("bytes_read_p", "in", "address", ()),
         ("stream", "in", "handle", ()),
     )),
     "readv": ("cuFileReadv", 13040, "i64", (("returns_count", True),), (
@@ -561,10 +561,10 @@ FUNCTIONS = {
     "write_async": ("cuFileWriteAsync", 12090, "_Error", (), (
         ("fh", "in", "handle", ()),
         ("buf_ptr_base", "in", "void*", ()),
-        ("size_p", "pointer", "u64", (("written", False),)),
-        ("file_offset_p", "pointer", "i64", (("written", False),)),
-        ("buf_ptr_offset_p", "pointer", "i64", (("written", False),)),
-        ("bytes_written_p", "pointer", "i64", (("written", True),)),
+        ("size_p", "in", "address", ()),
+        ("file_offset_p", "in", "address", ()),
+        ("buf_ptr_offset_p", "in", "address", ()),
+        ("bytes_written_p", "in", "address", ()),
         ("stream", "in", "handle", ()),
     )),
     "writev": ("cuFileWritev", 13040, "i64", (("returns_count", True),), (

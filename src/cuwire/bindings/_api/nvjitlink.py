@@ -5,7 +5,7 @@
 LIBRARY = {
     "convention": "raising",
     "docs": "https://docs.nvidia.com/cuda/nvjitlink/",
-    "handwritten": ("nvJitLinkError",),
+    "handwritten": ("create", "nvJitLinkError"),
     "name": "nvjitlink",
     "status": "Result",
 }
@@ -73,50 +73,50 @@ VALUE_TYPES = {
 }
 
 FUNCTIONS = {
-    "add_data": ("nvJitLinkAddData", 13000, "Result", (), (
+    "_create": ("nvJitLinkCreate", 12090, "Result", (), (
+        ("handle", "pointer", "handle", (("written", True),)),
+        ("num_options", "in", "u32", ()),
+        ("options", "array", "text", (("address", True), ("count", "num_options"))),
+    )),
+    "add_data": ("nvJitLinkAddData", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("input_type", "in", "InputType", ()),
         ("data", "buffer", "image", (("size", "size"),)),
         ("size", "in", "u64", ()),
         ("name", "kept", "char*?", (("owner", "handle"),)),
     )),
-    "add_file": ("nvJitLinkAddFile", 13000, "Result", (), (
+    "add_file": ("nvJitLinkAddFile", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("input_type", "in", "InputType", ()),
         ("file_name", "kept", "char*", (("owner", "handle"),)),
     )),
-    "complete": ("nvJitLinkComplete", 13000, "Result", (), (
+    "complete": ("nvJitLinkComplete", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
     )),
-    "create": ("nvJitLinkCreate", 13000, "Result", (), (
-        ("handle", "out", "handle", ()),
-        ("num_options", "in", "u32", ()),
-        ("options", "array", "text", (("address", True), ("count", "num_options"))),
-    )),
-    "destroy": ("nvJitLinkDestroy", 13000, "Result", (), (
+    "destroy": ("nvJitLinkDestroy", 12090, "Result", (), (
         ("handle", "destroyed", "handle", ()),
     )),
-    "get_error_log": ("nvJitLinkGetErrorLog", 13000, "Result", (), (
+    "get_error_log": ("nvJitLinkGetErrorLog", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("log", "buffer", "char*", (("size_call", "get_error_log_size"), ("written", True))),
     )),
-    "get_error_log_size": ("nvJitLinkGetErrorLogSize", 13000, "Result", (), (
+    "get_error_log_size": ("nvJitLinkGetErrorLogSize", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("size", "out", "u64", ()),
     )),
-    "get_info_log": ("nvJitLinkGetInfoLog", 13000, "Result", (), (
+    "get_info_log": ("nvJitLinkGetInfoLog", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("log", "buffer", "char*", (("size_call", "get_info_log_size"), ("written", True))),
     )),
-    "get_info_log_size": ("nvJitLinkGetInfoLogSize", 13000, "Result", (), (
+    "get_info_log_size": ("nvJitLinkGetInfoLogSize", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("size", "out", "u64", ()),
     )),
-    "get_linked_cubin": ("nvJitLinkGetLinkedCubin", 13000, "Result", (), (
+    "get_linked_cubin": ("nvJitLinkGetLinkedCubin", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("cubin", "buffer", "void*", (("size_call", "get_linked_cubin_size"), ("written", True))),
     )),
-    "get_linked_cubin_size": ("nvJitLinkGetLinkedCubinSize", 13000, "Result", (), (
+    "get_linked_cubin_size": ("nvJitLinkGetLinkedCubinSize", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("size", "out", "u64", ()),
     )),
@@ -128,11 +128,11 @@ FUNCTIONS = {
         ("handle", "in", "handle", ()),
         ("size", "out", "u64", ()),
     )),
-    "get_linked_ptx": ("nvJitLinkGetLinkedPtx", 13000, "Result", (), (
+    "get_linked_ptx": ("nvJitLinkGetLinkedPtx", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("ptx", "buffer", "char*", (("size_call", "get_linked_ptx_size"), ("written", True))),
     )),
-    "get_linked_ptx_size": ("nvJitLinkGetLinkedPtxSize", 13000, "Result", (), (
+    "get_linked_ptx_size": ("nvJitLinkGetLinkedPtxSize", 12090, "Result", (), (
         ("handle", "in", "handle", ()),
         ("size", "out", "u64", ()),
     )),

@@ -2697,7 +2697,7 @@ STRUCTS = {
     )),
     "GetCPER_v1": (112, 8, (
         ("cursor", 0, "CPERCursor_v1", ()),
-        ("buffer", 96, "void*", ()),
+        ("buffer", 96, "void*", (("count", "buffer_size"), ("holds", "u8"))),
         ("buffer_size", 104, "u32", ()),
     )),
     "GetMemoryLimits_v1": (32, 8, (
@@ -2959,7 +2959,7 @@ STRUCTS = {
         ("link_id", 0, "u32", ()),
         ("sample_type", 4, "u32", ()),
         ("sample_count", 8, "u32", ()),
-        ("samples", 16, "void*", ()),
+        ("samples", 16, "void*", (("count", "sample_count"), ("holds", "u64"))),
         ("nvml_return", 24, "Return", ()),
     )),
     "NvlinkTelemetrySamples_v1": (16, 8, (
@@ -5445,7 +5445,7 @@ FUNCTIONS = {
         ("length", "constant", "u32", (("value", 80),)),
     )),
     "system_get_hic_version": ("nvmlSystemGetHicVersion", 12090, "Return", (), (
-        ("hwbc_count", "count", "u32", ()),
+        ("hwbc_count", "count", "u32", (("initial", 16),)),
         ("hwbc_entries", "out_list", "HwbcEntry", (("count", "hwbc_count"),)),
     )),
     "system_get_nvlink_bw_mode": ("nvmlSystemGetNvlinkBwMode", 12090, "Return", (), (
@@ -5485,7 +5485,7 @@ FUNCTIONS = {
     )),
     "unit_get_devices": ("nvmlUnitGetDevices", 12090, "Return", (), (
         ("unit", "in", "handle", ()),
-        ("device_count", "count", "u32", ()),
+        ("device_count", "count", "u32", (("initial", 16),)),
         ("devices", "out_list", "handle", (("count", "device_count"),)),
     )),
     "unit_get_fan_speed_info": ("nvmlUnitGetFanSpeedInfo", 12090, "Return", (), (
@@ -5636,7 +5636,7 @@ FUNCTIONS = {
     "vgpu_type_get_class": ("nvmlVgpuTypeGetClass", 12090, "Return", (), (
         ("vgpu_type_id", "in", "u32", ()),
         ("vgpu_type_class", "out_list", "char", (("count", "size"),)),
-        ("size", "count", "u32", ()),
+        ("size", "count", "u32", (("initial", 64),)),
     )),
     "vgpu_type_get_device_id": ("nvmlVgpuTypeGetDeviceID", 12090, "Return", (), (
         ("vgpu_type_id", "in", "u32", ()),

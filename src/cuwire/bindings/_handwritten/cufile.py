@@ -29,6 +29,7 @@ class cuFileError(StatusError):
     """A cuFile call failed. `cuda_error` is the driver's status if the driver is the cause, and otherwise None."""
 
     _enum = "OpError"
+    errno: int | None = None  # set if the operating system is the cause
 
     def __init__(self, status: int, cu_err: int | None = None) -> None:
         super().__init__(status)

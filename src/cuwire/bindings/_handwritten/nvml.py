@@ -7,11 +7,11 @@ import ctypes
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from cuwire._native import records
 from cuwire._native.values import scratch
 from cuwire.bindings import nvml
 from cuwire.bindings._handwritten import nvml_errors
 from cuwire.bindings._handwritten.nvml_errors import *  # noqa: F403
+from cuwire.bindings._queries import writable
 from cuwire.bindings._records import Record
 
 R = TypeVar("R", bound=Record)
@@ -81,11 +81,8 @@ def device_get_handle_by_uuidv(type: int, uuid: bytes | str) -> int:
 
 def device_read_prm_counters_v1(device: int, counters: nvml.PRMCounter_v1) -> nvml.PRMCounter_v1:
     """Fills in the counters' values, and gives the same array back."""
-    if not isinstance(counters, nvml.PRMCounter_v1):
-        raise TypeError(f"expected PRMCounter_v1, got {type(counters).__name__}")
-    if records.is_readonly(counters):
-        raise ValueError("the call writes to it, but this PRMCounter_v1 is read-only")
-    nvml._device_read_prm_counters_v1(device, nvml._PRMCounterList_v1(counters=counters))
+    request = nvml._PRMCounterList_v1(counters=writable(nvml.PRMCounter_v1, counters))
+    nvml._device_read_prm_counters_v1(device, request)
     return counters
 
 

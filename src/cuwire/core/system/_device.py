@@ -67,7 +67,7 @@ def _text(name: str, value: str | bytes) -> str:
 
 def _find_by_uuid(uuid: str) -> int:
     # CUDA's UUIDs have no prefix, and so don't say whether they are a GPU's or an instance's.
-    for spelling in [uuid] if uuid.startswith(UUID_PREFIXES) else [prefix + uuid for prefix in UUID_PREFIXES]:
+    for spelling in [uuid] if uuid[3:4] == "-" else [prefix + uuid for prefix in UUID_PREFIXES]:
         with suppress(nvml.NotFoundError):
             return nvml.device_get_handle_by_uuid(spelling)
     raise explained(nvml.Return.ERROR_NOT_FOUND, f"NVML lists no GPU or MIG instance with the UUID {uuid}")

@@ -1,7 +1,9 @@
 """The base of the two kinds of subscription to events."""
 
+import math
 import threading
 from collections.abc import Callable
+from numbers import Real
 from typing import TypeVar
 
 from cuwire.bindings import nvml
@@ -45,6 +47,9 @@ class EventSet(Resource):
                 self._release(handle)
 
     def _wait(self, wait: Callable[[int, int], Events], timeout_ms: int) -> Events:
+        if not isinstance(timeout_ms, Real):
+            raise TypeError(f"timeout_ms must be a number, got {type(timeout_ms).__name__}")
+        timeout_ms = math.ceil(timeout_ms)
         initialize()
         while timeout_ms > LONGEST_WAIT_MS:
             try:
