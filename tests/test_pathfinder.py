@@ -1,5 +1,7 @@
 """Finding toolkits, on made-up installations. Each case needs a process of its own, as loading is for good."""
 
+from importlib import metadata
+
 import pytest
 
 from cuwire import pathfinder
@@ -80,6 +82,8 @@ def test_the_major_version(tmp_path):
 
 @pytest.mark.parametrize("major", [12, 13])
 def test_the_real_wheels_give_one_major_version(major):
+    if not all(any(metadata.distributions(name=f"nvidia-nvfatbin{suffix}")) for suffix in ("", "-cu12")):
+        pytest.skip("needs the wheels of both major versions")
     code = """
     import ctypes
     from cuwire.pathfinder import _catalogue, _roots, load_nvidia_dynamic_lib

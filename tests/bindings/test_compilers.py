@@ -69,7 +69,9 @@ def test_every_function_is_called_and_those_that_are_missing_name_their_version(
     bound = {name.lstrip("_") for name in import_module(f"cuwire.bindings._api.{library}").FUNCTIONS}
     assert {name for name, *_ in ours[library]} == bound
     missing = {name: text for name, kind, _, text in ours[library] if kind == "FunctionNotFoundError"}
-    assert set(missing) == (NOT_IN_CUDA_12[library] if major == 12 else set())
+    _, *version = details(ours["nvrtc"], "nvrtcVersion")[0][0]
+    assert set(missing) <= (NOT_IN_CUDA_12[library] if version < [13, 5] else set())
+    assert major == 13 or set(missing) == NOT_IN_CUDA_12[library]
     for name, text in missing.items():
         assert re.match(rf"{name} is not in .* CUDA 13\.\d or later", text)
 

@@ -119,6 +119,8 @@ def test_the_warning_of_an_old_driver(tmp_path, package):
 
 @pytest.mark.parametrize(("major", "version"), [(12, "12.9.1"), (13, "13.5.1")])
 def test_the_version_and_utils_come_on_demand(major, version):
+    if not build.has_library("nvrtc", major):
+        pytest.skip(f"needs the NVRTC of CUDA {major}")
     code = f"""
         import os, sys
         import cuwire.bindings.driver

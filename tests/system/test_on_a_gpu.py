@@ -11,6 +11,7 @@ import warnings
 import pytest
 
 from cuwire.core import Device, system
+from support.build import run_python
 from system.plain import Raised, outcome
 
 CHANGES_A_SETTING = {"clear_cpu_affinity", "clear_field_values", "set_cpu_affinity", "set_default_speed"}
@@ -65,8 +66,9 @@ STEADY = [
     "[x.to_system_device().uuid for x in core.Device.get_all_devices()]",
     # A subscription is this process's own. No such event is expected, so these time out.
     "d.register_events('gpu_unavailable_error').wait(1).event_type",
-    "register_events('unbind').wait(1)[0].gpu_id",
 ]
+# NVML refuses a process's second subscription to the system's events, so each package gets a process for this.
+ONCE = "register_events('unbind').wait(1)[0].gpu_id"
 # These must have the same types.
 MOVING = [
     *each("d", "performance_state utilization.gpu utilization.memory inforom.bbx_flush_time"),
@@ -124,6 +126,13 @@ def test_moving_readings_are_alike(readings):
 
 
 @pytest.mark.gpu("NVML is not simulated")
+def test_waiting_for_the_systems_events(has_reference):
+    code = "from {}.core.system import *\ntry: {}\nexcept NvmlError as error: print(type(error).__name__)"
+    ours, theirs = (run_python(code.format(package, ONCE)).stdout for package in ("cuwire", "cuda"))
+    assert ours == theirs != ""
+
+
+@pytest.mark.gpu("NVML is not simulated")
 def test_cuda_and_nvml_mean_the_same_device():
     device = Device(0)
     counterpart = device.to_system_device()
@@ -135,6 +144,6 @@ def test_the_lists_have_every_query_and_no_setting():
     classes = [each for each in vars(system).values() if isinstance(each, type) and not issubclass(each, Exception)]
     public = {name for cls in classes for name in vars(cls) if name[0] != "_"}
     public |= {name for name in system.__all__ if name.islower()}
-    listed = set(re.findall(r"\w+", " ".join(STEADY + MOVING)))
+    listed = set(re.findall(r"\w+", " ".join([*STEADY, *MOVING, ONCE])))
     needs_an_event_or_mig = {"event_data", "gpu_instance_id", "compute_instance_id"}
     assert public - listed == CHANGES_A_SETTING | needs_an_event_or_mig
