@@ -1,17 +1,47 @@
-"""What the record classes of cuwire.bindings._records can't do in Python."""
+"""What the record classes of cuwire.bindings._records can't do in Python, or not cheaply."""
 
 from cpython.buffer cimport PyBUF_FORMAT, PyBuffer_FillInfo, PyObject_GetBuffer
+from cpython.number cimport PyNumber_Index
 from libc.stdint cimport uintptr_t
 
 from cuwire._native.structs cimport Struct
-from cuwire._native.values cimport Block, Pin, pin, root_of
+from cuwire._native.values cimport Block, CType, Pin, pin, root_of
 
 cdef extern from "objects.h":
     object new_instance(object cls, tuple no_args)
 
 
-cdef class Formatted(Struct):
+cdef inline Py_ssize_t item_size(Struct record) except -1:
+    return (<CType?>type(record)._ctype).size
+
+
+cdef class Single(Struct):
+    def __init__(self, **fields):
+        if self.ptr == NULL:
+            self.allocate(item_size(self), 8)
+        if fields:
+            self._assign(fields)
+
+
+cdef class Several(Struct):
     """Its buffer is that of self._exported(), unless that is None or only bytes were asked for."""
+
+    def __init__(self, size=1, **fields):
+        if self.ptr == NULL:
+            self.allocate(checked_count(size) * item_size(self), 8)
+        if fields:
+            self._assign(fields)
+
+    def __len__(self):
+        return self.size // item_size(self)
+
+    def __getitem__(self, key):
+        if type(key) is not int:
+            return self._select(key)
+        cdef Py_ssize_t size = item_size(self), count = self.size // size
+        if not -count <= key < count:
+            raise IndexError(f"there is no item {key} in a {type(self).__name__} of {count}")
+        return (<CType>type(self)._ctype).load(self.ptr + <Py_ssize_t>key % count * size, self)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         exported = self._exported() if flags & PyBUF_FORMAT else None
@@ -21,10 +51,28 @@ cdef class Formatted(Struct):
             PyObject_GetBuffer(exported, view, flags)
 
 
-def allocate(Block block not None, Py_ssize_t size):
-    """Gives zeroed memory to a block that has none yet."""
-    if block.ptr == NULL:
-        block.allocate(size, 16)
+cdef class Column:
+    """A field of Several. A number, of the type `scalar`, is read as such where there is one item."""
+
+    cdef readonly str name
+    cdef Py_ssize_t offset, item_size
+    cdef CType scalar
+
+    def __init__(self, str name, Py_ssize_t offset, Py_ssize_t item_size, CType scalar):
+        self.name, self.offset, self.item_size, self.scalar = name, offset, item_size, scalar
+
+    def __get__(self, array, cls):
+        if array is None:
+            return self
+        if self.scalar is not None and (<Several?>array).size == self.item_size:
+            return self.scalar.load((<Several>array).ptr + self.offset, None)
+        return array._column(self.name)
+
+
+def checked_count(count):
+    if not 0 <= PyNumber_Index(count) < 1 << 40:
+        raise ValueError(f"can't have {count} items")
+    return PyNumber_Index(count)
 
 
 def extent(Block block not None):

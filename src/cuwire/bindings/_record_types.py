@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cuwire._native import records, structs
-from cuwire._native.values import Block, LengthError
+from cuwire._native.values import Block, CType, LengthError
 from cuwire.bindings._records import Record, RecordArray, view_items
 
 TYPE_CHECKING = False
@@ -30,7 +30,8 @@ def make(types: Types, name: str) -> structs.StructType:
         else:
             descriptor = structs.Field(field, offset, types[type_])
         if is_array and not is_counted:
-            descriptor = Column(field, None if type_.endswith("]") or type_ in types.api.STRUCTS else descriptor)
+            is_number = not type_.endswith("]") and type_ not in types.api.STRUCTS
+            descriptor = Column(field, offset, size, types[type_] if is_number else None)
         setattr(ctype.cls, field, descriptor)
     return ctype
 
@@ -91,18 +92,12 @@ class Layout:
         return FORMATS.get(type_) or f"{type_[0]}{int(type_[1:]) // 8}"
 
 
-class Column:
-    """A field of a RecordArray. `scalar` reads and writes it where it is a number and there is one item."""
+class Column(records.Column):
+    """A field of a RecordArray. Reading it is native."""
 
-    def __init__(self, name: str, scalar: structs.Field | None) -> None:
-        self.name, self.scalar = name, scalar
-
-    def __get__(self, array: RecordArray | None, cls: type) -> Any:
-        if array is None:
-            return self
-        if self.scalar is not None and len(array) == 1:
-            return self.scalar.__get__(array, cls)
-        return array._column(self.name)
+    def __init__(self, name: str, offset: int, item_size: int, scalar: CType | None) -> None:
+        super().__init__(name, offset, item_size, scalar)
+        self.scalar = None if scalar is None else structs.Field(name, offset, scalar)
 
     def __set__(self, array: RecordArray, value: Any) -> None:
         if records.is_readonly(array):

@@ -11,7 +11,7 @@ from cuwire._native.values import Block
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, overload
+    from typing import Any, ClassVar, Self, SupportsIndex, TypeVar
 
     from numpy.typing import NDArray
 
@@ -84,23 +84,13 @@ class _Base(Struct):
         address = index(ptr)
         if address <= 0:
             raise ValueError(f"expected an address, got {address}")
-        return records.view(cls, address, _checked(count) * cls._ctype.size, owner, readonly)
+        return records.view(cls, address, records.checked_count(count) * cls._ctype.size, owner, readonly)
 
 
-def _checked(count: SupportsIndex) -> int:
-    if not 0 <= index(count) < 1 << 40:
-        raise ValueError(f"can't have {count} items")
-    return index(count)
-
-
-class Record(_Base):
+class Record(records.Single, _Base):
     """One C struct or union. It starts zeroed, and takes its fields as keywords."""
 
     __slots__ = ()
-
-    def __init__(self, **fields: Any) -> None:
-        records.allocate(self, self._ctype.size)
-        self._assign(fields)
 
     @classmethod
     def from_ptr(cls, ptr: SupportsIndex, readonly: bool = False, owner: object = None) -> Self:
@@ -131,7 +121,7 @@ def view_items(cls: type[R], buffer: object) -> list[R]:
     return [records.view(cls, address + at, cls._ctype.size, owner, readonly) for at in range(0, size, cls._ctype.size)]
 
 
-class RecordArray(records.Formatted, _Base):
+class RecordArray(records.Several, _Base):
     """`size` C structs in a row. With one item a number field is a number; otherwise it is a NumPy array.
 
     Types describe one item, as indexing and iterating give. For a typed column, use `array["name"]`.
@@ -139,10 +129,6 @@ class RecordArray(records.Formatted, _Base):
 
     __slots__ = ()
     __eq__, __hash__ = _Base.__eq__, None
-
-    def __init__(self, size: int = 1, **fields: Any) -> None:
-        records.allocate(self, _checked(size) * self._ctype.size)
-        self._assign(fields)
 
     @classmethod
     def from_ptr(cls, ptr: SupportsIndex, size: int = 1, readonly: bool = False, owner: object = None) -> Self:
@@ -159,40 +145,26 @@ class RecordArray(records.Formatted, _Base):
         column = self._data[name]
         return column.view(np.recarray) if column.dtype.names else column
 
-    def __len__(self) -> int:
-        return records.extent(self) // self._ctype.size
-
     def _items(self, start: int, count: int) -> Self:
         size = self._ctype.size
         return records.view(type(self), self.getPtr() + start * size, count * size, self)
 
     def __iter__(self) -> Iterator[Self]:
-        return (self._items(index, 1) for index in range(len(self)))
+        return map(self.__getitem__, range(len(self)))
 
-    if TYPE_CHECKING:
-
-        @overload
-        def __getitem__(self, key: SupportsIndex | slice) -> Self: ...
-        @overload
-        def __getitem__(self, key: str) -> NDArray[Any]: ...
-        def __getitem__(self, key: Any) -> Any: ...
-
-    else:
-
-        def __getitem__(self, key):
-            if isinstance(key, str):
-                return self._column(key)
-            key = slice(None) if key is ... else key
-            if isinstance(key, slice) and key.step in (None, 1):
-                chosen = range(len(self))[key]
-                return self._items(chosen.start, len(chosen))
-            if isinstance(key, slice) or hasattr(key, "__len__"):
-                copy = self._data[key].copy()
-                copy.flags.writeable = False  # a change to it would be lost
-                return self.from_data(copy)
-            if not -len(self) <= key < len(self):
-                raise IndexError(f"there is no item {key} in a {type(self).__name__} of {len(self)}")
-            return self._items(key % len(self), 1)
+    def _select(self, key: Any) -> Any:
+        """self[key], for any key but an int."""
+        if isinstance(key, str):
+            return self._column(key)
+        key = slice(None) if key is ... else key
+        if isinstance(key, slice) and key.step in (None, 1):
+            chosen = range(len(self))[key]
+            return self._items(chosen.start, len(chosen))
+        if isinstance(key, slice) or hasattr(key, "__len__"):
+            copy = self._data[key].copy()
+            copy.flags.writeable = False  # a change to it would be lost
+            return self.from_data(copy)
+        return self[int(index(key))]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, str) or not isinstance(value, type(self)):
