@@ -83,12 +83,11 @@ class Describer:
         for table, types in self.rules.tables.get("value_types", {}).items():
             self.result.value_types[table] = self.value_types(table, types)
         self.check_references()
-        result = (
-            raising.restate(self.result, self.newest, self.rules) if self.is_raising and not self.problems else None
-        )
-        if problems := self.problems or self.rules.dead():
-            raise GeneratorError("\n".join(problems))
-        return result or self.result
+        if self.is_raising:
+            _fail_on(self.problems)  # restating needs a sound description, and is what uses the remaining rules
+            self.result = raising.restate(self.result, self.newest, self.rules)
+        _fail_on(self.problems + self.rules.dead())
+        return self.result
 
     def note(self, heading: str, line: str) -> None:
         self.result.notes.setdefault(heading, []).append(line)
@@ -96,7 +95,7 @@ class Describer:
     def function(self, name: str, symbol: str, headers: Headers) -> Function:
         prototype = headers.functions[symbol]
         options: Options = {}
-        since = min(v for v, release in self.releases.items() if symbol in (*release.functions, *release.renames))
+        since = min(v for v, found in self.releases.items() if symbol in found.functions or symbol in found.renames)
         if self.rules.library.get("entry_points"):
             since, per_thread = entry_points.versions(headers, symbol)
             if per_thread != since:
@@ -111,11 +110,7 @@ class Describer:
 
     def param(self, function: str, declared: Declared, siblings: tuple[Declared, ...]) -> Param:
         where = f"{function}.{declared.name}"
-        # A pattern such as "*".dst is not meant for the handle that some functions take under that name.
-        is_handle = self.newest.root(declared.type) in self.newest.handles
         options = self.rules.member("params", function, declared.name) or {}
-        if is_handle and options.get("kind") == "buffer":
-            options = {}
         kind = options.pop("kind", None) or self.evident_kind(declared)
         if kind not in KINDS:
             self.problems.append(f"{where} has the unknown kind {kind}" if kind else f"no rule classifies {where}")
@@ -201,6 +196,11 @@ class Describer:
             )
             if any(name not in fields for names in setters.values() for name in names):
                 self.problems.append(f"the rule [joint_setters] {struct} matches nothing")
+
+
+def _fail_on(problems: list[str]) -> None:
+    if problems:
+        raise GeneratorError("\n".join(problems))
 
 
 def _has_floats(struct: Struct) -> bool:

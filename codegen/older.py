@@ -64,7 +64,7 @@ def _older_form(d: Describer, name: str, symbol: str, headers: Headers) -> Funct
     names = {d.python_name(param.name) for param in headers.functions[symbol].params}
 
     def older(param: Param) -> Param:
-        called = param.options.get("older_name", param.name)
+        called = param.options.pop("older_name", param.name)  # of no use to the engine, in either form
         return replace(param, name=called) if called in names else Param(param.name, "constant", "u64", {"value": 0})
 
     current = d.result.functions[name]

@@ -1,10 +1,10 @@
 """Writes the .pyi stub of a library in the "raising" convention."""
 
-import re
 from collections.abc import Iterator
 
 from codegen.emit import HEADER
 from codegen.model import Description, Field, Function, Param
+from codegen.stubs import SEQUENCE
 
 PREAMBLE = f"""\
 {HEADER}# fmt: off
@@ -19,7 +19,6 @@ from numpy.typing import ArrayLike, NDArray
 from cuwire.bindings._records import Record, RecordArray
 from cuwire.bindings._typing import Address, Text
 """
-SEQUENCE = re.compile(r"(.+)(\*|\[\d+\])")
 # type -> (what Python may give, what Python gets)
 BASIC = {
     "bool": ("bool | int", "bool"),

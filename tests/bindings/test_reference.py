@@ -3,13 +3,13 @@
 import importlib
 import inspect
 import json
-from importlib import metadata
 
 import pytest
 
 from support import build
+from support.reference import has_reference
 
-if not any(found.version == "13.5.1" for found in metadata.distributions(name="cuda-bindings")):
+if not has_reference():
     pytest.skip("needs cuda-bindings 13.5.1", allow_module_level=True)
 
 # Says yes to everything, and writes down which entry point each call reached.

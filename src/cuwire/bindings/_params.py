@@ -39,7 +39,6 @@ class ParamBuilder:
     def _param(self, index: int, name: str, kind: str, type_: str, pairs: tuple[tuple[str, Any], ...]) -> native.Param:
         options = dict(pairs)
         default = options.pop("default", ...)
-        options.pop("older_name", None)
         param = getattr(self, f"kind_{kind}")(type_, **options)
         if isinstance(param, _marshal.Marshaller):
             param.index = index
@@ -126,6 +125,9 @@ class ParamBuilder:
         def length(cells: tuple[int, ...]) -> int:
             return ask() if ask else count if isinstance(count, int) else cells[self.positions[count]]
 
+        return self._out_array(type_, length, trim)
+
+    def _out_array(self, type_: str, length: Callable[[tuple[int, ...]], int], trim: bool) -> Made:
         return _marshal.OutArray(self.types[type_], type_ == "char", length, trim)
 
     def kind_out_borrowed(self, type_: str, count: str) -> Made:

@@ -81,7 +81,6 @@ class Listed(Filled):
 
     def __init__(self, types: Types, element: str, count: int) -> None:
         super().__init__(types, element, lambda cells: cells[count] & 0xFFFFFFFF)
-        self.count = count
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
         _, room = super().prepare(values, cells)

@@ -54,10 +54,9 @@ class RaisingParamBuilder(ParamBuilder):
     def kind_out_list(self, type_: str, count: str) -> Made:
         return _queries.Listed(self.types, type_, self.positions[count])
 
-    def kind_out_array(self, type_: str, count: str | int = 0, *_: object, **__: object) -> Made:
-        return _queries.Filled(
-            self.types, type_, lambda c: count if isinstance(count, int) else c[self.positions[count]]
-        )
+    def _out_array(self, type_: str, length: Callable[[tuple[int, ...]], int], trim: bool) -> Made:
+        assert not trim, "a list whose length the call sets is an out_list"
+        return _queries.Filled(self.types, type_, length)
 
     def kind_length(self, type_: str, of: str) -> Made:
         return _queries.Length(self.positions[of], self.types[self.described[self.positions[of]][2]].size)

@@ -36,6 +36,12 @@ def make(types: Types, name: str) -> structs.StructType:
     return ctype
 
 
+def _split(type_: str) -> tuple[str, int | None]:
+    """The element of `T[n]` or `T*`, and n."""
+    element, _, room = type_.removesuffix("*").removesuffix("]").partition("[")
+    return element, int(room) if room else None
+
+
 class Layout:
     def __init__(self, types: Types, name: str, ctype: structs.StructType) -> None:
         self.types, self.dtype_name = types, types.api.RECORDS[name][0]
@@ -44,19 +50,21 @@ class Layout:
         self.whole = structs.Field(name, 0, ctype)
         self.version: int = dict(self.fields[0][3]).get("version", 0)  # what the library expects in the first field
         described = ((field, offset, type_, dict(pairs)) for field, offset, type_, pairs in self.fields)
-        self.arrays = [field for field in described if "count" in field[3] or field[2] == "void*"]
+        self.arrays = [
+            (field, offset, options.get("count"), *_split(options.get("holds", type_)))
+            for field, offset, type_, options in described
+            if "count" in options or type_ == "void*"
+        ]
         self._dtypes: dict[bool, np.dtype[Any]] = {}
 
     def check(self, record: Record | RecordArray) -> None:
         """Raises if a count exceeds its array, here or in a record that this one points to."""
         for item in (record if isinstance(record, RecordArray) else [record]) if self.arrays else ():
-            for name, offset, type_, options in self.arrays:
-                element, _, room = type_.removesuffix("*").removesuffix("]").partition("[")
+            for name, offset, counter, element, room in self.arrays:
                 held = None if room else records.pointee(item, offset)
-                if "count" in options and (room or held):
-                    length = held[1] // self.types[options.get("holds", element)].size if held else int(room)
-                    if (count := getattr(item, options["count"])) > length:
-                        raise LengthError(f"{options['count']} is {count}, but {name} has {length} items")
+                length = held[1] // self.types[element].size if held and counter else room
+                if counter and length is not None and (count := getattr(item, counter)) > length:
+                    raise LengthError(f"{counter} is {count}, but {name} has {length} items")
                 if held and isinstance(held[3], Record | RecordArray):
                     held[3]._layout.check(held[3])
 
@@ -121,9 +129,8 @@ class Sequence:
 
     def __init__(self, layout: Layout, name: str, offset: int, type_: str, count: str | None) -> None:
         self.layout, self.name, self.offset, self.count = layout, name, offset, count
-        self.element, _, room = type_.removesuffix("*").removesuffix("]").partition("[")
-        self.room = int(room) if room else None
-        self.field = structs.Field(name, offset, layout.types[type_ if room else "void*"])
+        self.element, self.room = _split(type_)
+        self.field = structs.Field(name, offset, layout.types[type_ if self.room else "void*"])
 
     def __get__(self, record: Any, cls: type) -> Any:
         if record is None:

@@ -128,7 +128,6 @@ class RecordArray(records.Several, _Base):
     """
 
     __slots__ = ()
-    __eq__, __hash__ = _Base.__eq__, None
 
     @classmethod
     def from_ptr(cls, ptr: SupportsIndex, size: int = 1, readonly: bool = False, owner: object = None) -> Self:

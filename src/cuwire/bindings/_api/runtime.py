@@ -3535,7 +3535,7 @@ FUNCTIONS = {
     "cudaMemPrefetchAsync": ("cudaMemPrefetchAsync", 12090, "cudaError_t", (("older_symbol", "cudaMemPrefetchAsync_v2"),), (
         ("devPtr", "in", "void*", ()),
         ("count", "in", "u64", ()),
-        ("location", "in", "cudaMemLocation", (("adapt", "location"), ("older_name", "dstDevice"))),
+        ("location", "in", "cudaMemLocation", (("adapt", "location"),)),
         ("flags", "in", "u32", ()),
         ("stream", "in", "cudaStream_t", ()),
     )),
@@ -4068,7 +4068,7 @@ OLDER_FORMS = {
     "cudaMemPrefetchAsync": ("cudaMemPrefetchAsync", 12090, "cudaError_t", (("older_symbol", "cudaMemPrefetchAsync_v2"),), (
         ("devPtr", "in", "void*", ()),
         ("count", "in", "u64", ()),
-        ("dstDevice", "in", "cudaMemLocation", (("adapt", "location"), ("older_name", "dstDevice"))),
+        ("dstDevice", "in", "cudaMemLocation", (("adapt", "location"),)),
         ("flags", "constant", "u64", (("value", 0),)),
         ("stream", "in", "cudaStream_t", ()),
     )),
