@@ -7,7 +7,7 @@ import pytest
 
 from cuwire import sim
 from cuwire._pytest_plugin import _wait_for_devices
-from support import build
+from support import api, build
 from support.recorder import Recorder
 
 
@@ -62,10 +62,8 @@ def no_work_left_over():
 @pytest.fixture
 def device():
     """Device 0, made current."""
-    from cuwire.core import Device
-
-    Device(0).set_current()
-    return Device(0)
+    api.core.Device(0).set_current()
+    return api.core.Device(0)
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ cdef enum:
 
 cdef class Closable:
     cdef readonly bint _closed
-    cdef int generation
+    cdef int generation, holds
+    cdef bint is_due
     cdef object __weakref__
 
 

@@ -28,6 +28,22 @@ cdef class Closable:
         self._closed = True
         return was_open and self.generation == forks
 
+    def _add_hold(self):
+        self.holds += 1
+
+    def _put_off(self):
+        """True if it is held: the last _drop_hold() then says to free it."""
+        self.is_due = self.holds > 0
+        return self.is_due
+
+    def _drop_hold(self):
+        """True if the caller must now free it."""
+        self.holds -= 1
+        if self.holds or not self.is_due:
+            return False
+        self.is_due = False
+        return self.generation == forks
+
 
 @cython.final
 @cython.no_gc

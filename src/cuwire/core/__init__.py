@@ -6,7 +6,7 @@ from cuwire._native.launch import launch
 from cuwire.bindings.checked import CUDAError, CUDAOutOfMemoryError, NVRTCError
 from cuwire.core import typing as typing
 from cuwire.core._buffer import Buffer, MemoryResource
-from cuwire.core._context import Context
+from cuwire.core._context import Context, ContextOptions
 from cuwire.core._device import Device
 from cuwire.core._event import Event, EventOptions
 from cuwire.core._kernel import Kernel
@@ -25,6 +25,7 @@ from cuwire.core._stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM
 from cuwire.core._unpooled import LegacyPinnedMemoryResource
 
 __all__ = [
+    "HOST_COPY_FN",
     "LEGACY_DEFAULT_STREAM",
     "PER_THREAD_DEFAULT_STREAM",
     "Buffer",
@@ -32,14 +33,24 @@ __all__ = [
     "CUDAOutOfMemoryError",
     "CUDAWarning",
     "Context",
+    "ContextOptions",
     "Device",
     "DeviceMemoryResource",
     "DeviceMemoryResourceOptions",
+    "DeviceResources",
     "Event",
     "EventOptions",
+    "GraphMemoryResource",
+    "GraphicsResource",
+    "Host",
     "Kernel",
     "LaunchConfig",
     "LegacyPinnedMemoryResource",
+    "Linker",
+    "LinkerOptions",
+    "ManagedBuffer",
+    "ManagedMemoryResource",
+    "ManagedMemoryResourceOptions",
     "MemoryResource",
     "NVRTCError",
     "ObjectCode",
@@ -47,21 +58,82 @@ __all__ = [
     "PinnedMemoryResourceOptions",
     "Program",
     "ProgramOptions",
+    "SMResource",
+    "SMResourceOptions",
     "Stream",
     "StreamOptions",
+    "TensorMapDescriptor",
+    "TensorMapDescriptorOptions",
+    "VirtualMemoryBuffer",
+    "VirtualMemoryResource",
+    "VirtualMemoryResourceOptions",
+    "WorkqueueResource",
+    "WorkqueueResourceOptions",
+    "host_launch",
     "launch",
+    "pack_host_copy_args",
 ]
 
+# What most programs never use is imported on first use.
+_HOMES = {
+    "GraphMemoryResource": "_graph_memory",
+    "GraphicsResource": "_graphics",
+    "Host": "_host",
+    "HOST_COPY_FN": "_host_launch",
+    "host_launch": "_host_launch",
+    "pack_host_copy_args": "_host_launch",
+    "Linker": "_linker",
+    "LinkerOptions": "_linker_options",
+    "ManagedMemoryResource": "_managed",
+    "ManagedMemoryResourceOptions": "_managed",
+    "ManagedBuffer": "_managed_buffer",
+    "DeviceResources": "_partitions",
+    "SMResource": "_partitions",
+    "SMResourceOptions": "_partitions",
+    "WorkqueueResource": "_partitions",
+    "WorkqueueResourceOptions": "_partitions",
+    "TensorMapDescriptor": "_tensor_map",
+    "TensorMapDescriptorOptions": "_tensor_map",
+    "VirtualMemoryBuffer": "_virtual",
+    "VirtualMemoryResource": "_virtual",
+    "VirtualMemoryResourceOptions": "_virtual_options",
+}
+_PACKAGES = ("checkpoint", "graph", "system", "texture", "utils")
+
 if TYPE_CHECKING:
+    from cuwire.core import checkpoint as checkpoint
+    from cuwire.core import graph as graph
     from cuwire.core import system as system
+    from cuwire.core import texture as texture
+    from cuwire.core import utils as utils
+    from cuwire.core._graph_memory import GraphMemoryResource
+    from cuwire.core._graphics import GraphicsResource
+    from cuwire.core._host import Host
+    from cuwire.core._host_launch import HOST_COPY_FN, host_launch, pack_host_copy_args
+    from cuwire.core._linker import Linker
+    from cuwire.core._linker_options import LinkerOptions
+    from cuwire.core._managed import ManagedMemoryResource, ManagedMemoryResourceOptions
+    from cuwire.core._managed_buffer import ManagedBuffer
+    from cuwire.core._partitions import (
+        DeviceResources,
+        SMResource,
+        SMResourceOptions,
+        WorkqueueResource,
+        WorkqueueResourceOptions,
+    )
+    from cuwire.core._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions
+    from cuwire.core._virtual import VirtualMemoryBuffer, VirtualMemoryResource
+    from cuwire.core._virtual_options import VirtualMemoryResourceOptions
 else:
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        if name != "system":
+        if name in _PACKAGES:
+            return import_module(f"cuwire.core.{name}")
+        if name not in _HOMES:
             raise AttributeError(f"module 'cuwire.core' has no attribute {name!r}")
-        return import_module("cuwire.core.system")
+        return globals().setdefault(name, getattr(import_module(f"cuwire.core.{_HOMES[name]}"), name))
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), "system"})
+        return sorted({*__all__, *_PACKAGES, "typing"})

@@ -112,6 +112,10 @@ class Buffer(BufferBase, Resource):
             self.set_deallocation_stream(stream)
         Resource.close(self)
 
+    def _hold(self) -> object:
+        self._check_open()
+        return _Export(self)
+
     def set_deallocation_stream(self, stream: IsStreamType) -> None:
         self._check_open()
         self._queue = self._bound(stream)
@@ -274,7 +278,7 @@ class Buffer(BufferBase, Resource):
 
 
 class _Export:
-    """A DLPack consumer's hold on a buffer, which puts off the free of a close()."""
+    """A hold on a buffer, such as a DLPack consumer's or a graph's, which puts off the free of a close()."""
 
     __slots__ = ("buffer",)
 

@@ -1,8 +1,16 @@
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from cuwire.bindings import driver
 from cuwire.core import _lookup
 from cuwire.core._resource import raise_closed, refuse_construction
+from cuwire.core.typing import DeviceResourcesType
+
+
+@dataclass
+class ContextOptions:
+    resources: DeviceResourcesType
 
 
 class Context:

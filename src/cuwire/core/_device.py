@@ -16,7 +16,7 @@ from cuwire.core._unpooled import SynchronousMemoryResource
 from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
-    from cuwire.core import system
+    from cuwire.core import graph, system, texture
 
 
 class ComputeCapability(NamedTuple):
@@ -137,6 +137,41 @@ class Device:
 
     def create_event(self, options: EventOptions | Mapping[str, Any] | None = None) -> Event:
         return Event._create(_lookup.context_for(self._id), self._id, event_flags(options))
+
+    # Graphs and textures are not on core's import path, as most programs never need them.
+
+    def create_graph_builder(self) -> graph.GraphBuilder:
+        """A builder with a stream of its own."""
+        from cuwire.core.graph import GraphBuilder
+
+        return GraphBuilder._wrap(self.create_stream(), owns_stream=True)
+
+    def create_opaque_array(self, options: texture.OpaqueArrayOptions | Mapping[str, Any]) -> texture.OpaqueArray:
+        from cuwire.core.texture import OpaqueArray
+
+        return OpaqueArray._create(_lookup.context_for(self._id), self._id, options)
+
+    def create_mipmapped_array(
+        self, options: texture.MipmappedArrayOptions | Mapping[str, Any]
+    ) -> texture.MipmappedArray:
+        from cuwire.core.texture import MipmappedArray
+
+        return MipmappedArray._create(_lookup.context_for(self._id), self._id, options)
+
+    def create_texture_object(
+        self,
+        *,
+        resource: texture.ResourceDescriptor,
+        options: texture.TextureObjectOptions | Mapping[str, Any] | None = None,
+    ) -> texture.TextureObject:
+        from cuwire.core.texture import TextureObject
+
+        return TextureObject._create(_lookup.context_for(self._id), self._id, resource, options)
+
+    def create_surface_object(self, *, resource: texture.ResourceDescriptor) -> texture.SurfaceObject:
+        from cuwire.core.texture import SurfaceObject
+
+        return SurfaceObject._create(_lookup.context_for(self._id), self._id, resource)
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         """Allocates from memory_resource, in stream order."""

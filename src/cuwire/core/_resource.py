@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from cuwire._native.resources import Closable
 from cuwire.bindings.checked import CUDAError
@@ -40,9 +40,14 @@ class Resource(Closable):
         return self._closed
 
     def close(self) -> None:
-        """Frees the resource. Calling it again does nothing."""
-        if self._claim():
+        """Frees the resource, once nothing else needs it. Calling it again does nothing."""
+        if self._claim() and not self._put_off():
             self._free()
+
+    def _hold(self) -> object:
+        """Something that puts off the free, even that of a close(), for as long as it lives."""
+        self._check_open()
+        return _Hold(self)
 
     def __enter__(self) -> Self:
         self._check_open()
@@ -62,6 +67,26 @@ class Resource(Closable):
             self.close()
         except Exception as error:
             warn_unfreed(self, error)
+
+
+class _Hold:
+    __slots__ = ("resource",)
+
+    def __init__(self, resource: Resource) -> None:
+        self.resource = resource
+        resource._add_hold()
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if self.resource._drop_hold() and not is_finalizing():
+            try:
+                self.resource._free()
+            except Exception as error:
+                warn_unfreed(self.resource, error)
+
+
+def held(thing: object) -> object:
+    """What keeps `thing` usable by the device: a hold if it can be closed, and otherwise itself."""
+    return thing._hold() if isinstance(thing, Resource) else thing
 
 
 def warn_unfreed(resource: object, error: Exception) -> None:

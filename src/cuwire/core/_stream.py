@@ -20,6 +20,7 @@ from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device
+    from cuwire.core.graph import GraphBuilder
 
 NON_BLOCKING = 1
 
@@ -165,6 +166,13 @@ class Stream(StreamBase):
             _queues.wait(queue, _queues.mark(_queues.bound(as_queue(event_or_stream))))
         else:
             raise ValueError(f"a stream can wait for an Event or a stream, got {type(event_or_stream).__name__}")
+
+    def create_graph_builder(self) -> GraphBuilder:
+        """A builder that captures this stream."""
+        from cuwire.core.graph import GraphBuilder
+
+        self._open_queue()
+        return GraphBuilder._wrap(self, owns_stream=False)
 
     def __eq__(self, other: object) -> bool:
         return self._handle == other._handle if isinstance(other, Stream) else NotImplemented

@@ -1,41 +1,7 @@
 """The driver's calls, by subject. Importing a module registers its calls."""
 
-from cuwire.sim._driver.api import (
-    capture,
-    contexts,
-    copies,
-    devices,
-    events,
-    executables,
-    graphs,
-    kernels,
-    managed,
-    memory,
-    modules,
-    nodes,
-    occupancy,
-    pointers,
-    pools,
-    startup,
-    streams,
-)
+import pkgutil
+from importlib import import_module
 
-__all__ = [
-    "capture",
-    "contexts",
-    "copies",
-    "devices",
-    "events",
-    "executables",
-    "graphs",
-    "kernels",
-    "managed",
-    "memory",
-    "modules",
-    "nodes",
-    "occupancy",
-    "pointers",
-    "pools",
-    "startup",
-    "streams",
-]
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
