@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -98,6 +98,12 @@ class Event(Resource):
     def sync(self) -> None:
         """Waits until the work before the last record has finished."""
         cu.cuEventSynchronize(self._open_handle())
+
+    def __await__(self) -> Generator[Any, None, None]:
+        """Like sync(), but lets asyncio's other tasks run."""
+        from cuwire.core import _awaiting
+
+        return _awaiting.event_done(self).__await__()
 
     def __sub__(self, start: Event) -> float:
         if not isinstance(start, Event):

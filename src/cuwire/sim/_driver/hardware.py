@@ -13,6 +13,15 @@ RESIDENT_THREADS, RESIDENT_BLOCKS = 2048, 32  # on a multiprocessor
 REGISTERS = 32  # what every kernel reports: few enough never to limit a launch
 PITCH_ALIGNMENT = 512
 LEAST_PRIORITY, GREATEST_PRIORITY = 0, -5
+EXTENTS = {  # of textures and surfaces, in elements
+    **{f"{kind}1D_WIDTH": 32768 for kind in ("TEXTURE", "SURFACE")},
+    **{f"{kind}2D_{axis}": 65536 for kind in ("TEXTURE", "SURFACE") for axis in ("WIDTH", "HEIGHT")},
+    **{f"{kind}3D_{axis}": 16384 for kind in ("TEXTURE", "SURFACE") for axis in ("WIDTH", "HEIGHT", "DEPTH")},
+    "TEXTURE1D_LINEAR_WIDTH": 1 << 28,
+    "TEXTURE2D_LINEAR_WIDTH": 131072,
+    "TEXTURE2D_LINEAR_HEIGHT": 65000,
+    "TEXTURE2D_LINEAR_PITCH": 2097120,
+}
 
 # Any other attribute is 0, which says that the device lacks the feature.
 ATTRIBUTES = {
@@ -35,6 +44,9 @@ ATTRIBUTES = {
     "COMPUTE_CAPABILITY_MINOR": ARCH % 10,
     "TEXTURE_ALIGNMENT": PITCH_ALIGNMENT,
     "TEXTURE_PITCH_ALIGNMENT": 32,
+    **{f"MAXIMUM_{name}": limit for name, limit in EXTENTS.items()},
+    "SURFACE_ALIGNMENT": PITCH_ALIGNMENT,
+    "MEMPOOL_SUPPORTED_HANDLE_TYPES": 1,  # file descriptors
     # Made up, but programs divide by them.
     "CLOCK_RATE": 1_000_000,
     "MEMORY_CLOCK_RATE": 1_000_000,
@@ -51,15 +63,20 @@ ATTRIBUTES = {
             "COOPERATIVE_LAUNCH",
             "GLOBAL_L1_CACHE_SUPPORTED",
             "GPU_OVERLAP",
+            "HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED",
             "HOST_MEMORY_POOLS_SUPPORTED",
             "HOST_NUMA_MEMORY_POOLS_SUPPORTED",
+            "HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED",
             "HOST_REGISTER_SUPPORTED",
+            "HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED",
+            "IPC_EVENT_SUPPORTED",
             "LOCAL_L1_CACHE_SUPPORTED",
             "MANAGED_MEMORY",
             "MEMORY_POOLS_SUPPORTED",
             "MEM_SYNC_DOMAIN_COUNT",
             "STREAM_PRIORITIES_SUPPORTED",
             "UNIFIED_ADDRESSING",
+            "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED",
         ),
         1,
     ),
