@@ -13,7 +13,7 @@ import numpy as np
 from cuwire._native import dlpack
 from cuwire._native.resources import ArrayBase, Queue
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import Buffer, Device, Stream, _export, _lookup, _queues
+from cuwire.core import Buffer, Device, Stream, _export, _keep_alive, _lookup, _queues
 from cuwire.core._elements import OF_DTYPE, OPAQUE
 from cuwire.core._resource import refuse_construction
 from cuwire.core._stream import as_queue
@@ -157,6 +157,7 @@ class DeviceArray(ArrayBase):
         with _lookup.entered(queue.context):
             for buffer in buffers:
                 _queues.begin_use(buffer, queue)
+            _keep_alive.for_capture(queue, *buffers)
             yield queue
             _queues.end_use(buffers, queue)
 

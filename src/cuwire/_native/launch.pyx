@@ -1,7 +1,7 @@
 """Launches a kernel.
 
-The common launch, whose arrays are all on its device and its stream, goes straight to the driver. Any other is handed
-to the kernel's _launch_slowly(), in Python: see cuwire.core._launching.
+The common launch, whose arrays are all on its device and its stream, goes straight to the driver. Any other, and one
+that a graph captures, is handed to the kernel's _launch_slowly(), in Python: see cuwire.core._launching.
 """
 
 cimport cython
@@ -21,6 +21,7 @@ cdef extern from "alloca.h":
 
 cdef enum:
     INVALID_CONTEXT = 201
+    CAPTURED = -2  # not the driver's: the stream is being captured
 
 ctypedef int (*LaunchKernel)(
     uint64_t, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int,
@@ -30,24 +31,27 @@ ctypedef int (*GetCurrent)(uint64_t*) noexcept nogil
 ctypedef int (*GetDevice)(int*) noexcept nogil
 ctypedef int (*GetContextId)(uint64_t, uint64_t*) noexcept nogil
 ctypedef int (*GetFunction)(uint64_t*, uint64_t) noexcept nogil
+ctypedef int (*IsCapturing)(uint64_t, int*) noexcept nogil
 
 cdef LaunchKernel launch_kernel = NULL
 cdef GetCurrent get_current = NULL
 cdef GetDevice get_device = NULL
 cdef GetContextId get_context_id = NULL
 cdef GetFunction get_function = NULL
+cdef IsCapturing is_capturing = NULL
 cdef uint64_t default_stream = LEGACY_STREAM
 cdef object as_queue = None
 
 
 def set_driver(address_of, uint64_t stream):
     """`address_of` gives the address of a driver function, and `stream` is the default stream's handle."""
-    global launch_kernel, get_current, get_device, get_context_id, get_function, default_stream
+    global launch_kernel, get_current, get_device, get_context_id, get_function, is_capturing, default_stream
     launch_kernel = <LaunchKernel><uintptr_t>address_of("cuLaunchKernel")
     get_current = <GetCurrent><uintptr_t>address_of("cuCtxGetCurrent")
     get_device = <GetDevice><uintptr_t>address_of("cuCtxGetDevice")
     get_context_id = <GetContextId><uintptr_t>address_of("cuCtxGetId")
     get_function = <GetFunction><uintptr_t>address_of("cuKernelGetFunction")
+    is_capturing = <IsCapturing><uintptr_t>address_of("cuStreamIsCapturing")
     default_stream = stream
 
 
@@ -190,7 +194,7 @@ cdef int pack_and_launch(
             return 0
         if status == RAISED:
             raise take_raised()
-        if status != INVALID_CONTEXT:
+        if status != INVALID_CONTEXT and status != CAPTURED:
             raise kernel._launch_error(status, tuple(shape.grid), tuple(shape.block), device)
     uses = [wrap(&memories[index]) for index in range(used)]
     kernel._launch_slowly(
@@ -207,8 +211,13 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
     cdef uint64_t handle = kernel._handle, function = kernel.function, known_id = kernel.function_context
     cdef uint64_t current = 0, context_id = 0
     cdef bint is_current
-    cdef int status
+    cdef int status, capture = 0
     with nogil:
+        if stream > LEGACY_STREAM:
+            if is_capturing(stream, &capture) == RAISED:
+                return RAISED
+            if capture:
+                return CAPTURED
         status = get_current(&current)
         if status == 0 and current == context:
             status = get_context_id(context, &context_id)

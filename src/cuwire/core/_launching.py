@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cuwire._native.arrays import Use
@@ -80,6 +80,17 @@ def ordered(queue: Queue, uses: list[Use], where: Where) -> Iterator[None]:
     foreign = [use.owner for use in uses if use.source == "foreign"]
     if foreign and not _queues.capture_of(queue):
         _keep_alive.hold(foreign, queue)
+
+
+def needed_by_graph(args: Sequence[object], uses: list[Use]) -> list[object]:
+    """The arguments that a kernel's node must keep alive: memory, and what may stand for it, such as a texture."""
+    owners = {use.position: use.owner for use in uses if use.source != "library"}
+    return [owners.get(position, arg) for position, arg in enumerate(args) if not isinstance(arg, int | float)]
+
+
+def keep_if_captured(queue: Queue, kernel: object, args: Sequence[object], uses: list[Use]) -> None:
+    if _queues.capture_of(queue):
+        _keep_alive.for_captured_node(queue, kernel=[kernel], args=needed_by_graph(args, uses))
 
 
 def _may_order(home: Queue, queue: Queue) -> bool:

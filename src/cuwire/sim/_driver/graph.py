@@ -6,12 +6,14 @@ import graphlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from cuwire.sim._driver import blocks
+from cuwire.sim._driver import blocks, user_objects
 from cuwire.sim._driver.blocks import Block
 from cuwire.sim._driver.operations import After, Allocating, Freeing, Operation
 from cuwire.sim._driver.places import Context
 from cuwire.sim._driver.state import Failure, Handled, need
+from cuwire.sim._driver.user_objects import References, retained
 from cuwire.sim._driver.work import Kind, Work
 
 AUTO_FREE = 1
@@ -37,6 +39,7 @@ class Graph(Handled):
         self.nodes: list[Node] = []
         self.is_child = self.is_being_captured = False
         self.executable: Executable | None = None  # the latest
+        self.references = References()
 
     def members(self, handles: Sequence[int]) -> list[Node]:
         nodes = [Node.find(handle) for handle in handles]
@@ -61,6 +64,7 @@ class Graph(Handled):
     def clone(self) -> Graph:
         need(not self.has_memory, "NOT_SUPPORTED")
         clone = Graph()
+        clone.references = retained(self.references)
         twins = {node: clone.add(node.operation, []) for node in self.nodes}
         for node, twin in twins.items():
             twin.after, twin.original = [twins[earlier] for earlier in node.after], node
@@ -68,8 +72,13 @@ class Graph(Handled):
                 twin.operation = Nested.of(node.operation.graph)
         return clone
 
+    def all_references(self) -> References:
+        nested = (node.operation.graph for node in self.nodes if isinstance(node.operation, Nested))
+        return sum((graph.all_references() for graph in nested), self.references.copy())
+
     def forget(self) -> None:
         super().forget()
+        user_objects.release(self.references)
         for node in self.nodes:
             node.forget()
             if isinstance(node.operation, Nested):
@@ -120,6 +129,7 @@ class Executable(Handled, Operation):
     def __init__(self, graph: Graph, flags: int) -> None:
         self.plan, self.flags, self.id = Plan(graph), flags, next(_ids)
         self.allocated, self.freed = graph.blocks(Allocating), graph.blocks(Freeing)
+        self.references = retained(graph.all_references())
         self.is_destroyed = False
         self.last: Work | None = None
         super().__init__()
@@ -131,5 +141,6 @@ class Executable(Handled, Operation):
         after = [*after, self.last]  # launches of one graph never overlap
         for block in leftovers:
             after = [Freeing(block).schedule(context, after)]
-        self.last = self.plan.schedule(context, after)
+        done = partial(user_objects.release, retained(self.references))
+        self.last = Work(context, [self.plan.schedule(context, after)], Kind.MARKER, done)
         return self.last

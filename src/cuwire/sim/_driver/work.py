@@ -75,6 +75,11 @@ def after_everything(context: Context, action: Callable[[], None]) -> None:
     Work(context, pending_in(context), Kind.MARKER, action)
 
 
+def call_soon(context: Context, action: Callable[[], None]) -> None:
+    """Runs the program's own code on the thread for callbacks, in no stream's order."""
+    _callbacks.hurry(Work(context, [], Kind.CALLBACK, action))
+
+
 def wait(context: Context, targets: Iterable[Work | None]) -> None:
     """Finishes the work, and reports how the context's kernels have fared."""
     finish(targets)

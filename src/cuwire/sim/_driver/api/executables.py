@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cuwire.bindings import driver
-from cuwire.sim._driver import queues
+from cuwire.sim._driver import queues, user_objects
 from cuwire.sim._driver.calls import api
 from cuwire.sim._driver.graph import AUTO_FREE, Executable, Graph, Node, Plan
 from cuwire.sim._driver.operations import Allocating, Freeing
@@ -48,6 +48,7 @@ def cuGraphExecDestroy(handle: int) -> None:
     executable = Executable.find(handle)
     executable.is_destroyed = True
     executable.forget()
+    user_objects.release(executable.references)
 
 
 @api
@@ -94,6 +95,8 @@ def cuGraphExecUpdate(handle: int, graph_handle: int) -> driver.CUgraphExecUpdat
         raise Failure("GRAPH_EXEC_UPDATE_FAILURE")
     executable.plan.operations = dict(zip(executable.plan.operations, new.operations.values(), strict=True))
     executable.allocated, executable.freed = graph.blocks(Allocating), graph.blocks(Freeing)
+    replaced, executable.references = executable.references, user_objects.retained(graph.all_references())
+    user_objects.release(replaced)
     return driver.CUgraphExecUpdateResultInfo()
 
 

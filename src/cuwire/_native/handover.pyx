@@ -1,0 +1,54 @@
+"""Takes objects back from the driver's threads, which may not call CUDA and may outlive the interpreter.
+
+lend() gives a ticket for an object. The C function at GIVE_BACK takes a ticket, on any thread and without the GIL.
+collect() then drops the object, on a thread of the program's.
+"""
+
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from libc.stdint cimport uintptr_t
+from libc.stdlib cimport free, malloc
+
+
+cdef struct Ticket:
+    Ticket* next
+    PyObject* lent
+
+
+cdef extern from *:
+    bint swap "__sync_bool_compare_and_swap"(Ticket** cell, Ticket* expected, Ticket* new) noexcept nogil
+
+cdef Ticket* returned = NULL
+
+
+cdef void give_back(Ticket* ticket) noexcept nogil:
+    ticket.next = returned
+    while not swap(&returned, ticket.next, ticket):
+        ticket.next = returned
+
+
+GIVE_BACK = <uintptr_t>give_back
+
+
+def lend(lent):
+    cdef Ticket* ticket = <Ticket*>malloc(sizeof(Ticket))
+    if ticket == NULL:
+        raise MemoryError()
+    Py_INCREF(lent)
+    ticket.lent = <PyObject*>lent
+    return <uintptr_t>ticket
+
+
+def cancel(uintptr_t ticket):
+    """Gives back a ticket that the driver did not take."""
+    give_back(<Ticket*>ticket)
+
+
+def collect():
+    cdef Ticket* ticket
+    cdef PyObject* lent
+    while returned != NULL:  # the GIL makes this the only taker
+        ticket = returned
+        if swap(&returned, ticket, ticket.next):
+            lent = ticket.lent
+            free(ticket)
+            Py_XDECREF(lent)
