@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -57,6 +57,20 @@ class ObjectCode:
         self._probes, self._kernels, self._libraries = {}, WeakValueDictionary(), {}
         return self
 
+    @classmethod
+    def _linked(cls, image: bytes, code_type: str, name: str, inputs: Sequence[ObjectCode]) -> ObjectCode:
+        """It knows what its inputs knew of their names and kernels. As in the linker, the first definition wins."""
+        self, entries = cls._wrap(image, code_type, name, None), {}
+        for each in reversed(inputs):
+            self._symbols |= each._symbols
+            self._probes |= each._probes
+            entries |= each._entries
+        if code_type == "cubin":  # the linker may have dropped some
+            self._entries = {symbol: types for symbol, types in entries.items() if symbol.encode() + b"\0" in image}
+        elif code_type == "ltoir":
+            self._entries = entries
+        return self
+
     @staticmethod
     def from_cubin(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
         return ObjectCode._wrap(module, "cubin", name, symbol_mapping)
@@ -72,6 +86,16 @@ class ObjectCode:
     @staticmethod
     def from_ltoir(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
         return ObjectCode._wrap(module, "ltoir", name, symbol_mapping)
+
+    @staticmethod
+    def from_object(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        """A host object file with relocatable device code in it, for the Linker."""
+        return ObjectCode._wrap(module, "object", name, symbol_mapping)
+
+    @staticmethod
+    def from_library(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        """An archive of such object files, for the Linker."""
+        return ObjectCode._wrap(module, "library", name, symbol_mapping)
 
     @property
     def code(self) -> Code:
@@ -109,6 +133,10 @@ class ObjectCode:
         handle = self.handle
         with _lookup.undisturbed(_lookup.ambient_context()):
             return cu.cuLibraryGetModule(handle)
+
+    def _label(self) -> str:
+        """What a linker's log calls it."""
+        return self._name or ("" if isinstance(self._code, bytes | bytearray) else os.fspath(self._code))
 
     def _symbol(self, name: str | bytes) -> str:
         return os.fsdecode(self._symbols.get(os.fsdecode(name), name))

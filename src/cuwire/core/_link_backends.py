@@ -1,0 +1,102 @@
+"""One run of a linker: nvJitLink, or the driver's own."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cuwire.bindings import driver, nvjitlink
+from cuwire.bindings._errors import FunctionNotFoundError
+from cuwire.bindings.checked import CUDAError
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup
+from cuwire.core._linker_options import LinkerOptions
+from cuwire.pathfinder import DynamicLibNotFoundError
+
+LOG_BYTES = 1 << 18
+
+
+def has_nvjitlink() -> bool:
+    try:
+        nvjitlink.version()
+    except (DynamicLibNotFoundError, FunctionNotFoundError):
+        return False
+    return True
+
+
+def _text(log: bytearray) -> str:
+    return log.partition(b"\0")[0].decode(errors="replace")
+
+
+class JitLink:
+    def __init__(self, options: LinkerOptions) -> None:
+        flags = options.as_bytes()
+        self.handle = nvjitlink.create(len(flags), flags)
+
+    def add(self, kind: str, image: bytes, name: str) -> None:
+        nvjitlink.add_data(self.handle, nvjitlink.InputType[kind.upper()], image, len(image), name)
+
+    def complete(self) -> None:
+        nvjitlink.complete(self.handle)
+
+    def output(self, kind: str) -> bytes:
+        return bytes(self._fetch(f"linked_{kind}"))
+
+    def log(self, kind: str) -> str:
+        return _text(self._fetch(f"{kind}_log"))
+
+    def destroy(self) -> None:
+        nvjitlink.destroy(self.handle)
+
+    def _fetch(self, what: str) -> bytearray:
+        buffer = bytearray(getattr(nvjitlink, f"get_{what}_size")(self.handle))
+        if buffer:
+            getattr(nvjitlink, f"get_{what}")(self.handle, buffer)
+        return buffer
+
+
+class DriverLink:
+    """It makes only cubins, needs a context, and writes its logs into buffers that it is given at the start."""
+
+    def __init__(self, options: LinkerOptions) -> None:
+        self._logs = {"info": bytearray(LOG_BYTES), "error": bytearray(LOG_BYTES)}
+        settings: dict[driver.CUjit_option, object] = {**options._for_driver()}
+        for kind, log in self._logs.items():
+            name = f"CU_JIT_{kind.upper()}_LOG_BUFFER"
+            settings |= {driver.CUjit_option[name]: log, driver.CUjit_option[name + "_SIZE_BYTES"]: len(log)}
+        self._context, self._cubin = _lookup.ambient_context(), b""
+        with self._calling():
+            self.handle = cu.cuLinkCreate(len(settings), list(settings), list(settings.values()))
+
+    def add(self, kind: str, image: bytes, name: str) -> None:
+        if kind == "ltoir":
+            raise ValueError(f"the driver's linker can't read LTO-IR, which {name} is. That needs nvJitLink")
+        input_type = driver.CUjitInputType["CU_JIT_INPUT_" + ("FATBINARY" if kind == "fatbin" else kind.upper())]
+        with self._calling():
+            cu.cuLinkAddData(self.handle, input_type, image, len(image), name, 0, None, None)
+
+    def complete(self) -> None:
+        with self._calling():
+            self._cubin = ctypes.string_at(*cu.cuLinkComplete(self.handle))
+
+    def output(self, kind: str) -> bytes:
+        if kind != "cubin":
+            raise ValueError(f"the driver's linker makes only a cubin; for {kind} it takes nvJitLink")
+        return self._cubin
+
+    def log(self, kind: str) -> str:
+        return _text(self._logs[kind])
+
+    def destroy(self) -> None:
+        with _lookup.undisturbed(self._context):
+            cu.cuLinkDestroy(self.handle)
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        try:
+            with _lookup.undisturbed(self._context):
+                yield
+        except CUDAError as error:
+            error.args = (f"{error}\n{self.log('error')}".rstrip(),)
+            raise
