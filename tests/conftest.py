@@ -1,6 +1,7 @@
 """Chooses the driver: the machine's own if it has a GPU, otherwise two simulated devices."""
 
 import os
+import tempfile
 from functools import cache
 
 import pytest
@@ -16,6 +17,11 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    cache_folder = tempfile.TemporaryDirectory(prefix="cuwire-cache-")
+    config.add_cleanup(cache_folder.cleanup)
+    os.environ["CUWIRE_CACHE_DIR"] = cache_folder.name  # never the user's own
+    for setting in ("CUWIRE_CACHE", "CUWIRE_CACHE_SIZE"):
+        os.environ.pop(setting, None)
     if config.getoption("dist", None) == "load":  # or each of pytest-xdist's workers repeats a module's costly set-up
         config.option.dist = "loadfile"
     if sim.is_enabled():

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from cuwire import sim as sim
     from cuwire._array import DeviceArray, empty, to_device, zeros
     from cuwire._availability import is_available
+    from cuwire._benchmark import benchmark
     from cuwire._module import compile, object_code
 
-__all__ = ["DeviceArray", "compile", "empty", "is_available", "object_code", "to_device", "zeros"]
+__all__ = ["DeviceArray", "benchmark", "compile", "empty", "is_available", "object_code", "to_device", "zeros"]
 
 _HOMES = {
     "DeviceArray": "_array",
+    "benchmark": "_benchmark",
     "compile": "_module",
     "empty": "_array",
     "is_available": "_availability",

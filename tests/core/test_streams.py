@@ -44,7 +44,7 @@ def test_default_streams_stay_open_and_streams_have_no_with(device, stream):
 
 def test_handles_are_not_copied(stream):
     for resource in (stream, stream.record()):
-        with pytest.raises(TypeError, match="can't be copied or pickled"):
+        with pytest.raises(TypeError, match="pickled"):
             copy.copy(resource)
 
 

@@ -32,7 +32,8 @@ def _put_reference_on_simulator():
 
     _thunks.Catcher = _printing
     with tempfile.TemporaryDirectory() as folder:
-        library = ctypes.CDLL(build.shared_library(build.NATIVE / "simulated_driver.c", Path(folder) / "libcuda.so.1"))
+        path = build.shared_library(build.NATIVE / "simulated_driver.c", Path(folder) / "libcuda.so.1", "-O0")
+        library = ctypes.CDLL(path)
     ctypes.c_void_p.in_dll(library, "simulated_get_proc_address").value = driver.cuGetProcAddress.__self__.resolve()
 
 

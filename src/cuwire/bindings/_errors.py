@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from _thread import get_ident
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ FORKED = (
     "Start workers with spawn: multiprocessing.get_context('spawn')."
 )
 OLD_DRIVER = "There is no NVIDIA driver, or it is for an older CUDA: update it, or set CUWIRE_CUDA_MAJOR=12."
+LOG_BYTES = 25600  # all that the driver keeps
 _importing_pid = os.getpid()
 
 
@@ -71,12 +73,35 @@ def dotted(version: int) -> str:
 def driver_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:
     from cuwire.bindings import driver
 
+    logged = _logged_reason(name, status)
     _, text = driver.cuGetErrorString(status)
     message = f"{name} failed with {status.name}" + (f": {text.decode()}." if text else ".")
+    if logged:
+        message += f" The driver's log says: {logged}."
     forked = status.name == "CUDA_ERROR_NOT_INITIALIZED" and os.getpid() != _importing_pid
     if remedy := FORKED if forked else REMEDIES.get(status.name):
         message += " " + remedy
     return (CUDAOutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CUDAError)(message, status)
+
+
+def _logged_reason(name: str, status: IntEnum) -> str:
+    """What the driver logged on this thread, just before it logged that the call fails."""
+    from cuwire.bindings import driver
+
+    buffer = bytearray(LOG_BYTES)
+    try:
+        failed, _, size = driver.cuLogsDumpToMemory(None, buffer, len(buffer), 0)
+    except FunctionNotFoundError:
+        return ""
+    start = f"][{get_ident()}][CUDA]["
+    lines = [] if failed else buffer[:size].decode(errors="replace").splitlines()
+    own = [line.partition(start)[2] for line in lines if start in line]
+    if not own or not own.pop().startswith(f"E] Returning {int(status)} ({status.name}) from {name}"):
+        return ""
+    reasons = []
+    while own and own[-1].startswith("E] ") and not own[-1].startswith("E] Returning "):
+        reasons.append(own.pop()[3:].rstrip(". "))
+    return ". ".join(reversed(reasons))
 
 
 def runtime_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:

@@ -1,11 +1,22 @@
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+from weakref import ref
 
 from cuwire.bindings import driver
+from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
-from cuwire.core._resource import raise_closed, refuse_construction
+from cuwire.core._options import as_options
+from cuwire.core._resource import Resource, raise_closed, refuse_construction
 from cuwire.core.typing import DeviceResourcesType
+
+if TYPE_CHECKING:
+    from cuwire.core._partitions import DeviceResources
+    from cuwire.core._stream import Stream, StreamOptions
+
+WITH_DEFAULT_STREAM = 1  # the flag that cuGreenCtxCreate insists on
 
 
 @dataclass
@@ -13,21 +24,46 @@ class ContextOptions:
     resources: DeviceResourcesType
 
 
-class Context:
-    """A CUDA context. This object does not own it: a primary context lasts as long as the process."""
+class _GreenContext(Resource):
+    """Destroyed once no Context, stream, event or buffer needs it, and it is current nowhere."""
 
-    __slots__ = ("__weakref__", "_device", "_handle")
+    __slots__ = ("context", "handle")
+
+    def __init__(self, handle: int) -> None:
+        self.handle, self.context = handle, int(cu.cuCtxFromGreenCtx(handle))
+        _lookup.green_contexts[self.context] = ref(self)
+
+    def _free(self) -> None:
+        del _lookup.green_contexts[self.context]
+        with _lookup.undisturbed(0):
+            cu.cuGreenCtxDestroy(self.handle)
+
+
+class Context:
+    """A CUDA context. A primary one lasts as long as the process, and a green one for as long as it is in use."""
+
+    __slots__ = ("__weakref__", "_device", "_handle", "_keeper")
     _handle: int
     _device: int
+    _keeper: object
 
     def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "Device.context or Stream.context")
+        refuse_construction(self, "Device.context, Device.create_context() or Stream.context")
 
     @classmethod
     def _wrap(cls, handle: int, device: int) -> Context:
         self = cls.__new__(cls)
-        self._handle, self._device = handle, device
+        self._handle, self._device, self._keeper = handle, device, _lookup.keeper_of(handle)
         return self
+
+    @classmethod
+    def _create_green(cls, device: int, options: ContextOptions | Mapping[str, Any] | None) -> Context:
+        from cuwire.core._partitions import describe
+
+        resources = None if options is None else as_options(ContextOptions, options).resources
+        with _lookup.undisturbed(_lookup.primary_context(device)):
+            green = _GreenContext(int(cu.cuGreenCtxCreate(describe(resources, device), device, WITH_DEFAULT_STREAM)))
+        return cls._wrap(green.context, device)
 
     def _open_handle(self) -> int:
         return self._handle or raise_closed(self)
@@ -40,17 +76,34 @@ class Context:
     def is_closed(self) -> bool:
         return self._handle == 0
 
+    @property
+    def is_green(self) -> bool:
+        return self._handle != 0 and _lookup.root_of(self._handle) != self._handle
+
+    @property
+    def resources(self) -> DeviceResources:
+        from cuwire.core._partitions import DeviceResources
+
+        return DeviceResources._of(self._device, self._open_handle())
+
+    def create_stream(self, options: StreamOptions | Mapping[str, Any] | None = None) -> Stream:
+        """A stream whose work runs on this context's resources."""
+        return _lookup.device_object(self._device)._stream_in(self._open_handle(), options)
+
     def close(self) -> None:
-        """Lets go of the context, which must not be current."""
+        """Lets go of the context, which must not be current. Its streams stay usable."""
         if self._handle and self._handle == _lookup.current_context():
             raise RuntimeError("a context can't be closed while it is current: make another one current first")
-        self._handle = 0
+        self._handle, self._keeper = 0, None
 
     def __eq__(self, other: object) -> bool:
         return self._handle == other._handle if isinstance(other, Context) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(self._handle)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Context belongs to this process, and can't be copied or pickled")
 
     def __repr__(self) -> str:
         return f"<Context handle={self._handle:#x} device={self._device}>"

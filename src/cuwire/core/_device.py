@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import threading
 import uuid
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup
 from cuwire.core._buffer import Buffer, MemoryResource
-from cuwire.core._context import Context
+from cuwire.core._context import Context, ContextOptions
 from cuwire.core._device_properties import DeviceProperties
 from cuwire.core._event import Event, EventOptions, event_flags
 from cuwire.core._pools import DeviceMemoryResource
@@ -17,6 +18,9 @@ from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
     from cuwire.core import graph, system, texture
+    from cuwire.core._partitions import DeviceResources
+
+_made_current = threading.local()  # `keeper` holds the green context that set_current() gave this thread
 
 
 class ComputeCapability(NamedTuple):
@@ -31,11 +35,12 @@ class Device:
     set_current() and `with device:` change the current context.
     """
 
-    __slots__ = ("__weakref__", "_id", "_memory_resource", "_properties")
+    __slots__ = ("__weakref__", "_id", "_memory_resource", "_properties", "_resources")
     _all: ClassVar[dict[int, Device]] = {}
     _id: int
     _memory_resource: MemoryResource | None
     _properties: DeviceProperties
+    _resources: DeviceResources | None
 
     def __new__(cls, device_id: SupportsIndex | None = None) -> Device:
         """With no number, the current context's device, or else device 0."""
@@ -43,6 +48,7 @@ class Device:
         if number not in cls._all:
             self = super().__new__(cls)
             self._id, self._memory_resource, self._properties = number, None, DeviceProperties(number)
+            self._resources = None
             cls._all.setdefault(number, self)
         return cls._all[number]
 
@@ -70,6 +76,15 @@ class Device:
     @property
     def properties(self) -> DeviceProperties:
         return self._properties
+
+    @property
+    def resources(self) -> DeviceResources:
+        """All of the device, whichever context is current."""
+        if self._resources is None:
+            from cuwire.core._partitions import DeviceResources
+
+            self._resources = DeviceResources._of(self._id)
+        return self._resources
 
     @property
     def compute_capability(self) -> ComputeCapability:
@@ -106,6 +121,7 @@ class Device:
         """Makes the primary context current on this thread; or makes `ctx` current and returns the one before."""
         if ctx is None:
             cu.cuCtxSetCurrent(_lookup.primary_context(self._id))
+            _made_current.keeper = None
             return None
         if not isinstance(ctx, Context):
             raise TypeError(f"set_current() argument 'ctx': expected a Context, got {type(ctx).__name__}")
@@ -114,6 +130,7 @@ class Device:
         before = _lookup.current_context()
         previous = Context._wrap(before, _lookup.device_of(before)) if before else None
         cu.cuCtxSetCurrent(ctx._open_handle())
+        _made_current.keeper = ctx._keeper
         return previous
 
     def __enter__(self) -> Self:
@@ -122,6 +139,10 @@ class Device:
 
     def __exit__(self, *exception: object) -> None:
         cu.cuCtxPopCurrent()
+
+    def create_context(self, options: ContextOptions | Mapping[str, Any] | None = None) -> Context:
+        """A green context, whose work runs on the given part of the device. It is not made current."""
+        return Context._create_green(self._id, options)
 
     def create_stream(
         self, obj: IsStreamType | None = None, options: StreamOptions | Mapping[str, Any] | None = None
@@ -134,6 +155,9 @@ class Device:
         if isinstance(obj, Stream):
             return Stream._wrap(obj._handle, obj._open_queue())
         return Stream._wrap(handle_of(obj), None, obj)
+
+    def _stream_in(self, context: int, options: StreamOptions | Mapping[str, Any] | None) -> Stream:
+        return Stream._create(context, self._id, options)
 
     def create_event(self, options: EventOptions | Mapping[str, Any] | None = None) -> Event:
         return Event._create(_lookup.context_for(self._id), self._id, event_flags(options))
@@ -149,14 +173,14 @@ class Device:
     def create_opaque_array(self, options: texture.OpaqueArrayOptions | Mapping[str, Any]) -> texture.OpaqueArray:
         from cuwire.core.texture import OpaqueArray
 
-        return OpaqueArray._create(_lookup.context_for(self._id), self._id, options)
+        return OpaqueArray._create(self._root_context(), self._id, options)
 
     def create_mipmapped_array(
         self, options: texture.MipmappedArrayOptions | Mapping[str, Any]
     ) -> texture.MipmappedArray:
         from cuwire.core.texture import MipmappedArray
 
-        return MipmappedArray._create(_lookup.context_for(self._id), self._id, options)
+        return MipmappedArray._create(self._root_context(), self._id, options)
 
     def create_texture_object(
         self,
@@ -166,12 +190,15 @@ class Device:
     ) -> texture.TextureObject:
         from cuwire.core.texture import TextureObject
 
-        return TextureObject._create(_lookup.context_for(self._id), self._id, resource, options)
+        return TextureObject._create(self._root_context(), self._id, resource, options)
 
     def create_surface_object(self, *, resource: texture.ResourceDescriptor) -> texture.SurfaceObject:
         from cuwire.core.texture import SurfaceObject
 
-        return SurfaceObject._create(_lookup.context_for(self._id), self._id, resource)
+        return SurfaceObject._create(self._root_context(), self._id, resource)
+
+    def _root_context(self) -> int:
+        return _lookup.root_of(_lookup.context_for(self._id))
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         """Allocates from memory_resource, in stream order."""

@@ -1,8 +1,11 @@
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar
+from weakref import WeakValueDictionary
 
 from cuwire._native import launch as native
 from cuwire._native.arrays import Use
@@ -18,13 +21,17 @@ from cuwire.core import _launching, _lookup
 from cuwire.core._checking import plan
 from cuwire.core._checking.demangle import demangle
 from cuwire.core._checking.signature import Parameter, signature
+from cuwire.core._kernel_attributes import KernelAttributes
 from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._limits import Triple, broken_limit
+from cuwire.core._occupancy import KernelOccupancy
 from cuwire.core._resource import refuse_construction
 from cuwire.core._stream import check_priority
 
 if TYPE_CHECKING:
     from cuwire.core._object_code import ObjectCode
+
+Part = TypeVar("Part")
 
 
 class ParamInfo(NamedTuple):
@@ -66,6 +73,19 @@ class Kernel(native.KernelBase):
     @property
     def handle(self) -> driver.CUkernel:
         return driver.CUkernel(self._load())
+
+    @property
+    def attributes(self) -> KernelAttributes:
+        return self._part(KernelAttributes)
+
+    @property
+    def occupancy(self) -> KernelOccupancy:
+        return self._part(KernelOccupancy)
+
+    def _part(self, cls: Callable[[Kernel], Part]) -> Part:
+        """The same object for as long as someone has it. It holds us, so holding it would delay the code's unload."""
+        parts = self.__dict__.setdefault("_parts", WeakValueDictionary())
+        return parts.get(cls) or parts.setdefault(cls, cls(self))  # type: ignore[no-any-return]
 
     @property
     def num_arguments(self) -> int:
@@ -110,11 +130,18 @@ class Kernel(native.KernelBase):
         native.set_driver(lambda name: getattr(driver, name).__self__.resolve(), DRIVER_SYMBOLS.stream)
         return made
 
-    def _launch_error(self, status: int, grid: Triple, block: Triple, device: int) -> CUDAError:
+    def _launch_error(
+        self, status: int, grid: Triple, block: Triple, device: int, cluster: Triple | None = None
+    ) -> CUDAError:
         detail = None
         if status in (driver.CUresult.CUDA_ERROR_INVALID_VALUE, driver.CUresult.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES):
             properties = _lookup.device_object(device).properties
             detail = broken_limit(properties, self._attribute("MAX_THREADS_PER_BLOCK", device), grid, block)
+        elif cluster and status == driver.CUresult.CUDA_ERROR_INVALID_CLUSTER_SIZE:
+            detail = (
+                f"The cluster has {math.prod(cluster)} blocks. It must match any __cluster_dims__; above 8 it needs "
+                "kernel.attributes.non_portable_cluster_size_allowed; kernel.occupancy gives the limit."
+            )
         return self._error("cuLaunchKernel", status, detail)
 
     def _launch_slowly(
@@ -126,6 +153,7 @@ class Kernel(native.KernelBase):
         shared: int,
         params: int,
         config: LaunchConfig | None,
+        args: tuple[object, ...] = (),
     ) -> None:
         queue = _launching.choose_queue(given, uses)
         with _lookup.entered(queue.context):
@@ -133,16 +161,24 @@ class Kernel(native.KernelBase):
                 self._allow_shared(shared, queue.device)
             if config is not None and config.priority:
                 check_priority(config.priority)
+            if config is not None and config.is_cooperative:
+                self._check_resident(config, queue)
             with _launching.ordered(queue, uses, lambda position: plan.where(self._name, self._parameters, position)):
                 if config is None:
                     (status,) = driver.cuLaunchKernel(self._handle, *grid, *block, shared, queue.handle, params, 0)
                 else:
                     grid = config._blocks()
-                    c = driver.CUlaunchConfig(sharedMemBytes=shared, hStream=queue.handle, attrs=config._attributes())
-                    c.gridDimX, c.gridDimY, c.gridDimZ, c.blockDimX, c.blockDimY, c.blockDimZ = (*grid, *block)
-                    (status,) = driver.cuLaunchKernelEx(c, self._handle, params, 0)
+                    (status,) = driver.cuLaunchKernelEx(config._for_driver(queue.handle), self._handle, params, 0)
                 if status:
-                    raise self._launch_error(status, grid, block, queue.device)
+                    raise self._launch_error(status, grid, block, queue.device, config.cluster if config else None)
+                _launching.keep_if_captured(queue, self, args, uses)
+
+    def _check_resident(self, config: LaunchConfig, queue: Queue) -> None:
+        """All of a cooperative grid must be on the device at once. The stream's context must be current."""
+        each = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._handle, math.prod(config.block), config.shmem_size)
+        limit = each * _lookup.device_object(queue.device).properties.multiprocessor_count
+        if 0 < limit < (blocks := math.prod(config._blocks())):  # with 0 the block is at fault, as the launch will say
+            raise ValueError(f"{self._name}(): a cooperative launch has room for {limit} such blocks, and got {blocks}")
 
     def _allow_shared(self, size: int, device: int) -> None:
         """Beyond 48 KiB a kernel must opt in to its dynamic shared memory."""
@@ -164,6 +200,14 @@ class Kernel(native.KernelBase):
 
     def __call__(self, *args: object) -> None:
         raise TypeError(f"a launch needs a grid and a block: {self._name}[grid, block](...)")
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Kernel):
+            return NotImplemented
+        return self is other or (self._symbol == other._symbol and self._load() == other._load())
+
+    def __hash__(self) -> int:
+        return hash(self._symbol)  # the handle would need a driver
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._code is None:

@@ -84,6 +84,12 @@ class LaunchConfig(LaunchConfigBase):
         x, y, z = (count * size for count, size in zip(self.grid, self.cluster or (1, 1, 1), strict=True))
         return x, y, z
 
+    def _for_driver(self, stream: int) -> driver.CUlaunchConfig:
+        made = driver.CUlaunchConfig(sharedMemBytes=self.shmem_size, hStream=stream, attrs=self._attributes())
+        made.gridDimX, made.gridDimY, made.gridDimZ = self._blocks()
+        made.blockDimX, made.blockDimY, made.blockDimZ = self.block
+        return made
+
     def _attributes(self) -> list[driver.CUlaunchAttribute]:
         attributes = []
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, SupportsIndex
+from weakref import ref
 
+from cuwire._native.resources import Anchor
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 
@@ -22,6 +24,7 @@ device_object: Callable[[int], Device]
 
 _initialized = False
 _primaries: dict[int, int] = {}
+green_contexts: dict[int, ref[object]] = {}  # ours, by their CUcontext
 
 
 def initialize() -> None:
@@ -84,6 +87,24 @@ def ensure_context() -> int:
 def device_of(context: int) -> int:
     with entered(context):
         return int(cu.cuCtxGetDevice())
+
+
+def keeper_of(context: int) -> object:
+    """Whatever remembers a context must hold this too: it keeps a green one from being destroyed."""
+    green = green_contexts.get(context)
+    return green and Anchor(green())
+
+
+def root_of(context: int) -> int:
+    """For a green context the primary one, with which it shares memory, code and events; else the context itself."""
+    if context in _primaries.values():
+        return context
+    with undisturbed(context):  # a new stream tells, whoever made the context and whatever is being captured
+        stream = cu.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        try:
+            return int(cu.cuStreamGetCtx_v2(stream)[0])
+        finally:
+            cu.cuStreamDestroy(stream)
 
 
 class entered:

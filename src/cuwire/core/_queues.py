@@ -22,7 +22,7 @@ def foreign_queue(handle: int, owner: object = None) -> Queue:
         return default_queue(handle)
     _lookup.initialize()
     context = int(cu.cuStreamGetCtx(handle))
-    return Queue(handle, context, _lookup.device_of(context), False, owner)
+    return Queue(handle, context, _lookup.device_of(context), False, (owner, _lookup.keeper_of(context)))
 
 
 def bound(queue: Queue, device: int | None = None) -> Queue:
@@ -32,7 +32,8 @@ def bound(queue: Queue, device: int | None = None) -> Queue:
     context = _lookup.ambient_context() if device is None else _lookup.context_for(device)
     if queue.handle == PER_THREAD_STREAM:
         _thread_exit.prepare(context)
-    return Queue(queue.handle, context, _lookup.device_of(context) if device is None else device, queue.durable)
+    device = _lookup.device_of(context) if device is None else device
+    return Queue(queue.handle, context, device, queue.durable, _lookup.keeper_of(context))
 
 
 def is_same(first: Queue, second: Queue) -> bool:
@@ -99,4 +100,4 @@ def end_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
             buffer._queue, buffer._after = queue, owed
         elif not capture_of(queue):
             buffer._after = after = after or Anchor(mark(queue))
-            buffer._queue = Queue(LEGACY_STREAM, last.context, last.device, True)
+            buffer._queue = Queue(LEGACY_STREAM, last.context, last.device, True, _lookup.keeper_of(last.context))

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
@@ -20,6 +20,7 @@ from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device
+    from cuwire.core._partitions import DeviceResources
     from cuwire.core.graph import GraphBuilder
 
 NON_BLOCKING = 1
@@ -34,10 +35,10 @@ class StreamOptions:
 class _OwnedStream(Resource):
     """Destroys a stream once neither its Stream nor any memory to be freed on it needs it."""
 
-    __slots__ = ("context", "handle")
+    __slots__ = ("context", "handle", "keeper")
 
     def __init__(self, handle: int, context: int) -> None:
-        self.handle, self.context = handle, context
+        self.handle, self.context, self.keeper = handle, context, _lookup.keeper_of(context)
 
     def _free(self) -> None:
         with _lookup.entered(self.context):
@@ -66,6 +67,8 @@ class Stream(StreamBase):
     @classmethod
     def _create(cls, context: int, device: int, given: StreamOptions | Mapping[str, Any] | None) -> Stream:
         options = as_options(StreamOptions, given)
+        if not options.nonblocking and _lookup.root_of(context) != context:
+            raise ValueError("a green context's streams must be nonblocking")
         with _lookup.entered(context):
             if options.priority is not None:
                 check_priority(options.priority)
@@ -119,10 +122,17 @@ class Stream(StreamBase):
         return Context._wrap(queue.context, queue.device)
 
     @property
+    def resources(self) -> DeviceResources:
+        """Those of its context."""
+        return self.context.resources
+
+    @property
     def is_nonblocking(self) -> bool:
         queue = self._bound_queue()
         if self._is_nonblocking is not None:
             return self._is_nonblocking
+        if _queues.capture_of(queue):
+            raise RuntimeError("asking for a borrowed stream's flags would invalidate the capture that it is in")
         with _lookup.entered(queue.context):
             return bool(cu.cuStreamGetFlags(queue.handle) & NON_BLOCKING)
 
@@ -140,6 +150,12 @@ class Stream(StreamBase):
         else:
             _queues.synchronize(_queues.bound(queue))
         _keep_alive.sweep()
+
+    def __await__(self) -> Generator[Any, None, None]:
+        """Like sync(), but lets asyncio's other tasks run."""
+        from cuwire.core import _awaiting
+
+        return _awaiting.stream_done(self).__await__()
 
     def record(self, event: Event | None = None, options: EventOptions | Mapping[str, Any] | None = None) -> Event:
         """Records an event after the stream's work so far: the one given, or a new one with these options."""

@@ -12,12 +12,6 @@ from cuwire.core import LaunchConfig, launch
 from support.kernels import kernels
 
 pytestmark = [pytest.mark.simulator("a GPU has these"), pytest.mark.usefixtures("device")]
-LOCATION = driver.CUmemLocation(type=1)
-
-
-def conditional_node():
-    params = driver.CUgraphNodeParams(type=driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL)
-    driver.cuGraphAddNode(driver.cuGraphCreate(0)[1], None, None, 0, params)
 
 
 def cluster_launch():
@@ -27,14 +21,10 @@ def cluster_launch():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: driver.cuArrayCreate(driver.CUDA_ARRAY_DESCRIPTOR()), "cuArrayCreate"),
-        (lambda: driver.cuIpcOpenMemHandle(driver.CUipcMemHandle(), 1), "cuIpcOpenMemHandle"),
+        (lambda: driver.cuGraphicsUnregisterResource(8), "cuGraphicsUnregisterResource"),
         (lambda: driver.cuTexRefSetMipmapLevelBias(0, 1.5), "cuTexRefSetMipmapLevelBias"),
-        (conditional_node, "cuGraphAddNode: a node of the type CU_GRAPH_NODE_TYPE_CONDITIONAL"),
         (cluster_launch, "cuLaunchKernelEx: the attribute CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION"),
         (lambda: driver.cuGraphInstantiate(driver.cuGraphCreate(0)[1], 4), "launching a graph from a kernel"),
-        (lambda: driver.cuMemGetMemPool(LOCATION, 2), "cuMemGetMemPool: a pool of managed memory"),
-        (lambda: driver.cuMemcpy2D(driver.CUDA_MEMCPY2D(dstMemoryType=3, WidthInBytes=1, Height=1)), "an array"),
     ],
 )
 def test_even_the_raw_bindings_raise(call, message):
@@ -59,9 +49,9 @@ def test_libraries_that_need_the_real_driver(call, title):
 
 def test_a_kernel_is_refused_when_it_is_looked_up_and_spares_its_neighbours():
     module = cuwire.compile("""
-        __global__ void sample(float* out, unsigned long long texture) { *out = tex1Dfetch<float>(texture, 0); }
+        __global__ void sample(int* out) { asm("vadd.u32.u32.u32 %0, 1, 2;" : "=r"(*out)); }
         __global__ void plain(float* out) { *out = 1; }""")
-    with pytest.raises(sim.NotSimulatedError, match="tex"):
+    with pytest.raises(sim.NotSimulatedError, match="vadd"):
         _ = module.sample.handle
     module.plain[1, 1](out := cuwire.zeros(1, "float32"))
     assert out.to_numpy() == [1]

@@ -10,13 +10,14 @@ import ctypes
 import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from sys import is_finalizing
 from typing import Any, TypeVar
 
 from cuwire._native.structs import read_items
 from cuwire._native.values import Handle
 from cuwire.bindings._api import driver as description
 from cuwire.bindings._catalogue import DRIVER
-from cuwire.sim._driver import state, work
+from cuwire.sim._driver import log, state, work
 from cuwire.sim._driver.state import STATUSES, Failure, Process, need, thread
 from cuwire.sim._errors import KernelError, NotSimulatedError
 from cuwire.sim._thunks import c_function
@@ -64,6 +65,8 @@ def _refuse(name: str) -> int:
 
 def _word_type(kind: str, type_: str) -> Any:
     root = TYPES.root(type_)
+    if kind == "in" and root in description.STRUCTS and (size := TYPES[root].size) > 16:  # on the stack
+        return type(root, (ctypes.Structure,), {"_fields_": [("bytes", ctypes.c_uint8 * size)]})
     stored = "i32" if root in description.ENUMS else description.HANDLES.get(root, root)
     narrow = {"i32": ctypes.c_int32, "u32": ctypes.c_uint32, "u16": ctypes.c_uint16, "u8": ctypes.c_uint8}
     return narrow.get(stored, ctypes.c_uint64) if kind == "in" else ctypes.c_uint64
@@ -96,14 +99,16 @@ class Param:
         self.index, self.kind, self.type, self.options = names.index(name), kind, type_, dict(options)
         self.positions = {key: names.index(value) for key, value in options if value in names}
         self.is_struct = TYPES.root(type_) in description.STRUCTS
-        self.is_word = kind in ("in", "buffer", "callback") and not self.is_struct and type_ != "char*"
+        self.is_word = kind in ("buffer", "callback", "owner") or (
+            kind == "in" and not self.is_struct and type_ != "char*"
+        )
 
     def read(self, words: Words) -> Any:
         word = words[self.index]
         if self.is_word:
             return word
-        if self.kind == "in" and self.is_struct:  # only those that fit a word are in use
-            cell = ctypes.c_uint64(word)
+        if self.kind == "in" and self.is_struct:
+            cell: Any = ctypes.c_uint64(word) if isinstance(word, int) else word
             return TYPES[self.type].read(ctypes.addressof(cell))
         if self.kind in ("array", "options"):
             count = self._count(words)
@@ -112,6 +117,8 @@ class Param:
             need(word)
             if self.kind == "options":  # the call may write back
                 return (ctypes.c_uint64 * count).from_address(word)
+            if self.options.get("update"):
+                return [TYPES.cls(self.type)(_ptr=word + index * TYPES[self.type].size) for index in range(count)]
             return [_plain(item) for item in read_items(TYPES[self.type], word, count)]
         if not word and self.options.get("optional"):
             return None
@@ -190,6 +197,8 @@ class Call:
             return STATUSES["NOT_PERMITTED"]
         if state.holds_lock():  # a signal handler is calling
             return self._attempt(words)
+        if is_finalizing():  # a daemon thread may have been stopped with the lock in its hands
+            return STATUSES["DEINITIALIZED"]
         with state.lock:
             try:
                 state.pause_collector()
@@ -212,5 +221,8 @@ class Call:
                 for param, value, room in zip(self.outputs, values, rooms, strict=True):
                     param.write(words, value, room)
         except Failure as failure:
+            if failure.output is not None:
+                self.outputs[0].write(words, failure.output, 0)
+            log.record(self.name, failure)
             return failure.status
         return 0

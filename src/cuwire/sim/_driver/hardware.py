@@ -76,7 +76,7 @@ ATTRIBUTES = {
             "MEM_SYNC_DOMAIN_COUNT",
             "STREAM_PRIORITIES_SUPPORTED",
             "UNIFIED_ADDRESSING",
-            "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED",
+            "VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED",
         ),
         1,
     ),

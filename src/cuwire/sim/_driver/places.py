@@ -84,6 +84,12 @@ class Context(Handled):
         self.cleanups: dict[object, Callable[[], None]] = {}  # for what goes when the context does
 
     @classmethod
+    def find(cls, handle: SupportsInt) -> Self:
+        """A green context stands for its primary one."""
+        green = GreenContext.at(handle)
+        return super().find(green.primary.handle if green else handle)
+
+    @classmethod
     def usable(cls, handle: SupportsInt) -> Self:
         """The null handle means the current context."""
         return cls.alive(handle).check()
@@ -104,6 +110,15 @@ class Context(Handled):
         if self.failure:
             raise Failure(self.failure)
         return self
+
+
+class GreenContext(Handled):
+    if_unknown = if_null = "INVALID_CONTEXT"
+
+    def __init__(self, primary: Context, multiprocessors: int, workqueues: tuple[int, int]) -> None:
+        super().__init__()
+        self.primary, self.id = primary, next(Context._ids)
+        self.multiprocessors, self.workqueues = multiprocessors, workqueues  # the latter a limit and a scope
 
 
 def current_handle() -> int:

@@ -22,15 +22,18 @@ STATUSES = {name.removeprefix("CUDA_ERROR_"): number for name, number in descrip
 
 
 class Failure(Exception):
-    """Makes the call return a status, which is named without its prefix."""
+    """Makes the call return a status, which is named without its prefix.
 
-    def __init__(self, status: str) -> None:
-        self.status = STATUSES[status]
+    `output` is for a call that fills in its output even so, and `reason` goes into the driver's log.
+    """
+
+    def __init__(self, status: str, output: object = None, reason: str = "") -> None:
+        self.status, self.output, self.reason = STATUSES[status], output, reason
 
 
-def need(condition: object, status: str = "INVALID_VALUE") -> None:
+def need(condition: object, status: str = "INVALID_VALUE", reason: str = "") -> None:
     if not condition:
-        raise Failure(status)
+        raise Failure(status, reason=reason)
 
 
 def refuse(what: str) -> NoReturn:
@@ -60,6 +63,11 @@ class Handled:
         if not isinstance(found, cls):
             raise Failure(cls.if_unknown if int(handle) else cls.if_null)
         return found
+
+    @classmethod
+    def at(cls, handle: SupportsInt) -> Self | None:
+        found = _handles.get(int(handle))
+        return found if isinstance(found, cls) else None
 
     def forget(self) -> None:
         _handles.pop(self.handle, None)

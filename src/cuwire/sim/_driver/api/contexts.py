@@ -5,7 +5,8 @@ from __future__ import annotations
 from cuwire.bindings import driver
 from cuwire.sim._driver import hardware, queues, work
 from cuwire.sim._driver.calls import api, older_form
-from cuwire.sim._driver.places import MAP_HOST, Context, Device, current, current_handle, device_at
+from cuwire.sim._driver.operations import Event, Recording
+from cuwire.sim._driver.places import MAP_HOST, Context, Device, GreenContext, current, current_handle, device_at
 from cuwire.sim._driver.state import names_in, need, refuse, thread
 
 SCHEDULING, KNOWN_FLAGS, CORE_DUMPS, SYNC_MEMOPS = 0x07, 0xFF, 0x60, 0x80
@@ -106,13 +107,16 @@ def cuCtxGetCurrent() -> int:
 
 @api
 def cuCtxSetCurrent(handle: int) -> None:
-    thread.contexts[-1:] = [Context.find(handle).handle] if handle else []
+    if handle:
+        Context.find(handle)
+    thread.contexts[-1:] = [handle] if handle else []
 
 
 @api
 def cuCtxPushCurrent(handle: int) -> None:
     need(handle)
-    thread.contexts.append(Context.find(handle).handle)
+    Context.find(handle)
+    thread.contexts.append(handle)
 
 
 @api
@@ -133,7 +137,7 @@ def cuCtxGetDevice_v2(handle: int) -> int:
 
 @api
 def cuCtxGetId(handle: int) -> int:
-    return Context.alive(handle).id
+    return (GreenContext.at(handle or current_handle()) or Context.alive(handle)).id
 
 
 @api
@@ -166,6 +170,14 @@ def cuCtxSynchronize_v2(handle: int) -> None:
     context = Context.usable(handle)
     queues.check_not_capturing(context)
     work.wait(context, work.pending_in(context))
+
+
+@api
+def cuCtxRecordEvent(handle: int, event_handle: int) -> None:
+    context, event = Context.usable(handle), Event.find(event_handle)
+    need(event.context is context, "INVALID_HANDLE")
+    queues.check_not_capturing(context)
+    Recording(event).schedule(context, work.pending_in(context))
 
 
 def _limit_name(context: Context, limit: int) -> str:

@@ -154,13 +154,22 @@ def _launches_block() -> bool:
 
 
 def _launch(
-    handle: int, grid: Triple, block: Triple, shared: int, queue: int, params: int, extra: int, cooperative: bool
+    handle: int,
+    grid: Triple,
+    block: Triple,
+    shared: int,
+    queue: int,
+    params: int,
+    extra: int,
+    cooperative: bool,
+    hints: dict[str, bytes] | None = None,
 ) -> None:
     stream = stream_at(queue)
     try:
         function = function_in(stream.context, handle)
         need(function.module.context is stream.context, "INVALID_HANDLE")
         launching = Launching(function, grid, block, shared, params, extra, cooperative)
+        launching.attributes = hints or {}
     except Failure:
         if stream.capture is not None:
             stream.capture.is_valid = False
@@ -191,12 +200,14 @@ def shape_of(config: driver.CUlaunchConfig | driver.CUDA_KERNEL_NODE_PARAMS) -> 
 
 @api
 def cuLaunchKernelEx(config: driver.CUlaunchConfig, handle: int, params: int, extra: int) -> None:
-    cooperative = False
+    cooperative, hints = False, {}
     for attribute in config.attrs:
         need(attribute.id in LAUNCH_ATTRIBUTE_NAMES)
         name = LAUNCH_ATTRIBUTE_NAMES[attribute.id]
         if name == "COOPERATIVE":
             cooperative = bool(attribute.value.cooperative)
-        elif name not in HINTS:
+        elif name in HINTS:
+            hints[name] = bytes(attribute.value)
+        else:
             refuse(f"the attribute CU_LAUNCH_ATTRIBUTE_{name}")
-    _launch(handle, *shape_of(config), int(config.hStream), params, extra, cooperative)
+    _launch(handle, *shape_of(config), int(config.hStream), params, extra, cooperative, hints)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from weakref import WeakKeyDictionary
+
 from cuwire.sim._driver import hardware, queues, work
 from cuwire.sim._driver.calls import api
 from cuwire.sim._driver.operations import HostFunction, StreamCallback
-from cuwire.sim._driver.places import current
+from cuwire.sim._driver.places import Context, GreenContext, current_handle
 from cuwire.sim._driver.queues import NON_BLOCKING, Stream, stream_at
 from cuwire.sim._driver.state import need
+
+_made_in: WeakKeyDictionary[Stream, int] = WeakKeyDictionary()  # a context's handle, which may be a green one's
 
 
 @api
@@ -17,9 +21,15 @@ def cuStreamCreate(flags: int) -> int:
 
 @api
 def cuStreamCreateWithPriority(flags: int, priority: int) -> int:
-    context = current()
+    return create_stream(current_handle(), flags, priority)
+
+
+def create_stream(context_handle: int, flags: int, priority: int) -> int:
+    context = Context.usable(context_handle)
     need(flags in (0, NON_BLOCKING))
-    return Stream(context, flags, min(max(priority, hardware.GREATEST_PRIORITY), hardware.LEAST_PRIORITY)).handle
+    stream = Stream(context, flags, min(max(priority, hardware.GREATEST_PRIORITY), hardware.LEAST_PRIORITY))
+    _made_in[stream] = context_handle
+    return stream.handle
 
 
 @api
@@ -65,12 +75,14 @@ def cuStreamGetDevice(handle: int) -> int:
 def cuStreamGetCtx(handle: int) -> int:
     stream = stream_at(handle)
     stream.check_usable()
-    return stream.context.handle
+    return _made_in.get(stream) or current_handle()
 
 
 @api
 def cuStreamGetCtx_v2(handle: int) -> tuple[int, int]:
-    return cuStreamGetCtx(handle), 0  # no green context
+    context = cuStreamGetCtx(handle)
+    green = GreenContext.at(context)
+    return (green.primary.handle, context) if green else (context, 0)
 
 
 def _waited_on(handle: int) -> Stream:
