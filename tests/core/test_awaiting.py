@@ -166,7 +166,8 @@ def test_a_failed_kernel_ends_the_wait():
         import asyncio, cuwire
         async def main():
             stream = cuwire.core.Device().create_stream()
-            cuwire.compile("__global__ void stop() { __nanosleep(500000); __trap(); }").stop[1, 1, stream]()
+            module = cuwire.compile("__global__ void stop() { __nanosleep(500000); __trap(); }")
+            module.stop[1, 1, stream]()
             try:
                 await stream
             except cuwire.core.CUDAError as error:
@@ -179,10 +180,12 @@ def test_a_failed_kernel_ends_the_wait():
 def test_the_process_ends_cleanly_with_a_wait_pending():
     code = """
         import asyncio, cuwire
+        loaded = []
         async def main():
             stream = cuwire.core.Device().create_stream()
             source = "__global__ void slow() { for (int i = 0; i < 1000000; i++) __nanosleep(1000); }"
-            cuwire.compile(source).slow[1, 1, stream]()
+            loaded.append(cuwire.compile(source))  # unloading it would wait for the kernel
+            loaded[0].slow[1, 1, stream]()
             try:
                 await asyncio.wait_for(stream, 0.05)
             except TimeoutError:
