@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, replace
 from typing import Any
 
-from cuwire._availability import is_available
+from cuwire._building import Recipe, build, plain
 from cuwire._source import read_source
-from cuwire.bindings.checked import nvrtc
-from cuwire.core import Kernel, NVRTCError, ObjectCode, Program, ProgramOptions
+from cuwire.core import Kernel, NVRTCError, ObjectCode, ProgramOptions
 from cuwire.core._checking.demangle import demangle
-from cuwire.core._program_options import device_arch
 
 PICKLE_FORMAT = 1
 
@@ -19,7 +16,8 @@ PICKLE_FORMAT = 1
 def compile(source: str | os.PathLike[str], **program_options: Any) -> Module:
     """Compiles CUDA C++, given as text or as the Path of a file. The options are those of core.ProgramOptions.
 
-    Without `arch` it makes a cubin for the current device or, if there is none, PTX that suits any.
+    Without `arch` it makes a cubin for the current device or, if there is none, PTX that suits any. The result is
+    kept on disk for next time, unless `no_cache` is given.
     """
     if isinstance(source, os.PathLike):
         program_options.setdefault("name", os.path.abspath(source))  # errors show it, and includes start from it
@@ -29,10 +27,9 @@ def compile(source: str | os.PathLike[str], **program_options: Any) -> Module:
     elif source.endswith((".cu", ".cuh", ".cpp")) and not set(source) & set("\n;{"):
         raise ValueError(f"{source!r} looks like a file's name, but a str is source code: pass Path({source!r})")
     options = ProgramOptions(**program_options)
-    if options.arch is None:
-        arch = device_arch() if is_available() else f"compute_{min(nvrtc.nvrtcGetSupportedArchs())}"
-        options = replace(options, arch=arch)
-    return Module(source, options, _build(source, options, []), {})
+    if options.include_path is not None:  # templates are instantiated later, perhaps in another working directory
+        options.include_path = list(map(_absolute, options._values("include_path")))
+    return Module(source, options, build(Recipe(source, options, [])), {})
 
 
 def object_code(module: Module) -> ObjectCode:
@@ -42,9 +39,9 @@ def object_code(module: Module) -> ObjectCode:
     return module._Module__code  # type: ignore[return-value]
 
 
-def _build(source: str, options: ProgramOptions, expressions: list[str]) -> ObjectCode:
-    target = "ptx" if str(options.arch).startswith("compute_") else "cubin"
-    return Program(source, "c++", options).compile(target, expressions)
+def _absolute(path: str) -> str:
+    """os.path.abspath() would drop a "..", which after a link leads somewhere else."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
 class Module:
@@ -90,7 +87,7 @@ class Module:
 
     def __instantiate(self, expression: str) -> Kernel:
         try:
-            code = _build(self.__source, self.__options, [expression])
+            code = build(Recipe(self.__source, self.__options, [expression]))
         except NVRTCError as error:
             error.args = (f"can't make the kernel {expression!r}: {error}",)
             raise
@@ -105,7 +102,7 @@ class Module:
         return sorted(name for name in self.__symbols if name.isidentifier() and not name.startswith("_Z"))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = {name: value for name, value in asdict(self.__options).items() if value is not None}
+        options = plain(self.__options)
         return _restore_module, (PICKLE_FORMAT, self.__source, options, self.__code, self.__instances)
 
     def __repr__(self) -> str:

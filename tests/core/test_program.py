@@ -94,7 +94,7 @@ def test_every_form_of_a_value_takes_effect():
         ({"std": ["c++17"]}, TypeError),
         ({"include_path": {"/a"}}, TypeError),
         ({"define_macro": [("A", "B", "C")]}, TypeError),
-        ({"use_libdevice": True}, ValueError),
+        ({"extra_sources": [("a", "b")]}, ValueError),
         ({"device_code_optimize": False}, ValueError),
     ],
 )

@@ -1,23 +1,34 @@
 """One run of NVRTC."""
 
 from collections.abc import Sequence
-from functools import cache
 
+from cuwire.bindings import nvrtc as unchecked
 from cuwire.bindings._errors import program_log
 from cuwire.bindings.checked import nvrtc
 from cuwire.core._resource import Resource
+from cuwire.core.typing import PCHStatusType
 from cuwire.pathfinder._headers import compiler_include_dirs
+from cuwire.pathfinder._libraries import library_path
+
+PCH_STATUSES = {
+    "NVRTC_SUCCESS": PCHStatusType.CREATED,
+    "NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED": PCHStatusType.NOT_ATTEMPTED,
+}
+_dirs_by_library: dict[str, list[str]] = {}
 
 
-@cache
-def toolkit_flags() -> list[bytes]:
-    return [b"--include-path=" + folder.encode(errors="surrogateescape") for folder in compiler_include_dirs()]
+def toolkit_dirs() -> list[str]:
+    library = library_path("nvrtc")
+    if library not in _dirs_by_library:
+        _dirs_by_library[library] = compiler_include_dirs()
+    return _dirs_by_library[library]
 
 
 class Unit(Resource):
-    __slots__ = ("handle",)
+    __slots__ = ("handle", "source")
 
     def __init__(self, source: str, name: str) -> None:
+        self.source = source
         try:
             self.handle = nvrtc.nvrtcCreateProgram(source, name, 0, None, None)
         except BaseException:
@@ -44,3 +55,15 @@ class Unit(Resource):
 
     def log(self) -> str:
         return program_log(self.handle)
+
+    def pch_status(self) -> PCHStatusType:
+        (status,) = unchecked.nvrtcGetPCHCreateStatus(self.handle)
+        return PCH_STATUSES.get(status.name, PCHStatusType.FAILED)
+
+    def grow_pch_heap(self) -> bool:
+        """Makes room for this unit's precompiled header, if lack of room is why it was not made."""
+        (status,) = unchecked.nvrtcGetPCHCreateStatus(self.handle)
+        if status != unchecked.nvrtcResult.NVRTC_ERROR_PCH_CREATE_HEAP_EXHAUSTED:
+            return False
+        nvrtc.nvrtcSetPCHHeapSize(nvrtc.nvrtcGetPCHHeapSizeRequired(self.handle))
+        return True

@@ -4,11 +4,11 @@ import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from cuwire.bindings.checked import CUDAError
 from cuwire.core import _lookup
+from cuwire.core._caching.home import cache_home
 from cuwire.core.typing import CompilerBackendType, ObjectCodeFormatType
 from cuwire.pathfinder import DynamicLibNotFoundError
 
@@ -17,15 +17,22 @@ Texts: TypeAlias = Text | Sequence[Text]
 Numbers: TypeAlias = int | Sequence[int]
 Macro: TypeAlias = str | tuple[str, Any]
 
+FLAGLESS = ("modules", "implied")  # the styles of NVVM's own options; NVRTC always links libdevice
+NVVM_BOOLEANS = {"ftz": "-ftz", "prec_sqrt": "-prec-sqrt", "prec_div": "-prec-div", "fma": "-fma"}
+NVVM_OPTIONS = {
+    *NVVM_BOOLEANS,
+    *("debug", "numba_debug", "device_code_optimize", "link_time_optimization", "extra_sources", "use_libdevice"),
+}
+
 
 def _option(style: str, flag: str) -> Any:
-    """Styles: a "switch" is there or not; a "boolean" says true or false; the others carry one value or several."""
+    """Styles: a "switch" is there or not; a "boolean" says true or false; most others carry one value or several."""
     return field(default=None, metadata={"style": style, "flag": flag})
 
 
 @dataclass
 class ProgramOptions:
-    """NVRTC's options. None leaves one to the compiler; `arch` then comes from the current device."""
+    """The compilers' options. None leaves one to the compiler; `arch` then comes from the current device."""
 
     name: str | None = "default_program"
     arch: str | None = None
@@ -79,31 +86,99 @@ class ProgramOptions:
     pch_verbose: bool | None = _option("boolean", "--pch-verbose")
     pch_messages: bool | None = _option("boolean", "--pch-messages")
     instantiate_templates_in_pch: bool | None = _option("boolean", "--instantiate-templates-in-pch")
-    extra_sources: Sequence[tuple[str, str | bytes | bytearray]] | None = _option("nvvm", "")
-    use_libdevice: bool | None = _option("nvvm", "")
+    extra_sources: Sequence[tuple[str, str | bytes | bytearray]] | None = _option("modules", "")
+    use_libdevice: bool | None = _option("implied", "")
     numba_debug: bool | None = _option("switch", "--numba-debug")
+
+    def __post_init__(self) -> None:
+        if self.name is None:
+            self.name = ProgramOptions.name
+        self._extra_modules()
+
+    def __repr__(self) -> str:
+        given = {"name": self.name, "arch": self.arch, **self._given()}
+        return f"ProgramOptions({', '.join(f'{name}={value!r}' for name, value in given.items())})"
 
     def as_bytes(
         self, backend: CompilerBackendType | str, target_type: ObjectCodeFormatType | str | None = None
     ) -> list[bytes]:
-        """The compiler's command line."""
-        if backend.lower() != "nvrtc":
-            raise ValueError(f"options can be given for the backend 'nvrtc' only, not {backend!r}")
+        """The command line of "nvrtc" or "nvvm"."""
+        if str(backend).lower() == "nvrtc":
+            flags = self._for_nvrtc()
+        elif str(backend).lower() == "nvvm":
+            flags = self._for_nvvm(str(target_type).lower())
+        else:
+            raise ValueError(f"only the backends 'nvrtc' and 'nvvm' take these options, not {backend!r}")
+        return [os.fsencode(flag) for flag in flags]
+
+    def _for_nvrtc(self) -> list[str]:
         if self.device_code_optimize is False and not self.debug:
             raise ValueError("device_code_optimize=False needs debug=True: without it NVRTC always optimizes")
+        if self.extra_sources:
+            raise ValueError("the option extra_sources is for NVVM IR, not for C++")
+        return [f"-arch={self._arch()}", *(flag for name in self._given() for flag in self._spelled(name))]
+
+    def _for_nvvm(self, target: str) -> list[str]:
+        if refused := [name for name in self._asked() if name not in NVVM_OPTIONS]:
+            raise CUDAError(f"these options are not supported by the NVVM backend: {', '.join(refused)}")
+        flags = [f"-arch={self._arch().replace('sm_', 'compute_')}"]
+        flags += ["-g"] * bool(self.debug) + ["-numba-debug"] * bool(self.numba_debug)
+        if self.device_code_optimize is not None:
+            flags.append("-opt=3" if self.device_code_optimize else "-opt=0")
+        flags += [
+            f"{flag}={int(on)}" for name, flag in NVVM_BOOLEANS.items() if (on := getattr(self, name)) is not None
+        ]
+        return flags + ["-gen-lto"] * (target == "ltoir")
+
+    def _arch(self) -> str:
         if self.arch is not None and not isinstance(self.arch, str):
             raise TypeError(f"arch is a str such as 'sm_90', got {self.arch!r}")
-        flags = [f"-arch={self.arch or _required_arch()}"]
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if option.metadata and value is not None:
-                try:
-                    flags += _flags(option.metadata["style"], option.metadata["flag"], value)
-                except (TypeError, ValueError) as error:
-                    raise type(error)(f"the option {option.name}: {error}, got {value!r}") from None
-        if target_type == "ltoir" and self.link_time_optimization is None:
-            flags.append("--dlink-time-opt")
-        return [os.fsencode(flag) for flag in flags]
+        return self.arch or _required_arch()
+
+    def _given(self) -> dict[str, Any]:
+        """All but the name and the architecture, where they are not None."""
+        return {name: value for name in _STYLES if (value := getattr(self, name)) is not None}
+
+    def _asked(self) -> list[str]:
+        """The options that ask for something, as False and [] do not. Each given value is checked."""
+        return [
+            name
+            for name, value in self._given().items()
+            if (self._spelled(name) and value is not False) or (value and _STYLES[name]["style"] in FLAGLESS)
+        ]
+
+    def _spelled(self, name: str) -> list[str]:
+        """NVRTC's flags for one option."""
+        value, how = getattr(self, name), _STYLES[name]
+        try:
+            return [] if value is None else list(_flags(how["style"], how["flag"], value))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"the option {name}: {error}, got {value!r}") from None
+
+    def _values(self, name: str) -> list[str]:
+        """What follows each of an option's flags."""
+        return [flag.partition("=")[2] for flag in self._spelled(name)]
+
+    def _extra_modules(self) -> list[tuple[str, bytes]]:
+        if self.extra_sources is None:
+            return []
+        if not isinstance(self.extra_sources, Sequence):
+            raise TypeError(
+                f"extra_sources is a list of (name, source) tuples, got {type(self.extra_sources).__name__}"
+            )
+        modules = []
+        for index, item in enumerate(self.extra_sources):
+            match item:
+                case tuple([str(name), str() | bytes() | bytearray() as source]):
+                    if not source:
+                        raise ValueError(f"extra_sources[{index}], {name!r}, is empty")
+                    modules.append((name, source.encode() if isinstance(source, str) else bytes(source)))
+                case _:
+                    raise TypeError(f"extra_sources[{index}] must be a tuple of a name and IR, as a str or bytes")
+        return modules
+
+
+_STYLES = {option.name: option.metadata for option in fields(ProgramOptions) if option.metadata}
 
 
 def device_arch() -> str:
@@ -118,18 +193,16 @@ def _required_arch() -> str:
 
 
 def _flags(style: str, flag: str, value: Any) -> Iterator[str]:
-    if style == "nvvm":
-        if value:
-            raise ValueError("it is for NVVM IR, not for C++")
-    elif style in ("switch", "boolean", "bundle"):
+    if style == "modules":
+        return
+    if style in ("switch", "boolean", "bundle", "implied"):
         if value not in (True, False):
             raise TypeError("expected True or False")
         if style == "boolean":
             yield f"{flag}={'true' if value else 'false'}"
         elif value and style == "bundle":
-            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-            yield f"{flag}={cache / 'cuwire' / 'nvrtc-headers'}"
-        elif value:
+            yield f"{flag}={os.path.join(cache_home(), 'nvrtc-headers')}"
+        elif value and flag:
             yield flag
     elif style == "macros":
         yield from (f"{flag}={macro}" for macro in _macros(value))

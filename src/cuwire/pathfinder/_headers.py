@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cuwire.pathfinder import _major
 from cuwire.pathfinder._catalogue import HEADERS, LIBRARIES
-from cuwire.pathfinder._libraries import load_nvidia_dynamic_lib
+from cuwire.pathfinder._libraries import library_path
 from cuwire.pathfinder._roots import Root, roots
 
 
@@ -29,8 +29,8 @@ def find_nvidia_header_directory(libname: str) -> str | None:
 
 
 def compiler_include_dirs() -> list[str]:
-    """The headers that kernels may include, from the loaded NVRTC's own toolkit wherever it has them."""
-    nvrtc_dir = os.path.dirname(os.path.realpath(load_nvidia_dynamic_lib("nvrtc").abs_path or ""))
+    """The headers that kernels may include, from NVRTC's own toolkit wherever it has them."""
+    nvrtc_dir = os.path.dirname(os.path.realpath(library_path("nvrtc")))
     major = _major.candidates()[0]
 
     def is_other(root: Root) -> bool:

@@ -53,6 +53,18 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
         return _loaded[libname]
 
 
+def library_path(libname: str) -> str:
+    """The file of a toolkit's library that is or would be loaded. Only asking the system's loader loads it."""
+    library, majors = LIBRARIES[libname], _major.candidates()
+    if libname not in _loaded and len(majors) == 1 and not _major.loaded_copy(library, majors[0]):
+        for root, path in _paths(library, majors[0]):
+            if root is None:
+                break
+            if root.holds(path, library, majors[0]):
+                return path
+    return load_nvidia_dynamic_lib(libname).abs_path or ""
+
+
 def major_in_use() -> int:
     """Fixes the toolkit's major version if any of its libraries can be found, and gives the preferred one if not."""
     for libname, library in LIBRARIES.items():

@@ -1,0 +1,104 @@
+"""Builds the code of a module: through the cache, and again for a device of another architecture."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cuwire._availability import is_available
+from cuwire.bindings._symbols import SIMULATION
+from cuwire.core import NVRTCError, ObjectCode, ProgramOptions
+from cuwire.core._caching.default import compile_cached
+from cuwire.core._compiling.backend import Compiled
+from cuwire.core._compiling.cxx import Cxx
+from cuwire.core._object_code import _Library
+from cuwire.core._program_options import device_arch
+from cuwire.pathfinder import DynamicLibNotFoundError
+from cuwire.pathfinder._libraries import major_in_use
+
+PICKLE_FORMAT = 1
+OLDEST_ARCH = {12: "compute_50", 13: "compute_75"}  # asking NVRTC would load it, which a cache hit must not
+
+
+class Recipe(NamedTuple):
+    source: str
+    options: ProgramOptions
+    expressions: list[str]
+
+    def compile(self, arch: str) -> Compiled:
+        target = "ptx" if arch.startswith("compute_") else "cubin"
+        return compile_cached(Cxx(self.source, replace(self.options, arch=arch)), target, self.expressions)
+
+
+def build(recipe: Recipe) -> ObjectCode:
+    if recipe.options.arch is not None:
+        return recipe.compile(recipe.options._arch()).code
+    arch = device_arch() if is_available() else OLDEST_ARCH[major_in_use()]
+    compiled = recipe.compile(arch)
+    return PortableCode._of(compiled.code, recipe, _machine(arch), compiled.ptx)
+
+
+def plain(options: ProgramOptions) -> dict[str, Any]:
+    """For a pickle, which must not depend on the class's fields."""
+    return {name: value for name, value in vars(options).items() if value is not None}
+
+
+class PortableCode(ObjectCode):
+    """Code for which nobody chose an architecture. Once unpickled, it fits itself to the device that first uses it.
+
+    That waits for the load, since a scheduler with no device may unpickle it, or a thread that has yet to choose one.
+    """
+
+    _recipe: Recipe
+    _made_for: str
+    _ptx: bytes  # that the cubin was made from
+    _has_travelled = False
+
+    @classmethod
+    def _of(cls, code: ObjectCode, recipe: Recipe, made_for: str, ptx: bytes) -> PortableCode:
+        self = cls.__new__(cls)
+        vars(self).update(vars(code))
+        self._recipe, self._made_for, self._ptx = recipe, made_for, ptx
+        return self
+
+    def _load(self) -> _Library:
+        if self._has_travelled and self._made_for != _machine(arch := device_arch()):
+            self._refit(arch)
+        return super()._load()
+
+    def _refit(self, arch: str) -> None:
+        try:
+            code, _, self._ptx, _ = self._recipe.compile(arch)
+        except (NVRTCError, DynamicLibNotFoundError) as error:  # this machine may lack the headers, or NVRTC
+            if _number(self._made_for) > _number(arch):
+                error.args = (f"the code is for {self._made_for}, and can't be compiled again for {arch}: {error}",)
+                raise
+            if self._type == "cubin":
+                self._code, self._type = self._ptx, "ptx"
+            return
+        self._code, self._type, self._probes, self._entries = code._code, code._type, code._probes, code._entries
+        self._made_for = _machine(arch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source, options, expressions = self._recipe
+        state = super().__reduce__(), source, plain(options), expressions, self._made_for, self._ptx
+        return _restore_portable_code, (PICKLE_FORMAT, *state)
+
+
+def _restore_portable_code(version: int, *state: Any) -> PortableCode:
+    """Pickles name this function, so it must stay where it is and go on reading every format."""
+    if version != PICKLE_FORMAT:
+        raise ValueError(f"this code was pickled in format {version}, by a newer cuwire")
+    (restore, arguments), source, options, expressions, made_for, ptx = state
+    code = PortableCode._of(restore(*arguments), Recipe(source, ProgramOptions(**options), expressions), made_for, ptx)
+    code._has_travelled = True
+    return code
+
+
+def _machine(arch: str) -> str:
+    """A simulated device needs the PTX that only a cubin made for one has in it."""
+    return f"{arch} (simulated)" if SIMULATION.devices else arch
+
+
+def _number(machine: str) -> int:
+    return int(machine.split()[0].partition("_")[2])

@@ -1,0 +1,1 @@
+"""Keeps compiled code for next time."""

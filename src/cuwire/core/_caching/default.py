@@ -1,0 +1,87 @@
+"""The cache of cuwire.compile(). It is there to save time, so no fault of its folder fails a compile."""
+
+import os
+import re
+import warnings
+from contextlib import suppress
+from typing import NamedTuple
+
+from cuwire.bindings._symbols import is_switched_on
+from cuwire.core._caching import notes
+from cuwire.core._caching.folder import TRAILER, Entry, Folder
+from cuwire.core._caching.home import cache_home
+from cuwire.core._caching.key import digest, program_key
+from cuwire.core._compiling.backend import Backend, Compiled
+from cuwire.core._resource import CUDAWarning
+
+DEFAULT_LIMIT = "256M"
+
+_warned: set[str] = set()
+
+
+class Usage(NamedTuple):
+    path: str
+    is_on: bool
+    entries: int
+    size: int
+    limit: int
+
+
+def usage() -> Usage:
+    folder = _folder()
+    return Usage(folder.path, _is_on(), folder.count(), sum(file.size for file in folder.files()), _limit())
+
+
+def clear() -> None:
+    _folder().clear()
+
+
+def compile_cached(backend: Backend, target: str, names: list[str]) -> Compiled:
+    if backend.options.no_cache or not _is_on() or backend.options_that_defy_caching():
+        return backend.compile(target, names)
+    key = _key(backend, target, names)
+    with suppress(FileNotFoundError):  # there is no home folder, which the write reports
+        entry = _folder().read(key)
+        if entry and (found := notes.read(entry, backend, target, names)):
+            return found
+    compiled = backend.compile(target, names, watch=True)
+    # The key changes if the compiler that loaded is not the one that was expected.
+    if compiled.inputs is not None and key == _key(backend, target, names):
+        _store(key, Entry(compiled.code._image(), notes.write(compiled, backend.setting())))
+    return compiled
+
+
+def _key(backend: Backend, target: str, names: list[str]) -> bytes:
+    """With the setting in it, environments that share the folder don't replace each other's entries."""
+    return digest([program_key(backend, target, names), *map(os.fsencode, backend.setting())])
+
+
+def _store(key: bytes, entry: Entry) -> None:
+    limit, where = _limit(), "the cache folder"
+    try:
+        folder = _folder()
+        where = folder.path
+        if sum(map(len, entry)) + TRAILER.size <= limit:
+            folder.write(key, entry)
+        folder.trim(limit)
+    except OSError as error:
+        if where not in _warned:
+            _warned.add(where)
+            advice = "Set CUWIRE_CACHE_DIR to a folder that can be written, or CUWIRE_CACHE=0."
+            warnings.warn(f"kernels can't be cached in {where}: {error}. {advice}", CUDAWarning, stacklevel=5)
+
+
+def _folder() -> Folder:
+    return Folder(os.path.join(cache_home(), "kernels"))
+
+
+def _is_on() -> bool:
+    return is_switched_on("CUWIRE_CACHE", default=True) and _limit() > 0
+
+
+def _limit() -> int:
+    text = os.environ.get("CUWIRE_CACHE_SIZE", "").strip() or DEFAULT_LIMIT
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMG])i?)?B?", text, re.IGNORECASE)
+    if not found:
+        raise ValueError(f"CUWIRE_CACHE_SIZE is {text!r}; it must be a number of bytes, such as 500000, 64M or 2G")
+    return int(float(found[1]) * 1024 ** " KMG".index((found[2] or " ").upper()))

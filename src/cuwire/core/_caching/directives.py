@@ -1,0 +1,76 @@
+"""Reads from C++ text which files it names or asks about, and whether it reads the clock."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from cuwire.core._caching import files
+
+_CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
+_COMMENT = re.compile(rb"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)')|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)""")
+_UNREPEATABLE = re.compile(rb"\b__(?:DATE|TIME|TIMESTAMP)__\b|\b__has_embed\b|#[ \t]*embed\b")
+_CONDITION_OR_MACRO = re.compile(rb"^[ \t]*#[ \t]*(?:(?:el)?if\b|define[ \t]+(\w+)(?:\(([^)\n]*)\))?)(.*)", re.M)
+_INCLUDE = re.compile(rb"""^[ \t]*#[ \t]*include(?:_next)?\b[ \t]*("[^"\n]+"|<[^>\n]+>)?""", re.M)
+_NAME = re.compile(rb""""[^"]+"|<[^>]+>""")
+
+
+def is_repeatable(text: bytes) -> bool:
+    """False if it uses the date or the time, or embeds a file."""
+    is_suspect = b"__DATE__" in text or b"__TIME" in text or b"embed" in text
+    return not (is_suspect and _UNREPEATABLE.search(_code(text)))
+
+
+def may_include(text: bytes) -> bool:
+    return b"include" in _CONTINUATION.sub(b"", text)
+
+
+def nearby(source: bytes, source_dir: str) -> list[bytes]:
+    """The name and text of each header that is found without a search path, whether or not an #if leaves it out."""
+    found, seen, pending = [], set(), [(source_dir, source)]
+    for folder, text in pending:  # it grows
+        names = included(text)
+        with suppress(files.Unknowable):
+            names += sorted(tested([text]))
+        for name in names:
+            path = os.path.join(folder, name[1:-1])
+            if name.startswith(('"', "</")) and files.kind(path) == "file" and os.path.realpath(path) not in seen:
+                seen.add(os.path.realpath(path))
+                with suppress(OSError):
+                    pending.append((os.path.dirname(path), header := files.read(path)))
+                    found += [os.fsencode(name), header]
+    return found
+
+
+def included(text: bytes) -> list[str]:
+    """The names in #include lines, with their quotes or brackets. One that a macro gives is empty."""
+    return [os.fsdecode(name) for name in _INCLUDE.findall(_code(text))] if b"include" in text else []
+
+
+def tested(texts: Sequence[bytes]) -> set[str]:
+    """The names given to __has_include, or to macros that wrap it, with their quotes or brackets."""
+    names: set[bytes] = set()
+    askers = [b"__has_include", b"__has_include_next"]
+    for asker in askers:  # it grows
+        use = re.compile(rb"(\bdefined\s*\(?\s*)?\b" + asker + rb"\b\s*(?:\(\s*([^)]*?)\s*\))?")
+        lines = (line for text in texts if asker in text for line in _CONDITION_OR_MACRO.findall(_code(text)))
+        for macro, parameters, body in lines:
+            for is_only_defined, argument in use.findall(body):
+                if is_only_defined:
+                    continue
+                if _NAME.fullmatch(argument) and not _words(parameters) & _words(argument):
+                    names.add(argument)
+                elif macro and argument in (b"", parameters.strip()):
+                    askers += [macro] if macro not in askers else []
+                else:
+                    raise files.Unknowable(f"a macro makes the name in {os.fsdecode(asker)}({os.fsdecode(argument)})")
+    return set(map(os.fsdecode, names))
+
+
+def _words(text: bytes) -> set[bytes]:
+    return set(re.findall(rb"\w+", text))
+
+
+def _code(text: bytes) -> bytes:
+    joined = _CONTINUATION.sub(b"", text.removeprefix(b"\xef\xbb\xbf"))
+    return _COMMENT.sub(lambda found: found[1] or b" ", joined)

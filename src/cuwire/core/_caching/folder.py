@@ -1,0 +1,132 @@
+"""Entries on disk, shared by processes without locks. docs/compiling.md gives the format, which is a promise.
+
+An entry is written under another name and renamed, so it is there whole or not at all. Nothing is flushed to the disk:
+what a power cut leaves fails its checksum.
+"""
+
+import os
+import re
+import struct
+import time
+from contextlib import suppress
+from hashlib import sha256
+from typing import NamedTuple
+
+FORMAT = 1
+MAGIC = b"\0cuwire\0"
+TRAILER = struct.Struct("<Q32sI8s")  # the note's size, the checksum, FORMAT and MAGIC
+ABANDONED_NS = 600 * 10**9  # a temporary file of this age has lost its writer
+
+_OURS = re.compile(r"[0-9a-f]{64}\.v\d+(\.[0-9a-f]+\.tmp)?")  # of any format; no other file is ever removed
+
+
+class Entry(NamedTuple):
+    value: bytes
+    note: bytes
+
+
+class File(NamedTuple):
+    used_ns: int
+    size: int
+    path: str
+
+
+class Folder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def read(self, key: bytes) -> Entry | None:
+        """None if the entry is missing, unreadable or damaged."""
+        path = self._path(key)
+        try:
+            with open(path, "rb") as file:
+                data = file.read()
+        except OSError:
+            return None
+        entry = _decode(key, data)
+        with suppress(OSError):  # a read-only cache still serves
+            if entry is None:
+                os.unlink(path)
+            else:
+                _mark_used(path)
+        return entry
+
+    def write(self, key: bytes, entry: Entry) -> None:
+        os.makedirs(self.path, 0o700, exist_ok=True)
+        path = self._path(key)
+        temporary = f"{path}.{os.urandom(8).hex()}.tmp"
+        try:
+            with open(temporary, "xb") as file:
+                file.write(_encode(key, entry))
+            with suppress(FileNotFoundError):  # another process has just cleared or trimmed the cache
+                _mark_used(temporary)
+                os.replace(temporary, path)
+        finally:
+            _remove(temporary)
+
+    def remove(self, key: bytes) -> bool:
+        return _remove(self._path(key))
+
+    def files(self) -> list[File]:
+        """Those of other formats and unfinished ones too, least recently used first."""
+        found = []
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.path) as listing:
+            for each in listing:
+                with suppress(FileNotFoundError):
+                    if _OURS.fullmatch(each.name) and each.is_file():
+                        found.append(File(each.stat().st_mtime_ns, each.stat().st_size, each.path))
+        return sorted(found)
+
+    def count(self) -> int:
+        return sum(file.path.endswith(f".v{FORMAT}") for file in self.files())
+
+    def trim(self, limit: float, uncounted: int = 0) -> None:
+        """Removes abandoned files, and the least recently used beyond the limit. `uncounted` bytes of each are free."""
+        room, long_ago = limit, time.time_ns() - ABANDONED_NS
+        for file in reversed(self.files()):
+            is_abandoned = file.path.endswith(".tmp") and file.used_ns < long_ago
+            room -= 0 if is_abandoned else max(file.size - uncounted, 0)
+            if is_abandoned or room < 0:
+                _remove(file.path)
+
+    def clear(self) -> None:
+        for file in self.files():
+            _remove(file.path)
+
+    def _path(self, key: bytes) -> str:
+        return os.path.join(self.path, f"{sha256(key).hexdigest()}.v{FORMAT}")
+
+
+def _checksum(key: bytes, entry: Entry) -> bytes:
+    """With the key in it, a file under another's name counts as damaged."""
+    return sha256(b"".join(sha256(part).digest() for part in (key, *entry))).digest()
+
+
+def _encode(key: bytes, entry: Entry) -> bytes:
+    return b"".join([*entry, TRAILER.pack(len(entry.note), _checksum(key, entry), FORMAT, MAGIC)])
+
+
+def _decode(key: bytes, data: bytes) -> Entry | None:
+    end = len(data) - TRAILER.size
+    if end < 0:
+        return None
+    note_size, checksum, version, magic = TRAILER.unpack_from(data, end)
+    if (version, magic) != (FORMAT, MAGIC) or note_size > end:
+        return None
+    entry = Entry(data[: end - note_size], data[end - note_size : end])
+    return entry if checksum == _checksum(key, entry) else None
+
+
+def _mark_used(path: str) -> None:
+    """The file system's own clock is too coarse to put entries in order."""
+    now = time.time_ns()
+    with suppress(PermissionError):
+        os.utime(path, ns=(now, now))
+
+
+def _remove(path: str) -> bool:
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        return False
+    return True

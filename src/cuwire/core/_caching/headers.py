@@ -1,0 +1,88 @@
+"""Learns which headers a compile reads, and where a new file would have been found instead.
+
+NVRTC has no option for this, but its front end has two: -H lists each header, indented by its depth, and --error_output
+sends that list to a file instead of the process's stderr. The log is not affected. Neither option is documented, so
+whatever is unexpected makes the compile one that is not cached.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import IO, NamedTuple, Self
+
+from cuwire.core._caching import directives, files
+
+FIRST, LAST = "__nv_nvrtc_builtin_header.h", "__nv_name_map"  # NVRTC's own, and in no file
+
+
+class Search(NamedTuple):
+    """Where NVRTC looks: for a name in quotes beside the file that has it, and then along `path`."""
+
+    source_dir: str
+    path: list[str]
+    pre_included: list[str]  # these are first looked for in the working directory
+
+
+class Watch:
+    """Surrounds a compile, which must be given `flags`. `texts` is what it reads besides files."""
+
+    def __init__(self, search: Search, texts: Sequence[bytes]) -> None:
+        self.search, self.texts = search, texts
+        self.flags: list[bytes] = []
+        self.listing: IO[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        with suppress(OSError):
+            self.listing = tempfile.TemporaryFile(buffering=0)  # it has no name, so that a kill leaves nothing behind
+            if os.access(path := f"/proc/self/fd/{self.listing.fileno()}", os.W_OK):
+                self.working_dir, self.start = os.stat("."), files.begin()
+                self.flags = [b"-Xcudafe=-H", f"-Xcudafe=--error_output={path}".encode()]
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self.listing is not None:
+            self.listing.close()
+
+    def inputs(self) -> files.Inputs | None:
+        """None if they can't be learned."""
+        with suppress(files.Unknowable, OSError):
+            if self.listing is not None and self.flags and os.path.samestat(self.working_dir, os.stat(".")):
+                return self._inputs(os.fsdecode(self.listing.read()).split("\n"))
+        return None
+
+    def _inputs(self, lines: list[str]) -> files.Inputs:
+        if lines[0] != FIRST or lines[-2:] != [LAST, ""]:
+            raise files.Unknowable("the list of headers is not whole")
+        includes = set(self._includes(lines[1:-2]))
+        headers = {path: files.read(path) for path in {path for _, path in includes}}
+        texts = [*self.texts, *headers.values()]
+        if not all(map(directives.is_repeatable, texts)):
+            raise files.Unknowable("the code depends on when it is compiled")
+        passed_over = [other for beside, path in includes for other in _rivals(path, [beside, *self.search.path])]
+        everywhere = {self.search.source_dir, *map(os.path.dirname, headers)}  # a macro may ask from any file
+        tested = [
+            os.path.join(folder, name[1:-1])
+            for name in directives.tested(texts)
+            for folder in [*(everywhere if name.startswith('"') else ()), *self.search.path]
+        ]
+        return files.record(headers, [*passed_over, *self.search.pre_included], tested, self.start)
+
+    def _includes(self, lines: list[str]) -> Iterator[tuple[str, str]]:
+        """Each header, after the folder of the file that included it."""
+        folders = [self.search.source_dir]
+        for line in lines:
+            path = line.lstrip(" ")
+            depth = len(line) - len(path)
+            if depth >= len(folders):
+                raise files.Unknowable(f"unexpected line {line!r}")
+            yield folders[depth], path
+            folders[depth + 1 :] = [os.path.dirname(path)]
+
+
+def _rivals(path: str, folders: list[str]) -> Iterator[str]:
+    """The paths that may have been tried before this one. The list has no names, so each that fits is assumed."""
+    for index, folder in enumerate(folders):
+        start = os.path.join(folder, "")
+        if path.startswith(start) and os.path.isabs(path) == os.path.isabs(folder):
+            yield from (os.path.join(earlier, path[len(start) :].lstrip("/")) for earlier in folders[:index])

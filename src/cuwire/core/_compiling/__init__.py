@@ -1,0 +1,1 @@
+"""The compilers behind Program, one for each kind of source."""

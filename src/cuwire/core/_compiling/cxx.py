@@ -1,0 +1,214 @@
+"""CUDA C++, through NVRTC."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from glob import escape, glob
+from typing import Any
+
+from cuwire import __version__
+from cuwire.bindings import nvrtc
+from cuwire.bindings._symbols import SIMULATION
+from cuwire.bindings.checked import NVRTCError
+from cuwire.core._caching import directives, files
+from cuwire.core._checking import probes, ptx
+from cuwire.core._compiling.backend import Backend, Compiled, text_of
+from cuwire.core._nvrtc import Unit, toolkit_dirs
+from cuwire.core._object_code import ObjectCode
+from cuwire.core._program_options import ProgramOptions
+from cuwire.core.typing import CompilerBackendType, PCHStatusType
+from cuwire.pathfinder._libraries import library_path
+
+WRITING = ("time", "fdevice_time_trace", "create_pch")
+PRECOMPILED = ("pch", "use_pch", "pch_dir")  # NVRTC does not say which headers are in a precompiled one
+WRITES_FILES = (b"--time", b"--fdevice-time-trace", b"--create-pch", b"--pch")
+VERSION_HEADERS = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h")
+OPTIONS_FILE = re.compile(r"-optf|--options-file")
+
+
+class Cxx(Backend):
+    code_type = "c++"
+    targets = ("ptx", "cubin", "ltoir")
+    kind = CompilerBackendType.NVRTC
+
+    unit: Unit | None = None  # the last compile's, or a fresh one that `handle` gave out
+    is_fresh = False
+
+    def __init__(self, code: object, options: ProgramOptions) -> None:
+        self.source = text_of(code)
+        super().__init__(options)
+        self.lock = threading.Lock()
+
+    def handle(self, is_closed: bool) -> nvrtc.nvrtcProgram:
+        if is_closed:
+            return nvrtc.nvrtcProgram()
+        if self.unit is None:
+            self.unit, self.is_fresh = Unit(self.source, self.name), True
+        return self.unit.handle
+
+    def close(self) -> None:
+        self.unit = None
+
+    def names(self, expressions: Iterable[Any]) -> list[str]:
+        names = [expressions] if isinstance(expressions, str | bytes) else list(expressions or ())
+        for name in names:
+            if not isinstance(name, str | bytes):
+                raise TypeError(f"a name expression is a str or bytes, got {type(name).__name__}")
+        return names  # type: ignore[return-value]
+
+    def compile(self, target: str, names: list[str], watch: bool = False) -> Compiled:
+        flags = self._flags(target) + [b"--include-path=" + os.fsencode(each) for each in self._toolkit_dirs()]
+        with self.lock:
+            if not watch or self.is_fresh:  # through a handle, name expressions may have been added that no key covers
+                return self._compile(target, names, flags, [])
+            if self.is_self_contained():
+                return self._compile(target, names, flags, [])._replace(inputs=files.nothing())
+            return self._compile_watched(target, names, flags)
+
+    def _compile_watched(self, target: str, names: list[str], flags: list[bytes]) -> Compiled:
+        from cuwire.core._caching.headers import Search, Watch  # tempfile takes long to import, and a hit needs none
+
+        bundled = [
+            os.path.join(home, each) for home in self.options._values("use_bundled_headers") for each in ("", "cccl")
+        ]
+        path = [*self.options._values("include_path"), *self._toolkit_dirs(), *bundled]
+        search = Search(os.path.dirname(self.name), path, self.options._values("pre_include"))
+        with Watch(search, [*self._texts(), *map(os.fsencode, names)]) as watch:
+            try:
+                return self._compile(target, names, flags, watch.flags)._replace(inputs=watch.inputs())
+            except NVRTCError as error:
+                if error.status != nvrtc.nvrtcResult.NVRTC_ERROR_INVALID_OPTION:
+                    raise
+        return self._compile(target, names, flags, [])  # this NVRTC may not know the watch's flags
+
+    def _compile(self, target: str, names: list[str], flags: list[bytes], watching: list[bytes]) -> Compiled:
+        makes_code = not self.options.fdevice_syntax_only
+        wanted = [*map(os.fsdecode, names), *probes.guess_kernels(self.source)] if makes_code else []
+        self.pch_status = None
+        unit, probed = self._run(flags + watching, names, wanted)
+        output = unit.output(target)
+        if makes_code and not output.rstrip(b"\0"):
+            need = {"ltoir": "link_time_optimization", "ptx": "no link_time_optimization"}.get(
+                target, "an sm_ arch and no link_time_optimization"
+            )
+            raise ValueError(f"these options make no {target}: that needs {need}")
+
+        symbols = {name: unit.lowered(name) for name in names}
+        code = ObjectCode._wrap(
+            probes.without_probes(output) if target == "ptx" else output, target, self.name, symbols
+        )
+        assembly = unit.output("ptx") if makes_code and target != "ltoir" else b""
+        code._entries = ptx.entries(assembly)
+        self._learn(code, unit, wanted, probed, flags)
+        return Compiled(code, unit.log(), probes.without_probes(assembly) if target == "cubin" else b"")
+
+    def _run(self, flags: list[bytes], names: list[str], wanted: list[str]) -> tuple[Unit, list[str]]:
+        """Returns the kernels that it could probe, too. The errors that it raises are of the user's source alone."""
+        fresh, self.is_fresh = self.unit if self.is_fresh else None, False
+        if fresh is None and wanted:
+            with suppress(NVRTCError):
+                expressions = [*names, *map(probes.expression, wanted)]
+                return self._attempt(Unit(self.source + probes.DECLARATION, self.name), flags, expressions), wanted
+        return self._attempt(fresh or Unit(self.source, self.name), flags, names), []
+
+    def _attempt(self, unit: Unit, flags: list[bytes], expressions: list[str]) -> Unit:
+        """Compiles, and again if that lets a precompiled header be made."""
+        self.unit = unit
+        try:
+            unit.compile(flags, expressions)
+        finally:
+            self._note_pch(unit)
+        if self.pch_status == PCHStatusType.FAILED and unit.grow_pch_heap():
+            self.unit = unit = Unit(unit.source, self.name)
+            unit.compile(flags, expressions)
+            self._note_pch(unit)
+        return unit
+
+    def _note_pch(self, unit: Unit) -> None:
+        """An attempt whose probes failed may have made the header, which the next then only uses."""
+        if (self.options.pch or self.options.create_pch) and self.pch_status != PCHStatusType.CREATED:
+            self.pch_status = unit.pch_status()
+
+    def _learn(self, code: ObjectCode, unit: Unit, wanted: list[str], probed: list[str], flags: list[bytes]) -> None:
+        """Reads the probes, with a second pass for the extern "C" kernels that the first one missed."""
+        # LTO-IR comes without PTX, which alone lists the kernels, so there the guesses must do.
+        symbols = list(map(code._symbol, wanted)) if code.code_type == "ltoir" else code._entries
+
+        def read(unit: Unit, kernels: list[str]) -> None:
+            for kernel in kernels:
+                if (symbol := code._symbol(kernel)) in symbols:
+                    code._probes[symbol] = unit.lowered(probes.expression(kernel)).decode()
+
+        read(unit, probed)
+        missed = [symbol for symbol in symbols if not symbol.startswith("_Z") and symbol not in code._probes]
+        flags = [flag.replace(b"-arch=sm_", b"-arch=compute_") for flag in flags if not flag.startswith(WRITES_FILES)]
+        # A kernel in a namespace, or an overloaded name, can't be probed. PTX gives less about it, but enough.
+        groups = [missed] if missed else []
+        while groups:
+            group, unit = groups.pop(), Unit(self.source + probes.DECLARATION, self.name)
+            try:
+                unit.compile(flags, list(map(probes.expression, group)))
+                read(unit, group)
+            except NVRTCError as error:
+                blamed = [kernel for kernel in group if probes.expression(kernel) in str(error)]
+                if 0 < len(blamed) < len(group):
+                    groups.append([kernel for kernel in group if kernel not in blamed])
+                elif not blamed and len(group) > 1:
+                    groups += [group[: len(group) // 2], group[len(group) // 2 :]]
+
+    def _flags(self, target: str) -> list[bytes]:
+        is_implied = target == "ltoir" and self.options.link_time_optimization is None
+        return self.options.as_bytes("nvrtc") + [b"--dlink-time-opt"] * is_implied
+
+    def _toolkit_dirs(self) -> list[str]:
+        return [] if self.options.use_bundled_headers else toolkit_dirs()
+
+    def _texts(self) -> list[bytes]:
+        """The source, and the macros of the options as if they were source."""
+        macros = (f"#define {macro.replace('=', ' ', 1)}\n" for macro in self.options._values("define_macro"))
+        return [text.encode(errors="surrogateescape") for text in (self.source, "".join(macros))]
+
+    def ingredients(self, target: str) -> list[bytes]:
+        return [self._texts()[0], *self._flags(target)]
+
+    def tools(self) -> list[str]:
+        library = library_path("nvrtc")
+        builtins = glob(os.path.join(escape(os.path.dirname(library)), "libnvrtc-builtins.so.*"))
+        versions = [os.path.join(folder, name) for folder in self._toolkit_dirs() for name in VERSION_HEADERS]
+        return [library, *sorted(builtins), *versions]
+
+    def setting(self) -> list[str]:
+        setting = [__version__, *self._toolkit_dirs()]
+        paths = [self.name, *self.options._values("include_path"), *self.options._values("pre_include")]
+        has_lines = self.options.debug or self.options.lineinfo or SIMULATION.devices
+        if has_lines and not all(map(os.path.isabs, paths)):  # line information names files in full
+            with suppress(FileNotFoundError):
+                setting.append(os.getcwd())
+        return setting
+
+    def nearby_texts(self) -> list[bytes]:
+        texts = self._texts()
+        return texts + directives.nearby(texts[0], os.path.dirname(self.name))
+
+    def is_self_contained(self) -> bool:
+        texts = self._texts()
+        has_files = self.options.pre_include or any(map(directives.may_include, texts))
+        return not has_files and all(map(directives.is_repeatable, texts))
+
+    def options_that_write(self) -> list[str]:
+        return [name for name in self.options._asked() if name in WRITING]
+
+    def options_that_read(self) -> list[str]:
+        reading = [name for name in self.options._asked() if name in ("include_path", "pre_include")]
+        return reading + ["a name with a folder"] * bool(os.path.dirname(self.name)) + self._unwatchable()
+
+    def options_that_defy_caching(self) -> list[str]:
+        return self.options_that_write() + self._unwatchable()
+
+    def _unwatchable(self) -> list[str]:
+        has_file = any(map(OPTIONS_FILE.search, self.options._values("ptxas_options")))
+        return [name for name in self.options._asked() if name in PRECOMPILED] + ["ptxas_options"] * has_file
