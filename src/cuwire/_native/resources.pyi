@@ -25,6 +25,7 @@ class Queue:
 
 class StreamBase:
     _queue: Queue | None
+    def _open_queue(self) -> Queue: ...  # a subclass's
 
 class BufferBase(Closable):
     _pointer: int

@@ -232,7 +232,7 @@ def _handle_before_protocol(stream: object) -> int | None:
 
 
 def as_queue(stream: object) -> Queue:
-    if isinstance(stream, Stream):
+    if isinstance(stream, StreamBase):  # a Stream or a GraphBuilder
         return stream._open_queue()
     return _queues.foreign_queue(handle_of(stream), stream)
 

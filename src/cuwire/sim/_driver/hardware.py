@@ -14,8 +14,10 @@ REGISTERS = 32  # what every kernel reports: few enough never to limit a launch
 PITCH_ALIGNMENT = 512
 LEAST_PRIORITY, GREATEST_PRIORITY = 0, -5
 EXTENTS = {  # of textures and surfaces, in elements
-    **{f"{kind}1D_WIDTH": 32768 for kind in ("TEXTURE", "SURFACE")},
-    **{f"{kind}2D_{axis}": 65536 for kind in ("TEXTURE", "SURFACE") for axis in ("WIDTH", "HEIGHT")},
+    **dict.fromkeys(("TEXTURE1D_WIDTH", "TEXTURE2D_WIDTH", "SURFACE2D_WIDTH"), 131072),
+    **dict.fromkeys(("TEXTURE2D_HEIGHT", "SURFACE2D_HEIGHT"), 65536),
+    **dict.fromkeys(("TEXTURE1D_MIPMAPPED_WIDTH", "TEXTURE2D_MIPMAPPED_WIDTH", "TEXTURE2D_MIPMAPPED_HEIGHT"), 32768),
+    "SURFACE1D_WIDTH": 32768,
     **{f"{kind}3D_{axis}": 16384 for kind in ("TEXTURE", "SURFACE") for axis in ("WIDTH", "HEIGHT", "DEPTH")},
     "TEXTURE1D_LINEAR_WIDTH": 1 << 28,
     "TEXTURE2D_LINEAR_WIDTH": 131072,
