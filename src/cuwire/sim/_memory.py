@@ -6,7 +6,7 @@ import bisect
 import ctypes
 import threading
 from collections import deque
-from collections.abc import Container
+from collections.abc import Collection, Container
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,8 @@ WORD = 4  # spare bytes after each array: an atomic on the last byte uses the wh
 
 class Allocation:
     """A range of addresses with its bytes: the simulator's own or, with `on_host`, those at that host address."""
+
+    read_only: Collection[int] = ()  # the devices that may not write to it
 
     def __init__(self, base: int, size: int, label: str, reach: Container[int] | None, on_host: bool) -> None:
         self.base, self.size, self.on_host = base, size, on_host
@@ -44,6 +46,11 @@ class Allocation:
 
     def is_reachable_from(self, device: int) -> bool:
         return self.reach is None or device in self.reach
+
+    @property
+    def is_writable(self) -> bool:
+        """By a copy or a fill."""
+        return True
 
     def mark_written(self, offset: int, size: int) -> None:
         if size == self.size:
@@ -77,6 +84,7 @@ class AddressSpace:
         self._live: list[Allocation] = []  # by address
         self._freed: deque[Allocation] = deque(maxlen=FREES_REMEMBERED)
         self._next = DEVICE_BASE
+        self.reserved = range(0)  # host addresses that are set aside for virtual memory
         self._lock = threading.RLock()
 
     def reserve(self, size: int) -> int:
@@ -120,7 +128,7 @@ class AddressSpace:
         return found if found is not None and distance(found) < GAP else None
 
     def was_given_out(self, address: int) -> bool:
-        return DEVICE_BASE <= address < self._next
+        return DEVICE_BASE <= address < self._next or address in self.reserved
 
 
 def _base(allocation: Allocation) -> int:

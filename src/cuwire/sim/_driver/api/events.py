@@ -7,6 +7,7 @@ from cuwire.sim._driver.calls import api
 from cuwire.sim._driver.operations import Event, Recording, Waiting
 from cuwire.sim._driver.places import current
 from cuwire.sim._driver.queues import Stream, stream_at
+from cuwire.sim._driver.shared_events import SharedEvent
 from cuwire.sim._driver.state import Failure, need
 
 DISABLE_TIMING, INTERPROCESS, KNOWN_FLAGS = 2, 4, 7
@@ -23,7 +24,7 @@ def event_at(handle: int) -> Event:
 def cuEventCreate(flags: int) -> int:
     context = current()
     need(flags <= KNOWN_FLAGS and (flags & DISABLE_TIMING or not flags & INTERPROCESS))
-    return Event(context, flags).handle
+    return (SharedEvent if flags & INTERPROCESS else Event)(context, flags).handle
 
 
 @api
@@ -50,6 +51,7 @@ def cuEventRecordWithFlags(handle: int, stream_handle: int, flags: int) -> None:
         stream.submit(Recording(event))
     else:
         stream.capture.check()
+        need(not event.flags & INTERPROCESS, "STREAM_CAPTURE_UNSUPPORTED")
         event.work, event.captured = None, (stream.capture, stream.frontier)
 
 

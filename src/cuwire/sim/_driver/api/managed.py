@@ -6,14 +6,15 @@ import mmap
 
 from cuwire.bindings import driver
 from cuwire.sim._driver import blocks
-from cuwire.sim._driver.api.pools import ON_DEVICE, ON_HOST, ON_NEAREST_NODE
+from cuwire.sim._driver.api.pools import ON_DEVICE, ON_HOST, ON_NEAREST_NODE, ON_NODE
 from cuwire.sim._driver.blocks import Block, Use
 from cuwire.sim._driver.calls import api, older_form
 from cuwire.sim._driver.places import current, device_at, devices
 from cuwire.sim._driver.queues import stream_at
-from cuwire.sim._driver.state import Failure, names_in, need, refuse
+from cuwire.sim._driver.state import Failure, names_in, need
 
 CPU, NOWHERE = driver.CU_DEVICE_CPU, driver.CU_DEVICE_INVALID
+NODE = -3  # the host's only one
 ADVICE = names_in("CUmem_advise", "CU_MEM_ADVISE_")
 RANGE_ATTRIBUTES = names_in("CUmem_range_attribute", "CU_MEM_RANGE_ATTRIBUTE_")
 ATTACHMENTS = names_in("CUmemAttach_flags", "")
@@ -31,7 +32,12 @@ class Pages:
         self.first, self.end = offset // mmap.PAGESIZE, -(-(offset + size) // mmap.PAGESIZE)
 
     def _values(self, hint: str) -> list[int]:
-        return self.block.hints.setdefault(hint, [NOWHERE] * -(-self.block.size // mmap.PAGESIZE))
+        return self.block.hints.setdefault(hint, [self._first(hint)] * -(-self.block.size // mmap.PAGESIZE))
+
+    def _first(self, hint: str) -> int:
+        """A pool's place is the preferred location of all its memory."""
+        kind, number = self.block.pool.place if self.block.pool and hint == "PREFERRED_LOCATION" else (0, 0)
+        return hinted(driver.CUmemLocation(type=kind, id=number)) if kind else NOWHERE
 
     def set(self, hint: str, value: int) -> None:
         self._values(hint)[self.first : self.end] = [value] * (self.end - self.first)
@@ -42,16 +48,17 @@ class Pages:
         return values.pop() if len(values) == 1 else NOWHERE
 
 
-def _processor(place: driver.CUmemLocation) -> int:
-    need(ON_DEVICE <= place.type <= ON_NEAREST_NODE)
-    return device_at(place.id).ordinal if place.type == ON_DEVICE else CPU
+def hinted(place: driver.CUmemLocation) -> int:
+    """A device's number, CPU or NODE."""
+    need(ON_DEVICE <= place.type <= ON_NEAREST_NODE and (place.type != ON_NODE or place.id == 0))
+    return device_at(place.id).ordinal if place.type == ON_DEVICE else CPU if place.type == ON_HOST else NODE
 
 
 @api
 def cuMemPrefetchAsync(address: int, size: int, place: driver.CUmemLocation, flags: int, stream: int) -> None:
     stream_at(stream).check_not_captured()
     need(flags == 0)
-    processor = _processor(place)
+    processor = hinted(place)
     Pages(address, size).set("LAST_PREFETCH_LOCATION", processor)
 
 
@@ -66,9 +73,11 @@ def cuMemAdvise(address: int, size: int, advice: int, place: driver.CUmemLocatio
     current()
     need(advice in ADVICE)
     pages, (action, _, hint) = Pages(address, size), ADVICE[advice].partition("_")
+    need(pages.block.pool is None, "NOT_SUPPORTED")
     if hint == "ACCESSED_BY":
-        hint += str(_processor(place))
-    pages.set(hint, NOWHERE if action == "UNSET" else _processor(place) if hint == "PREFERRED_LOCATION" else 1)
+        need(hinted(place) != NODE)
+        hint += str(hinted(place))
+    pages.set(hint, NOWHERE if action == "UNSET" else hinted(place) if hint == "PREFERRED_LOCATION" else 1)
 
 
 @api
@@ -81,11 +90,11 @@ def cuMemRangeGetAttribute(room: int, attribute: int, address: int, size: int) -
         users = [each for each in (*range(len(devices)), CPU) if pages.get(f"{name}{each}") == 1]
         return (users + [NOWHERE] * (room // 4))[: room // 4]
     need(room == 4)
-    if name.endswith("_ID"):
-        refuse(f"the attribute {name}")
-    value = pages.get(name.removesuffix("_TYPE"))
+    value = pages.get(name.removesuffix("_TYPE").removesuffix("_ID"))
     if name.endswith("_TYPE"):
-        return {NOWHERE: 0, CPU: ON_HOST}.get(value, ON_DEVICE)
+        return {NOWHERE: 0, CPU: ON_HOST, NODE: ON_NODE}.get(value, ON_DEVICE)
+    if value == NODE:
+        return 0 if name.endswith("_ID") else CPU
     return int(value == 1) if name == "READ_MOSTLY" else value
 
 

@@ -37,7 +37,7 @@ def _free(address: int, *uses: Use) -> None:
     if not address:
         return
     block = blocks.block_at(address, *uses)
-    need(block.context or block.use is not Use.MANAGED)  # a variable belongs to its library
+    need(block.context or block.pool or block.use is not Use.MANAGED)  # a variable belongs to its library
     work.finish(work.pending_on(block.reach))
     need(block.is_claimed)  # another thread may have freed it meanwhile
     block.free()

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from cuwire.sim._driver import blocks
-from cuwire.sim._driver.api.pools import NO_ACCESS, READ_WRITE
 from cuwire.sim._driver.blocks import Block, Use
 from cuwire.sim._driver.calls import api
+from cuwire.sim._driver.pages import NO_ACCESS, READ_ONLY, READ_WRITE
 from cuwire.sim._driver.places import Context, current_handle, devices
 from cuwire.sim._driver.state import names_in, need, refuse
+from cuwire.sim._driver.virtual import Mapping, arena
 from cuwire.sim._memory import Allocation
 
 HOST, DEVICE = 1, 2
 NAMES = names_in("CUpointer_attribute", "CU_POINTER_ATTRIBUTE_")
-ALWAYS_ZERO = ("ALLOWED_HANDLE_TYPES", "IS_LEGACY_CUDA_IPC_CAPABLE", "IS_GPU_DIRECT_RDMA_CAPABLE")
+ALWAYS_ZERO = ("IS_GPU_DIRECT_RDMA_CAPABLE", "IS_HW_DECOMPRESS_CAPABLE")
+
+
+def _handle_types(memory: Allocation) -> int:
+    if isinstance(memory, Mapping):
+        return memory.physical.handle_types
+    return int(isinstance(memory, Block) and memory.use is Use.POOL and bool(memory.shared) and not memory.is_imported)
 
 
 def _facts(memory: Allocation, address: int) -> dict[str, int]:
@@ -23,7 +30,11 @@ def _facts(memory: Allocation, address: int) -> dict[str, int]:
     is_managed = block is not None and block.use is Use.MANAGED
     asking = Context.find(current_handle()).device if current_handle() else device
     is_reachable = memory.is_reachable_from(asking.ordinal)
-    return dict.fromkeys((*ALWAYS_ZERO, "IS_HW_DECOMPRESS_CAPABLE"), 0) | {
+    whole = (arena().reservations.find(address) if isinstance(memory, Mapping) else None) or memory
+    access = READ_ONLY if asking.ordinal in memory.read_only else READ_WRITE
+    return dict.fromkeys(ALWAYS_ZERO, 0) | {
+        "IS_LEGACY_CUDA_IPC_CAPABLE": int(block is not None and block.use is Use.DEVICE),
+        "ALLOWED_HANDLE_TYPES": _handle_types(memory),
         "CONTEXT": context.handle if context else 0,
         "MEMORY_TYPE": HOST if memory.on_host and not is_managed else DEVICE,
         "DEVICE_POINTER": address if is_reachable else 0,
@@ -32,10 +43,10 @@ def _facts(memory: Allocation, address: int) -> dict[str, int]:
         "BUFFER_ID": block.id if block else memory.base,
         "IS_MANAGED": int(is_managed),
         "DEVICE_ORDINAL": device.ordinal,
-        "RANGE_START_ADDR": memory.base,
-        "RANGE_SIZE": memory.size,
+        "RANGE_START_ADDR": whole.base,
+        "RANGE_SIZE": whole.size,
         "MAPPED": 1,
-        "ACCESS_FLAGS": READ_WRITE if is_reachable else NO_ACCESS,
+        "ACCESS_FLAGS": access if is_reachable else NO_ACCESS,
         "MEMPOOL_HANDLE": block.pool.handle if block and block.pool else 0,
     }
 

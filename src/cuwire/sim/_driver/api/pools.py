@@ -4,52 +4,74 @@ from __future__ import annotations
 
 from cuwire.bindings import driver
 from cuwire.sim._driver import blocks, queues
-from cuwire.sim._driver.blocks import Block, Pool, Use
+from cuwire.sim._driver.blocks import EXTENT, Block, Pool, Use
 from cuwire.sim._driver.calls import api
 from cuwire.sim._driver.operations import Allocating, Freeing
-from cuwire.sim._driver.places import device_at
+from cuwire.sim._driver.pages import NO_ACCESS, PAGE, READ_ONLY, READ_WRITE, SharedFile
+from cuwire.sim._driver.places import Device, device_at, devices
 from cuwire.sim._driver.queues import Stream, stream_at
-from cuwire.sim._driver.state import names_in, need, refuse
+from cuwire.sim._driver.state import Failure, names_in, need, refuse
 
 Place = tuple[int, int]  # a CUmemLocation's type and number
 
-ON_DEVICE, ON_HOST, ON_NODE, ON_NEAREST_NODE = 1, 2, 3, 4
+ANYWHERE, ON_DEVICE, ON_HOST, ON_NODE, ON_NEAREST_NODE = range(5)
 PINNED, MANAGED = 1, 2
-NO_ACCESS, READ_ONLY, READ_WRITE = 0, 1, 3
+FILE_DESCRIPTOR, FABRIC = 1, 8
 ATTRIBUTE_NAMES = names_in("CUmemPool_attribute", "CU_MEMPOOL_ATTR_")
 
-_defaults: dict[Place, Pool] = {}
-_chosen: dict[Place, Pool] = {}
+# By place, and by whether they are of managed memory.
+_defaults: dict[tuple[Place, bool], Pool] = {}
+_chosen: dict[tuple[Place, bool], Pool] = {}
 
 
 def place_of(location: driver.CUmemLocation, allocation_type: int = PINNED) -> Place:
-    if allocation_type == MANAGED:
-        refuse("a pool of managed memory")
-    need(allocation_type == PINNED and location.type in (ON_DEVICE, ON_HOST, ON_NODE))
+    if allocation_type == MANAGED and location.type == ANYWHERE:
+        return ANYWHERE, 0
+    need(allocation_type in (PINNED, MANAGED) and location.type in (ON_DEVICE, ON_HOST, ON_NODE))
     if location.type == ON_DEVICE:
         return ON_DEVICE, device_at(location.id, "INVALID_VALUE").ordinal
     need(location.type == ON_HOST or location.id == 0)  # the host has one node
     return int(location.type), 0
 
 
-def _new_pool(place: Place, max_size: int = 0) -> Pool:
-    return Pool(place, device_at(place[1]) if place[0] == ON_DEVICE else None, max_size)
+def device_in(slot: int) -> Device:
+    """Another process may number the devices differently."""
+    for device in devices:
+        if device.slot == slot:
+            return device
+    raise Failure("INVALID_DEVICE")
 
 
-def _default_pool(place: Place) -> Pool:
-    if place not in _defaults:
-        _defaults[place] = _new_pool(place)
-    return _defaults[place]
+def check_handle_types(kind: int, handle_types: int) -> None:
+    if handle_types & FABRIC:
+        refuse("a fabric handle")
+    need(not handle_types or (handle_types == FILE_DESCRIPTOR and kind != ON_HOST))
 
 
-def _current_pool(place: Place) -> Pool:
-    return _chosen.get(place) or _default_pool(place)
+def _new_pool(place: Place, is_managed: bool, max_size: int = 0) -> Pool:
+    return Pool(place, device_at(place[1]) if place[0] == ON_DEVICE else None, max_size, is_managed)
 
 
-def _choose(place: Place, handle: int) -> None:
+def _default_pool(place: Place, is_managed: bool = False) -> Pool:
+    if (place, is_managed) not in _defaults:
+        _defaults[place, is_managed] = _new_pool(place, is_managed)
+    return _defaults[place, is_managed]
+
+
+def _current_pool(place: Place, is_managed: bool = False) -> Pool:
+    return _chosen.get((place, is_managed)) or _default_pool(place, is_managed)
+
+
+def _own_pool(handle: int) -> Pool:
     pool = Pool.find(handle)
-    need(pool.place == place)
-    _chosen[place] = pool
+    need(not pool.is_imported)
+    return pool
+
+
+def _choose(place: Place, handle: int, is_managed: bool = False) -> None:
+    pool = _own_pool(handle)
+    need((pool.place, pool.is_managed) == (place, is_managed))
+    _chosen[place, is_managed] = pool
 
 
 @api
@@ -69,48 +91,57 @@ def cuDeviceSetMemPool(ordinal: int, handle: int) -> None:
 
 @api
 def cuMemGetDefaultMemPool(location: driver.CUmemLocation, allocation_type: int) -> int:
-    return _default_pool(place_of(location, allocation_type)).handle
+    return _default_pool(place_of(location, allocation_type), allocation_type == MANAGED).handle
 
 
 @api
 def cuMemGetMemPool(location: driver.CUmemLocation, allocation_type: int) -> int:
-    return _current_pool(place_of(location, allocation_type)).handle
+    return _current_pool(place_of(location, allocation_type), allocation_type == MANAGED).handle
 
 
 @api
 def cuMemSetMemPool(location: driver.CUmemLocation, allocation_type: int, handle: int) -> None:
-    _choose(place_of(location, allocation_type), handle)
+    _choose(place_of(location, allocation_type), handle, allocation_type == MANAGED)
 
 
 @api
 def cuMemPoolCreate(properties: driver.CUmemPoolProps) -> int:
     queues.check_safe()
     place = place_of(properties.location, properties.allocType)
-    if properties.handleTypes or properties.usage:
-        refuse("a pool that other processes can share, or one for decompression")
-    return _new_pool(place, properties.maxSize).handle
+    is_managed = properties.allocType == MANAGED
+    need(not is_managed or not (properties.handleTypes or properties.maxSize))
+    check_handle_types(place[0], properties.handleTypes)
+    if properties.usage:
+        refuse("a pool for decompression")
+    pool = _new_pool(place, is_managed, properties.maxSize)
+    if properties.handleTypes:
+        pool.file = SharedFile.create("pool", (place[0], pool.device.slot if pool.device else 0, 0, 0))
+    return pool.handle
 
 
 @api
 def cuMemPoolDestroy(handle: int) -> None:
     """Its allocations stay valid."""
     pool = Pool.find(handle)
-    need(pool is not _defaults.get(pool.place))
-    if _chosen.get(pool.place) is pool:
-        del _chosen[pool.place]
-    pool.forget()
+    need(pool is not _defaults.get(key := (pool.place, pool.is_managed)))
+    need(not (pool.is_imported and pool.used))
+    if _chosen.get(key) is pool:
+        del _chosen[key]
+    pool.opens -= 1
+    if not pool.opens:
+        pool.forget()
 
 
 @api
 def cuMemPoolTrimTo(handle: int, keep: int) -> None:
     queues.check_safe()
-    Pool.find(handle).trim(keep)
+    _own_pool(handle).trim(keep)
 
 
 @api
 def cuMemPoolGetAttribute(handle: int, attribute: int) -> int:
     queues.check_safe()
-    pool = Pool.find(handle)
+    pool = _own_pool(handle)
     need(attribute in ATTRIBUTE_NAMES)
     name = ATTRIBUTE_NAMES[attribute]
     values = pool.settings | {
@@ -118,8 +149,8 @@ def cuMemPoolGetAttribute(handle: int, attribute: int) -> int:
         "RESERVED_MEM_HIGH": pool.reserved_high,
         "USED_MEM_CURRENT": pool.used,
         "USED_MEM_HIGH": pool.used_high,
-        "ALLOCATION_TYPE": PINNED,
-        "EXPORT_HANDLE_TYPES": 0,
+        "ALLOCATION_TYPE": MANAGED if pool.is_managed else PINNED,
+        "EXPORT_HANDLE_TYPES": FILE_DESCRIPTOR if pool.file else 0,
         "LOCATION_TYPE": pool.place[0],
         "LOCATION_ID": pool.place[1],
         "MAX_POOL_SIZE": pool.max_size,
@@ -166,7 +197,8 @@ def cuMemPoolSetAccess(handle: int, changes: list[driver.CUmemAccessDesc], count
 @api
 def cuMemPoolGetAccess(handle: int, location: driver.CUmemLocation) -> int:
     pool, (kind, number) = Pool.find(handle), place_of(location)
-    return READ_WRITE if (number in pool.readers if kind == ON_DEVICE else pool.device is None) else NO_ACCESS
+    has_access = number in pool.readers if kind == ON_DEVICE else pool.device is None and not pool.is_managed
+    return READ_WRITE if has_access else NO_ACCESS
 
 
 def _allocate(size: int, pool: Pool, stream: Stream) -> int:
@@ -176,7 +208,14 @@ def _allocate(size: int, pool: Pool, stream: Stream) -> int:
     if stream.capture is None:
         queues.check_safe()
         need(not pool.max_size or pool.used + size <= pool.max_size, "OUT_OF_MEMORY")
-        block = Block(Use.POOL, size, device, pool.readers, pool=pool)
+        use, reach = (Use.MANAGED, None) if pool.is_managed else (Use.POOL, pool.readers)
+        block = Block(use, size, device, reach, pool=pool)
+        if pool.file is not None:
+            offset = pool.file.grow(PAGE + size)
+            pool.file.write(EXTENT, offset, size)
+            block.share(pool.file, offset + PAGE)
+    elif pool.is_managed or pool.file is not None:
+        raise Failure("INVALID_VALUE" if pool.is_managed else "NOT_SUPPORTED")
     elif pool.device is None:
         refuse("capturing an allocation of host memory")
     else:
@@ -193,7 +232,7 @@ def cuMemAllocAsync(size: int, handle: int) -> int:
 
 @api
 def cuMemAllocFromPoolAsync(size: int, pool: int, stream: int) -> int:
-    return _allocate(size, Pool.find(pool), stream_at(stream))
+    return _allocate(size, _own_pool(pool), stream_at(stream))
 
 
 @api
@@ -206,5 +245,5 @@ def cuMemFreeAsync(address: int, handle: int) -> None:
     else:
         queues.check_safe()
         block = blocks.block_at(address, Use.POOL, Use.GRAPH, Use.DEVICE, Use.MANAGED)
-        need(block.use is not Use.MANAGED, "NOT_SUPPORTED")
+        need(block.pool or block.use is not Use.MANAGED, "NOT_SUPPORTED")
         stream.submit(Freeing(block))

@@ -84,6 +84,8 @@ def generic(address: int, space: str | None) -> int:
 def _allows(region: Region | None, access: Access, address: int, extent: int = 0) -> bool:
     if region is None or (access.space in ("global", "const") and region.owner):
         return False
+    if region.is_read_only and access.verb != "read":
+        return False
     room = region.size - extent - access.size * access.length
     if access.is_strong and access.size == WORD:  # libraries make an atomic on a byte out of one on its word
         room += -(region.base + region.size) % WORD
@@ -138,6 +140,9 @@ def _first_fault(cohort: Cohort, access: Access, addresses: Array, offset: int) 
         if region is None or not 0 <= address - region.base <= region.size - total:
             kind, why = machine.regions.explain(address, total)
             return findings.error(machine, kind, lane, f"{what} {why}")
+        if region.is_read_only and access.verb != "read":
+            where = f"at offset {address - region.base} of {machine.regions.describe(region)}"
+            return findings.error(machine, OutOfBoundsError, lane, f"{what} {where}, which this device may only read")
         if address % access.multiple:
             where = f"at offset {address - region.base} of {machine.regions.describe(region)}"
             problem = f"{what} {where} is misaligned: its address must be a multiple of {access.multiple}"

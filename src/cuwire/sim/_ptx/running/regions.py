@@ -38,7 +38,7 @@ class Region:
         self.memory, self.owner, self.stride = memory, owner, stride
         self.base, self.size = memory.base, size if owner else memory.size
         self.races: Races | None = None
-        self.has_new_marks = False
+        self.has_new_marks = self.is_read_only = False
         self._elements: dict[int, Array] = {}
 
     def _as_elements(self, data: Array, size: int) -> Array:
@@ -145,6 +145,7 @@ class Regions:
             return None
         if allocation not in self._global:
             self._global[allocation] = Region(allocation)
+            self._global[allocation].is_read_only = self.machine.instance.device in allocation.read_only
         return self._global[allocation]
 
     def describe(self, region: Region) -> str:
