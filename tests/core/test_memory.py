@@ -167,3 +167,13 @@ def test_a_copy_between_the_pools_of_two_devices(device, stream):
     with Device(1):
         cu.cuMemcpyDtoH(copied := bytearray(4), target.handle, 4)
     assert copied == bytes([7] * 4)
+
+
+def test_a_pools_attributes_can_be_printed_and_read_during_a_capture(device, stream):
+    resource = DeviceMemoryResource(0, {"max_size": 1 << 25})
+    builder = device.create_graph_builder().begin_building("global")
+    text = repr(resource.attributes)
+    resource.trim()
+    builder.end_building()
+    assert text.startswith("PoolAttributes(release_threshold=0, reserved_mem_current=0, reserved_mem_high=0, reuse_")
+    assert text.count("=True") == 3

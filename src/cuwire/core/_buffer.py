@@ -1,90 +1,50 @@
-"""Buffers, and the interface of the resources that they come from."""
+"""Buffers: ranges of memory."""
 
 from __future__ import annotations
 
-import operator
-import sys
-from typing import Any, SupportsIndex
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from cuwire._native import dlpack
-from cuwire._native.resources import UNKNOWN, BufferBase, Queue
+from cuwire._native.resources import UNKNOWN, Queue
 from cuwire.bindings import driver
+from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _elements, _export, _keep_alive, _lookup, _queues
+from cuwire.core._buffer_lifetime import BufferLifetime, Whole
+from cuwire.core._memory_resource import MemoryResource, checked_size
 from cuwire.core._pointers import pointer_facts
-from cuwire.core._resource import Resource, refuse_construction, warn_unfreed
-from cuwire.core._stream import Stream, as_queue
+from cuwire.core._resource import refuse_construction
+from cuwire.core._stream import as_queue, default_stream
 from cuwire.core.typing import DevicePointerType, IsStreamType
 from cuwire.pathfinder import DynamicLibNotFoundError
 
+if TYPE_CHECKING:
+    from cuwire.core._copy_options import CopyOptions
+    from cuwire.core._descriptors import IPCBufferDescriptor
 
-class MemoryResource:
-    """Allocates and frees memory. A subclass's allocate() returns Buffer.from_handle(pointer, size, mr=self)."""
-
-    _is_plain_device_memory = False  # true of our own resources whose memory is on one device
-
-    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
-        raise self._missing("allocate")
-
-    def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType) -> None:
-        raise self._missing("deallocate")
-
-    @property
-    def is_device_accessible(self) -> bool:
-        raise self._missing("is_device_accessible")
-
-    @property
-    def is_host_accessible(self) -> bool:
-        raise self._missing("is_host_accessible")
-
-    @property
-    def is_managed(self) -> bool:
-        return False
-
-    @property
-    def device_id(self) -> int:
-        """-1 for host memory."""
-        raise self._missing("device_id")
-
-    def _missing(self, name: str) -> TypeError:
-        return TypeError(f"{type(self).__name__}.{name} must be implemented by a subclass of MemoryResource")
+__all__ = ["Buffer", "MemoryResource", "checked_size", "fill_pattern"]
 
 
-def checked_size(size: SupportsIndex) -> int:
-    if not hasattr(size, "__index__"):
-        raise TypeError(f"size must be a whole number of bytes, got {type(size).__name__}")
-    number = operator.index(size)
-    if not 0 <= number < 1 << 64:
-        raise OverflowError(f"size must be from 0 to 2**64 - 1 bytes, got {number}")
-    return number
-
-
-class Buffer(BufferBase, Resource):
+class Buffer(BufferLifetime):
     """A range of memory. It goes back to its resource in stream order, on the stream that allocated it."""
 
-    __slots__ = ("_capture", "_exports", "_owner", "_resource", "_unfreed")
-    _resource: MemoryResource | None
-    _owner: object
-    _capture: int  # the stream capture that allocated it, or 0
-    _exports: set[int]
-    _unfreed: list[tuple[MemoryResource | None, int, int, object]]
+    __slots__ = ()
+    __iter__ = None  # which slicing would otherwise switch on
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         self._claim()
         refuse_construction(self, "a MemoryResource or Buffer.from_handle()")
 
     @classmethod
-    def _wrap(cls, pointer: int, size: int, mr: MemoryResource | None, queue: Queue | None, device: int) -> Buffer:
-        """`device` is one that is known to reach the memory, ANYWHERE or UNKNOWN."""
-        self = cls.__new__(cls)
-        self._pointer, self._size, self._resource, self._queue, self._device = pointer, size, mr, queue, device
-        self._owner, self._exports, self._unfreed = None, set(), []
-        self._capture = _queues.capture_of(queue) if queue is not None and queue.context else 0
-        return self
+    def _plain_class(cls) -> type[Buffer]:
+        """The class of slices, and of what from_handle() makes: one that needs no state of its own."""
+        return Buffer
 
-    @staticmethod
+    @classmethod
     def from_handle(
+        cls,
         ptr: DevicePointerType,
         size: int,
         mr: MemoryResource | None = None,
@@ -102,78 +62,65 @@ class Buffer(BufferBase, Resource):
         queue = None if mr is None else _queues.default_queue() if stream is None else as_queue(stream)
         if queue is not None and _has_context():
             queue = _queues.bound(queue)
-        buffer = Buffer._wrap(int(driver.CUdeviceptr(ptr)), checked_size(size), mr, queue, UNKNOWN)
+        buffer = cls._plain_class()._wrap(int(driver.CUdeviceptr(ptr)), checked_size(size), mr, queue, UNKNOWN)
         buffer._owner = owner
         return buffer
 
-    def close(self, stream: IsStreamType | None = None) -> None:
-        """Frees the memory after the work on `stream`. What a DLPack consumer holds is freed when it lets go."""
-        if stream is not None and not self._closed:
-            self.set_deallocation_stream(stream)
-        Resource.close(self)
+    @staticmethod
+    def from_ipc_descriptor(mr: MemoryResource, ipc_descriptor: IPCBufferDescriptor, *, stream: IsStreamType) -> Buffer:
+        """Maps another process's buffer, through the resource that it came from. It is unmapped on `stream`."""
+        from cuwire.core._descriptors import IPCBufferDescriptor
 
-    def _hold(self) -> object:
-        self._check_open()
-        return _Export(self)
+        if not isinstance(mr, MemoryResource):
+            raise TypeError(f"mr must be a MemoryResource, got {type(mr).__name__}")
+        if not isinstance(ipc_descriptor, IPCBufferDescriptor):
+            raise TypeError(f"expected a buffer's ipc_descriptor, got {type(ipc_descriptor).__name__}")
+        offset, _ = ipc_descriptor._open()
+        whole = mr._import(ipc_descriptor, stream)
+        return whole if whole.size == ipc_descriptor.size else whole[offset : offset + ipc_descriptor.size]
 
-    def set_deallocation_stream(self, stream: IsStreamType) -> None:
-        self._check_open()
-        self._queue = self._bound(stream)
+    @property
+    def ipc_descriptor(self) -> IPCBufferDescriptor:
+        """What another process gives to from_ipc_descriptor()."""
+        whole = self._whole()
+        if self._resource is None:
+            raise RuntimeError("a buffer without an IPC-enabled memory resource can't be shared")
+        return self._resource._export(whole.pointer, whole.size)._part(self._pointer - whole.pointer, self._size)
 
-    def _free(self) -> None:
-        self._unfreed.append((self._resource, self._pointer, self._size, self._owner))
-        self._resource, self._owner, self._pointer, self._size = None, None, 0, 0
-        self._free_unless_exported()
+    def __reduce__(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return _received, (self._resource, self.ipc_descriptor)
 
-    def _free_unless_exported(self) -> None:
-        if self._exports:
-            return
-        try:
-            resource, pointer, size, _owner = self._unfreed.pop()
-        except IndexError:  # still open, or another thread has it
-            return
-        queue, after = self._queue, self._after
-        if queue is not None and queue.context and _queues.capture_of(queue) not in (0, self._capture):
-            # A graph can free only what it allocated.
-            self._unfreed.append((resource, pointer, size, _owner))
-            _keep_alive.after_capture(queue, self._free_quietly)
-            return
-        self._queue, self._after = None, None
-        if resource is None or queue is None:
-            return
-        stream = Stream._wrap(queue.handle, queue)
-        if not queue.context:
-            resource.deallocate(pointer, size, stream=stream)
-            return
-        with _lookup.undisturbed(queue.context):
-            if after is not None:
-                _queues.wait_for_earlier_use(queue, after)
-            resource.deallocate(pointer, size, stream=stream)
+    def __getitem__(self, part: slice) -> Buffer:
+        """The bytes from start to stop. Their memory stays while the slice is open, even if this is closed."""
+        if not isinstance(part, slice):
+            raise TypeError(f"a Buffer takes a slice of bytes, such as [8:16], got {type(part).__name__}")
+        whole, (start, stop, step) = self._whole(), part.indices(self._size)
+        if step != 1:
+            raise ValueError(f"a slice of a Buffer is contiguous, so its step must be 1, got {step}")
+        size = max(stop - start, 0)
+        piece = self._plain_class()._wrap(self._pointer + start, size, self._resource, None, self._device)
+        piece._owner, piece._capture = whole, self._capture
+        return piece
 
-    def _free_quietly(self) -> None:
-        try:
-            self._free_unless_exported()
-        except Exception as error:
-            warn_unfreed(self, error)
-
-    def _bound(self, stream: IsStreamType) -> Queue:
-        """A default stream means that of the buffer's own device."""
-        own = self._queue
-        return _queues.bound(as_queue(stream), own.device if own is not None and own.context else None)
-
-    def copy_to(self, dst: Buffer | None = None, *, stream: IsStreamType) -> Buffer:
+    def copy_to(
+        self, dst: Buffer | None = None, *, stream: IsStreamType, options: CopyOptions | Mapping[str, Any] | None = None
+    ) -> Buffer:
         """Copies to a buffer of the same size, or to a new one from the same resource, and returns that."""
         self._check_open()
         if dst is None:
             if self._resource is None:
                 raise ValueError("a destination buffer must be provided: this one has no memory_resource")
             dst = self._resource.allocate(self._size, stream=stream)
+            if dst.size > self._size:  # the resource rounds up
+                dst = dst[: self._size]
         elif not isinstance(dst, Buffer):
             raise TypeError(f"copy_to() argument 'dst': expected a Buffer, got {type(dst).__name__}")
-        dst.copy_from(self, stream=stream)
+        Buffer.copy_from(dst, self, stream=stream, options=options)
         return dst
 
-    def copy_from(self, src: Buffer, *, stream: IsStreamType) -> None:
+    def copy_from(
+        self, src: Buffer, *, stream: IsStreamType, options: CopyOptions | Mapping[str, Any] | None = None
+    ) -> None:
         """Copies from a buffer of the same size."""
         if not isinstance(src, Buffer):
             raise TypeError(f"copy_from() argument 'src': expected a Buffer, got {type(src).__name__}")
@@ -181,31 +128,44 @@ class Buffer(BufferBase, Resource):
         src._check_open()
         if src._size != self._size:
             raise ValueError(f"buffer sizes mismatch: src has {src._size} bytes and dst has {self._size}")
-        homes = [each.device_id for each in (self._resource, src._resource) if each and each._is_plain_device_memory]
-        queue = self._bound(stream)
+        if options is None:
+            self._copy(src, self._bound(stream))
+        else:
+            from cuwire.core._batches import copy_with_options
+
+            copy_with_options(self._bound(stream), [src], [self], [options])
+
+    def _is_across_devices(self, src: Buffer) -> bool:
+        to, from_ = self._resource, src._resource
+        if to is from_ or to is None or from_ is None:
+            return False
+        return to._is_plain_device_memory and from_._is_plain_device_memory and to.device_id != from_.device_id
+
+    def _copy(self, src: Buffer, queue: Queue) -> None:
         with _lookup.entered(queue.context):
-            if len(homes) == 2 and homes[0] != homes[1]:
+            if self._is_across_devices(src):
                 # Only this call can stage a pool's memory between devices without peer access.
-                to, from_ = map(_lookup.context_for, homes)
+                to, from_ = _lookup.context_for(self.device_id), _lookup.context_for(src.device_id)
                 cu.cuMemcpyPeerAsync(self._pointer, to, src._pointer, from_, self._size, queue.handle)
             else:
                 cu.cuMemcpyAsync(self._pointer, src._pointer, self._size, queue.handle)
+            if _is_captured(queue):
+                _keep_alive.for_capture(queue, self, src)
 
     def fill(self, value: Any, *, stream: IsStreamType) -> None:
         """Repeats a byte given as an int, or a pattern of 1, 2 or 4 bytes such as a NumPy scalar."""
         self._check_open()
-        if isinstance(value, int) and not 0 <= value < 256:
-            raise OverflowError(f"an int fills bytes, so it must be from 0 to 255, got {value}")
-        pattern = bytes([value]) if isinstance(value, int) else memoryview(value).tobytes()
-        width = len(pattern)
-        if width not in (1, 2, 4):
-            raise ValueError(f"value must be 1, 2, or 4 bytes, got {width}")
+        width = len(pattern := fill_pattern(value))
         if self._size % width:
             raise ValueError(f"buffer size ({self._size}) must be divisible by {width}")
+        if self._pointer % width:
+            raise ValueError(f"for a value of {width} bytes, the buffer must start at a multiple of {width}")
         queue = self._bound(stream)
         with _lookup.entered(queue.context):
             fill = getattr(cu, f"cuMemsetD{8 * width}Async")
             fill(self._pointer, int.from_bytes(pattern, "little"), self._size // width, queue.handle)
+            if _is_captured(queue):
+                _keep_alive.for_capture(queue, self)
 
     @property
     def handle(self) -> int:
@@ -222,7 +182,7 @@ class Buffer(BufferBase, Resource):
 
     @property
     def owner(self) -> object:
-        return self._owner
+        return self._owner.owner if isinstance(self._owner, Whole) else self._owner
 
     @property
     def device_id(self) -> int:
@@ -245,6 +205,14 @@ class Buffer(BufferBase, Resource):
         self._check_open()
         return (self._resource or pointer_facts(self._pointer)).is_managed
 
+    @property
+    def is_mapped(self) -> bool:
+        """Whether it was imported from another process."""
+        if self._closed or self._resource is None:
+            return False
+        whole = self._whole()
+        return self._resource._is_imported(whole.pointer, whole.size)
+
     def __dlpack_device__(self) -> tuple[int, int]:
         if self.is_managed:
             return _export.CUDA_MANAGED, 0
@@ -263,7 +231,7 @@ class Buffer(BufferBase, Resource):
         """Exports the bytes as int8. A Buffer doesn't know who is using it, so `stream` orders nothing."""
         device = _export.check_request(self.__dlpack_device__(), dl_device, copy)
         versioned = _export.wants_version(max_version)
-        return dlpack.export(_Export(self), self._pointer, device, _elements.INT | 8, (self._size,), versioned)
+        return dlpack.export(self._hold(), self._pointer, device, _elements.INT | 8, (self._size,), versioned)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Buffer):
@@ -274,22 +242,25 @@ class Buffer(BufferBase, Resource):
         return hash((self._pointer, self._size))
 
     def __repr__(self) -> str:
-        return f"<Buffer ptr={self._pointer:#x} size={self._size}>"
+        return f"<Buffer ptr={self._pointer:#x} size={self._size}{' is_mapped=True' * self.is_mapped}>"
 
 
-class _Export:
-    """A hold on a buffer, such as a DLPack consumer's or a graph's, which puts off the free of a close()."""
+def fill_pattern(value: Any) -> bytes:
+    if isinstance(value, int) and not 0 <= value < 256:
+        raise OverflowError(f"an int fills bytes, so it must be from 0 to 255, got {value}")
+    pattern = bytes([value]) if isinstance(value, int) else memoryview(value).tobytes()
+    if len(pattern) not in (1, 2, 4):
+        raise ValueError(f"value must be 1, 2, or 4 bytes, got {len(pattern)}")
+    return pattern
 
-    __slots__ = ("buffer",)
 
-    def __init__(self, buffer: Buffer) -> None:
-        self.buffer = buffer
-        buffer._exports.add(id(self))
+def _received(resource: MemoryResource, descriptor: IPCBufferDescriptor) -> Buffer:
+    return Buffer.from_ipc_descriptor(resource, descriptor, stream=default_stream())
 
-    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        self.buffer._exports.discard(id(self))
-        if not is_finalizing():
-            self.buffer._free_quietly()
+
+def _is_captured(queue: Queue) -> bool:
+    """The least that can be asked, in the stream's context."""
+    return queue.handle != LEGACY_STREAM and cu.cuStreamIsCapturing(queue.handle) != 0
 
 
 def _has_context() -> bool:

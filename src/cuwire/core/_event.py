@@ -13,6 +13,7 @@ from cuwire.core._options import as_options
 from cuwire.core._resource import Resource, raise_closed, refuse_construction
 
 if TYPE_CHECKING:
+    from cuwire.core._descriptors import IPCEventDescriptor
     from cuwire.core._device import Device
 
 BLOCKING_SYNC, DISABLE_TIMING, INTERPROCESS = 1, 2, 4
@@ -41,11 +42,13 @@ def event_flags(given: EventOptions | Mapping[str, Any] | None) -> int:
 class Event(Resource):
     """A point in a stream's work. `end - start` is the time between two, in milliseconds."""
 
-    __slots__ = ("_context", "_device", "_flags", "_handle")
+    __slots__ = ("_context", "_descriptor", "_device", "_flags", "_handle", "_keeper")
     _handle: int
     _context: int
     _device: int
     _flags: int
+    _keeper: object
+    _descriptor: IPCEventDescriptor  # set once it is shared
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         self._claim()
@@ -57,11 +60,52 @@ class Event(Resource):
             handle = int(cu.cuEventCreate(flags))
         self = cls.__new__(cls)
         self._handle, self._context, self._device, self._flags = handle, context, device, flags
+        self._keeper = _lookup.keeper_of(context)
         return self
+
+    @classmethod
+    def from_ipc_descriptor(cls, ipc_descriptor: IPCEventDescriptor) -> Event:
+        """Opens another process's event, in the current context."""
+        from cuwire.core._descriptors import IPCEventDescriptor
+
+        if not isinstance(ipc_descriptor, IPCEventDescriptor):
+            raise TypeError(f"expected an event's ipc_descriptor, got {type(ipc_descriptor).__name__}")
+        name, context = ipc_descriptor._open(), _lookup.ambient_context()
+        try:
+            with _lookup.undisturbed(context):
+                handle = int(cu.cuIpcOpenEventHandle(name))
+        except CUDAError as error:
+            raise RuntimeError(
+                f"an event can be opened only in another process, while its own has it: {error}"
+            ) from error
+        self = cls.__new__(cls)
+        self._handle, self._context, self._device = handle, context, _lookup.device_of(context)
+        self._flags = DISABLE_TIMING | INTERPROCESS | (BLOCKING_SYNC if ipc_descriptor._is_blocking else 0)
+        self._descriptor, self._keeper = ipc_descriptor, _lookup.keeper_of(context)
+        return self
+
+    @property
+    def ipc_descriptor(self) -> IPCEventDescriptor:
+        """What another process gives to from_ipc_descriptor()."""
+        from cuwire.core._descriptors import IPCEventDescriptor
+
+        handle = self._open_handle()
+        if not self.is_ipc_enabled:
+            raise RuntimeError("the event is not IPC-enabled: create it with the option ipc_enabled=True")
+        if not hasattr(self, "_descriptor"):
+            with _lookup.undisturbed(self._context):
+                self._descriptor = IPCEventDescriptor._describe(cu.cuIpcGetEventHandle(handle), self.is_blocking_sync)
+        return self._descriptor
+
+    def __reduce__(self) -> tuple[Any, ...]:  # type: ignore[override]
+        if not self.is_ipc_enabled:
+            raise TypeError("an Event without the option ipc_enabled=True can't be copied or pickled")
+        return Event.from_ipc_descriptor, (self.ipc_descriptor,)
 
     def _free(self) -> None:
         with _lookup.entered(self._context):
             cu.cuEventDestroy(self._handle)
+        self._keeper = None
 
     def _open_handle(self) -> int:
         return raise_closed(self) if self._closed else self._handle
@@ -119,6 +163,14 @@ class Event(Resource):
             if error.status == driver.CUresult.CUDA_ERROR_NOT_READY:
                 raise RuntimeError("an event has not completed yet: call sync() on the later one first") from error
             raise
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Event):
+            return NotImplemented
+        return self is other or (self._handle == other._handle and not (self._closed or other._closed))
+
+    def __hash__(self) -> int:
+        return hash(self._handle)
 
     def __repr__(self) -> str:
         return f"<Event handle={int(self.handle):#x}>"

@@ -26,7 +26,7 @@ class _Unpooled(MemoryResource):
         with _lookup.undisturbed(self._context()):
             queue = _queues.bound(as_queue(default_stream() if stream is None else stream))
             pointer = self._allocate(size) if size else 0
-        return Buffer._wrap(pointer, size, self, queue, ANYWHERE if self.device_id < 0 else self.device_id)
+        return Buffer._wrap_existing(pointer, size, self, queue, ANYWHERE if self.device_id < 0 else self.device_id)
 
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType | None = None) -> None:
         # The free itself waits for the default streams.

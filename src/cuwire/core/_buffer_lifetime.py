@@ -1,0 +1,141 @@
+"""When a buffer's memory goes back to its resource: in stream order, once nothing holds it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any, Self
+
+from cuwire._native.resources import Anchor, BufferBase, Queue
+from cuwire.core import _keep_alive, _lookup, _queues
+from cuwire.core._memory_resource import MemoryResource
+from cuwire.core._resource import Resource, warn_unfreed
+from cuwire.core._stream import Stream, as_queue
+from cuwire.core.typing import IsStreamType
+
+
+class BufferLifetime(BufferBase, Resource):
+    __slots__ = ("_capture", "_exports", "_owner", "_resource", "_unfreed")
+    _resource: MemoryResource | None
+    _owner: object  # for a slice, a Whole
+    _capture: int  # the stream capture that allocated it, or 0
+    _exports: set[int]
+    _unfreed: list[tuple[MemoryResource | None, int, int, object]]
+
+    @classmethod
+    def _wrap(cls, pointer: int, size: int, mr: MemoryResource | None, queue: Queue | None, device: int) -> Self:
+        """`device` is one that is known to reach the memory, ANYWHERE or UNKNOWN."""
+        self = cls.__new__(cls)
+        self._pointer, self._size, self._resource, self._queue, self._device = pointer, size, mr, queue, device
+        self._owner, self._exports, self._unfreed = None, set(), []
+        self._capture = _queues.capture_of(queue) if queue is not None and queue.context else 0
+        return self
+
+    @classmethod
+    def _wrap_existing(cls, pointer: int, size: int, mr: MemoryResource, queue: Queue | None, device: int) -> Self:
+        """For memory that is there at once, and so is no graph's even if the stream is being captured."""
+        self = cls._wrap(pointer, size, mr, None, device)
+        self._queue = queue
+        return self
+
+    def close(self, stream: IsStreamType | None = None) -> None:
+        """Frees the memory after the work on `stream`, once no slice, graph or DLPack consumer holds it."""
+        if stream is not None and not self._closed:
+            self.set_deallocation_stream(stream)
+        Resource.close(self)
+
+    def set_deallocation_stream(self, stream: IsStreamType) -> None:
+        self._check_open()
+        self._queue = self._bound(stream)
+
+    def _bound(self, stream: IsStreamType) -> Queue:
+        """A default stream means that of the buffer's own device."""
+        own = self._queue
+        if own is None and isinstance(self._owner, Whole):
+            own = self._owner.buffer._queue
+        return _queues.bound(as_queue(stream), own.device if own is not None and own.context else None)
+
+    def _hold(self) -> object:
+        self._check_open()
+        return _Export(self)
+
+    def _whole(self) -> Whole:
+        """A hold on the buffer that this is a slice of, or else on this one."""
+        self._check_open()
+        return self._owner if isinstance(self._owner, Whole) else Whole(self)
+
+    def _free(self) -> None:
+        if self._queue is None and not hasattr(self, "_unfreed"):  # made by a subclass's __init__, with no memory
+            return
+        self._unfreed.append((self._resource, self._pointer, self._size, self._owner))
+        self._resource, self._owner, self._pointer, self._size = None, None, 0, 0
+        self._free_unless_exported()
+
+    def _free_unless_exported(self) -> None:
+        if self._exports:
+            return
+        try:
+            resource, pointer, size, owner = self._unfreed.pop()
+        except IndexError:  # still open, or another thread has it
+            return
+        queue, after = self._queue, self._after
+        if queue is not None and queue.context and not self._capture and _queues.capture_of(queue):
+            # A graph can free only what a graph allocated.
+            self._unfreed.append((resource, pointer, size, owner))
+            _keep_alive.after_capture(queue, self._free_quietly)
+            return
+        self._queue, self._after = None, None
+        if resource is None or queue is None:
+            return
+        if owner is not None:  # a slice: no other buffer has both a resource and an owner
+            assert isinstance(owner, Whole)
+            owner.free_after(queue)
+            return
+        stream = Stream._wrap(queue.handle, queue)
+        if not queue.context:
+            resource.deallocate(pointer, size, stream=stream)
+            return
+        with _lookup.undisturbed(queue.context):
+            if after is not None:
+                _queues.wait_for_earlier_use(queue, after)
+            resource.deallocate(pointer, size, stream=stream)
+
+    def _free_quietly(self) -> None:
+        try:
+            self._free_unless_exported()
+        except Exception as error:
+            warn_unfreed(self, error)
+
+
+class _Export:
+    """A hold on a buffer, such as a DLPack consumer's or a graph's, which puts off the free of a close()."""
+
+    __slots__ = ("buffer", "process")
+
+    def __init__(self, buffer: BufferLifetime) -> None:
+        self.buffer, self.process = buffer, os.getpid()
+        buffer._exports.add(id(self))
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing, getpid: Any = os.getpid) -> None:
+        self.buffer._exports.discard(id(self))
+        if not is_finalizing() and getpid() == self.process:  # a forked child frees nothing
+            self.buffer._free_quietly()
+
+
+class Whole(_Export):
+    """A slice's hold on its buffer, with what that forgets when it is closed."""
+
+    __slots__ = ("owner", "pointer", "size")
+
+    def __init__(self, buffer: BufferLifetime) -> None:
+        super().__init__(buffer)
+        self.pointer, self.size, self.owner = buffer._pointer, buffer._size, buffer._owner
+
+    def free_after(self, queue: Queue) -> None:
+        """Puts the buffer's free after the work so far on the stream that a slice was closed on."""
+        buffer, own = self.buffer, self.buffer._queue
+        if own is None:
+            return
+        if buffer._after is not None:  # so that one event stands for both
+            _queues.wait_for_earlier_use(queue, buffer._after)
+        buffer._after = Anchor(_queues.mark(queue))

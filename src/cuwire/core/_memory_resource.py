@@ -1,0 +1,64 @@
+"""The interface of the resources that buffers come from."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, SupportsIndex
+
+from cuwire.core.typing import DevicePointerType, IsStreamType
+
+if TYPE_CHECKING:
+    from cuwire.core._buffer import Buffer
+    from cuwire.core._descriptors import IPCBufferDescriptor
+
+
+class MemoryResource:
+    """Allocates and frees memory. A subclass's allocate() returns Buffer.from_handle(pointer, size, mr=self)."""
+
+    _is_plain_device_memory = False  # true of our own resources whose memory is on one device
+
+    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
+        raise self._missing("allocate")
+
+    def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType) -> None:
+        raise self._missing("deallocate")
+
+    @property
+    def is_device_accessible(self) -> bool:
+        raise self._missing("is_device_accessible")
+
+    @property
+    def is_host_accessible(self) -> bool:
+        raise self._missing("is_host_accessible")
+
+    @property
+    def is_managed(self) -> bool:
+        return False
+
+    @property
+    def device_id(self) -> int:
+        """-1 for host memory."""
+        raise self._missing("device_id")
+
+    def _export(self, pointer: int, size: int) -> IPCBufferDescriptor:
+        """Describes a whole buffer to other processes."""
+        raise RuntimeError(f"the memory resource is not IPC-enabled: a {type(self).__name__} can't share its memory")
+
+    def _import(self, descriptor: IPCBufferDescriptor, stream: IsStreamType) -> Buffer:
+        """Maps the whole of the buffer that the descriptor is about."""
+        raise TypeError(f"a {type(self).__name__} can't import memory: use a resource of the kind that exported it")
+
+    def _is_imported(self, pointer: int, size: int) -> bool:
+        return False
+
+    def _missing(self, name: str) -> TypeError:
+        return TypeError(f"{type(self).__name__}.{name} must be implemented by a subclass of MemoryResource")
+
+
+def checked_size(size: SupportsIndex) -> int:
+    if not hasattr(size, "__index__"):
+        raise TypeError(f"size must be a whole number of bytes, got {type(size).__name__}")
+    number = operator.index(size)
+    if not 0 <= number < 1 << 64:
+        raise OverflowError(f"size must be from 0 to 2**64 - 1 bytes, got {number}")
+    return number

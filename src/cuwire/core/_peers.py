@@ -1,0 +1,46 @@
+"""The other devices that can reach a pool's memory."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup
+from cuwire.core._live_set import LiveSet
+from cuwire.core._pool import NO_ACCESS, READ_WRITE, Pool, access_for, on_device
+
+if TYPE_CHECKING:
+    from cuwire.core._device import Device
+
+
+class PeerAccessibleBySetProxy(LiveSet["Device"]):
+    """A set of Devices, which takes numbers too. The pool's own device is never in it, and is ignored."""
+
+    def __init__(self, pool: Pool) -> None:
+        pool._open_handle()
+        self._pool = pool
+
+    def _members(self) -> list[Device]:
+        handle = self._pool._open_handle()
+        others = [number for number in range(_lookup.device_count()) if number != self._pool.device_id]
+        with _lookup.undisturbed(0):
+            return [_lookup.device_object(each) for each in others if cu.cuMemPoolGetAccess(handle, on_device(each))]
+
+    def _member(self, value: Any) -> Device:
+        if value is None:
+            raise TypeError("a peer is a Device or a number, got None")
+        device = _lookup.device_object(value)
+        if not device.can_access_peer(self._pool.device_id):
+            raise ValueError(f"device {device.device_id} can't access the memory of device {self._pool.device_id}")
+        return device
+
+    def _change(self, added: set[Device], removed: set[Device]) -> None:
+        handle = self._pool._open_handle()
+        changes = [
+            access_for(device.device_id, READ_WRITE if device in added else NO_ACCESS)
+            for device in added | removed
+            if device.device_id != self._pool.device_id
+        ]
+        if changes:
+            with _lookup.undisturbed(0):
+                cu.cuMemPoolSetAccess(handle, changes, len(changes))

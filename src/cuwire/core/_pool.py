@@ -1,0 +1,222 @@
+"""What the memory resources on the driver's stream-ordered pools have in common."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from cuwire._native.resources import Queue
+from cuwire.bindings import driver
+from cuwire.bindings.checked import CUDAOutOfMemoryError
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _keep_alive, _lookup, _queues
+from cuwire.core._buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._resource import Resource, raise_closed
+from cuwire.core._stream import as_queue
+from cuwire.core.typing import DevicePointerType, IsStreamType
+
+if TYPE_CHECKING:
+    from uuid import UUID
+
+ON_DEVICE, ON_HOST, ON_NUMA_NODE, ON_NEAREST_NODE = 1, 2, 3, 4  # CUmemLocationType
+PINNED, MANAGED = 1, 2
+NO_ACCESS, READ_ONLY, READ_WRITE = 0, 1, 3
+POSIX_FILE_DESCRIPTOR = 1
+
+
+def on_device(number: int) -> driver.CUmemLocation:
+    return driver.CUmemLocation(type=ON_DEVICE, id=number)
+
+
+def access_for(device: int, flags: int) -> driver.CUmemAccessDesc:
+    return driver.CUmemAccessDesc(location=on_device(device), flags=flags)
+
+
+def nearest_node() -> int:
+    """The host's NUMA node that is closest to the current device."""
+    return max(_lookup.device_object(_lookup.device_number(None)).properties.host_numa_id, 0)
+
+
+def has_cuda_13() -> bool:
+    return cu.cuDriverGetVersion() >= 13000
+
+
+def need_cuda_13(what: str) -> None:
+    if not has_cuda_13():
+        major, minor = divmod(cu.cuDriverGetVersion() // 10, 100)
+        raise RuntimeError(f"{what} needs a driver for CUDA 13.0 or later, and this one is for {major}.{minor}")
+
+
+class OwnedPool(Resource):
+    __slots__ = ("handle",)
+
+    def __init__(self, handle: int) -> None:
+        self.handle = handle
+
+    def _free(self) -> None:
+        with _lookup.undisturbed(0):
+            cu.cuMemPoolDestroy(self.handle)  # the driver waits for the last of its buffers
+
+
+class PoolAttributes:
+    """A pool's settings, and its use of memory in bytes."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    def _get(self, name: str) -> int:
+        attribute = driver.CUmemPool_attribute["CU_MEMPOOL_ATTR_" + name]
+        with _lookup.undisturbed(0):
+            return int(cu.cuMemPoolGetAttribute(self._pool._open_handle(), attribute))
+
+    def __repr__(self) -> str:
+        names = sorted(name for name in vars(PoolAttributes) if not name.startswith("_"))
+        return f"PoolAttributes({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+
+    @property
+    def reuse_follow_event_dependencies(self) -> bool:
+        return bool(self._get("REUSE_FOLLOW_EVENT_DEPENDENCIES"))
+
+    @property
+    def reuse_allow_opportunistic(self) -> bool:
+        return bool(self._get("REUSE_ALLOW_OPPORTUNISTIC"))
+
+    @property
+    def reuse_allow_internal_dependencies(self) -> bool:
+        return bool(self._get("REUSE_ALLOW_INTERNAL_DEPENDENCIES"))
+
+    @property
+    def release_threshold(self) -> int:
+        return self._get("RELEASE_THRESHOLD")
+
+    @property
+    def reserved_mem_current(self) -> int:
+        return self._get("RESERVED_MEM_CURRENT")
+
+    @property
+    def reserved_mem_high(self) -> int:
+        return self._get("RESERVED_MEM_HIGH")
+
+    @property
+    def used_mem_current(self) -> int:
+        return self._get("USED_MEM_CURRENT")
+
+    @property
+    def used_mem_high(self) -> int:
+        return self._get("USED_MEM_HIGH")
+
+
+class Pool(MemoryResource):
+    _handle = 0
+    _owned: OwnedPool | None = None
+    _is_mapped = False  # true of another process's pool
+    _buffer_class: ClassVar[type[Buffer]] = Buffer
+
+    def _create(self, properties: driver.CUmemPoolProps) -> None:
+        self._handle = int(cu.cuMemPoolCreate(properties))
+        self._owned = OwnedPool(self._handle)
+
+    def _borrow(self, handle: driver.CUmemoryPool) -> None:
+        self._handle = int(handle)
+        if self.attributes.release_threshold == 0:
+            # Otherwise each synchronization hands the pool's memory back, and the next allocation is slow.
+            threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+            cu.cuMemPoolSetAttribute(handle, threshold, (1 << 64) - 1)
+
+    def _open_handle(self) -> int:
+        return self._handle or raise_closed(self)
+
+    def _queue(self, stream: IsStreamType) -> Queue:
+        return _queues.bound(as_queue(stream), self.device_id if self.device_id >= 0 else None)
+
+    def _prepare(self, queue: Queue) -> int:
+        """Readies the pool for a stream, and returns a device that can reach its memory."""
+        return self.device_id
+
+    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
+        """The memory may be used by later work on the stream."""
+        size, pool, queue = checked_size(size), self._open_handle(), self._queue(stream)
+        if self._is_mapped:
+            raise TypeError("a mapped memory resource can't allocate: only the process that created the pool can")
+        _keep_alive.sweep()
+        with _lookup.undisturbed(queue.context):
+            device = self._prepare(queue)
+            try:
+                pointer = int(cu.cuMemAllocFromPoolAsync(size, pool, queue.handle)) if size else 0
+            except CUDAOutOfMemoryError as error:
+                raise CUDAOutOfMemoryError(f"{error} {self._usage(size)}", error.status) from None
+        return self._buffer_class._wrap(pointer, size, self, queue, device)
+
+    def _usage(self, size: int) -> str:
+        used, reserved = self.attributes.used_mem_current, self.attributes.reserved_mem_current
+        text = f"The request was for {size:,} bytes. The pool has {used:,} in use of {reserved:,} reserved"
+        if self.device_id < 0:
+            return text + "."
+        with _lookup.entered(_lookup.context_for(self.device_id)):
+            return text + ", and device {} has {:,} free of {:,}.".format(self.device_id, *cu.cuMemGetInfo())
+
+    def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType) -> None:
+        queue = self._queue(stream)
+        if pointer := int(driver.CUdeviceptr(ptr)):
+            with _lookup.entered(queue.context):
+                if self._is_mapped:
+                    self._free_mapped(pointer, queue)
+                else:
+                    cu.cuMemFreeAsync(pointer, queue.handle)
+
+    def _free_mapped(self, pointer: int, queue: Queue) -> None:
+        raise NotImplementedError
+
+    def trim(self, min_bytes_to_keep: int = 0) -> None:
+        """Gives unused memory back to the system."""
+        with _lookup.undisturbed(0):
+            cu.cuMemPoolTrimTo(self._open_handle(), min_bytes_to_keep)
+
+    def close(self) -> None:
+        """Stops allocating, and destroys the pool if it is ours. Its buffers stay valid."""
+        self._handle = 0
+        if self._owned is not None:
+            self._owned.close()
+
+    def __enter__(self) -> Self:
+        self._open_handle()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def is_closed(self) -> bool:
+        return self._handle == 0
+
+    @property
+    def handle(self) -> driver.CUmemoryPool:
+        return driver.CUmemoryPool(self._handle)
+
+    @property
+    def attributes(self) -> PoolAttributes:
+        return PoolAttributes(self)
+
+    @property
+    def is_handle_owned(self) -> bool:
+        return self._owned is not None
+
+    @property
+    def is_ipc_enabled(self) -> bool:
+        return False
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether it is another process's pool."""
+        return self._is_mapped and not self.is_closed
+
+    @property
+    def uuid(self) -> UUID | None:
+        """What names a shared pool in every process."""
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"a {type(self).__name__} belongs to this process, and can't be copied or pickled")
+
+    @property
+    def is_device_accessible(self) -> bool:
+        return True
