@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cuwire
+from cuwire import _building
 from cuwire.core import Kernel, NVRTCError
 
 SOURCE = """// café
@@ -60,6 +61,62 @@ def test_a_module_pickles_with_its_types(module, device):
     restore, (_, *state) = module.__reduce__()
     with pytest.raises(ValueError, match="format 2, by a newer cuwire"):
         restore(2, *state)
+
+
+ARCH = "template <class T> __global__ void arch(T* x) { *x = __CUDA_ARCH__ / 10; }\n"
+ARCH += 'extern "C" __global__ void plain(int* x) { *x = __CUDA_ARCH__ / 10; }'
+
+
+def pickled_on(arch, source, **options):
+    """A module and two of its kernels, each in its own pickle, from a machine with another device or none."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_building, "is_available", lambda: arch is not None)
+        patch.setattr(_building, "device_arch", lambda: arch)
+        module = cuwire.compile(source, **options)
+        return [pickle.dumps(each) for each in (module.plain, module["arch<int>"], module)]
+
+
+def compiled_for(kernel):
+    out = cuwire.zeros((), np.int32)
+    kernel[1, 1](out)
+    with pytest.raises(TypeError, match="expected int32"):
+        kernel[1, 1](cuwire.zeros(1))
+    return str(out.to_numpy())
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_120", None])
+def test_a_pickle_runs_on_another_architecture(arch, device):
+    plain, instance, module = map(pickle.loads, pickled_on(arch, ARCH))
+    again = pickle.loads(pickle.dumps(plain))
+    kernels = plain, instance, again, module.plain, module["arch<int>"], module["arch<signed>"]
+    assert set(map(compiled_for, kernels)) == {device.arch}
+
+
+def test_a_pickle_whose_headers_stayed_behind_runs_its_ptx(device, tmp_path):
+    (tmp_path / "arch.h").write_text(ARCH)
+    older, newer = (pickled_on(arch, "#include <arch.h>", include_path=tmp_path)[0] for arch in ("sm_75", "sm_121"))
+    (tmp_path / "arch.h").unlink()
+    assert compiled_for(pickle.loads(older)) == "75"
+    with pytest.raises(NVRTCError, match=rf"(?s)is for sm_121.*compiled again for sm_{device.arch}.*arch\.h"):
+        compiled_for(pickle.loads(newer))
+
+
+def test_a_pickle_keeps_an_arch_that_was_chosen(device):
+    assert compiled_for(pickle.loads(pickle.dumps(cuwire.compile(ARCH, arch="compute_75").plain))) == "75"
+
+
+def test_a_pickle_for_the_same_device_is_not_compiled_again(device, monkeypatch):
+    data = pickle.dumps(cuwire.compile(ARCH).plain)
+    monkeypatch.delattr(_building.Recipe, "compile")
+    assert compiled_for(pickle.loads(data)) == device.arch
+
+
+def test_a_template_finds_its_headers_after_a_change_of_directory(tmp_path, monkeypatch, device):
+    (tmp_path / "arch.h").write_text(ARCH)
+    monkeypatch.chdir(tmp_path)
+    module = cuwire.compile("#include <arch.h>", include_path=".")
+    monkeypatch.chdir(tmp_path.parent)
+    assert compiled_for(module["arch<int>"]) == device.arch
 
 
 @pytest.mark.parametrize(

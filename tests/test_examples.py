@@ -1,9 +1,11 @@
 """Every example runs. Each checks its own result, and fails if that is wrong."""
 
+import re
 import struct
 import subprocess
 import sys
 import zlib
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from support.build import ROOT, run_python
 
 SAYS = {
+    "dask_workers": ["on device 0", "the longest way is that of 6171"],
     "find_a_bug": ["RaceError", "reverse.cu", "With the barrier, the kernel is right"],
     "mandelbrot": ["mandelbrot.png"],
     "matmul": ["agrees with NumPy's"],
@@ -34,6 +37,8 @@ def no_request_to_simulate(monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("examples/*.py")))
 def test_an_example_runs_and_says_where(name, tmp_path):
+    if name == "dask_workers" and not find_spec("distributed"):
+        pytest.skip("Dask is not installed")
     has_gpu = run_python("import cuwire; print(cuwire.is_available())").stdout == "True\n"
     output = run(name, tmp_path)
     for words in SAYS[name]:
@@ -41,6 +46,10 @@ def test_an_example_runs_and_says_where(name, tmp_path):
     device = next(line for line in output.splitlines() if line.startswith("Running on"))
     assert ("simulated" in device.lower()) == (name == "find_a_bug" or not has_gpu)
     assert ("There is no GPU" in output) == (name != "find_a_bug" and not has_gpu)
+    if name == "dask_workers" and not has_gpu:
+        places = set(re.findall(r"process (\d+) on device (\d+)", output))
+        assert len({process for process, _ in places}) == 2
+        assert sorted(device for _, device in places) == ["0", "1"]
 
 
 def test_the_picture_is_a_png_of_the_set(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 
 from cuwire.bindings.checked import nvrtc
 from cuwire.core import CUDAError, Kernel, NVRTCError, ObjectCode, Program, ProgramOptions
+from support.build import run_python
 
 SOURCE = """
 extern "C" __global__ void plain(int a, double* b) {}
@@ -83,6 +84,7 @@ def test_every_form_of_a_value_takes_effect():
     ]
     for macros in [[("A", "1"), "B"], (("A", 1), "B"), {"A": True, "B": None}]:
         assert flags(define_macro=macros) == ["--define-macro=A=1", "--define-macro=B"]
+    assert flags(use_libdevice=True) == []  # NVRTC always links it
     assert flags(define_macro=("A", "B")) == ["--define-macro=A=B"]
 
 
@@ -106,6 +108,41 @@ def test_an_option_that_cannot_take_effect_raises(options, error):
 @pytest.mark.parametrize("header", ["cuda_fp16.h", "cooperative_groups.h", "mma.h", "cub/block/block_scan.cuh"])
 def test_the_toolkits_headers_are_found(header):
     assert compiled(f"#include <{header}>\n" + SOURCE).code
+
+
+def test_options_show_what_was_given():
+    assert repr(ProgramOptions(name=None, ftz=False)) == "ProgramOptions(name='default_program', arch=None, ftz=False)"
+
+
+def test_options_for_which_there_is_no_code_of_the_target_type():
+    with pytest.raises(ValueError, match="make no ptx"):
+        compiled(target="ptx", link_time_optimization=True)
+
+
+def test_lto_ir_knows_its_kernels_types_despite_a_wrong_guess():
+    source = SOURCE + 'namespace inner { extern "C" __global__ void hidden(int) {} }'
+    for each in (SOURCE, source):
+        assert "FviPdE" in compiled(each, "ltoir")._probes["plain"]
+
+
+def test_every_kind_of_source_compiles_without_a_driver(no_driver):
+    code = f"""
+        import pytest
+        from cuwire.core import Program
+        from cuwire.core.utils import InMemoryProgramCache
+        from cuwire.bindings import nvvm
+        from support.compilers import IR, IR_KERNEL
+        cache, options = InMemoryProgramCache(), {{"arch": "sm_80"}}
+        ptx = Program({SOURCE!r}, "c++", options).compile("ptx", cache=cache).code.decode()
+        Program(ptx, "ptx", options).compile("cubin", cache=cache)
+        ir = IR.format(*nvvm.ir_version(), body=IR_KERNEL)
+        Program(ir, "nvvm", {{**options, "use_libdevice": True}}).compile("ptx", cache=cache)
+        print(len(cache))
+        for source, kind, target in ("", "c++", "ptx"), (ptx, "ptx", "cubin"), (ir, "nvvm", "ptx"):
+            with pytest.raises(ValueError, match="pass an arch, such as arch='sm_80'"):
+                Program(source, kind).compile(target)
+    """
+    assert run_python(code, PYTHONPATH=Path(__file__).parents[1], **no_driver).stdout == "3\n"
 
 
 def test_kernels(device, tmp_path):

@@ -68,7 +68,7 @@ def _store(key: bytes, entry: Entry) -> None:
         if where not in _warned:
             _warned.add(where)
             advice = "Set CUWIRE_CACHE_DIR to a folder that can be written, or CUWIRE_CACHE=0."
-            warnings.warn(f"kernels can't be cached in {where}: {error}. {advice}", CUDAWarning, stacklevel=5)
+            warnings.warn(f"kernels can't be cached in {where}: {error}. {advice}", CUDAWarning, stacklevel=6)
 
 
 def _folder() -> Folder:

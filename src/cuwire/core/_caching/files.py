@@ -69,14 +69,12 @@ def record(texts: Mapping[str, bytes], passed_over: Iterable[str], tested: Itera
         if path in tested and not known[step] and _changed(os.stat(os.path.dirname(step) or "."), start):
             raise Unknowable(f"{path} may have been removed during the compile")
     present = [*texts, *(path for path, found in inputs["kinds"].items() if found == "file")]
-    for step in {step for path in present for step in _steps(path)}:
+    for step in {step for path in present for step in _steps(path) + _steps(os.path.realpath(path))}:
         status = os.lstat(step)
         # A folder changes with every file that is made in it. One that was moved keeps its time of modification.
         was_moved = not stat.S_ISDIR(status.st_mode) or status.st_mtime_ns != status.st_ctime_ns
         if was_moved and _changed(status, start):
             raise Unknowable(f"{step} changed during the compile")
-    if any(_changed(os.stat(path), start) for path in present):  # behind links too
-        raise Unknowable("a header changed during the compile")
     return inputs
 
 
