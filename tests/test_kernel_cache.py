@@ -342,7 +342,9 @@ def test_a_kill_during_a_write(build, cache):
         import cuwire, resource, signal
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
+        from cuwire.core._caching.folder import Folder
+        write = Folder.write  # any earlier, the limit would stop NVRTC's own cache instead
+        Folder.write = lambda *given: resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300)) or write(*given)
         cuwire.compile({PLAIN!r}, arch="compute_80")
     """
     run_python(code, returncode=-signal.SIGXFSZ, PYTHONDONTWRITEBYTECODE=1)
