@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -29,16 +30,41 @@ def _text(log: bytearray) -> str:
     return log.partition(b"\0")[0].decode(errors="replace")
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.abandoned: list[int] = []  # linkers that began on this thread, and that another was finished with
+
+
+_thread = _Thread()
+
+
 class JitLink:
+    """nvJitLink corrupts memory if a link is completed, or destroyed unfinished, on another thread than it began on.
+
+    So another thread starts the link afresh, and leaves the first for its own thread to destroy.
+    """
+
     def __init__(self, options: LinkerOptions) -> None:
-        flags = options.as_bytes()
-        self.handle = nvjitlink.create(len(flags), flags)
+        self._flags = options.as_bytes()
+        if options.incremental and nvjitlink.version() < (13, 2):
+            raise RuntimeError("incremental=True needs nvJitLink 13.2, and this is {}.{}".format(*nvjitlink.version()))
+        self._inputs: list[tuple[str, bytes, str]] = []
+        self._is_complete = False
+        self.handle, self._home = self._create(), _thread.abandoned
 
     def add(self, kind: str, image: bytes, name: str) -> None:
         nvjitlink.add_data(self.handle, nvjitlink.InputType[kind.upper()], image, len(image), name)
+        self._inputs.append((kind, image, name))
 
     def complete(self) -> None:
+        if self._home is not _thread.abandoned:
+            handle = self._create()
+            self.destroy()
+            self.handle, self._home, self._inputs, inputs = handle, _thread.abandoned, [], self._inputs
+            for each in inputs:
+                self.add(*each)
         nvjitlink.complete(self.handle)
+        self._is_complete = True
 
     def output(self, kind: str) -> bytes:
         return bytes(self._fetch(f"linked_{kind}"))
@@ -47,7 +73,15 @@ class JitLink:
         return _text(self._fetch(f"{kind}_log"))
 
     def destroy(self) -> None:
-        nvjitlink.destroy(self.handle)
+        if self._is_complete or self._home is _thread.abandoned:
+            nvjitlink.destroy(self.handle)
+        else:
+            self._home.append(self.handle)
+
+    def _create(self) -> int:
+        while _thread.abandoned:
+            nvjitlink.destroy(_thread.abandoned.pop())
+        return nvjitlink.create(len(self._flags), self._flags)
 
     def _fetch(self, what: str) -> bytearray:
         buffer = bytearray(getattr(nvjitlink, f"get_{what}_size")(self.handle))

@@ -116,12 +116,6 @@ class Linker(Resource):
             advice = "LTO-IR needs link_time_optimization=True."
         elif options.ptx and not options.link_time_optimization:
             advice = "ptx=True needs link_time_optimization=True."
-        elif (
-            options.incremental
-            and error.status == nvjitlink.Result.ERROR_UNRECOGNIZED_OPTION
-            and "-r" in str(error).split()
-        ):
-            advice = "incremental=True needs a newer nvJitLink than this one, {}.{}.".format(*nvjitlink.version())
         elif options.link_time_optimization and kinds <= {"ptx", "cubin"}:
             advice = "link_time_optimization=True needs an input that is LTO-IR."
         elif target == "ptx" and not options.ptx:

@@ -3,7 +3,9 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
@@ -13,31 +15,43 @@ from cuwire.bindings._errors import dotted
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
+from cuwire.core._buffer import Buffer
 from cuwire.core._checking import ptx
 from cuwire.core._kernel import Kernel
 from cuwire.core._resource import Resource, refuse_construction
+from cuwire.core._variables import mangled_symbols
 
 Code: TypeAlias = bytes | bytearray | str | os.PathLike[str]
 Mapped: TypeAlias = Mapping[str, str | bytes] | None
 
 PICKLE_FORMAT = 1
+FOR_THE_LINKER = {"ltoir": "LTO-IR", "object": "an object file", "library": "a library of object files"}
 
 
 class _Library(Resource):
-    __slots__ = ("code", "handle")
+    __slots__ = ("handle", "image")
 
-    def __init__(self, handle: int, code: Code) -> None:
-        self.handle, self.code = handle, code
+    def __init__(self, handle: int, image: bytes) -> None:
+        self.handle, self.image = handle, image
 
     def _free(self) -> None:
         with _lookup.undisturbed(0):
             cu.cuLibraryUnload(self.handle)
 
+    def give_out(self) -> int:
+        """Whoever has a handle may unload it or go on using it, and the driver crashes on one that is unloaded."""
+        self._claim()
+        return self.handle
+
 
 class ObjectCode:
-    """Compiled code, in memory or in a file. It is loaded on first need, for every context at once."""
+    """Compiled code, in memory or in a file. It is loaded on first need, for every context at once.
 
-    _code: Code
+    Two are equal if they are one loaded library, with the same variables, and so only if they are one object.
+    """
+
+    _code: bytes | bytearray | str
+    _contents: bytes | None = None  # read once, so that a file may change or go
     _type: str
     _name: str
     _symbols: dict[str, str | bytes]
@@ -53,14 +67,16 @@ class ObjectCode:
         if not isinstance(code, bytes | bytearray | str | os.PathLike):
             raise TypeError(f"module must be the code as bytes or the path of a file, got {type(code).__name__}")
         self = cls.__new__(cls)
-        self._code, self._type, self._name, self._symbols = code, code_type, name, dict(symbols or {})
+        self._code = os.fsdecode(code) if isinstance(code, os.PathLike) else code
+        self._type, self._name, self._symbols = code_type, name or "", dict(symbols or {})
         self._probes, self._kernels, self._libraries = {}, WeakValueDictionary(), {}
         return self
 
     @classmethod
     def _linked(cls, image: bytes, code_type: str, name: str, inputs: Sequence[ObjectCode]) -> ObjectCode:
         """It knows what its inputs knew of their names and kernels. As in the linker, the first definition wins."""
-        self, entries = cls._wrap(image, code_type, name, None), {}
+        self = cls._wrap(image, code_type, name, None)
+        entries: dict[str, tuple[str, ...]] = {}
         for each in reversed(inputs):
             self._symbols |= each._symbols
             self._probes |= each._probes
@@ -98,7 +114,8 @@ class ObjectCode:
         return ObjectCode._wrap(module, "library", name, symbol_mapping)
 
     @property
-    def code(self) -> Code:
+    def code(self) -> bytes | bytearray | str:
+        """The code, or the path of its file."""
         return self._code
 
     @property
@@ -116,9 +133,8 @@ class ObjectCode:
 
     @property
     def handle(self) -> driver.CUlibrary:
-        if not self._libraries:
-            self._libraries.setdefault(None, self._load())
-        return driver.CUlibrary(self._libraries[None].handle)
+        """Once this has been asked for, the code stays loaded unless the caller unloads it."""
+        return driver.CUlibrary(self._loaded().give_out())
 
     def get_kernel(self, name: str | bytes) -> Kernel:
         """By symbol, or by a name expression that was given to Program.compile()."""
@@ -128,15 +144,48 @@ class ObjectCode:
         kernel._load()
         return kernel
 
-    def get_module(self) -> driver.CUmodule:
-        """The CUmodule in the current context, for driver calls that take no CUlibrary."""
-        handle = self.handle
+    def get_global(self, name: str | bytes) -> Buffer:
+        """A __device__, __constant__ or __managed__ variable, by name, symbol or name expression.
+
+        It is the current context's, or else device 0's, and it keeps the code loaded.
+        """
+        if not isinstance(name, str | bytes):
+            raise TypeError(f"a variable's name is a str, got {type(name).__name__}")
+        library, plain = self._library(), os.fsdecode(name).removeprefix("&")
+        symbol = self._symbol("&" + plain if "&" + plain in self._symbols else plain)
         with _lookup.undisturbed(_lookup.ambient_context()):
-            return cu.cuLibraryGetModule(handle)
+            for each in chain([symbol], mangled_symbols(plain, self._image())):
+                try:
+                    address, size = cu.cuLibraryGetGlobal(library, each)
+                    return Buffer.from_handle(address, size, owner=self)
+                except CUDAError as error:
+                    # The second status is for the name of a kernel.
+                    if error.status not in (
+                        driver.CUresult.CUDA_ERROR_NOT_FOUND,
+                        driver.CUresult.CUDA_ERROR_INVALID_VALUE,
+                    ):
+                        raise self._explain(error) from None
+        if _is_relocatable(self._image()):
+            hint = "A relocatable cubin has none until it has been through a Linker."
+        else:
+            hint = (
+                "A static one that nothing uses is left out, and a template needs a name expression such as '&v<int>'."
+            )
+        message = f"CUDA_ERROR_NOT_FOUND: the code has no variable {plain!r}. {hint}"
+        raise CUDAError(message, driver.CUresult.CUDA_ERROR_NOT_FOUND)
+
+    def get_module(self) -> driver.CUmodule:
+        """The CUmodule in the current context, for driver calls that take no CUlibrary. The code then stays loaded."""
+        handle = self.handle
+        try:
+            with _lookup.undisturbed(_lookup.ambient_context()):
+                return cu.cuLibraryGetModule(handle)
+        except CUDAError as error:
+            raise self._explain(error) from None
 
     def _label(self) -> str:
         """What a linker's log calls it."""
-        return self._name or ("" if isinstance(self._code, bytes | bytearray) else os.fspath(self._code))
+        return self._name or (self._code if isinstance(self._code, str) else "")
 
     def _symbol(self, name: str | bytes) -> str:
         return os.fsdecode(self._symbols.get(os.fsdecode(name), name))
@@ -144,9 +193,17 @@ class ObjectCode:
     def _kernel(self, symbol: str) -> Kernel:
         return self._kernels.get(symbol) or self._kernels.setdefault(symbol, Kernel._named(self, symbol))
 
+    def _library(self) -> int:
+        """The handle, for use while this object lives."""
+        return self._loaded().handle
+
+    def _loaded(self) -> _Library:
+        return self._libraries.get(None) or self._libraries.setdefault(None, self._load())
+
     def _load(self) -> _Library:
-        if self._type == "ltoir":
-            raise CUDAError("LTO-IR must be linked before it can run", driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
+        if self._type in FOR_THE_LINKER:
+            message = f"{FOR_THE_LINKER[self._type]} must be linked before it can run: give it to a Linker"
+            raise CUDAError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
         image = self._image()
         _lookup.initialize()
         try:
@@ -156,16 +213,21 @@ class ObjectCode:
             raise self._explain(error) from None
 
     def _image(self) -> bytes:
+        if self._contents is None:
+            self._contents = self._read()
+        return self._contents
+
+    def _read(self) -> bytes:
         if isinstance(self._code, str) and "\n" in self._code:
             raise ValueError("a str is taken as the path of a file; give the code itself as bytes")
-        image = bytes(self._code) if isinstance(self._code, bytes | bytearray) else Path(self._code).read_bytes()
+        image = Path(self._code).read_bytes() if isinstance(self._code, str) else bytes(self._code)
         if len(image) < _declared_size(image):  # the driver is given no length, and would read past the end
             message = f"the {self._type} is cut short: it has {len(image)} of {_declared_size(image)} bytes"
             raise CUDAError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
         return image
 
     def _find(self, symbol: str) -> int:
-        library = self.handle
+        library = self._library()
         try:
             with _lookup.undisturbed(0):
                 return int(cu.cuLibraryGetKernel(library, symbol))
@@ -186,15 +248,20 @@ class ObjectCode:
 
     def _explain(self, error: CUDAError) -> CUDAError:
         """Adds what the driver's status leaves out, for PTX that it refused."""
-        if error.status == driver.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION and self._type == "ptx":
-            versions = ptx.version(self._image()), dotted(cu.cuDriverGetVersion())
-            error.args = ("{} The PTX has version {}, and the driver is for CUDA {}.".format(error, *versions),)
+        if error.status == driver.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+            version = ptx.version(self._image())  # a compressed fatbin doesn't show it
+            ptx_part = f"The PTX has version {version}, and the" if version else "The"
+            error.args = (f"{error} {ptx_part} driver is for CUDA {dotted(cu.cuDriverGetVersion())}.",)
         elif error.status == driver.CUresult.CUDA_ERROR_INVALID_PTX:
             error.args = (f"{error}\n{_jit_log(self._image())}",)
         return error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        facts = {"probes": self._probes, "entries": self._entries}
+        facts: dict[str, Any] = {"probes": self._probes, "entries": {}}
+        with suppress(OSError):  # the file may be one that only the other side has
+            facts["entries"] = self._entries
+            if isinstance(self._code, str):
+                facts["contents"] = self._image()
         return _restore_object_code, (PICKLE_FORMAT, self._code, self._type, self._name, self._symbols, facts)
 
     def __repr__(self) -> str:
@@ -207,8 +274,14 @@ def _restore_object_code(version: int, *state: Any) -> ObjectCode:
         raise ValueError(f"this ObjectCode was pickled in format {version}, by a newer cuwire")
     *arguments, facts = state
     code = ObjectCode._wrap(*arguments)
-    code._probes, code._entries = facts["probes"], facts["entries"]
+    code._probes, code._contents = facts["probes"], facts.get("contents")
+    if facts["entries"]:
+        code._entries = facts["entries"]
     return code
+
+
+def _is_relocatable(image: bytes) -> bool:
+    return image.startswith(b"\x7fELF") and image[16] == 1
 
 
 def _declared_size(image: bytes) -> int:

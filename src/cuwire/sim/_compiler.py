@@ -1,10 +1,10 @@
-"""NVRTC while simulating: code gets line information, for findings, and a cubin carries its PTX."""
+"""NVRTC and nvFatbin while simulating: code gets line information, for findings, and its PTX stays readable."""
 
 from __future__ import annotations
 
 import ctypes
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
-from functools import cache
+from functools import cache, partial
 
 from cuwire.bindings._symbols import ExportedSymbols
 from cuwire.sim import _images
@@ -38,15 +38,26 @@ class Compiler:
         return 0
 
     def _carrying(self, program: int | None) -> bytes:
-        cubin, ptx = self._output(program, "CUBIN"), self._output(program, "PTX")
+        cubin, ptx = fetch(self.library, "nvrtcGetCUBIN", program), fetch(self.library, "nvrtcGetPTX", program)
         return _images.with_ptx(cubin, ptx) if cubin and ptx.rstrip(b"\0") else cubin
 
-    def _output(self, program: int | None, kind: str) -> bytes:
-        size = c_size_t()
-        if self.library[f"nvrtcGet{kind}Size"](c_void_p(program), ctypes.byref(size)) or not size.value:
-            return b""
-        buffer = ctypes.create_string_buffer(size.value)
-        return b"" if self.library[f"nvrtcGet{kind}"](c_void_p(program), buffer) else buffer.raw
+
+def fetch(library: ctypes.CDLL, getter: str, handle: int | None) -> bytes:
+    """What a compiler has made, or nothing."""
+    size = c_size_t()
+    if library[f"{getter}Size"](c_void_p(handle), ctypes.byref(size)) or not size.value:
+        return b""
+    buffer = ctypes.create_string_buffer(size.value)
+    return b"" if library[getter](c_void_p(handle), buffer) else buffer.raw
+
+
+def _create_fatbin(library: ctypes.CDLL, handle: int | None, options: ctypes._Pointer[c_char_p], count: int) -> int:
+    if count and not options:  # for nvFatbin to refuse
+        return int(library.nvFatbinCreate(c_void_p(handle), options, c_size_t(count)))
+    flags = options[:count]
+    if not any(flag and flag.startswith(b"-compress") for flag in flags):
+        flags.append(b"-compress=false")
+    return int(library.nvFatbinCreate(c_void_p(handle), (c_char_p * len(flags))(*flags), c_size_t(len(flags))))
 
 
 @cache
@@ -60,4 +71,6 @@ def wrapped(source: ExportedSymbols, symbol: str) -> int | None:
             return c_function(compiler.cubin_size, [c_void_p, POINTER(c_size_t)])
         case "nvrtcGetCUBIN":
             return c_function(compiler.cubin, [c_void_p, c_void_p])
+        case "nvFatbinCreate":
+            return c_function(partial(_create_fatbin, source.open()), [c_void_p, POINTER(c_char_p), c_size_t])
     return None

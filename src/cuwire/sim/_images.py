@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 Read = Callable[[int, int], bytes]  # the bytes of an image, by offset and size: the driver is never told its length
 
-ELF_MAGIC, FATBIN_MAGIC = b"\x7fELF", b"\x50\xed\x55\xba"
+DAMAGE = ValueError, IndexError, struct.error
+
+ELF_MAGIC, FATBIN_MAGIC, ARCHIVE_MAGIC = b"\x7fELF", b"\x50\xed\x55\xba", b"!<arch>\n"
 PTX_SECTION = b".cuwire.ptx"
 DEBUG_SECTION = b".nv_debug_ptx_txt"  # -lineinfo and -G leave the PTX here, with NULs for newlines and without .loc
-EM_CUDA, PROGBITS = 190, 1
-FATBIN_PTX, FATBIN_CUBIN, FATBIN_COMPRESSED = 1, 2, 0xF000
+EM_CUDA, RELOCATABLE, EXECUTABLE = 190, 1, 2
+PROGBITS, SYMTAB, STRTAB = 1, 2, 3
+FUNCTION_SYMBOL, SECTION_SYMBOL = 2, 3
+FATBIN_PTX, FATBIN_CUBIN, FATBIN_LTOIR, FATBIN_COMPRESSED = 1, 2, 8, 0xF000
 
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SECTION = struct.Struct("<IIQQQQIIQQ")
+SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, and section
 ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # of a fatbin: kind, header's size, payload's size, architecture and flags
+
+EXPORTED_FUNCTION = re.compile(rb"\.(?:visible|weak)\s+\.func\s*(?:\([^()]*\))?\s*([\w$%]+)")
+_KERNEL = re.compile(rb"\.entry\s+([\w$%]+)")
+EXPORTED_VARIABLE = re.compile(rb"\.(?:visible|weak|common)\s+\.(?:global|const|shared)\s[^;=\[]*?([\w$%]+)\s*[;=\[]")
 
 
 class Header(NamedTuple):
@@ -56,14 +67,15 @@ class Code(NamedTuple):
     is_cubin: bool
     arch: int
     units: list[bytes]
+    symbols: frozenset[str] | None = None  # what a cubin defines
 
 
-class Cubin:
+class Elf:
     def __init__(self, read: Read) -> None:
         self.read, self.header = read, Header(*HEADER.unpack(read(0, HEADER.size)))
         header = self.header
-        if (header.machine, header.section_size) != (EM_CUDA, SECTION.size):
-            raise ValueError("the ELF file is not a cubin")
+        if not header.identity.startswith(ELF_MAGIC) or header.section_size != SECTION.size:
+            raise ValueError("it is not an ELF file of 64 bits")
         table = read(header.sections_at, header.section_count * SECTION.size)
         self.sections = [Section(*fields) for fields in SECTION.iter_unpack(table)]
         self.names = self.contents(self.sections[header.names_index])
@@ -71,16 +83,54 @@ class Cubin:
     def contents(self, section: Section) -> bytes:
         return self.read(section.offset, section.size)
 
-    def named(self, name: bytes) -> bytes:
-        return b"".join(self.contents(each) for each in self.sections if self.names.startswith(name + b"\0", each.name))
+    def named(self, start: bytes) -> bytes:
+        """The contents of the sections whose names start so."""
+        return b"".join(self.contents(each) for each in self.sections if self.names.startswith(start, each.name))
+
+
+class Cubin(Elf):
+    def __init__(self, read: Read) -> None:
+        super().__init__(read)
+        if self.header.machine != EM_CUDA:
+            raise ValueError("the ELF file is not a cubin")
+
+    def carried(self) -> list[bytes]:
+        """A linker joins its inputs' sections, so there may be several units."""
+        return [unit for unit in self.named(PTX_SECTION).split(b"\0") if unit]
+
+    def debug_units(self) -> list[bytes]:
+        text = self.named(DEBUG_SECTION).replace(b"\0", b"\n")
+        return [b".version" + unit for unit in (b"\n" + text).split(b"\n.version")[1:]]
+
+    def symbols(self) -> frozenset[str] | None:
+        """Those that the driver would find. Until it is linked, a relocatable cubin shows no variables."""
+        table = next((each for each in self.sections if each.kind == SYMTAB), None)
+        if table is None:
+            return None
+        names, is_relocatable = self.contents(self.sections[table.link]), self.header.kind == RELOCATABLE
+        return frozenset(
+            os.fsdecode(names[name : names.index(b"\0", name)])
+            for name, kind, section in SYMBOL.iter_unpack(self.contents(table))
+            if section and (kind & 0xF == FUNCTION_SYMBOL if is_relocatable else kind & 0xF != SECTION_SYMBOL)
+        )
 
     def code(self) -> Code:
         abi, flags = self.header.identity[8], self.header.flags
-        units = [unit for unit in self.named(PTX_SECTION).split(b"\0") if unit]
-        if not units:
-            text = self.named(DEBUG_SECTION).replace(b"\0", b"\n")
-            units = [b".version" + unit for unit in (b"\n" + text).split(b"\n.version")[1:]]
-        return Code(True, (flags >> 8 if abi >= 8 else flags) & 0xFF, units)
+        units = self.carried()
+        known = exports(units)
+        units += [unit for unit in self.debug_units() if not units or exports([unit]) - known]
+        return Code(True, (flags >> 8 if abi >= 8 else flags) & 0xFF, units, self.symbols())
+
+
+def exports(units: Iterable[bytes]) -> set[bytes]:
+    """The kernels that PTX defines, and what it offers to other units."""
+    patterns = EXPORTED_FUNCTION, _KERNEL, EXPORTED_VARIABLE
+    return {name for unit in units for pattern in patterns for name in pattern.findall(unit)}
+
+
+def best_for(arch: int, codes: Iterable[Code]) -> Code | None:
+    fitting = [code for code in codes if code.arch == arch or (code.arch < arch and not code.is_cubin)]
+    return max(fitting, key=lambda code: (bool(code.units), code.arch, not code.is_cubin), default=None)
 
 
 def reader(image: bytes) -> Read:
@@ -97,9 +147,12 @@ def reader_at(address: int) -> Read:
 
 
 def with_ptx(image: bytes, ptx: bytes) -> bytes:
-    """A cubin with one more section, which a GPU ignores. The two tables stay last, as they tell a loader the size."""
+    """The cubin with this PTX and no other, which a GPU ignores. The two tables stay last: they give its size."""
     cubin = Cubin(reader(image))
-    header, sections = cubin.header, list(cubin.sections)
+    header = cubin.header
+    sections = [
+        each._replace(size=0) if cubin.names.startswith(PTX_SECTION, each.name) else each for each in cubin.sections
+    ]
     segments = bytearray(cubin.read(header.segments_at, header.segment_size * header.segment_count))
     names = cubin.names + PTX_SECTION + b"\0"
     sections[header.names_index] = sections[header.names_index]._replace(offset=len(image) + len(ptx), size=len(names))
@@ -115,7 +168,19 @@ def with_ptx(image: bytes, ptx: bytes) -> bytes:
     return b"".join([HEADER.pack(*header), body[HEADER.size :], *(SECTION.pack(*each) for each in sections), segments])
 
 
-def fatbin_codes(read: Read) -> Iterator[Code]:
+def only_ptx(arch: int, ptx: bytes) -> bytes:
+    """A cubin with no machine code."""
+    names = b"\0.shstrtab\0\0\0\0\0\0"
+    sections = Section(0, 0, 0, 0, 0, 0), Section(1, STRTAB, 0, 0, HEADER.size, len(names))
+    identity, sections_at = ELF_MAGIC + b"\2\1\1\x41\x08", HEADER.size + len(names)
+    header = Header(
+        identity, EXECUTABLE, EM_CUDA, 1, 0, 0, sections_at, arch << 8, HEADER.size, 0, 0, SECTION.size, 2, 1
+    )
+    return with_ptx(b"".join([HEADER.pack(*header), names, *(SECTION.pack(*each) for each in sections)]), ptx)
+
+
+def fatbin_entries(read: Read) -> Iterator[tuple[int, int, bytes | None]]:
+    """The kind, the architecture and the payload, unless that is compressed."""
     position, size = struct.unpack("<HQ", read(6, 10))
     end = position + size
     while position < end:
@@ -124,9 +189,37 @@ def fatbin_codes(read: Read) -> Iterator[Code]:
             raise ValueError("the fatbin is damaged")
         payload = read(position + header_size, payload_size)
         position += header_size + payload_size
-        if kind in (FATBIN_PTX, FATBIN_CUBIN) and flags & FATBIN_COMPRESSED:
+        yield kind, arch, None if flags & FATBIN_COMPRESSED else payload
+
+
+def host_fatbin(image: bytes) -> bytes:
+    """The relocatable device code in a host's object file. It is empty if there is none."""
+    return Elf(reader(image)).named(b"__nv_relfatbin\0")
+
+
+def archive_members(image: bytes) -> Iterator[bytes]:
+    if not image.startswith(ARCHIVE_MAGIC):
+        raise ValueError("it is not an archive")
+    read, position = reader(image), len(ARCHIVE_MAGIC)
+    while position < len(image):
+        size = int(read(position + 48, 10))
+        if size < 0:
+            raise ValueError("the archive is damaged")
+        yield read(position + 60, size)
+        position += 60 + size + size % 2
+
+
+def codes_in(read: Read) -> Iterator[Code]:
+    """Of a cubin or a fatbin. One that is damaged raises one of DAMAGE."""
+    if read(0, 4) != FATBIN_MAGIC:
+        yield Cubin(read).code()
+        return
+    for kind, arch, payload in fatbin_entries(read):
+        if kind not in (FATBIN_PTX, FATBIN_CUBIN):
+            continue
+        if payload is None:
             yield Code(kind == FATBIN_CUBIN, arch, [])
         elif kind == FATBIN_PTX:
             yield Code(False, arch, [payload.partition(b"\0")[0]])
-        elif kind == FATBIN_CUBIN:
+        else:
             yield Cubin(reader(payload)).code()

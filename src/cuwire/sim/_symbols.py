@@ -21,8 +21,12 @@ def substitute(source: ExportedSymbols, name: str, symbol: str, find_real: Calla
             f"{name} can't be called while devices are simulated: {REFUSED[source.libname]} is not simulated. "
             "Use cuwire.core or cuwire.bindings.driver, or run on a GPU."
         )
-    if source.libname == "nvrtc":
-        from cuwire.sim._compiler import wrapped
+    if source.libname in ("nvrtc", "nvfatbin"):
+        from cuwire.sim import _compiler
 
-        return wrapped(source, symbol) or find_real()
+        return _compiler.wrapped(source, symbol) or find_real()
+    if source.libname == "nvJitLink":
+        from cuwire.sim import _linker
+
+        return _linker.wrapped(source, symbol) or find_real()
     return find_real()

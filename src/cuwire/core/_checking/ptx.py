@@ -5,7 +5,7 @@ import re
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _ENTRY = re.compile(rb"\.entry\s+([\w$%]+)\s*(?:\(([^(){}]*)\))?")
 _TYPE = re.compile(rb"\.([busf]\d+)\b")
-_VERSION = re.compile(rb"^\s*\.version\s+(\d+\.\d+)", re.MULTILINE)
+_VERSION = re.compile(rb"(?:^|\0)[ \t]*\.version\s+(\d+\.\d+)", re.MULTILINE)
 
 
 def entries(ptx: bytes) -> dict[str, tuple[str, ...]]:

@@ -26,6 +26,7 @@ class Library(Handled):
 
     def kernel(self, name: str) -> Kernel:
         if name not in self.kernels:
+            self.program.check_readable(name)
             need(name in self.program.kernels, "NOT_FOUND")
             try:
                 self.program.load(name)
@@ -103,9 +104,11 @@ class Module(Handled):
         return self.functions[name]
 
     def variable(self, name: str) -> Allocation:
-        found = self.instance.variable(name)
+        program = self.library.program
+        program.check_readable(name)
+        found = self.instance.variable(name) if program.exposes(name) else None
         if found is None:
-            raise Failure("INVALID_VALUE" if name in self.library.program.kernels else "NOT_FOUND")
+            raise Failure("INVALID_VALUE" if name in program.kernels else "NOT_FOUND")
         return found
 
     def unload(self) -> None:

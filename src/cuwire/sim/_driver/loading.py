@@ -31,19 +31,22 @@ class JitOptions:
     def __init__(self, options: Sequence[int] = (), values: ctypes.Array[ctypes.c_uint64] | None = None) -> None:
         need(all(option in OPTIONS for option in options))
         self.positions = {OPTIONS[option]: index for index, option in enumerate(options)}
-        self.values, self.start = values, time.perf_counter()
+        self.values, self.start, self.errors = values, time.perf_counter(), ""
+        self.given = {name: values[index] for name, index in self.positions.items()} if values else {}
         for name in self.positions.keys() & REFUSED_OPTIONS:
             refuse(f"the option CU_JIT_{name}")
 
-    def write_back(self, errors: str) -> None:
+    def write_back(self, errors: str, info: str = "") -> None:
+        """A link has several steps, whose errors add up."""
         if not self.values:
             return
-        for log, text in (("INFO_LOG_BUFFER", ""), ("ERROR_LOG_BUFFER", errors)):
-            buffer, size = self.positions.get(log), self.positions.get(log + "_SIZE_BYTES")
-            if buffer is not None and size is not None and self.values[buffer] and self.values[size] & 0xFFFF_FFFF:
-                data = text.encode()[: (self.values[size] & 0xFFFF_FFFF) - 1]
-                ctypes.memmove(self.values[buffer], data + b"\0", len(data) + 1)
-                self.values[size] = len(data)
+        self.errors = f"{self.errors}\n{errors}".strip()
+        for log, text in (("INFO_LOG_BUFFER", info), ("ERROR_LOG_BUFFER", self.errors)):
+            buffer, room = self.given.get(log), self.given.get(log + "_SIZE_BYTES", 0) & 0xFFFF_FFFF
+            if buffer and room:
+                data = os.fsencode(text)[: room - 1]
+                ctypes.memmove(buffer, data + b"\0", len(data) + 1)
+                self.values[self.positions[log + "_SIZE_BYTES"]] = len(data)
         if "WALL_TIME" in self.positions:
             milliseconds = struct.pack("<f", 1000 * (time.perf_counter() - self.start))
             self.values[self.positions["WALL_TIME"]] = int.from_bytes(milliseconds, "little")
@@ -54,53 +57,63 @@ def load_image(address: int, options: JitOptions) -> Program:
     magic = ctypes.create_string_buffer(5)
     ctypes.pythonapi.strncpy(magic, ctypes.c_void_p(address), ctypes.c_size_t(4))  # text may be shorter than this
     if magic.value in (_images.ELF_MAGIC, _images.FATBIN_MAGIC):
-        return _parse(_binary_ptx(_images.reader_at(address)), options)
-    return _parse(ctypes.string_at(address), options)
+        return parse(binary_code(_images.reader_at(address)), options)
+    return parse(Code(False, ARCH, [ctypes.string_at(address)]), options)
+
+
+def read_file(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        raise Failure("FILE_NOT_FOUND") from None
 
 
 def load_file(path: str, options: JitOptions) -> Program:
-    try:
-        image = Path(path).read_bytes()
-    except OSError:
-        raise Failure("FILE_NOT_FOUND") from None
+    image = read_file(path)
     is_binary = image.startswith((_images.ELF_MAGIC, _images.FATBIN_MAGIC))
-    return _parse(_binary_ptx(_images.reader(image)) if is_binary else image, options)
+    return parse(binary_code(_images.reader(image)) if is_binary else Code(False, ARCH, [image]), options)
 
 
-def _binary_ptx(read: Read) -> bytes:
+def binary_code(read: Read, arch: int = ARCH) -> Code:
     try:
-        is_cubin = read(0, 4) == _images.ELF_MAGIC
-        codes = [_images.Cubin(read).code()] if is_cubin else list(_images.fatbin_codes(read))
-    except (ValueError, IndexError):
+        best = _images.best_for(arch, _images.codes_in(read))
+    except _images.DAMAGE:
         raise Failure("INVALID_IMAGE") from None
-    fitting = [code for code in codes if code.arch == ARCH or (code.arch < ARCH and not code.is_cubin)]
-    need(fitting, "NO_BINARY_FOR_GPU")
-    best: Code = max(fitting, key=lambda code: (bool(code.units), code.arch, not code.is_cubin))
+    if best is None:
+        raise Failure("NO_BINARY_FOR_GPU")
     if not best.units:
-        kind = "cubin" if is_cubin else "fatbin"
+        kind = "cubin" if read(0, 4) == _images.ELF_MAGIC else "fatbin"
         raise NotSimulatedError(f"{thread.call}: the simulator runs PTX, and can read none in this {kind}. {REMEDY}")
-    if len(best.units) > 1:
-        refuse("code that was linked from several units")
-    return best.units[0]
+    return best
 
 
 @lru_cache(maxsize=16)
-def _program(text: bytes) -> Program:
+def _program(units: tuple[bytes, ...], symbols: frozenset[str] | None) -> Program:
     """Tests often load the same code again and again."""
-    return Program(os.fsdecode(text))
+    return Program(*map(os.fsdecode, units), compiled=symbols)
 
 
-def _parse(text: bytes, options: JitOptions) -> Program:
-    need(b".version" in text, "INVALID_IMAGE")
+def parse(code: Code, options: JitOptions) -> Program:
+    program = parse_for(ARCH, code, options)
+    if "ERROR_LOG_BUFFER" in options.positions:
+        try:
+            _decode_all(program)
+        except InvalidPTX as error:
+            options.write_back(str(error))
+            raise Failure("INVALID_PTX") from None
+    return program
+
+
+def parse_for(arch: int, code: Code, options: JitOptions) -> Program:
+    need(all(b".version" in unit for unit in code.units), "INVALID_IMAGE")
     status, log = "INVALID_PTX", ""
     try:
-        program = _program(text)
+        program = _program(tuple(code.units), code.symbols)
         if program.version[0] > NEWEST_PTX_MAJOR:
-            status, log = "UNSUPPORTED_PTX_VERSION", "PTX version {}.{} is too new".format(*program.version)
-        elif program.target > ARCH:
-            log = f"the PTX is for sm_{program.target}, and the simulated device is sm_{ARCH}"
-        elif "ERROR_LOG_BUFFER" in options.positions:
-            _decode_all(program)
+            status = "UNSUPPORTED_PTX_VERSION"
+            log = "PTX version {}.{} is too new: the newest is {}.x".format(*program.version, NEWEST_PTX_MAJOR)
+        elif program.target > arch:
+            log = f"the PTX is for sm_{program.target}, and the simulated device is sm_{arch}"
     except InvalidPTX as error:
         log = str(error)
     options.write_back(log)

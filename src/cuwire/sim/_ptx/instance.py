@@ -51,7 +51,7 @@ class Instance:
         self._allocations: dict[Variable, Allocation] = {}
 
     def variable(self, name: str) -> Allocation | None:
-        found = self.program.variables.get(name)
+        found = self.program.variable_called(name)
         return self.allocation(found) if found and found.space in ("global", "const") and not found.is_extern else None
 
     def is_managed(self, name: str) -> bool:

@@ -1,17 +1,19 @@
-"""A parsed module, whose kernels are decoded when first asked for."""
+"""A parsed module, of one unit or several, whose kernels are decoded when first asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import prod
 
 from cuwire.sim._errors import InvalidPTX, NotSimulatedError, Triple
 from cuwire.sim._ptx.assembler import assemble
 from cuwire.sim._ptx.instructions import HANDLERS, REFUSED
+from cuwire.sim._ptx.reading.linkage import PRIVATE
 from cuwire.sim._ptx.reading.parser import parse
 from cuwire.sim._ptx.reading.syntax import Function, Instruction, Variable
 from cuwire.sim._ptx.reading.tokens import Tokens
+from cuwire.sim._ptx.running.builtins import BUILTINS
 from cuwire.sim._ptx.running.code import Routine
 from cuwire.sim._ptx.running.regions import FUNCTIONS
 from cuwire.sim._ptx.source import readable
@@ -51,15 +53,16 @@ class KernelInfo:
 
 
 class Program:
-    def __init__(self, text: str) -> None:
-        self._text = text.partition("\0")[0]
-        module = parse(Tokens(self._text))
+    def __init__(self, *units: str, compiled: frozenset[str] | None = None) -> None:
+        """`compiled` has the cubin's symbols. Its linker may have dropped some, or had units without PTX."""
+        self._units, self._compiled = [unit.partition("\0")[0] for unit in units], compiled
+        module = parse([Tokens(unit) for unit in self._units])
         self.version, self.target, self.files = module.version, module.target, module.files
-        self.variables, self.functions = module.variables, module.functions
+        self.variables, self.functions, self.duplicates = module.variables, module.functions, module.duplicates
         self.kernels = {
             name: KernelInfo(self, function)
             for name, function in self.functions.items()
-            if function.is_kernel and function.body is not None
+            if function.is_kernel and function.body is not None and self.exposes(name)
         }
         self._names = list(self.functions)
         self._addresses = {name: FUNCTIONS + FUNCTION_SPACING * index for index, name in enumerate(self._names)}
@@ -70,11 +73,39 @@ class Program:
                 if instruction.opcode not in HANDLERS and instruction.opcode not in REFUSED:
                     raise self.invalid(instruction, "there is no such instruction")
 
-    def line_of(self, instruction: Instruction) -> int:
-        return Tokens(self._text).line_of(instruction.position)
+    def place_of(self, instruction: Instruction) -> str:
+        line = Tokens(self._units[instruction.unit]).line_of(instruction.position)
+        return f"line {line} of the PTX" + (f" of unit {instruction.unit + 1}" if len(self._units) > 1 else "")
+
+    def exposes(self, name: str) -> bool:
+        return self._compiled is None or name in self._compiled
+
+    def variable_called(self, name: str) -> Variable | None:
+        """By the name that its unit gave it."""
+        private = (variable for each, variable in self.variables.items() if each.startswith(name + PRIVATE))
+        return self.variables.get(name) or next(private, None)
+
+    def _defines(self, name: str) -> bool:
+        if name in self.functions:
+            return self.functions[name].body is not None or name in BUILTINS
+        variable = self.variable_called(name)
+        return variable is not None and (not variable.is_extern or variable.space == "shared")
+
+    def undefined(self, kernels: Iterable[str]) -> list[str]:
+        """What the kernels need and no unit defines."""
+        reached = (found for name in kernels for found in self.reached_from(self.functions[name]))
+        outside = (each.name for each in reached if isinstance(each, Function) or each.is_extern)
+        return [name for name in dict.fromkeys(outside) if not self._defines(name)]
+
+    def check_readable(self, name: str) -> None:
+        if self._compiled is not None and name in self._compiled and not self._defines(name):
+            raise NotSimulatedError(
+                f"{readable(name)} was linked in from a unit that holds no PTX, which is what the simulator runs. "
+                "Compile that unit while simulating, or with -lineinfo"
+            )
 
     def invalid(self, instruction: Instruction, problem: str) -> InvalidPTX:
-        return InvalidPTX(f"error in line {self.line_of(instruction)} of the PTX: {instruction.name}: {problem}")
+        return InvalidPTX(f"error in {self.place_of(instruction)}: {instruction.name}: {problem}")
 
     def address_of(self, name: str) -> int:
         return self._addresses[name]
@@ -111,6 +142,8 @@ class Program:
         try:
             if any(directive in kernel.directives for directive in CLUSTER_DIRECTIVES):
                 raise NotSimulatedError("it is made of clusters, which are not simulated")
+            for missing in self.undefined([name]):
+                self.check_readable(missing)
             for found in self.reached_from(kernel):
                 if isinstance(found, Function) and found.body is not None:
                     self.routine(found.name)

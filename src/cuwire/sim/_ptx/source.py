@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cuwire.pathfinder import DynamicLibNotFoundError
 from cuwire.pathfinder._headers import compiler_include_dirs
+from cuwire.sim._ptx.reading.linkage import PRIVATE
 from cuwire.sim._ptx.reading.syntax import Instruction
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Site(NamedTuple):
     def __str__(self) -> str:
         lines = [f"{file}:{line}" for file, line in self.users_lines()]
         if not lines:
-            return f"line {self.program.line_of(self.instructions[0])} of the PTX"
+            return self.program.place_of(self.instructions[0])
         return lines[0] if lines[0] == lines[-1] else f"{lines[0]} (called from {lines[-1]})"
 
 
@@ -55,6 +56,7 @@ def readable(symbol: str) -> str:
     """A function's or a variable's name as the source has it, as far as that can be told."""
     from cuwire.core._checking.demangle import demangle
 
+    symbol = symbol.partition(PRIVATE)[0]
     if symbol.startswith("_ZZ"):  # a variable inside a function: its name comes last, after its length
         for start in range(len(symbol)):
             digits = symbol[start:].removeprefix("E")

@@ -1,8 +1,11 @@
-"""Parses a module of PTX. Registers and variables are resolved here, by their scopes."""
+"""Parses PTX, and links its units. Registers and variables are resolved here, by their scopes."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from cuwire.sim._ptx.reading.declarations import Kind, read_kind, read_variable, starts_declaration
+from cuwire.sim._ptx.reading.linkage import Unit
 from cuwire.sim._ptx.reading.syntax import (
     Address,
     Function,
@@ -23,70 +26,72 @@ _LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)
 _FILE = re.compile(r'\.file\s+(\d+)\s+"(.*)"')
 
 
-def parse(tokens: Tokens) -> Module:
-    module, scope = Module(), Scope(None)
+def parse(units: Sequence[Tokens]) -> Module:
+    module = Module()
+    counts = Counter(word for tokens in units for word in tokens.words()) if len(units) > 1 else {}
+    in_several = {word for word, count in counts.items() if count > 1}
+    for number, tokens in enumerate(units):
+        unit = Unit(module, number, in_several)
+        _read_header(tokens, module)
+        while tokens.next:
+            _read_statement(tokens, unit)
+    return module
+
+
+def _read_header(tokens: Tokens, module: Module) -> None:
     tokens.expect(".version")
     major, _, minor = tokens.take().partition(".")
     tokens.expect(".target")
     target = re.match(r"(?:sm|compute)_(\d+)", tokens.take())
     if not (major.isdigit() and minor.isdigit() and target):
         raise tokens.error("expected a version and a target such as `.version 8.0 .target sm_80`")
-    module.version, module.target = (int(major), int(minor)), int(target[1])
+    module.version, module.target = max(module.version, (int(major), int(minor))), max(module.target, int(target[1]))
     while tokens.accept(","):
         tokens.name()
-    while tokens.next:
-        _read_statement(tokens, module, scope)
-    return module
 
 
-def _read_statement(tokens: Tokens, module: Module, scope: Scope) -> None:
-    linkage = tokens.take() if tokens.next in _LINKAGES else None
+def _read_statement(tokens: Tokens, unit: Unit) -> None:
+    linkage, module = tokens.take() if tokens.next in _LINKAGES else None, unit.module
     if starts_declaration(tokens.next):
         kind = read_kind(tokens)
         while not tokens.accept(";"):
-            variable = read_variable(tokens, kind, linkage == ".extern")
-            known = module.variables.setdefault(variable.name, variable)
-            if known.is_extern and not variable.is_extern:  # it was declared ahead, and code may refer to that
-                vars(known).update(vars(variable))
-            scope.names[variable.name] = known
+            unit.add_variable(read_variable(tokens, kind, linkage == ".extern"), linkage)
             tokens.accept(",")
         return
     token = tokens.take()
     if token in (".entry", ".func"):
-        function = _FunctionParser(tokens, scope, token == ".entry").parse()
-        if function.body is not None or function.name not in module.functions:
-            module.functions[function.name] = function
+        unit.add_function(_FunctionParser(tokens, unit, token == ".entry").parse(linkage), linkage)
     elif token == ".address_size":
         if tokens.integer() != 64:
             raise tokens.error("addresses must have 64 bits")
     elif token == ".alias":
-        alias = tokens.name()
+        alias = unit.resolve(tokens.name())
         tokens.expect(",")
-        if (original := tokens.name()) not in module.functions:
+        if (original := unit.resolve(tokens.name())) not in module.functions:
             raise tokens.error(f"{original} is not a function")
         module.functions[alias] = module.functions[original]
         tokens.expect(";")
     elif token == ".pragma":
         tokens.skip_past(";")
     elif found := _FILE.match(token):
-        module.files[int(found[1])] = found[2]
+        module.files[unit.number, int(found[1])] = found[2]
     elif not token.startswith(".section"):
         raise tokens.error(f"unexpected {token!r}", tokens.position - 1)
 
 
 class _FunctionParser:
-    def __init__(self, tokens: Tokens, outer: Scope, is_kernel: bool) -> None:
-        self.tokens, self.scope, self.function = tokens, Scope(outer), Function("", is_kernel)
+    def __init__(self, tokens: Tokens, unit: Unit, is_kernel: bool) -> None:
+        self.tokens, self.unit, self.scope, self.function = tokens, unit, Scope(unit.scope), Function("", is_kernel)
         self.body: list[Instruction] = []
         self.location: Location | None = None
         self.locations: dict[tuple[str, ...], Location] = {}
 
-    def parse(self) -> Function:
+    def parse(self, linkage: str | None) -> Function:
         tokens, function = self.tokens, self.function
         if tokens.accept(".attribute"):
             tokens.skip_past(")")
         function.results = self._parameters()
-        function.name = tokens.name()
+        function.name = tokens.name() if function.is_kernel else self.unit.declare(tokens.name(), linkage)
         function.params = self._parameters()
         if function.is_kernel:
             self._lay_out_parameters()
@@ -122,6 +127,7 @@ class _FunctionParser:
     def _declare(self, kind: Kind) -> Variable | Register:
         if kind.space != "reg":
             variable = read_variable(self.tokens, kind)
+            self.unit.resolve_references(variable)
             self.scope.names[variable.name] = variable
             return variable
         name, type_ = self.tokens.name(), kind.type if kind.vector == 1 else f"v{kind.vector}.{kind.type}"
@@ -159,12 +165,13 @@ class _FunctionParser:
     def _locate(self, found: re.Match[str]) -> None:
         if found[2] == "0":  # code that the compiler made up counts as part of the line before
             return
-        caller = None
+        caller, file = None, (self.unit.number, int(found[1]))
         if found[4]:
-            caller = self.locations.get(found.group(4, 5, 6)) or Location(int(found[4]), int(found[5]), None)
-        elif self.location is not None and self.location.outermost.file != int(found[1]):
+            known = self.locations.get(found.group(4, 5, 6))
+            caller = known or Location((self.unit.number, int(found[4])), int(found[5]), None)
+        elif self.location is not None and self.location.outermost.file != file:
             caller = self.location.outermost  # debug builds don't say where they inlined a header's code
-        self.location = self.locations[found.group(1, 2, 3)] = Location(int(found[1]), int(found[2]), caller)
+        self.location = self.locations[found.group(1, 2, 3)] = Location(file, int(found[2]), caller)
 
     def _instruction(self) -> None:
         tokens, guard = self.tokens, None
@@ -179,7 +186,7 @@ class _FunctionParser:
             return
         while tokens.next.startswith("."):  # inline assembly may have spaces between modifiers
             name += tokens.take()
-        self.body.append(Instruction(name, self._operands(";"), guard, self.location, position))
+        self.body.append(Instruction(name, self._operands(";"), guard, self.location, position, self.unit.number))
 
     def _label(self, name: str) -> None:
         if self.tokens.accept(".branchtargets"):
@@ -187,7 +194,7 @@ class _FunctionParser:
         elif self.tokens.next in (".callprototype", ".calltargets"):
             self.tokens.skip_past(";")
         else:
-            self.scope.labels[name] = len(self.body)
+            self.scope.labels[self.unit.resolve(name)] = len(self.body)
 
     def _operands(self, end: str) -> tuple[Operand, ...]:
         found: list[Operand] = []
@@ -223,7 +230,9 @@ class _FunctionParser:
         tokens = self.tokens
         base = self._named(tokens.take()) if tokens.next and is_name(tokens.next) else None
         offset = 0 if tokens.next in ("]", ",") else tokens.integer()
-        tokens.skip_past("]")  # only textures and tensors have more, and those are refused
+        if tokens.accept(","):
+            return Address(base, offset, self._operands("]"))
+        tokens.expect("]")
         return Address(base, offset)
 
     def _named(self, name: str) -> Register | Symbol:
@@ -241,5 +250,6 @@ class _FunctionParser:
                 if int(name[cut:]) < count:
                     return self._new_register(scope, name, type_)
             scope = scope.parent
+        name = self.unit.resolve(name)
         self.function.symbols[name] = None
         return Symbol(name, None, self.scope)

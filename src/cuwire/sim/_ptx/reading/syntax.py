@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Location(NamedTuple):
-    file: int
+    file: tuple[int, int]  # the unit's number, and the file's in that unit
     line: int
     inlined_at: Location | None
 
@@ -38,6 +38,7 @@ class Variable:
     initial: bytearray = field(default_factory=bytearray)
     references: list[Reference] = field(default_factory=list)
     offset: int = 0  # among a kernel's parameters
+    is_weak: bool = False
 
 
 class Register(NamedTuple):
@@ -74,6 +75,7 @@ class Symbol(NamedTuple):
 class Address(NamedTuple):
     base: Register | Symbol | None
     offset: int
+    coordinates: tuple[Operand, ...] = ()  # in a texture, a surface or a tensor
 
 
 class Group(NamedTuple):
@@ -92,6 +94,7 @@ class Instruction:
     guard: Register | None
     location: Location | None
     position: int  # of its first token
+    unit: int = 0
 
     @property
     def opcode(self) -> str:
@@ -121,12 +124,14 @@ class Function:
     body: list[Instruction] | None = None  # None where it is only declared
     symbols: dict[str | Variable, None] = field(default_factory=dict)  # what the body mentions, in order
     register_count: int = 0
+    is_weak: bool = False
 
 
 @dataclass
 class Module:
     version: tuple[int, int] = (0, 0)
     target: int = 0
-    files: dict[int, str] = field(default_factory=dict)
+    files: dict[tuple[int, int], str] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)
+    duplicates: list[str] = field(default_factory=list)  # names with two definitions, of which the first counts

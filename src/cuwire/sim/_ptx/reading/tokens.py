@@ -56,6 +56,9 @@ class Tokens:
         """Empty at the end."""
         return self._tokens[self.position]
 
+    def words(self) -> set[str]:
+        return set(self._tokens)
+
     def take(self) -> str:
         token = self._tokens[self.position]
         if not token:
