@@ -157,7 +157,7 @@ class DeviceArray(ArrayBase):
         with _lookup.entered(queue.context):
             for buffer in buffers:
                 _queues.begin_use(buffer, queue)
-            _keep_alive.for_capture(queue, *buffers)
+            _keep_alive.for_capture(queue, self, *others)
             yield queue
             _queues.end_use(buffers, queue)
 

@@ -1,6 +1,7 @@
 """Which stream a launch goes on and what waits for what, from a log of the driver's calls."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import cuwire
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import Device, Stream
 from support.arrays import Exchanged, Interface
+from support.graphs import comes_true
 
 pytestmark = pytest.mark.usefixtures("device")
 LEGACY = 1
@@ -141,11 +143,14 @@ def test_what_a_capture_could_not_wait_for_still_comes_before_the_next_use_and_t
     cu.cuStreamBeginCapture(side, 0)
     kernel[1, 1, stream](used, dropped)
     kernel[1, 1, stream](used, dropped)
-    cu.cuStreamEndCapture(side)
+    graph = cu.cuStreamEndCapture(side)
     calls()
     kernel[1, 1, stream](used, None)
     assert calls() == [("record", LEGACY), ("wait", side), ("launch", side)]
+    alive = weakref.ref(dropped)
     del dropped
+    cu.cuGraphDestroy(graph)
+    assert comes_true(lambda: alive() is None)
     assert calls() == [("record", LEGACY), ("wait", side), ("free", side)]
 
 

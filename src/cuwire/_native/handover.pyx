@@ -8,12 +8,6 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 
-
-cdef struct Ticket:
-    Ticket* next
-    PyObject* lent
-
-
 cdef extern from *:
     bint swap "__sync_bool_compare_and_swap"(Ticket** cell, Ticket* expected, Ticket* new) noexcept nogil
 

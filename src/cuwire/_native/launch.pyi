@@ -1,6 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, Protocol, SupportsIndex, TypeAlias
 
+from cuwire._native.arrays import Use
 from cuwire._native.config import LaunchConfigBase
 from cuwire._native.resources import Queue
 
@@ -12,6 +13,7 @@ _MaybeStream: TypeAlias = _Stream | Literal[0] | None
 
 def set_driver(address_of: Callable[[str], int], stream: int) -> None: ...
 def set_stream_adapter(adapter: Callable[[object], Queue]) -> None: ...
+def set_capture_hook(hook: Callable[[Queue, object, Sequence[object], list[Use]], None]) -> None: ...
 
 class KernelBase:
     _handle: int
@@ -27,4 +29,5 @@ class KernelBase:
 class Launcher:
     def __call__(self, *args: object) -> None: ...
 
+def pack(kernel: KernelBase, args: tuple[object, ...]) -> tuple[bytearray, list[Use]]: ...
 def launch(stream: _Stream, config: LaunchConfigBase, kernel: KernelBase, *kernel_args: object) -> None: ...

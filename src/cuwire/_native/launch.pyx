@@ -1,7 +1,7 @@
 """Launches a kernel.
 
-The common launch, whose arrays are all on its device and its stream, goes straight to the driver. Any other, and one
-that a graph captures, is handed to the kernel's _launch_slowly(), in Python: see cuwire.core._launching.
+The common launch, whose arrays are all on its device and its stream, goes straight to the driver. Any other is handed
+to the kernel's _launch_slowly(), in Python: see cuwire.core._launching.
 """
 
 cimport cython
@@ -21,7 +21,7 @@ cdef extern from "alloca.h":
 
 cdef enum:
     INVALID_CONTEXT = 201
-    CAPTURED = -2  # not the driver's: the stream is being captured
+    CAPTURED = -2  # not the driver's: the launch succeeded, and went into a graph
 
 ctypedef int (*LaunchKernel)(
     uint64_t, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int,
@@ -40,7 +40,7 @@ cdef GetContextId get_context_id = NULL
 cdef GetFunction get_function = NULL
 cdef IsCapturing is_capturing = NULL
 cdef uint64_t default_stream = LEGACY_STREAM
-cdef object as_queue = None
+cdef object as_queue = None, keep_for_graph = None
 
 
 def set_driver(address_of, uint64_t stream):
@@ -59,6 +59,12 @@ def set_stream_adapter(adapter):
     """What turns anything but an open Stream into a Queue, or raises."""
     global as_queue
     as_queue = adapter
+
+
+def set_capture_hook(hook):
+    """What is told of a launch that a graph captured: its queue, kernel, arguments and uses."""
+    global keep_for_graph
+    keep_for_graph = hook
 
 
 cdef inline Queue queue_of(object stream):
@@ -147,6 +153,22 @@ cdef PyMethodDef definition = PyMethodDef(
 launch = PyCFunction_NewEx(&definition, NULL, __name__)
 
 
+def pack(KernelBase kernel not None, tuple args not None):
+    """Checks arguments as launch() does. Returns their bytes, and a Use for each that is memory."""
+    if kernel.lenient_plan is None:
+        kernel.lenient_plan = kernel._make_plan(False)
+    cdef Plan plan = kernel.lenient_plan
+    cdef bytearray packed = bytearray(plan.size + 16)
+    cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
+    cdef PyObject* keep = NULL
+    cdef int index, used
+    try:
+        used = plan.pack(PySequence_Fast_ITEMS(args), len(args), packed, memories, &keep)
+        return packed, [wrap(&memories[index]) for index in range(used)]
+    finally:
+        Py_XDECREF(keep)
+
+
 cdef inline int run(
     KernelBase kernel, Plan plan, Shape* shape, Queue queue, PyObject** args, Py_ssize_t count, object config
 ) except -1:
@@ -171,6 +193,7 @@ cdef int pack_and_launch(
 
     cdef uint64_t stream = default_stream, context = 0
     cdef int device = -1
+    status = 0
     if queue is not None:
         stream, context, device = queue.handle, queue.context, queue.device
     else:
@@ -197,8 +220,12 @@ cdef int pack_and_launch(
         if status != INVALID_CONTEXT and status != CAPTURED:
             raise kernel._launch_error(status, tuple(shape.grid), tuple(shape.block), device)
     uses = [wrap(&memories[index]) for index in range(used)]
+    given = tuple([<object>args[index] for index in range(count)])
+    if status == CAPTURED:
+        keep_for_graph(Queue(stream, context, device, False), kernel, given, uses)
+        return 0
     kernel._launch_slowly(
-        queue, uses, tuple(shape.grid), tuple(shape.block), shape.shared_bytes, <uintptr_t>pointers, config
+        queue, uses, tuple(shape.grid), tuple(shape.block), shape.shared_bytes, <uintptr_t>pointers, config, given
     )
     return 0
 
@@ -213,11 +240,8 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
     cdef bint is_current
     cdef int status, capture = 0
     with nogil:
-        if stream > LEGACY_STREAM:
-            if is_capturing(stream, &capture) == RAISED:
-                return RAISED
-            if capture:
-                return CAPTURED
+        if stream > LEGACY_STREAM and is_capturing(stream, &capture) == RAISED:
+            return RAISED
         status = get_current(&current)
         if status == 0 and current == context:
             status = get_context_id(context, &context_id)
@@ -230,6 +254,8 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
             function or handle, shape.grid[0], shape.grid[1], shape.grid[2],
             shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, stream, params, NULL,
         )
+        if status == 0 and capture:
+            return CAPTURED
         if status or function or not is_current:
             return status
         status = get_function(&function, handle)

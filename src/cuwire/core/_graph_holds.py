@@ -1,86 +1,132 @@
-"""How a graph keeps Python objects alive: in user objects, which its clones, executables and launches share."""
+"""How a graph keeps Python objects alive.
+
+The driver's way is a user object, which a graph's clones, executables and launches share. It makes every launch
+several times slower, so it serves only where other code has the graph's handle. Our own graphs have a Ledger.
+"""
 
 from __future__ import annotations
 
-import gc
 import sys
-import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from cuwire._native import handover
-from cuwire._native.resources import BufferBase
+from cuwire._native.launch import KernelBase
+from cuwire._native.resources import ArrayBase, BufferBase
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._resource import held
 
 NO_DESTRUCTOR_SYNC = MOVE = 1
 
+Result = TypeVar("Result")
+Roles = dict[str, list[object]]  # what one node holds, divided so that an update can replace a part
+
+ledgers: WeakValueDictionary[int, Ledger] = WeakValueDictionary()  # of the captures that builders run, by number
+_in_pytorch_graphs: dict[int, KernelBase] = {}
+
 
 def holds_on(objects: Iterable[object]) -> list[object]:
     """A graph's own memory is left out: it lives from its allocation to its free, which a hold would put off."""
-    return [
-        held(each)
-        for each in objects
-        if each is not None and not (isinstance(each, BufferBase) and getattr(each, "_capture", 0))
-    ]
+    return [held(each) for each in objects if each is not None and not _is_graph_memory(each)]
 
 
-def lend(holds: object) -> int:
-    """A ticket for handover.GIVE_BACK. After that, the next sweep or garbage collection drops `holds`."""
-    if _collect_on_main_thread not in gc.callbacks:
-        gc.callbacks.append(_collect_on_main_thread)
-    return handover.lend(holds)
+def _is_graph_memory(thing: object) -> bool:
+    buffer = thing._buffer if isinstance(thing, ArrayBase) else thing
+    return isinstance(buffer, BufferBase) and getattr(buffer, "_capture", 0) != 0
 
 
-def _collect_on_main_thread(phase: str, info: object) -> None:
-    """Another thread may be the driver's, inside a host callback, where nothing can be freed."""
-    if phase == "start" and not sys.is_finalizing() and threading.get_ident() == threading.main_thread().ident:
-        handover.collect()
+def arrays_in(holds: object) -> Iterator[ArrayBase]:
+    if isinstance(holds, ArrayBase):
+        yield holds
+    elif type(holds) is dict or type(holds) is list:
+        for each in holds.values() if isinstance(holds, dict) else holds:
+            yield from arrays_in(each)
 
 
-def attach(graph: int, holds: object) -> int:
-    """Gives the graph the only reference to a new user object, which is returned."""
-    ticket = lend(holds)
+def lend(holds: object, call: Callable[[int], Result]) -> Result:
+    """Makes a call that gives the driver a ticket for `holds`. Once that is given back, a sweep drops them."""
+    ticket = handover.lend(holds)
     try:
-        user_object = cu.cuUserObjectCreate(ticket, handover.GIVE_BACK, 1, NO_DESTRUCTOR_SYNC)
+        return call(ticket)
     except Exception:
         handover.cancel(ticket)
         raise
-    try:
-        cu.cuGraphRetainUserObject(graph, user_object, 1, MOVE)
-    except Exception:
-        cu.cuUserObjectRelease(user_object, 1)
-        raise
+
+
+def _attach(graph: int, holds: object) -> int:
+    """Gives the graph the only reference to a new user object, which is returned."""
+    user_object = lend(holds, lambda ticket: cu.cuUserObjectCreate(ticket, handover.GIVE_BACK, 1, NO_DESTRUCTOR_SYNC))
+    cu.cuGraphRetainUserObject(graph, user_object, 1, MOVE)
     return int(user_object)
 
 
-class Ledger:
-    """What each node of one graph holds, by role, so that an update can let go of just what it replaces."""
+def attach_to_foreign(graph: int, objects: Iterable[object]) -> None:
+    """For a capture that other code runs.
 
-    def __init__(self, graph: int) -> None:
-        self.graph = graph
-        self.entries: dict[int, dict[str, int]] = {}
-
-    def put(self, node: int, **holds: list[object]) -> None:
-        roles = self.entries.setdefault(node, {})
-        for role, new in holds.items():
-            old = roles.pop(role, 0)
-            if new:
-                roles[role] = attach(self.graph, new)
-            if old:
-                cu.cuGraphReleaseUserObject(self.graph, old, 1)
-
-    def drop(self, node: int) -> None:
-        for old in self.entries.pop(node, {}).values():
-            cu.cuGraphReleaseUserObject(self.graph, old, 1)
-
-
-ledgers: WeakValueDictionary[int, Ledger] = WeakValueDictionary()  # of the captures that builders run, by number
-
-
-def without_pytorch_tensors(objects: Iterable[object]) -> list[object]:
-    """For another library's capture. If it is PyTorch's, its allocator reuses the tensors' memory within the graph."""
+    PyTorch's allocator manages its tensors in its own graphs. There kernels are kept for good, as they are few and
+    small: so a graph with nothing else of ours is replayed at full speed.
+    """
     torch = sys.modules.get("torch")
-    if torch is None or not torch.cuda.is_initialized() or not torch.cuda.is_current_stream_capturing():
-        return list(objects)
-    return [each for each in objects if not isinstance(each, torch.Tensor)]
+    if torch is not None and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        objects = list(objects)
+        _in_pytorch_graphs.update({id(each): each for each in objects if isinstance(each, KernelBase)})
+        objects = [each for each in objects if not isinstance(each, KernelBase | torch.Tensor)]
+    if holds := holds_on(objects):
+        _attach(graph, holds)
+
+
+class Ledger:
+    """What a graph and those inside it hold: by node, or by graph where the node isn't known."""
+
+    def __init__(self) -> None:
+        self.entries: dict[int, Roles] = {}
+        self._exported: dict[int, int] = {}  # the user object of each graph whose handle has been given out
+        self._in_user_objects: list[object] = []
+
+    def copy(self) -> dict[int, Roles]:
+        return {key: dict(roles) for key, roles in self.entries.items()}
+
+    def put(self, node: int, roles: Roles) -> None:
+        if node in self.entries:
+            with self.withdrawn():
+                self.entries[node] |= roles
+        elif roles:
+            self.entries[node] = dict(roles)
+            self._share(roles)
+
+    def add(self, graph: int, holds: list[object]) -> None:
+        self.entries.setdefault(graph, {}).setdefault("captured", []).extend(holds)
+        self._share(holds)
+
+    def _share(self, holds: object) -> None:
+        if self._exported:
+            self._in_user_objects.append(holds)
+
+    def drop(self, keys: Iterable[int]) -> None:
+        """For nodes and graphs that have been destroyed."""
+        for key in keys:
+            self.entries.pop(key, None)
+            self._exported.pop(key, None)
+        with self.withdrawn():
+            pass
+
+    def export(self, graph: int) -> None:
+        """From now on, a clone or an executable that other code makes of the graph holds all this too."""
+        if graph not in self._exported:
+            if not self._exported:
+                self._in_user_objects = [self.copy()]
+            self._exported[graph] = _attach(graph, self._in_user_objects)
+
+    @contextmanager
+    def withdrawn(self) -> Iterator[None]:
+        """A block without user objects. Those that come after it hold only what is needed by then."""
+        exported, self._exported, self._in_user_objects = self._exported, {}, []
+        for graph, user_object in exported.items():
+            cu.cuGraphReleaseUserObject(graph, user_object, 1)
+        try:
+            yield
+        finally:
+            for graph in exported:
+                self.export(graph)

@@ -1,5 +1,8 @@
 """What must wait before it can be let go of. sweep() looks at it all, and syncs and allocations call that."""
 
+import gc
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable
 
@@ -24,25 +27,45 @@ def hold(objects: object, queue: Queue) -> None:
     _pending.append((_queues.mark(queue), objects))
 
 
+def hold_until(event: Event, objects: object) -> None:
+    if not _is_done(event):
+        _pending.append((event, objects))
+
+
 def for_capture(queue: Queue, *objects: object) -> None:
     """If the stream is being captured, the objects stay usable while the graph, or anything made from it, lives."""
-    if _queues.capture_of(queue) > 0:
-        with _lookup.entered(queue.context):
-            _, capture, graph, *_ = cu.cuStreamGetCaptureInfo(queue.handle)
-            is_ours = int(capture) in _graph_holds.ledgers
-            if holds := _graph_holds.holds_on(objects if is_ours else _graph_holds.without_pytorch_tensors(objects)):
-                _graph_holds.attach(int(graph), holds)
+    capture = _queues.capture_of(queue)
+    if capture <= 0:
+        return
+    with _lookup.entered(queue.context):
+        graph = int(cu.cuStreamGetCaptureInfo(queue.handle)[2])
+        if (ledger := _graph_holds.ledgers.get(capture)) is not None:
+            ledger.add(graph, _graph_holds.holds_on(objects))
+        else:
+            sweep_at_collections()
+            _graph_holds.attach_to_foreign(graph, [*objects, _lookup.keeper_of(queue.context)])
 
 
 def for_captured_node(queue: Queue, **roles: list[object]) -> None:
-    """Like for_capture(), right after the node was captured. Updating or destroying that node then lets go."""
-    ledger = _graph_holds.ledgers.get(_queues.capture_of(queue))
+    """Like for_capture(), right after a node was captured. Updating or destroying that node then lets go."""
+    _, capture, _, nodes, *_ = cu.cuStreamGetCaptureInfo(queue.handle)
+    ledger = _graph_holds.ledgers.get(int(capture))
     if ledger is None:
         for_capture(queue, *(each for objects in roles.values() for each in objects))
-        return
-    with _lookup.entered(queue.context):
-        (node,) = cu.cuStreamGetCaptureInfo(queue.handle)[3]
-        ledger.put(int(node), **{role: _graph_holds.holds_on(objects) for role, objects in roles.items()})
+    else:
+        ledger.put(int(nodes[0]), {role: _graph_holds.holds_on(objects) for role, objects in roles.items()})
+
+
+def sweep_at_collections() -> None:
+    """So that what a graph held goes even if the program makes no more calls of ours."""
+    if _sweep_on_main_thread not in gc.callbacks:
+        gc.callbacks.append(_sweep_on_main_thread)
+
+
+def _sweep_on_main_thread(phase: str, info: object, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+    """Another thread may be the driver's, inside a host function, where nothing can be freed."""
+    if phase == "start" and not is_finalizing() and threading.get_ident() == threading.main_thread().ident:
+        sweep()
 
 
 def sweep() -> None:
@@ -71,8 +94,12 @@ def _drop_finished() -> None:
             entry = _pending.popleft()
         except IndexError:  # another thread took it
             return
-        with _lookup.undisturbed(0):
-            (status,) = driver.cuEventQuery(entry[0]._handle)
-        if status == driver.CUresult.CUDA_ERROR_NOT_READY:
+        if not _is_done(entry[0]):
             _pending.appendleft(entry)
             return
+
+
+def _is_done(event: Event) -> bool:
+    """After a failure, no work is left to wait for."""
+    with _lookup.undisturbed(0):
+        return driver.cuEventQuery(event._handle)[0] != driver.CUresult.CUDA_ERROR_NOT_READY

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cuwire._native.arrays import Use
-from cuwire._native.resources import ANYWHERE, UNKNOWN, Queue
+from cuwire._native.launch import set_capture_hook
+from cuwire._native.resources import ANYWHERE, UNKNOWN, BufferBase, Queue
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._pointers import pointer_facts
@@ -37,6 +38,11 @@ def check_reach(use: Use, queue: Queue, where: Where) -> int:
     if use.device in (queue.device, ANYWHERE) or use.pointer == 0:
         return queue.device
     is_buffer = use.source in ("buffer", "own")
+    if is_buffer and not isinstance(use.owner, BufferBase):  # a texture or a surface
+        raise ValueError(
+            f"{where(use.position)}: the {type(use.owner).__name__} is of device {use.device}, "
+            f"and the launch is on device {queue.device}"
+        )
     resource = use.owner.memory_resource if is_buffer and use.device == UNKNOWN else None
     facts = pointer_facts(use.pointer)
     # The driver doesn't know all memory before it is mapped, a graph's for one; its resource does.
@@ -50,8 +56,8 @@ def check_reach(use: Use, queue: Queue, where: Where) -> int:
             f"{where(use.position)}: the memory is on device {facts.device}, which a launch on device {queue.device} "
             f"can't reach. Launch under `with Device({facts.device}):`, or copy it over"
         )
-    if is_buffer and use.device == UNKNOWN:
-        use.owner._device = queue.device  # so that the next launch needn't ask
+    if is_buffer and use.device == UNKNOWN and (facts.device == queue.device or facts.is_host_accessible):
+        use.owner._device = queue.device  # so that the next launch needn't ask; a peer's access can be taken back
     return facts.device if facts.is_known else queue.device
 
 
@@ -84,13 +90,20 @@ def ordered(queue: Queue, uses: list[Use], where: Where) -> Iterator[None]:
 
 def needed_by_graph(args: Sequence[object], uses: list[Use]) -> list[object]:
     """The arguments that a kernel's node must keep alive: memory, and what may stand for it, such as a texture."""
-    owners = {use.position: use.owner for use in uses if use.source != "library"}
+    owners = {use.position: use.owner for use in uses if use.source in ("buffer", "foreign")}
     return [owners.get(position, arg) for position, arg in enumerate(args) if not isinstance(arg, int | float)]
 
 
 def keep_if_captured(queue: Queue, kernel: object, args: Sequence[object], uses: list[Use]) -> None:
     if _queues.capture_of(queue):
-        _keep_alive.for_captured_node(queue, kernel=[kernel], args=needed_by_graph(args, uses))
+        _keep_for_graph(queue, kernel, args, uses)
+
+
+def _keep_for_graph(queue: Queue, kernel: object, args: Sequence[object], uses: list[Use]) -> None:
+    _keep_alive.for_captured_node(queue, kernel=[kernel], args=needed_by_graph(args, uses))
+
+
+set_capture_hook(_keep_for_graph)
 
 
 def _may_order(home: Queue, queue: Queue) -> bool:

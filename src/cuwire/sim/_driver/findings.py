@@ -24,6 +24,10 @@ def keep(context: Context, error: Exception) -> None:
         first.add_note(note)
 
 
+def is_waiting(context: Context) -> bool:
+    return context in _undelivered
+
+
 def deliver(context: Context) -> None:
     if context in _undelivered and not _is_in_destructor():
         raise _undelivered.pop(context)

@@ -1,24 +1,25 @@
-"""Graphs, as they are built and as they are launched."""
+"""Graphs, as they are built."""
 
 from __future__ import annotations
 
-import graphlib
+import ctypes
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import TYPE_CHECKING
 
 from cuwire.sim._driver import blocks, user_objects
 from cuwire.sim._driver.blocks import Block
-from cuwire.sim._driver.operations import After, Allocating, Freeing, Operation
-from cuwire.sim._driver.places import Context
-from cuwire.sim._driver.state import Failure, Handled, need
+from cuwire.sim._driver.operations import Allocating, Freeing, Operation
+from cuwire.sim._driver.places import current_handle
+from cuwire.sim._driver.state import Handled, need, refuse
 from cuwire.sim._driver.user_objects import References, retained
-from cuwire.sim._driver.work import Kind, Work
+from cuwire.sim._ptx.running.builtins import conditions
 
-AUTO_FREE = 1
+if TYPE_CHECKING:
+    from cuwire.sim._driver.executable import Executable
 
-_ids = itertools.count(1)
+ids = itertools.count(1)  # of graphs and executables
 
 
 class Node(Handled):
@@ -26,8 +27,17 @@ class Node(Handled):
 
     def __init__(self, graph: Graph, operation: Operation, after: list[Node]) -> None:
         super().__init__()
-        self.graph, self.operation, self.after = graph, operation, after
+        self.graph, self.operation, self.after, self.id = graph, operation, after, next(graph.node_ids)
+        self.context = current_handle()
+        self.lent: object = None  # what its parameters, as last read, point to
         self.original: Node | None = None  # what it is a clone of
+
+    def forget(self) -> None:
+        super().forget()
+        if isinstance(self.operation, Conditional):
+            self.operation.condition.is_used = False
+        for graph in graphs_in(self.operation):
+            graph.forget()
 
 
 class Graph(Handled):
@@ -35,11 +45,12 @@ class Graph(Handled):
 
     def __init__(self) -> None:
         super().__init__()
-        self.id = next(_ids)
+        self.id, self.node_ids = next(ids), itertools.count()
         self.nodes: list[Node] = []
-        self.is_child = self.is_being_captured = False
+        self.is_child = self.is_body = self.is_being_captured = self.is_gone = False
         self.executable: Executable | None = None  # the latest
         self.references = References()
+        self.conditions: list[Condition] = []
 
     def members(self, handles: Sequence[int]) -> list[Node]:
         nodes = [Node.find(handle) for handle in handles]
@@ -49,6 +60,9 @@ class Graph(Handled):
     def add(self, operation: Operation, after: list[Node]) -> Node:
         if isinstance(operation, Freeing):
             need(operation.block not in self.blocks(Freeing))
+        if isinstance(operation, Conditional):
+            need(self in operation.condition.graph.family())
+            operation.condition.is_used = True
         if isinstance(operation, Allocating):
             blocks.graph_blocks.add(operation.block)
         self.nodes.append(Node(self, operation, after))
@@ -61,8 +75,20 @@ class Graph(Handled):
     def has_memory(self) -> bool:
         return bool(self.blocks(Allocating) or self.blocks(Freeing))
 
+    @property
+    def is_unique(self) -> bool:
+        """Whether it can have no clone, and only one executable at a time."""
+        return self.has_memory or any(isinstance(node.operation, Conditional) for node in self.nodes)
+
+    def family(self) -> Iterator[Graph]:
+        """This graph and all those inside it."""
+        yield self
+        for node in self.nodes:
+            for graph in graphs_in(node.operation):
+                yield from graph.family()
+
     def clone(self) -> Graph:
-        need(not self.has_memory, "NOT_SUPPORTED")
+        need(not self.is_unique, "NOT_SUPPORTED")
         clone = Graph()
         clone.references = retained(self.references)
         twins = {node: clone.add(node.operation, []) for node in self.nodes}
@@ -72,17 +98,25 @@ class Graph(Handled):
                 twin.operation = Nested.of(node.operation.graph)
         return clone
 
-    def all_references(self) -> References:
-        nested = (node.operation.graph for node in self.nodes if isinstance(node.operation, Nested))
-        return sum((graph.all_references() for graph in nested), self.references.copy())
-
     def forget(self) -> None:
+        if self.is_gone:
+            refuse("destroying a graph after the capture of a conditional node's body failed, which crashes a driver,")
         super().forget()
+        self.is_gone = True
         user_objects.release(self.references)
-        for node in self.nodes:
-            node.forget()
-            if isinstance(node.operation, Nested):
-                node.operation.graph.forget()
+        for member in (*self.nodes, *self.conditions):
+            member.forget()
+
+
+class Condition(Handled):
+    """A number that kernels set, and that one conditional node reads."""
+
+    if_unknown = if_null = "INVALID_VALUE"
+
+    def __init__(self, graph: Graph, default: int | None) -> None:
+        super().__init__()
+        self.graph, self.default, self.is_used = graph, default, False
+        conditions[self.handle] = 0
 
 
 @dataclass
@@ -97,50 +131,17 @@ class Nested(Operation):
         return cls(child)
 
 
-class Plan(Operation):
-    """A graph as it was at one time, ready to be scheduled."""
+class Conditional(Operation):
+    node_type = "CONDITIONAL"
 
-    node_type = "GRAPH"
-
-    def __init__(self, graph: Graph) -> None:
-        self.after = {node: list(node.after) for node in graph.nodes}
-        self.operations = {node: frozen(node.operation) for node in graph.nodes}
-        self.disabled: set[Node] = set()
-        try:
-            self.order = list(graphlib.TopologicalSorter(self.after).static_order())
-        except graphlib.CycleError:
-            raise Failure("INVALID_VALUE") from None
-
-    def schedule(self, context: Context, after: After) -> Work:
-        scheduled: dict[Node, Work] = {}
-        for node in self.order:
-            operation = Operation() if node in self.disabled else self.operations[node]
-            scheduled[node] = operation.schedule(context, [scheduled[earlier] for earlier in self.after[node]] or after)
-        return Work(context, [*after, *scheduled.values()], Kind.MARKER)
+    def __init__(self, condition: Condition, kind: int, count: int) -> None:
+        self.condition, self.kind, self.bodies = condition, kind, [Graph() for _ in range(count)]
+        for body in self.bodies:
+            body.is_child = body.is_body = True
+        self.lent: ctypes.Array[ctypes.c_uint64] | None = None  # the bodies' handles, for the program to read
 
 
-def frozen(operation: Operation) -> Operation:
-    return Plan(operation.graph) if isinstance(operation, Nested) else operation
-
-
-class Executable(Handled, Operation):
-    if_unknown = if_null = "INVALID_VALUE"
-
-    def __init__(self, graph: Graph, flags: int) -> None:
-        self.plan, self.flags, self.id = Plan(graph), flags, next(_ids)
-        self.allocated, self.freed = graph.blocks(Allocating), graph.blocks(Freeing)
-        self.references = retained(graph.all_references())
-        self.is_destroyed = False
-        self.last: Work | None = None
-        super().__init__()
-
-    def schedule(self, context: Context, after: After) -> Work:
-        leftovers = [block for block in self.allocated if block.is_claimed]
-        need(not leftovers or self.flags & AUTO_FREE)
-        need(all(block.is_claimed or block in self.allocated for block in self.freed))
-        after = [*after, self.last]  # launches of one graph never overlap
-        for block in leftovers:
-            after = [Freeing(block).schedule(context, after)]
-        done = partial(user_objects.release, retained(self.references))
-        self.last = Work(context, [self.plan.schedule(context, after)], Kind.MARKER, done)
-        return self.last
+def graphs_in(operation: Operation) -> list[Graph]:
+    if isinstance(operation, Conditional):
+        return operation.bodies
+    return [operation.graph] if isinstance(operation, Nested) else []

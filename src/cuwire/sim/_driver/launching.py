@@ -31,13 +31,21 @@ class Launching(Operation):
         need(all(0 < length <= limit for length, limit in limits))
         need(threads <= settings["MAX_THREADS_PER_BLOCK"] and info.required_block in (None, block))
         need(shared <= settings["MAX_DYNAMIC_SHARED_SIZE_BYTES"])
-        if cooperative:
-            resident = hardware.MULTIPROCESSORS * hardware.resident_blocks(threads, info.shared_bytes + shared)
-            need(math.prod(grid) <= resident, "COOPERATIVE_LAUNCH_TOO_LARGE")
         self.function, self.grid, self.block, self.shared, self.cooperative = function, grid, block, shared, cooperative
+        self.attributes: dict[str, bytes] = {}  # those that only a graph's node shows
+        self.check_resident()
         need(not (params and extra))
         self.arguments = _from_buffer(info, extra) if extra else _from_pointers(info, params)
         self._pointers: ctypes.Array[ctypes.c_uint64] | None = None
+
+    def check_resident(self) -> None:
+        if self.cooperative:
+            each = hardware.resident_blocks(math.prod(self.block), self.function.info.shared_bytes + self.shared)
+            need(math.prod(self.grid) <= hardware.MULTIPROCESSORS * each, "COOPERATIVE_LAUNCH_TOO_LARGE")
+
+    def take_attributes(self, other: Launching) -> None:
+        self.cooperative, self.attributes = other.cooperative, other.attributes
+        self.check_resident()
 
     def pointers(self) -> int:
         """The arguments in the form of `kernelParams`, for a graph's node to show."""

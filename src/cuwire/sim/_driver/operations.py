@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from cuwire.bindings import driver
-from cuwire.sim._driver.blocks import Block
+from cuwire.sim._driver.blocks import Block, Use
+from cuwire.sim._driver.graph_memory import usage
 from cuwire.sim._driver.places import Context
 from cuwire.sim._driver.state import STATUSES, Handled
 from cuwire.sim._driver.transfers import Copy, Fill
@@ -111,9 +112,13 @@ class Waiting(Operation):
 class Allocating(Operation):
     node_type = "MEM_ALLOC"
     block: Block
+    allocation_type: int = 1  # these two are for a graph's node to show
+    peers: Sequence[int] = ()
 
     def schedule(self, context: Context, after: After) -> Work:
         self.block.claim()
+        if self.block.use is Use.GRAPH:
+            usage[self.block.device].add(self.block)
         return Work(context, after, Kind.MARKER, self.block.map)
 
 

@@ -54,9 +54,13 @@ def cuStreamEndCapture(handle: int) -> int:
         capture.fail("STREAM_CAPTURE_UNMATCHED")
     is_joined = capture.is_joined()
     capture.end()
-    need(capture.mode == RELAXED or capture.thread == threading.get_ident(), "STREAM_CAPTURE_WRONG_THREAD")
-    capture.check()
-    need(is_joined, "STREAM_CAPTURE_UNJOINED")
+    try:
+        need(capture.mode == RELAXED or capture.thread == threading.get_ident(), "STREAM_CAPTURE_WRONG_THREAD")
+        capture.check()
+        need(is_joined, "STREAM_CAPTURE_UNJOINED")
+    except Failure:
+        capture.graph.forget()  # even one that the program supplied
+        raise
     return capture.graph.handle
 
 

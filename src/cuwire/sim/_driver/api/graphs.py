@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cuwire.bindings import driver
 from cuwire.sim._driver.calls import api, older_form
-from cuwire.sim._driver.graph import Graph, Nested, Node
+from cuwire.sim._driver.graph import Graph, Node
 from cuwire.sim._driver.state import Failure, need, refuse
 
 Edges = list[driver.CUgraphEdgeData]
@@ -42,6 +42,17 @@ def cuGraphClone(handle: int) -> int:
 @api
 def cuGraphGetId(handle: int) -> int:
     return Graph.find(handle).id
+
+
+@api
+def cuGraphNodeGetLocalId(handle: int) -> int:
+    return Node.find(handle).id
+
+
+@api
+def cuGraphNodeGetToolsId(handle: int) -> int:
+    node = Node.find(handle)
+    return node.graph.id << 32 | node.id
 
 
 @api
@@ -128,11 +139,8 @@ def remove_edges(handle: int, sources: list[int], targets: list[int], count: int
 def cuGraphDestroyNode(handle: int) -> None:
     node = Node.find(handle)
     need(not node.graph.has_memory, "NOT_SUPPORTED")
-    if node.graph.is_being_captured:
-        refuse("destroying a node during its capture")
+    need(not node.graph.is_being_captured, "ILLEGAL_STATE")
     node.graph.nodes.remove(node)
     for other in node.graph.nodes:
         other.after = [earlier for earlier in other.after if earlier is not node]
     node.forget()
-    if isinstance(node.operation, Nested):
-        node.operation.graph.forget()

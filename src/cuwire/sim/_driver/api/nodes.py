@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from cuwire.bindings import driver
 from cuwire.sim._driver import blocks
-from cuwire.sim._driver.api.copies import UNIFIED, described_copy
+from cuwire.sim._driver.api.copies import described_copy
 from cuwire.sim._driver.api.graphs import Edges, check_plain_edges
 from cuwire.sim._driver.api.kernels import shape_of
-from cuwire.sim._driver.api.pools import ON_DEVICE, PINNED, place_of, readers_after
+from cuwire.sim._driver.api.pools import ON_DEVICE, place_of, readers_after
 from cuwire.sim._driver.blocks import Block, Use
 from cuwire.sim._driver.calls import api, implement, older_form
 from cuwire.sim._driver.code import Function, Kernel, function_in
-from cuwire.sim._driver.graph import Executable, Graph, Nested, Node, frozen
+from cuwire.sim._driver.executable import IF, SWITCH, WHILE, Executable, frozen, plans_in
+from cuwire.sim._driver.graph import Condition, Conditional, Graph, Nested, Node, graphs_in
 from cuwire.sim._driver.launching import Launching
 from cuwire.sim._driver.operations import (
     Allocating,
@@ -33,10 +35,10 @@ from cuwire.sim._driver.state import Failure, names_in, need, refuse
 from cuwire.sim._driver.transfers import make_fill
 
 Build = Callable[..., Operation]
-Kind = TypeVar("Kind", bound=Operation)
 
 TYPE_NAMES = names_in("CUgraphNodeType", "CU_GRAPH_NODE_TYPE_")
-TYPE_NUMBERS = {name: number for number, name in TYPE_NAMES.items()}
+ASSIGN_DEFAULT = 1
+BODIES_OFFSET = 16  # of phGraph_out
 
 
 def _kernel(params: Any) -> Operation:
@@ -86,16 +88,43 @@ def _wait(event: int) -> Operation:
 
 def _allocation(params: Any) -> Operation:
     kind, ordinal = place_of(params.poolProps.location, params.poolProps.allocType)
-    if kind != ON_DEVICE or params.poolProps.handleTypes:
-        refuse("a node that allocates host memory or shareable memory")
+    need(kind == ON_DEVICE, "NOT_SUPPORTED")
+    if params.poolProps.handleTypes:
+        refuse("a node that allocates shareable memory")
     need(params.bytesize)
     block = Block(Use.GRAPH, params.bytesize, device_at(ordinal), readers_after({ordinal}, ordinal, params.accessDescs))
     params.dptr = block.base
-    return Allocating(block)
+    return Allocating(block, int(params.poolProps.allocType), [each.location.id for each in params.accessDescs])
 
 
 def _free(address: int) -> Operation:
     return Freeing(blocks.graph_block_at(address))
+
+
+@api
+def cuGraphConditionalHandleCreate(handle: int, context: int, default: int, flags: int) -> int:
+    graph = Graph.find(handle)
+    Context.find(context)
+    need(flags in (0, ASSIGN_DEFAULT))
+    graph.conditions.append(Condition(graph, default if flags else None))
+    return graph.conditions[-1].handle
+
+
+def _conditional(params: Any) -> Operation:
+    Context.usable(params.ctx)
+    condition = Condition.find(params.handle)
+    need(0 < params.size <= {IF: 2, WHILE: 1, SWITCH: params.size}.get(params.type, 0) and not condition.is_used)
+    operation = Conditional(condition, int(params.type), params.size)
+    show_bodies(operation, params)
+    return operation
+
+
+def show_bodies(operation: Conditional, params: driver.CUDA_CONDITIONAL_NODE_PARAMS) -> None:
+    handles = [body.handle for body in operation.bodies]
+    operation.lent = operation.lent or (ctypes.c_uint64 * len(handles))(*handles)
+    params.handle, params.type, params.size = operation.condition.handle, operation.kind, len(handles)
+    # The bindings don't let this field be set.
+    ctypes.c_uint64.from_address(params.getPtr() + BODIES_OFFSET).value = ctypes.addressof(operation.lent)
 
 
 def _any_type(params: driver.CUgraphNodeParams) -> Operation:
@@ -110,6 +139,7 @@ def _any_type(params: driver.CUgraphNodeParams) -> Operation:
         "HOST": lambda: _host(params.host),
         "GRAPH": lambda: _child(int(params.graph.graph)),
         "EMPTY": Operation,
+        "CONDITIONAL": lambda: _conditional(params.conditional),
         "WAIT_EVENT": lambda: _wait(int(params.eventWait.event)),
         "EVENT_RECORD": lambda: _record(int(params.eventRecord.event)),
         "MEM_ALLOC": lambda: _allocation(params.alloc),
@@ -129,21 +159,37 @@ def _add(build: Build, handle: int, after: list[int], count: int, *params: Any) 
 
 def _replacement(node: Node, build: Build, *params: Any) -> Operation:
     operation = build(*params)
-    need(operation.node_type == node.operation.node_type and not isinstance(operation, Allocating | Freeing))
+    need(
+        operation.node_type == node.operation.node_type
+        and not isinstance(operation, Allocating | Freeing | Conditional)
+    )
     if isinstance(operation, Launching) and isinstance(node.operation, Launching):
-        operation.cooperative = node.operation.cooperative  # an attribute, which parameters don't change
+        operation.take_attributes(node.operation)
     return operation
 
 
 def _set(build: Build, handle: int, *params: Any) -> None:
     node = Node.find(handle)
-    node.operation = _replacement(node, build, *params)
+    replaced, node.operation = node.operation, _replacement(node, build, *params)
+    for graph in graphs_in(replaced):
+        graph.forget()
 
 
-def _set_in_executable(build: Build, executable: int, handle: int, *params: Any) -> None:
-    plan, node = Executable.find(executable).plan, Node.find(handle)
-    need(node in plan.operations)
-    plan.operations[node] = frozen(_replacement(node, build, *params))
+def _types(operation: Operation) -> list[object]:
+    return [[each.node_type, _types(each)] for plan in plans_in(operation) for each in plan.operations.values()]
+
+
+def _set_in_executable(build: Build, executable_handle: int, handle: int, *params: Any) -> None:
+    executable, node = Executable.find(executable_handle), Node.find(handle)
+    plan, operation = executable.plan_with(node), _replacement(node, build, *params)
+    try:
+        new = frozen(operation)
+        need(_types(new) == _types(plan.operations[node]))
+        plan.operations[node] = new
+        executable.recount()
+    finally:
+        for graph in graphs_in(operation):
+            graph.forget()
 
 
 BUILDERS: dict[str, Build] = {
@@ -172,87 +218,3 @@ older_form("cuGraphAddNode")(partial(_add, _any_type))
 def cuGraphAddNode(graph: int, after: list[int], edges: Edges, count: int, params: driver.CUgraphNodeParams) -> int:
     check_plain_edges(edges)
     return _add(_any_type, graph, after, count, params)
-
-
-@api
-def cuGraphNodeGetType(handle: int) -> int:
-    return TYPE_NUMBERS[Node.find(handle).operation.node_type]
-
-
-def _operation(handle: int, kind: type[Kind]) -> Kind:
-    operation = Node.find(handle).operation
-    if not isinstance(operation, kind):
-        raise Failure("INVALID_VALUE")
-    return operation
-
-
-@api
-def cuGraphKernelNodeGetParams(handle: int) -> driver.CUDA_KERNEL_NODE_PARAMS:
-    launch = _operation(handle, Launching)
-    params = driver.CUDA_KERNEL_NODE_PARAMS(func=launch.function.handle, kernelParams=launch.pointers())
-    params.gridDimX, params.gridDimY, params.gridDimZ = launch.grid
-    params.blockDimX, params.blockDimY, params.blockDimZ = launch.block
-    params.sharedMemBytes = launch.shared
-    return params
-
-
-@api
-def cuGraphMemcpyNodeGetParams(handle: int) -> driver.CUDA_MEMCPY3D:
-    operation = _operation(handle, Copying)
-    if operation.params is not None:
-        return operation.params
-    params = driver.CUDA_MEMCPY3D()
-    params.WidthInBytes, params.Height, params.Depth = operation.copy.target.extent
-    for side, region in (("dst", operation.copy.target), ("src", operation.copy.source)):
-        rows = region.slice_pitch // (region.pitch or 1)
-        for field, value in {
-            "MemoryType": UNIFIED,
-            "Device": region.address,
-            "Pitch": region.pitch,
-            "Height": rows,
-        }.items():
-            setattr(params, side + field, value)
-    return params
-
-
-@api
-def cuGraphMemsetNodeGetParams(handle: int) -> driver.CUDA_MEMSET_NODE_PARAMS:
-    fill = _operation(handle, Filling).fill
-    target, size, value = fill.target, len(fill.pattern), int.from_bytes(fill.pattern, "little")
-    params = driver.CUDA_MEMSET_NODE_PARAMS(dst=target.address, pitch=target.pitch, value=value, elementSize=size)
-    params.width, params.height = target.extent[0] // size, target.extent[1]
-    return params
-
-
-@api
-def cuGraphHostNodeGetParams(handle: int) -> driver.CUDA_HOST_NODE_PARAMS:
-    operation = _operation(handle, HostFunction)
-    return driver.CUDA_HOST_NODE_PARAMS(fn=operation.function, userData=operation.data)
-
-
-@api
-def cuGraphChildGraphNodeGetGraph(handle: int) -> int:
-    return _operation(handle, Nested).graph.handle
-
-
-@api
-def cuGraphEventRecordNodeGetEvent(handle: int) -> int:
-    return _operation(handle, Recording).event.handle
-
-
-@api
-def cuGraphEventWaitNodeGetEvent(handle: int) -> int:
-    return _operation(handle, Waiting).event.handle
-
-
-@api
-def cuGraphMemAllocNodeGetParams(handle: int) -> driver.CUDA_MEM_ALLOC_NODE_PARAMS:
-    block = _operation(handle, Allocating).block
-    location = driver.CUmemLocation(type=ON_DEVICE, id=block.device.ordinal)
-    properties = driver.CUmemPoolProps(allocType=PINNED, location=location)
-    return driver.CUDA_MEM_ALLOC_NODE_PARAMS(poolProps=properties, bytesize=block.size, dptr=block.base)
-
-
-@api
-def cuGraphMemFreeNodeGetParams(handle: int) -> int:
-    return _operation(handle, Freeing).block.base

@@ -6,7 +6,7 @@ from collections import Counter
 
 from cuwire.sim._driver.calls import api
 from cuwire.sim._driver.graph import Graph
-from cuwire.sim._driver.places import current
+from cuwire.sim._driver.places import Context, current, current_handle, device_at
 from cuwire.sim._driver.state import need
 from cuwire.sim._driver.user_objects import UserObject
 
@@ -17,7 +17,8 @@ COUNTS = range(1, 1 << 31)
 @api
 def cuUserObjectCreate(data: int, destructor: int, count: int, flags: int) -> int:
     need(destructor and count in COUNTS and flags == NO_DESTRUCTOR_SYNC)
-    return UserObject(current(), destructor, data, count).handle
+    context = current() if current_handle() else Context(device_at(0), 0)  # the destructor's work must be in one
+    return UserObject(context, destructor, data, count).handle
 
 
 @api
@@ -44,6 +45,7 @@ def cuGraphRetainUserObject(graph_handle: int, handle: int, count: int, flags: i
 @api
 def cuGraphReleaseUserObject(graph_handle: int, handle: int, count: int) -> None:
     graph, user_object = Graph.find(graph_handle), UserObject.find(handle)
-    need(0 < count <= graph.references[user_object])
+    need(count in COUNTS)
+    count = min(count, graph.references[user_object])
     graph.references -= Counter({user_object: count})
     user_object.release(count)

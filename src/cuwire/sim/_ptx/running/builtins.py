@@ -1,4 +1,4 @@
-"""The functions that the driver gives to kernels: printf, assert, malloc and free."""
+"""The functions that the driver gives to kernels: printf, assert, malloc, free, and setting a graph's condition."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ from cuwire.sim._ptx.running.regions import Region
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|\d*)(?:\.(\*|\d*))?(hh|h|ll|l|z|j|t)?([diuoxXcspfFeEgGaA%])")
 _INTEGER_BITS = {b"hh": 8, b"h": 16, None: 32}
 ASSERTS_SHOWN = 1024
+
+conditions: dict[int, int] = {}  # the value of each graph's conditions, by handle
 
 
 class Thread:
@@ -149,10 +151,21 @@ def _free(threads: list[Thread], addresses: list[int]) -> list[int]:
     return []
 
 
+def _set_conditional(threads: list[Thread], handles: list[int], values: list[int]) -> list[int]:
+    for thread, handle, value in zip(threads, handles, values, strict=True):
+        if handle not in conditions:
+            raise findings.error(
+                thread.machine, OutOfBoundsError, thread.lane, f"cudaGraphSetConditional() of {handle:#x}, no handle"
+            )
+        conditions[handle] = value
+    return []
+
+
 # Each takes the threads and a list of values for each parameter, and gives each thread's result.
 BUILTINS: dict[str, Callable[..., list[int]]] = {
     "vprintf": _vprintf,
     "__assertfail": _assertfail,
     "malloc": _malloc,
     "free": _free,
+    "cudaGraphSetConditional": _set_conditional,
 }

@@ -1,0 +1,9 @@
+from cpython.ref cimport PyObject
+
+
+cdef struct Ticket:
+    Ticket* next
+    PyObject* lent
+
+
+cdef void give_back(Ticket* ticket) noexcept nogil

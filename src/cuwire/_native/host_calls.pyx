@@ -1,0 +1,89 @@
+"""Host functions, as the driver's thread calls them. None starts once the interpreter has begun to exit."""
+
+import atexit
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.ref cimport Py_XDECREF, PyObject
+from libc.stdint cimport uintptr_t
+from libc.string cimport memmove
+from posix.unistd cimport usleep
+
+from cuwire._native.handover cimport Ticket, give_back
+
+cdef extern from "Python.h":
+    PyObject* PyObject_CallNoArgs(PyObject* function)
+    void PyErr_WriteUnraisable(PyObject* culprit)
+
+cdef extern from *:
+    int add "__sync_add_and_fetch"(int* cell, int number) noexcept nogil
+
+ctypedef void (*HostFunction)(void*) noexcept nogil
+
+cdef enum:
+    PATIENCE_MS = 2000  # then a call that is still running is treated as a daemon thread is
+
+cdef int running = 0, exiting = 0
+
+
+@cython.final
+cdef class HostCall:
+    """Calls `target()`; or, without the GIL, the C function at `address` with `data`, for which `kept` is kept."""
+
+    cdef readonly object target, kept
+    cdef HostFunction function
+    cdef void* data
+
+    def __cinit__(self, target, uintptr_t address=0, uintptr_t data=0, kept=None):
+        self.target, self.kept, self.function, self.data = target, kept, <HostFunction>address, <void*>data
+
+
+cdef void call_python(PyObject* call) noexcept with gil:
+    cdef PyObject* result = PyObject_CallNoArgs(<PyObject*>(<HostCall>call).target)
+    if result == NULL:
+        PyErr_WriteUnraisable(<PyObject*>(<HostCall>call).target)
+    Py_XDECREF(result)
+
+
+cdef void run(PyObject* call) noexcept nogil:
+    add(&running, 1)
+    if not add(&exiting, 0):
+        if (<HostCall>call).function == NULL:
+            call_python(call)
+        else:
+            (<HostCall>call).function((<HostCall>call).data)
+    add(&running, -1)
+
+
+cdef void run_once(Ticket* ticket) noexcept nogil:
+    run(ticket.lent)
+    give_back(ticket)
+
+
+cdef void copy(size_t* words) noexcept nogil:
+    memmove(<void*>words[0], <void*>words[1], words[2])
+
+
+RUN = <uintptr_t>run  # takes the id() of a HostCall
+RUN_ONCE = <uintptr_t>run_once  # takes a ticket for one
+COPY = <uintptr_t>copy  # takes the address of a target, a source and a size
+
+
+def address_of(memory):
+    """Where something bytes-like starts, even if it is read-only."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(memory, &view, PyBUF_SIMPLE)
+    address = <uintptr_t>view.buf
+    PyBuffer_Release(&view)
+    return address
+
+
+@atexit.register
+def stop():
+    """A driver thread that took the GIL any later would be ended in mid-call."""
+    add(&exiting, 1)
+    with nogil:
+        for _ in range(PATIENCE_MS):
+            if not add(&running, 0):
+                break
+            usleep(1000)

@@ -1,0 +1,113 @@
+"""Memory that a graph allocates each time that it runs."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Self, SupportsIndex
+
+from cuwire._native.resources import Queue
+from cuwire.bindings import driver
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup, _queues
+from cuwire.core._buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._stream import as_queue
+from cuwire.core.typing import DevicePointerType, IsStreamType
+
+
+class _Bytes:
+    """One of the attributes. A high-water mark can be reset, by setting it to 0."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name, self.attribute = name, driver.CUgraphMem_attribute["CU_GRAPH_MEM_ATTR_" + name.upper()]
+
+    def __get__(self, attributes: GraphMemoryResourceAttributes | None, owner: type) -> int:
+        if attributes is None:
+            return self  # type: ignore[return-value]
+        with _lookup.undisturbed(0):
+            return int(cu.cuDeviceGetGraphMemAttribute(attributes._device, self.attribute))
+
+    def __set__(self, attributes: GraphMemoryResourceAttributes, value: int) -> None:
+        if not self.name.endswith("high"):
+            raise AttributeError(f"{self.name} can't be set")
+        if value != 0:
+            raise AttributeError(f"{self.name} can only be reset, to 0; got {value!r}")
+        with _lookup.undisturbed(0):
+            cu.cuDeviceSetGraphMemAttribute(attributes._device, self.attribute, 0)
+
+
+class GraphMemoryResourceAttributes:
+    """The memory that all graphs have on a device, in bytes."""
+
+    __slots__ = ("_device",)
+    reserved_mem_current = _Bytes()
+    reserved_mem_high = _Bytes()
+    used_mem_current = _Bytes()
+    used_mem_high = _Bytes()
+
+    def __init__(self, device: int) -> None:
+        self._device = device
+
+    def __repr__(self) -> str:
+        names = [name for name, value in vars(type(self)).items() if isinstance(value, _Bytes)]
+        return f"GraphMemoryResourceAttributes({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+
+
+class GraphMemoryResource(MemoryResource):
+    """Allocates during a capture. There is one for each device.
+
+    Close a buffer during the capture and the graph frees it; otherwise it outlasts the launch.
+    """
+
+    _is_plain_device_memory = True
+    _made: ClassVar[dict[tuple[type, int], GraphMemoryResource]] = {}
+    _device: int
+
+    def __new__(cls, device_id: SupportsIndex) -> Self:
+        self = super().__new__(cls)
+        self._device = _lookup.device_number(device_id)
+        return cls._made.setdefault((cls, self._device), self)  # type: ignore[return-value]
+
+    def _queue(self, stream: IsStreamType) -> Queue:
+        return _queues.bound(as_queue(stream), self._device)
+
+    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
+        size, queue = checked_size(size), self._queue(stream)
+        if not _queues.capture_of(queue):
+            raise RuntimeError("a GraphMemoryResource allocates only during a capture: call begin_building() first")
+        if queue.device != self._device:
+            raise ValueError(f"the resource is for device {self._device}, but the stream is on device {queue.device}")
+        with _lookup.entered(queue.context):
+            pointer = int(cu.cuMemAllocAsync(size, queue.handle)) if size else 0
+        return Buffer._wrap(pointer, size, self, queue, self._device)
+
+    def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType) -> None:
+        queue = self._queue(stream)
+        if int(driver.CUdeviceptr(ptr)):
+            with _lookup.entered(queue.context):
+                cu.cuMemFreeAsync(ptr, queue.handle)  # type: ignore[arg-type]
+
+    def trim(self) -> None:
+        """Gives back to the system the memory that no graph is using."""
+        with _lookup.undisturbed(_lookup.context_for(self._device)):
+            cu.cuDeviceGraphMemTrim(self._device)
+
+    def close(self) -> None:
+        """Does nothing: the driver owns the memory."""
+
+    @property
+    def attributes(self) -> GraphMemoryResourceAttributes:
+        return GraphMemoryResourceAttributes(self._device)
+
+    @property
+    def device_id(self) -> int:
+        return self._device
+
+    @property
+    def is_device_accessible(self) -> bool:
+        return True
+
+    @property
+    def is_host_accessible(self) -> bool:
+        return False
+
+    def __reduce__(self) -> tuple[type[GraphMemoryResource], tuple[int]]:
+        return type(self), (self._device,)

@@ -1,0 +1,140 @@
+"""An executable's copies of nodes. An update gives all of a node's parameters, and holds for later launches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup
+from cuwire.core._resource import refuse_construction
+from cuwire.core.graph import _kernel_node, _memory_nodes, _order_nodes, _params
+from cuwire.core.graph._node import GraphNode
+from cuwire.core.graph._params import Memory, Spec
+
+if TYPE_CHECKING:
+    from cuwire.core import Event, Kernel, LaunchConfig
+    from cuwire.core.graph import Graph, GraphDefinition
+
+
+class ExecutableGraphNode:
+    __slots__ = ("__weakref__", "_graph", "_node")
+    _graph: Graph
+    _node: GraphNode
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        refuse_construction(self, "graph[node]")
+
+    def _handles(self) -> tuple[int, int]:
+        node = self._node._open_handle()
+        return self._graph._open_handle(), node
+
+    def _set(self, spec: Spec) -> None:
+        executable, node = self._handles()
+        with _lookup.entered(self._node._context):
+            cu.cuGraphExecNodeSetParams(executable, node, spec.params)
+        self._graph._replace_holds(node, spec.roles)
+
+    def __reduce__(self) -> NoReturn:
+        self._node.__reduce__()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} graph={int(self._graph.handle):#x} node={self._node._handle:#x}>"
+
+
+class _Switchable(ExecutableGraphNode):
+    __slots__ = ()
+
+    @property
+    def is_enabled(self) -> bool:
+        return bool(cu.cuGraphNodeGetEnabled(*self._handles()))
+
+    def enable(self) -> None:
+        cu.cuGraphNodeSetEnabled(*self._handles(), 1)
+
+    def disable(self) -> None:
+        """Makes the node do nothing. It keeps its parameters, and still orders the others."""
+        cu.cuGraphNodeSetEnabled(*self._handles(), 0)
+
+
+class ExecutableKernelNode(_Switchable):
+    __slots__ = ()
+    _node: _kernel_node.KernelNode
+
+    def update(self, *, config: LaunchConfig, kernel: Kernel, args: Iterable[object]) -> None:
+        """The cluster and is_cooperative must be the node's, and the node's priority stays."""
+        self._handles()
+        context, own = self._node._context, self._node.config
+        spec = _params.kernel(context, config, kernel, tuple(args))
+        if (config.cluster, config.is_cooperative) != (own.cluster, own.is_cooperative):
+            raise NotImplementedError("the driver can't change `cluster` or `is_cooperative` in an executable")
+        with _kernel_node.explained(context, config, kernel):
+            self._set(spec)
+
+
+class ExecutableMemsetNode(_Switchable):
+    __slots__ = ()
+
+    def update(self, *, dst: Memory, value: Any, width: int, height: int = 1, pitch: int = 0) -> None:
+        self._set(_params.memset(self._node._context, dst, value, width, height, pitch, None))
+
+
+class ExecutableMemcpyNode(_Switchable):
+    __slots__ = ()
+
+    def update(self, *, dst: Memory, src: Memory, size: int) -> None:
+        self._set(_params.memcpy(self._node._context, dst, src, size, None, None))
+
+
+class ExecutableHostCallbackNode(ExecutableGraphNode):
+    __slots__ = ()
+
+    def update(self, fn: Callable[..., object], *, user_data: Any = None) -> None:
+        self._set(_params.host(fn, user_data))
+
+
+class ExecutableChildGraphNode(ExecutableGraphNode):
+    __slots__ = ()
+
+    def update(self, child: GraphDefinition) -> None:
+        """Takes the parameters of a graph with the same topology."""
+        self._node._definition._check_child(child)
+        spec, ledger = _params.child(child._open_handle()), child._tree.ledger
+        spec.roles["child"] = [ledger.copy()]
+        with ledger.withdrawn():
+            self._set(spec)
+
+
+class ExecutableEventRecordNode(ExecutableGraphNode):
+    __slots__ = ()
+
+    def update(self, event: Event) -> None:
+        self._set(_params.event("EVENT_RECORD", event))
+
+
+class ExecutableEventWaitNode(ExecutableGraphNode):
+    __slots__ = ()
+
+    def update(self, event: Event) -> None:
+        self._set(_params.event("WAIT_EVENT", event))
+
+
+VIEWS: dict[type[GraphNode], type[ExecutableGraphNode]] = {
+    _kernel_node.KernelNode: ExecutableKernelNode,
+    _memory_nodes.MemsetNode: ExecutableMemsetNode,
+    _memory_nodes.MemcpyNode: ExecutableMemcpyNode,
+    _order_nodes.HostCallbackNode: ExecutableHostCallbackNode,
+    _order_nodes.ChildGraphNode: ExecutableChildGraphNode,
+    _order_nodes.EventRecordNode: ExecutableEventRecordNode,
+    _order_nodes.EventWaitNode: ExecutableEventWaitNode,
+}
+
+
+def view_of(graph: Graph, node: GraphNode) -> ExecutableGraphNode:
+    node._open_handle()
+    cls = VIEWS.get(type(node))
+    if cls is None:
+        raise TypeError(f"an executable's {type(node).__name__} can't be changed")
+    view = cls.__new__(cls)
+    view._graph, view._node = graph, node
+    return view

@@ -1,0 +1,175 @@
+"""Checks what a node is given, and puts it in the driver's form, for adding a node and for updating one."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
+
+from cuwire._native import host_calls
+from cuwire._native import launch as native
+from cuwire._native.resources import ArrayBase
+from cuwire.bindings import driver
+from cuwire.core import _launching, _lookup, _queues
+from cuwire.core._buffer import Buffer, checked_size, fill_pattern
+from cuwire.core._checking import plan
+from cuwire.core._event import Event
+from cuwire.core._graph_holds import Roles, holds_on
+from cuwire.core._host_launch import host_call
+from cuwire.core._kernel import Kernel
+from cuwire.core._launch_config import LaunchConfig
+from cuwire.core._limits import broken_limit
+from cuwire.core._stream import check_priority
+from cuwire.core.typing import GraphMemoryType
+
+if TYPE_CHECKING:
+    from cuwire._array import DeviceArray
+
+Memory: TypeAlias = "Buffer | DeviceArray | SupportsIndex"
+Kind = TypeVar("Kind")
+
+UNIFIED = 4  # CUmemorytype
+ON_DEVICE, ON_HOST = 1, 2  # CUmemLocationType
+PINNED, MANAGED, READ_WRITE = 1, 2, 3
+
+
+@dataclass
+class Spec:
+    """A node's parameters, what it must hold for them, and what they point to until the driver has copied it."""
+
+    params: driver.CUgraphNodeParams
+    roles: Roles = field(default_factory=dict)
+    scratch: object = None
+
+
+def blank(type_name: str) -> Spec:
+    return Spec(driver.CUgraphNodeParams(type=driver.CUgraphNodeType["CU_GRAPH_NODE_TYPE_" + type_name]))
+
+
+def expect(value: object, cls: type[Kind], name: str) -> Kind:
+    if not isinstance(value, cls):
+        raise TypeError(f"{name} must be of type {cls.__name__}, got {type(value).__name__}")
+    return value
+
+
+def unsigned(value: SupportsIndex, name: str) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
+    if not 0 <= operator.index(value) < 1 << 32:
+        raise OverflowError(f"{name} must be from 0 to 2**32 - 1, got {value}")
+    return operator.index(value)
+
+
+def kernel(context: int, config: LaunchConfig, kernel: Kernel, args: Iterable[object] | None) -> Spec:
+    """With no `args`, the caller supplies kernelParams."""
+    config, kernel, spec = expect(config, LaunchConfig, "config"), expect(kernel, Kernel, "kernel"), blank("KERNEL")
+    with _lookup.entered(context):
+        queue = _queues.bound(_queues.default_queue())
+        if config.shmem_size:
+            kernel._allow_shared(config.shmem_size, queue.device)
+        if config.priority:
+            check_priority(config.priority)
+        if args is not None:
+            given = tuple(args)
+            packed, uses = native.pack(kernel, given)
+            for use in uses:
+                _launching.check_reach(use, queue, lambda at: plan.where(kernel._name, kernel._parameters, at))
+            start = host_calls.address_of(packed)
+            pointers = (ctypes.c_uint64 * (len(given) + 1))(*(start + each.offset for each in kernel._parameters))
+            spec.params.kernel.kernelParams, spec.scratch = ctypes.addressof(pointers), (packed, pointers)
+            spec.roles = {"kernel": [kernel], "args": holds_on(_launching.needed_by_graph(given, uses))}
+    shape(spec.params.kernel, config)
+    spec.params.kernel.kern, spec.params.kernel.ctx = kernel._load(), context
+    return spec
+
+
+def shape(params: Any, config: LaunchConfig) -> None:
+    params.gridDimX, params.gridDimY, params.gridDimZ = config._blocks()
+    params.blockDimX, params.blockDimY, params.blockDimZ = config.block
+    params.sharedMemBytes = config.shmem_size
+
+
+def limit_broken_by(context: int, config: LaunchConfig, kernel: Kernel) -> str | None:
+    device = _lookup.device_of(context)
+    threads = kernel._attribute("MAX_THREADS_PER_BLOCK", device)
+    return broken_limit(_lookup.device_object(device).properties, threads, config._blocks(), config.block)
+
+
+def _address(spec: Spec, name: str, memory: Memory, owner: object, extent: int) -> int:
+    """Has the node hold the memory, or else its owner."""
+    if isinstance(memory, Buffer | ArrayBase):
+        if owner is not None:
+            raise ValueError(f"{name}_owner is for an address: a {type(memory).__name__} is kept alive without it")
+        owner = memory
+        if isinstance(memory, Buffer):
+            memory._check_open()
+        address, room = memory._pointer, memory.size if isinstance(memory, Buffer) else memory.nbytes
+        if extent > room:
+            raise ValueError(f"the node would use {extent} bytes of {name}, which has {room}")
+    elif hasattr(memory, "__index__") and not getattr(memory, "ndim", 0):
+        address = checked_size(memory)
+    else:
+        raise TypeError(f"{name} must be a Buffer, a DeviceArray or an address, got {type(memory).__name__}")
+    spec.roles[name] = holds_on([owner])
+    return address
+
+
+def memset(context: int, dst: Memory, value: Any, width: int, height: int, pitch: int, owner: object) -> Spec:
+    spec, pattern = blank("MEMSET"), fill_pattern(value)
+    params = spec.params.memset
+    params.width, params.height, params.pitch = map(checked_size, (width, height, pitch))
+    params.value, params.elementSize, params.ctx = int.from_bytes(pattern, "little"), len(pattern), context
+    extent = (params.height - 1) * params.pitch + params.width * len(pattern)
+    params.dst = _address(spec, "dst", dst, owner, extent)
+    return spec
+
+
+def memcpy(context: int, dst: Memory, src: Memory, size: int, dst_owner: object, src_owner: object) -> Spec:
+    spec, size = blank("MEMCPY"), checked_size(size)
+    params = spec.params.memcpy.copyParams
+    params.dstDevice, params.dstMemoryType = _address(spec, "dst", dst, dst_owner, size), UNIFIED
+    params.srcDevice, params.srcMemoryType = _address(spec, "src", src, src_owner, size), UNIFIED
+    params.WidthInBytes, params.Height, params.Depth = size, 1, 1
+    spec.params.memcpy.copyCtx = context
+    return spec
+
+
+def host(function: Callable[..., object], user_data: Any) -> Spec:
+    spec, call = blank("HOST"), host_call(function, user_data)
+    spec.params.host.fn, spec.params.host.userData, spec.roles["call"] = host_calls.RUN, id(call), [call]
+    return spec
+
+
+def event(type_name: str, given: Event) -> Spec:
+    spec, handle = blank(type_name), expect(given, Event, "event")._open_handle()
+    (spec.params.eventWait if type_name == "WAIT_EVENT" else spec.params.eventRecord).event = handle
+    spec.roles["event"] = [given, *holds_on([given])]
+    return spec
+
+
+def child(graph: int) -> Spec:
+    spec = blank("GRAPH")
+    spec.params.graph.graph = graph
+    return spec
+
+
+def allocation(size: int, device: SupportsIndex | None, memory_type: str, peers: Iterable[SupportsIndex]) -> Spec:
+    spec, memory_type = blank("MEM_ALLOC"), GraphMemoryType(memory_type)
+    params, is_host = spec.params.alloc, memory_type == GraphMemoryType.HOST
+    params.bytesize, number = checked_size(size), _lookup.device_number(device)
+    params.poolProps.allocType = MANAGED if memory_type == GraphMemoryType.MANAGED else PINNED
+    params.poolProps.location = driver.CUmemLocation(
+        type=ON_HOST if is_host else ON_DEVICE, id=0 if is_host else number
+    )
+    places = [driver.CUmemLocation(type=ON_DEVICE, id=_lookup.device_number(peer)) for peer in peers]
+    params.accessDescs = [driver.CUmemAccessDesc(location=place, flags=READ_WRITE) for place in places]
+    params.accessDescCount = len(places)
+    return spec
+
+
+def free(address: SupportsIndex) -> Spec:
+    spec = blank("MEM_FREE")
+    spec.params.free.dptr = operator.index(address)
+    return spec
