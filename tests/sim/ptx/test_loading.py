@@ -28,7 +28,7 @@ def module(body, before=""):
             "tensor-core .* mma.sync",
         ),
         ("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r0}, [r1];", "tensor-core .* ldmatrix"),
-        ("tex.1d.v4.s32.s32 {r0,r1,r2,r3}, [%out, {r4}];", "texture instruction tex.1d"),
+        ("tex.a1d.v4.s32.s32 {r0,r1,r2,r3}, [%out, {r4,r5}];", "texture instruction tex.a1d"),
         ("cp.async.bulk.commit_group;", "TMA instruction cp.async.bulk"),
         ("barrier.cluster.arrive;", "cluster instruction barrier.cluster"),
         ("mov.u32 r0, %cluster_ctarank;", "register %cluster_ctarank"),
@@ -43,11 +43,11 @@ def test_what_is_not_simulated_is_refused_by_name(instruction, match):
 @simulated
 def test_the_refusal_comes_when_the_kernel_loads_and_spares_its_neighbours(device):
     compiled = cuwire.compile("""__device__ __noinline__ float fetch(unsigned long long texture) {
-            return tex1Dfetch<float>(texture, 0);
+            return tex1DGrad<float>(texture, 0, 1, 1);
         }
         extern "C" __global__ void sample(long long texture, float* out) { if (texture) *out = fetch(texture); }
         extern "C" __global__ void plain(float* out) { *out = 2; }""")
-    with pytest.raises(sim.NotSimulatedError, match=r"sample\(\).*tex\.1d.*default_program:2"):
+    with pytest.raises(sim.NotSimulatedError, match=r"sample\(\).*tex\.grad.*default_program:2"):
         cuwire.object_code(compiled).get_kernel("sample")
     compiled.plain[1, 1](out := cuwire.zeros(1, np.float32))
     assert out.to_numpy() == 2

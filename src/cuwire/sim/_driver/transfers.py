@@ -15,6 +15,7 @@ from cuwire.sim._driver.blocks import Block, Use
 from cuwire.sim._driver.state import need
 from cuwire.sim._errors import Triple
 from cuwire.sim._memory import Allocation, Bytes
+from cuwire.sim._textures import Texels
 
 MAX_PITCH = (1 << 31) - 1
 
@@ -25,14 +26,17 @@ class Region:
     def __init__(self, address: int, extent: Triple, pitch: int = 0, slice_pitch: int = 0) -> None:
         width, height, depth = self.extent = extent
         self.address, self.pitch, self.slice_pitch = address, pitch, slice_pitch
-        self.span = (depth - 1) * slice_pitch + (height - 1) * pitch + width
-        found = blocks.locate(address) or blocks.graph_blocks.find(address)
+        self.span = self._distance(width, height - 1, depth - 1)
+        found = blocks.locate(address, self.span) or blocks.graph_blocks.find(address)
         self.is_pageable = found is None
         if found is None:
             need(address and not blocks.space.was_given_out(address))
             found = Allocation(address, self.span, "host memory", None, on_host=True)
         self.memory, self.offset = found, address - found.base
         need(self.offset + self.span <= found.size)
+
+    def _distance(self, x: int, y: int, z: int) -> int:
+        return z * self.slice_pitch + y * self.pitch + x
 
     @property
     def is_host(self) -> bool:
@@ -54,7 +58,7 @@ class Region:
 
     def row_offsets(self) -> Iterator[int]:
         _, height, depth = self.extent
-        return (self.offset + z * self.slice_pitch + y * self.pitch for z in range(depth) for y in range(height))
+        return (self.offset + self._distance(0, y, z) for z in range(depth) for y in range(height))
 
     def mark_written(self) -> None:
         width, height, depth = self.extent
@@ -65,11 +69,28 @@ class Region:
                 self.memory.mark_written(offset, width)
 
 
+class ArrayRegion(Region):
+    """A box in a CUDA array. The first coordinate of `start` is in bytes."""
+
+    is_pageable = False
+
+    def __init__(self, texels: Texels, start: Triple, extent: Triple) -> None:
+        assert texels.memory is not None
+        limits = texels.pitch, *texels.extent[1:]
+        need(all(first + length <= limit for first, length, limit in zip(start, extent, limits, strict=True)))
+        self.memory, self.address, self.extent = texels.memory, 0, extent
+        self.pitch, self.slice_pitch = texels.pitch, texels.pitch * texels.extent[1]
+        self.offset, self.span = self._distance(*start), self._distance(extent[0], extent[1] - 1, extent[2] - 1)
+
+
 @dataclass
 class Copy:
     target: Region
     source: Region
     staged: Bytes | None = None  # what pageable memory held at the time of the call
+
+    def __post_init__(self) -> None:
+        need(self.target.memory.is_writable)
 
     def run(self) -> None:
         target, source = self.target, self.source
@@ -96,5 +117,5 @@ def make_fill(address: int, pitch: int, value: int, element_size: int, count: in
     need(address % element_size == 0)
     need(height == 1 or (count * element_size <= pitch and pitch % element_size == 0))
     target = Region(address, (count * element_size, height, 1), pitch)
-    need(not target.is_pageable)
+    need(not target.is_pageable and target.memory.is_writable)
     return Fill(target, value.to_bytes(4, "little")[:element_size])

@@ -5,14 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from cuwire.bindings import driver
 from cuwire.sim._driver import work
+from cuwire.sim._driver.arrays import Array
 from cuwire.sim._driver.blocks import Block, Use
 from cuwire.sim._driver.calls import implement
 from cuwire.sim._driver.operations import Copying, Filling
 from cuwire.sim._driver.places import Context
 from cuwire.sim._driver.queues import Stream, legacy_stream, stream_at
-from cuwire.sim._driver.state import need, refuse
-from cuwire.sim._driver.transfers import MAX_PITCH, Copy, Region, make_fill
+from cuwire.sim._driver.state import need
+from cuwire.sim._driver.transfers import MAX_PITCH, ArrayRegion, Copy, Region, make_fill
 from cuwire.sim._errors import Triple
 
 HOST, DEVICE, ARRAY, UNIFIED = 1, 2, 3, 4
@@ -36,12 +38,20 @@ def _side(params: Any, side: str, extent: Triple) -> Region:
     width, height, depth = extent
     kind, pitch, rows = field("MemoryType"), field("Pitch") or width, field("Height") or height
     if kind == ARRAY:
-        refuse("a copy to or from an array")
+        need(field("Array") and not field("LOD"))
+        return ArrayRegion(Array.find(field("Array")).texels, (field("XInBytes"), field("Y"), field("Z")), extent)
     need(kind in (HOST, DEVICE, UNIFIED) and pitch <= MAX_PITCH)
     need(field("XInBytes") + width <= pitch or (height == depth == 1 and not field("Pitch")))
     need(depth == 1 or field("Y") + height <= rows)
     offset = (field("Z") * rows + field("Y")) * pitch + field("XInBytes")
     return _region(kind, field("Host" if kind == HOST else "Device") + offset, extent, pitch, pitch * rows)
+
+
+def duplicate(struct: Any) -> Any:
+    """The caller's own may be gone once the call returns."""
+    kept = type(struct)()
+    memoryview(kept)[:] = bytes(struct)
+    return kept
 
 
 def described_copy(params: Any) -> Copy | None:
@@ -62,7 +72,7 @@ def _syncs(region: Region) -> bool:
     return isinstance(region.memory, Block) and region.memory.syncs_memops
 
 
-def _submit(stream: Stream, copy: Copy, is_async: bool) -> None:
+def _submit(stream: Stream, copy: Copy, is_async: bool, params: Any = None) -> None:
     target, source = copy.target, copy.source
     if is_async:
         blocks = target.is_pageable or (source.is_pageable and (target.is_host or source.span > MAX_STAGED))
@@ -70,7 +80,7 @@ def _submit(stream: Stream, copy: Copy, is_async: bool) -> None:
         blocks = any(side.memory.on_host or _syncs(side) for side in (target, source))
     if source.is_pageable and not blocks and stream.capture is None:
         copy.staged = source.view().copy()
-    done = stream.submit(Copying(copy))
+    done = stream.submit(Copying(copy, params))
     if blocks and done is not None:
         try:
             work.wait(stream.context, [done])
@@ -94,6 +104,23 @@ def _copy(kinds: tuple[int, int], target: int, source: int, size: int, handle: i
         _submit(stream, copy, handle is not None)
 
 
+def _copy_row(kinds: tuple[int, int], *arguments: int) -> None:
+    """An array is given as its handle and an offset in its first row, and other memory as an address."""
+    given, regions = iter(arguments), []
+    places = [(kind, next(given), next(given) if kind == ARRAY else 0) for kind in kinds]
+    extent, handle = (next(given), 1, 1), next(given, None)
+    stream = _stream(handle)
+    if extent[0]:
+        for kind, where, offset in places:
+            is_array = kind == ARRAY
+            regions.append(
+                ArrayRegion(Array.find(where).texels, (offset, 0, 0), extent)
+                if is_array
+                else _region(kind, where, extent)
+            )
+        _submit(stream, Copy(regions[0], regions[1]), handle is not None)
+
+
 def _copy_peer(target: int, to: int, source: int, from_: int, size: int, handle: int | None = None) -> None:
     stream, contexts = _stream(handle), [Context.usable(each) for each in (to, from_)]
     if not size:
@@ -115,7 +142,8 @@ def _copy_described(is_peer: bool, params: Any, handle: int | None = None) -> No
     if copy := described_copy(params):
         if not is_peer:
             _check_reach(copy)
-        _submit(stream, copy, handle is not None)
+        is_shown = stream.capture is not None and isinstance(params, driver.CUDA_MEMCPY3D)  # by the graph's node
+        _submit(stream, copy, handle is not None, duplicate(params) if is_shown else None)
 
 
 def _fill_2d(size: int, address: int, pitch: int, value: int, width: int, rows: int, handle: int | None = None) -> None:
@@ -137,6 +165,8 @@ for suffix in ("", "Async"):
     implement(f"cuMemcpyHtoD{suffix}", partial(_copy, (DEVICE, HOST)))
     implement(f"cuMemcpyDtoH{suffix}", partial(_copy, (HOST, DEVICE)))
     implement(f"cuMemcpyDtoD{suffix}", partial(_copy, (DEVICE, DEVICE)))
+    implement(f"cuMemcpyHtoA{suffix}", partial(_copy_row, (ARRAY, HOST)))
+    implement(f"cuMemcpyAtoH{suffix}", partial(_copy_row, (HOST, ARRAY)))
     implement(f"cuMemcpyPeer{suffix}", _copy_peer)
     implement(f"cuMemcpy2D{suffix}", partial(_copy_described, False))
     implement(f"cuMemcpy3D{suffix}", partial(_copy_described, False))
@@ -145,3 +175,6 @@ for suffix in ("", "Async"):
         implement(f"cuMemsetD{8 * element_size}{suffix}", partial(_fill, element_size))
         implement(f"cuMemsetD2D{8 * element_size}{suffix}", partial(_fill_2d, element_size))
 implement("cuMemcpy2DUnaligned", partial(_copy_described, False))
+implement("cuMemcpyDtoA", partial(_copy_row, (ARRAY, DEVICE)))
+implement("cuMemcpyAtoD", partial(_copy_row, (DEVICE, ARRAY)))
+implement("cuMemcpyAtoA", partial(_copy_row, (ARRAY, ARRAY)))

@@ -13,6 +13,7 @@ from cuwire.sim._ptx.instructions import (
     integers,
     memory,
     moves,
+    textures,
 )
 from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.running.code import Run, Step
@@ -20,17 +21,14 @@ from cuwire.sim._ptx.values import FLOATS
 
 Handler = Callable[[Form], Run]
 
-HANDLERS: dict[str, Handler] = {
-    opcode: handler
-    for family in (atomics, bits, collectives, comparisons, control, conversions, floats, integers, memory, moves)
-    for opcode, handler in family.HANDLERS.items()
-}
+_FAMILIES = atomics, bits, collectives, comparisons, control, conversions, floats, integers, memory, moves, textures
+HANDLERS: dict[str, Handler] = {opcode: handler for family in _FAMILIES for opcode, handler in family.HANDLERS.items()}
 _VIDEO = [f"v{name}{n}" for name in ("add", "sub", "avrg", "min", "max", "set") for n in ("", "2", "4")]
 REFUSED = {
     **dict.fromkeys(
         ("mma", "wmma", "wgmma", "tcgen05", "ldmatrix", "stmatrix", "movmatrix"), "tensor-core instruction"
     ),
-    **dict.fromkeys(("tex", "tld4", "txq", "suld", "sust", "sured", "suq", "istypep"), "texture instruction"),
+    **dict.fromkeys(("txq", "sured", "suq", "istypep"), "texture instruction"),
     **dict.fromkeys(("mapa", "getctarank", "clusterlaunchcontrol"), "cluster instruction"),
     **dict.fromkeys(("tensormap", "prefetchu"), "TMA instruction"),
     **dict.fromkeys((*_VIDEO, "vabsdiff", "vshl", "vshr", "vmad"), "video instruction"),

@@ -37,7 +37,7 @@ def release(cohort: Cohort) -> None:
 def locator(form: Form, operand: Operand, how: Access) -> Locator:
     if not isinstance(operand, Address):
         raise form.invalid("expected an address in brackets")
-    base, offset = operand
+    base, offset = operand.base, operand.offset
     variable = base.variable if isinstance(base, Symbol) else None
     if variable is not None and variable.space == "param":
         if offset % how.size or not 0 <= offset <= variable.size - how.size * how.length:
