@@ -5,12 +5,9 @@ from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from libc.stdint cimport int64_t, uintptr_t
 
 from cuwire._native.dlpack cimport (
-    DL_COMPLEX, DL_COPIED, DL_CUDA, DL_CUDA_MANAGED, DL_READ_ONLY, Managed, Tensor, Versioned,
+    DL_COMPLEX, DL_COPIED, DL_CUDA, DL_CUDA_MANAGED, DL_READ_ONLY, OPAQUE, Managed, Tensor, Versioned, exchange_api,
 )
 from cuwire._native.resources cimport LEGACY_STREAM, UNKNOWN_DEVICE
-
-cdef enum:
-    OPAQUE = 3 << 8
 
 
 @cython.final
@@ -20,6 +17,13 @@ cdef class Use:
     def __init__(self, owner, uint64_t pointer, uint16_t element, bint contiguous, bint readonly, uint64_t stream):
         self.memory = Memory(pointer, stream, UNKNOWN_DEVICE, element, contiguous, readonly, FOREIGN, 0, NULL)
         self.owner = owner
+
+    @staticmethod
+    def of_handle(owner, uint64_t handle, int device):
+        """For an object that means something on one device only."""
+        cdef Use use = Use(owner, handle, OPAQUE, True, False, 0)
+        use.memory.device, use.memory.source = device, BUFFER
+        return use
 
     def set_library_stream(self, uint64_t stream):
         self.memory.stream, self.memory.source = stream or LEGACY_STREAM, LIBRARY
@@ -125,11 +129,7 @@ cdef class ExchangeReader(Reader):
 
     def __init__(self, capsule, bint is_torch):
         self.capsule, self.is_torch = capsule, is_torch
-        self.api = <ExchangeAPI*>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
-        while self.api != NULL and self.api.major != 1:
-            self.api = self.api.previous
-        if self.api == NULL:
-            raise ValueError("the type has no exchange API for DLPack 1.x")
+        self.api = exchange_api(capsule)
 
     cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
         cdef Tensor tensor

@@ -1,14 +1,18 @@
 # The DLPack 1.x ABI.
 
+from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 cdef enum:
+    DL_CPU = 1
     DL_CUDA = 2
+    DL_CUDA_HOST = 3
     DL_CUDA_MANAGED = 13
     DL_COMPLEX = 5
     DL_READ_ONLY = 1
     DL_COPIED = 2
+    OPAQUE = 3 << 8  # as an element type: the code times 256, plus the bits
 
 cdef struct Tensor:
     void* data
@@ -35,12 +39,27 @@ cdef struct Versioned:
     uint64_t flags
     Tensor tensor
 
+ctypedef void (*SetError)(void*, const char*, const char*) noexcept nogil
+
 cdef struct ExchangeAPI:
     uint32_t major
     uint32_t minor
     ExchangeAPI* previous
-    void* allocator
+    int (*allocator)(Tensor*, Versioned**, void*, SetError) noexcept nogil
     int (*managed_from_object)(PyObject*, Versioned**) except -1
-    void* managed_to_object
+    int (*managed_to_object)(Versioned*, PyObject**) except -1
     int (*tensor_from_object)(PyObject*, Tensor*) except -1
     int (*current_stream)(int32_t, int32_t, void**) except -1
+
+
+cdef inline ExchangeAPI* exchange_api(object capsule) except NULL:
+    cdef ExchangeAPI* api = <ExchangeAPI*>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
+    while api != NULL and api.major != 1:
+        api = api.previous
+    if api == NULL:
+        raise ValueError("the type has no exchange API for DLPack 1.x")
+    return api
+
+
+cdef Versioned* lend(object owner, const Tensor* tensor, bint readonly) except NULL
+cdef object as_capsule(Versioned* block, bint versioned)

@@ -17,6 +17,9 @@ cdef extern from "Python.h":
     bint capsule_has_name "PyCapsule_IsValid"(PyObject*, const char*)
     void* capsule_pointer "PyCapsule_GetPointer"(PyObject*, const char*)
 
+cdef enum:
+    MAX_AXES = 64
+
 ctypedef void (*Destructor)(object) noexcept
 
 
@@ -44,23 +47,40 @@ cdef void destroy_capsule(PyObject* capsule) noexcept:
         delete_versioned(<Versioned*>capsule_pointer(capsule, "dltensor_versioned"))
 
 
-def export(owner, uintptr_t pointer, tuple device, uint16_t element, tuple shape, bint versioned):
-    """A capsule for a C-contiguous array. It keeps `owner` alive until the consumer is done."""
-    cdef Tensor tensor = Tensor(
-        <void*>pointer, device[0], device[1], len(shape), element >> 8, element & 255, 1, NULL, NULL, 0
-    )
+cdef Versioned* lend(object owner, const Tensor* tensor, bint readonly) except NULL:
+    """A copy of the description, which keeps `owner` alive until its deleter runs. No strides means C order."""
     cdef int64_t stride = 1
-    cdef Versioned* block = <Versioned*>calloc(1, sizeof(Versioned) + 2 * len(shape) * sizeof(int64_t))
+    cdef int axis
+    cdef Versioned* block = <Versioned*>calloc(1, sizeof(Versioned) + 2 * tensor.ndim * sizeof(int64_t))
     if block == NULL:
         raise MemoryError()
-    tensor.shape = <int64_t*>(block + 1)
-    tensor.strides = tensor.shape + tensor.ndim
-    for axis in reversed(range(tensor.ndim)):
-        tensor.shape[axis], tensor.strides[axis] = shape[axis], stride
-        stride *= tensor.shape[axis]
     Py_INCREF(owner)
+    block[0] = Versioned(1, 0, <void*>owner, delete_versioned, DL_READ_ONLY if readonly else 0, tensor[0])
+    block.tensor.shape = <int64_t*>(block + 1)
+    block.tensor.strides = block.tensor.shape + tensor.ndim
+    for axis in range(tensor.ndim - 1, -1, -1):
+        block.tensor.shape[axis] = tensor.shape[axis]
+        block.tensor.strides[axis] = stride if tensor.strides == NULL else tensor.strides[axis]
+        stride *= tensor.shape[axis]
+    return block
+
+
+cdef object as_capsule(Versioned* block, bint versioned):
     if versioned:
-        block[0] = Versioned(1, 0, <void*>owner, delete_versioned, 0, tensor)
         return PyCapsule_New(block, "dltensor_versioned", <Destructor>destroy_capsule)
-    (<Managed*>block)[0] = Managed(tensor, <void*>owner, delete_managed)
+    cdef Managed older = Managed(block.tensor, block.manager, delete_managed)
+    (<Managed*>block)[0] = older
     return PyCapsule_New(block, "dltensor", <Destructor>destroy_capsule)
+
+
+def export(owner, uintptr_t pointer, tuple device, uint16_t element, tuple shape, bint versioned):
+    """A capsule for a C-contiguous array. It keeps `owner` alive until the consumer is done."""
+    cdef int64_t[MAX_AXES] lengths
+    if len(shape) > MAX_AXES:
+        raise BufferError(f"an array with more than {MAX_AXES} axes can't be exported")
+    for axis, length in enumerate(shape):
+        lengths[axis] = length
+    cdef Tensor tensor = Tensor(
+        <void*>pointer, device[0], device[1], len(shape), element >> 8, element & 255, 1, &lengths[0], NULL, 0
+    )
+    return as_capsule(lend(owner, &tensor, False), versioned)

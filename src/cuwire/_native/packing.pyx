@@ -92,7 +92,7 @@ cdef class Plan:
         for slot in slots:
             self.slots[self.count] = slot
             self.size = max(self.size, slot["offset"] + slot["size"])
-            self.pointer_count += self.slots[self.count].takes_memory
+            self.pointer_count += slot["size"] == 8  # a pointer, or the handle of a texture
             self.count += 1
         self.fallback = fallback
         # A parameter nearly always gets the same type as the last time.
@@ -141,7 +141,7 @@ cdef class Plan:
                         continue
 
             converted = self.fallback.convert(position, value)
-            if type(converted) is Use and slot.takes_memory:
+            if type(converted) is Use and slot.size == 8:
                 if keep[0] == NULL:
                     kept = []
                     Py_INCREF(kept)

@@ -14,8 +14,14 @@ def is_from(cls: type, module: str, name: str) -> bool:
     return library is not None and issubclass(cls, getattr(library, name, ()))
 
 
+def is_view(cls: type) -> bool:
+    return is_from(cls, "cuwire._native.views", "ViewBase")
+
+
 def native_reader(cls: type) -> Reader | None:
     """A way to read arrays of this type without running Python, if there is one."""
+    if is_view(cls):  # it has the exchange API, but no current stream
+        return None
     if is_from(cls, "cupy", "ndarray"):
         return CuPyReader(sys.modules["cupy"].cuda.get_current_stream, OF_DTYPE)
     try:
@@ -51,15 +57,18 @@ def _from_dlpack(value: Any) -> Use:
         return read_capsule(value.__dlpack__())
 
 
-def _from_interface(value: Any, interface: dict[str, Any]) -> Use:
+def dtype_in(value: Any, interface: dict[str, Any]) -> Any:
+    """A type string can't say bfloat16, or name a record's fields."""
     import numpy
 
+    dtype, own = numpy.dtype(interface["typestr"]), getattr(value, "dtype", None)
+    return own if dtype.kind == "V" and isinstance(own, numpy.dtype) and own.itemsize == dtype.itemsize else dtype
+
+
+def _from_interface(value: Any, interface: dict[str, Any]) -> Use:
     if interface.get("mask") is not None:
         raise BufferError("it has a mask")
-    dtype = numpy.dtype(interface["typestr"])
-    if dtype.kind == "V" and isinstance(getattr(value, "dtype", None), numpy.dtype):
-        dtype = value.dtype  # a type string can't say bfloat16
-    shape, strides = interface["shape"], interface.get("strides")
+    dtype, shape, strides = dtype_in(value, interface), interface["shape"], interface.get("strides")
     contiguous, expected = True, dtype.itemsize
     if strides is not None and math.prod(shape):
         for length, stride in zip(reversed(shape), reversed(strides), strict=True):

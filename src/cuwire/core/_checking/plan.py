@@ -5,7 +5,7 @@ from typing import Any
 
 from cuwire._native.arrays import Reader, Use
 from cuwire._native.packing import Plan, Scalar
-from cuwire._native.resources import BufferBase
+from cuwire._native.resources import Closable
 from cuwire._native.values import Handle
 from cuwire.bindings.driver import sizeof
 from cuwire.core import _elements
@@ -80,9 +80,14 @@ class Checker:
 
     def convert(self, position: int, value: Any) -> bytes | Use:
         type_ = self.parameters[position].type
+        if isinstance(value, Closable) and value._closed:
+            raise RuntimeError(f"{self._where(position)}: the {type(value).__name__} has been closed")
+        if isinstance(value, Closable) and hasattr(value, "_as_argument"):  # a texture, a surface or a tensor map
+            return self._convert_object(position, value)
         if takes_memory(type_, self.strict):
-            if isinstance(value, BufferBase):
-                raise RuntimeError(f"{self._where(position)}: the Buffer has been closed")
+            if foreign.is_view(type(value)):
+                elements = type_.target.elements if type_.target else ()
+                return value._as_use(elements[0] if elements else _elements.OPAQUE)  # type: ignore[no-any-return]
             if type_.kind == "pointer" or scalars.as_record(value) is None:
                 try:
                     use = foreign.describe(value)
@@ -94,6 +99,13 @@ class Checker:
             return self._pack(type_, value)
         except (TypeError, OverflowError) as error:
             raise type(error)(f"{self._where(position)}: {error}, got {_show(value)}") from None
+
+    def _convert_object(self, position: int, value: Any) -> bytes | Use:
+        type_, given = self.parameters[position].type, value._as_argument()
+        size, kinds = (len(given), ("struct", *OPEN)) if isinstance(given, bytes) else (8, ("int", "struct", *OPEN))
+        if type_.size != size or type_.kind not in kinds:
+            raise TypeError(f"{self._where(position)}: a {type(value).__name__} is passed by value, as {value._c_type}")
+        return given  # type: ignore[no-any-return]
 
     def _pack(self, type_: CType, value: Any) -> bytes:
         number = scalars.as_number(value)

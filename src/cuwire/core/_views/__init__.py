@@ -1,0 +1,1 @@
+"""Strided views of any library's arrays, and copies between them."""

@@ -1,0 +1,222 @@
+"""Where the elements of an array lie, apart from any memory."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import SupportsIndex
+
+Integers = tuple[int, ...]
+Key = SupportsIndex | slice
+LIMIT = 1 << 63
+
+
+def integers(name: str, given: Iterable[SupportsIndex]) -> Integers:
+    try:
+        return tuple(map(operator.index, given))
+    except TypeError:
+        raise TypeError(f"{name} must be a tuple of integers, got {given!r}") from None
+
+
+def _dense_strides(shape: Integers, order: Sequence[int]) -> Integers:
+    """`order` lists the axes from the slowest to the fastest."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis], step = step, step * shape[axis]
+    return tuple(strides)
+
+
+def _axes(given: Iterable[SupportsIndex], count: int) -> list[int]:
+    axes = integers("the axes", given)
+    if not all(-count <= axis < count for axis in axes) or len({axis % count for axis in axes}) != len(axes):
+        raise ValueError(f"the axes must be distinct and within [{-count}, {count}), got {axes}")
+    return [axis % count for axis in axes]
+
+
+class StridedLayout:
+    """A shape, and strides in elements; None means C order. Slicing moves the first element by `slice_offset`."""
+
+    __slots__ = ("itemsize", "shape", "slice_offset", "steps", "strides")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        shape: Iterable[SupportsIndex],
+        strides: Iterable[SupportsIndex] | None,
+        itemsize: SupportsIndex,
+        divide_strides: bool = False,
+    ) -> None:
+        """With `divide_strides`, the strides are given in bytes."""
+        self.shape, self.itemsize, self.slice_offset = integers("shape", shape), operator.index(itemsize), 0
+        self.strides = None if strides is None else integers("strides", strides)
+        if self.itemsize <= 0:
+            raise ValueError(f"itemsize must be positive, got {itemsize}")
+        if min(self.shape, default=0) < 0:
+            raise ValueError(f"shape can't have a negative length, got {self.shape}")
+        if self.volume >= LIMIT:
+            raise OverflowError(f"the shape {self.shape} has too many elements")
+        if self.strides is not None and len(self.strides) != self.ndim:
+            raise ValueError(f"strides must have one entry for each axis of the shape {self.shape}, got {self.strides}")
+        if self.strides is not None and divide_strides:
+            if any(stride % self.itemsize for stride in self.strides):
+                raise ValueError(f"strides must be divisible by itemsize ({self.itemsize}), got {self.strides}")
+            self.strides = tuple(stride // self.itemsize for stride in self.strides)
+        self.steps = self.strides or _dense_strides(self.shape, range(self.ndim))  # the strides, spelled out
+
+    @classmethod
+    def dense(cls, shape: Integers, itemsize: int, stride_order: str | Integers = "C") -> StridedLayout:
+        """`stride_order` is "C", "F", or the axes from the slowest to the fastest."""
+        count = len(shape)
+        if isinstance(stride_order, str):
+            if stride_order not in ("C", "F"):
+                raise ValueError(f'stride_order must be "C", "F" or a tuple of axes, got {stride_order!r}')
+            stride_order = tuple(range(count))[:: 1 if stride_order == "C" else -1]
+        if len(stride_order) != count:
+            raise ValueError(f"stride_order must list all {count} axes, got {stride_order}")
+        return cls(shape, _dense_strides(shape, _axes(stride_order, count)), itemsize)
+
+    def to_dense(self, stride_order: str | Integers = "K") -> StridedLayout:
+        """The same shape with no gaps. "K" keeps the order of the strides."""
+        return self.dense(self.shape, self.itemsize, self.stride_order if stride_order == "K" else stride_order)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def volume(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def strides_in_bytes(self) -> Integers | None:
+        return None if self.strides is None else tuple(stride * self.itemsize for stride in self.strides)
+
+    @property
+    def slice_offset_in_bytes(self) -> int:
+        return self.slice_offset * self.itemsize
+
+    @property
+    def stride_order(self) -> Integers:
+        """The axes from the slowest to the fastest."""
+        return tuple(sorted(range(self.ndim), key=lambda axis: (-abs(self.steps[axis]), -self.shape[axis])))
+
+    def _is_contiguous(self, order: Sequence[int]) -> bool:
+        axes = zip(self.shape, self.steps, _dense_strides(self.shape, order), strict=True)
+        return not self.volume or all(length == 1 or stride == dense for length, stride, dense in axes)
+
+    @property
+    def is_contiguous_c(self) -> bool:
+        return self._is_contiguous(range(self.ndim))
+
+    @property
+    def is_contiguous_f(self) -> bool:
+        return self._is_contiguous(range(self.ndim)[::-1])
+
+    @property
+    def is_contiguous_any(self) -> bool:
+        """In some order of the axes."""
+        return self._is_contiguous(self.stride_order)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.slice_offset == 0 and self.is_contiguous_any
+
+    @property
+    def offset_bounds(self) -> tuple[int, int]:
+        """The offsets of the lowest and the highest element."""
+        if not self.volume:
+            return 0, -1
+        reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.steps, strict=True)]
+        below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+        return self.slice_offset + below, self.slice_offset + above
+
+    def span(self, pointer: int) -> range:
+        """The addresses from the lowest byte to the highest, if the first element is at `pointer`."""
+        low, high = self.offset_bounds
+        start = pointer - self.slice_offset_in_bytes
+        return range(start + low * self.itemsize, start + (high + 1) * self.itemsize)
+
+    def required_size_in_bytes(self) -> int:
+        low, high = self.offset_bounds
+        if low < 0:
+            raise ValueError(f"the strides {self.strides} put elements before the start of the memory")
+        return (high + 1) * self.itemsize
+
+    def _with(self, axes: Sequence[tuple[int, int]], moved: int = 0) -> StridedLayout:
+        """From a length and a stride for each axis."""
+        layout = StridedLayout([length for length, _ in axes], [stride for _, stride in axes], self.itemsize)
+        layout.slice_offset = self.slice_offset + moved
+        return layout
+
+    def _pairs(self) -> list[tuple[int, int]]:
+        return list(zip(self.shape, self.steps, strict=True))
+
+    def sliced(self, slices: Key | tuple[Key, ...]) -> StridedLayout:
+        keys = slices if isinstance(slices, tuple) else (slices,)
+        if len(keys) > self.ndim:
+            raise ValueError(f"there are {len(keys)} indices for {self.ndim} axes")
+        axes, moved = [], 0
+        for key, (length, stride) in zip(keys, self._pairs(), strict=False):
+            if isinstance(key, slice):
+                kept = range(length)[key]
+                axes.append((len(kept), stride * kept.step))
+                moved += kept.start * stride if kept else 0
+            elif -length <= operator.index(key) < length:
+                moved += operator.index(key) % length * stride
+            else:
+                raise ValueError(f"index {key} is out of range for an axis of length {length}")
+        return self._with(axes + self._pairs()[len(keys) :], moved)
+
+    __getitem__ = sliced
+
+    def permuted(self, axis_order: Integers) -> StridedLayout:
+        if len(axis_order) != self.ndim:
+            raise ValueError(f"axis_order must list all {self.ndim} axes, got {axis_order}")
+        return self._with([self._pairs()[axis] for axis in _axes(axis_order, self.ndim)])
+
+    def squeezed(self) -> StridedLayout:
+        return self._with([pair for pair in self._pairs() if pair[0] != 1])
+
+    def broadcast_to(self, shape: Integers) -> StridedLayout:
+        own = [(1, 0)] * (len(shape) - self.ndim) + self._pairs()
+        if len(own) != len(shape) or any(length not in (1, new) for (length, _), new in zip(own, shape, strict=True)):
+            raise ValueError(f"the shape {self.shape} can't be broadcast to {shape}")
+        return self._with([(new, stride * (length == new)) for (length, stride), new in zip(own, shape, strict=True)])
+
+    def reshaped(self, shape: Integers) -> StridedLayout:
+        """The same elements in C order. One length may be -1."""
+        known = -math.prod(shape)
+        lengths = [self.volume // known if length == -1 and known > 0 else length for length in shape]
+        if min(lengths, default=0) < 0 or math.prod(lengths) != self.volume:
+            raise ValueError(f"the shape {self.shape} can't become {shape}")
+        old, left, step, axes = self.squeezed()._pairs(), 1, 1, []
+        for length in reversed(lengths):
+            while self.volume and left % length:  # take in the next axis, which must carry on from what is left
+                more, stride = old.pop()
+                if left > 1 and stride != step * left:
+                    raise ValueError(f"the strides {self.strides} don't allow the shape {shape} without a copy")
+                left, step = left * more, step if left > 1 else stride
+            axes.append((length, step))
+            left, step = left // max(length, 1), step * length
+        return self._with(axes[::-1])
+
+    def repacked(self, itemsize: int) -> StridedLayout:
+        """The same bytes as elements of another size, by changing the length of the last axis."""
+        *outer, (length, stride) = self._pairs() or [(1, 1)]
+        counts = [length, self.slice_offset, *(step for _, step in outer)]
+        if (stride != 1 and length > 1) or itemsize <= 0 or any(count * self.itemsize % itemsize for count in counts):
+            raise ValueError(f"{self} can't be cut into elements of {itemsize} bytes")
+        length, offset, *steps = (count * self.itemsize // itemsize for count in counts)
+        layout = StridedLayout((*self.shape[:-1], length), (*steps, 1), itemsize)
+        layout.slice_offset = offset
+        return layout
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, StridedLayout):
+            return NotImplemented
+        return all(getattr(self, name) == getattr(other, name) for name in self.__slots__)
+
+    def __repr__(self) -> str:
+        offset = f", slice_offset={self.slice_offset}" if self.slice_offset else ""
+        return f"StridedLayout(shape={self.shape}, strides={self.strides}, itemsize={self.itemsize}{offset})"
