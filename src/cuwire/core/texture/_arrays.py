@@ -1,0 +1,228 @@
+"""Arrays in the texture unit's own layout, which only copies, textures and surfaces reach."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self, SupportsIndex, TypeVar
+
+import numpy as np
+
+from cuwire._native.resources import Queue
+from cuwire.bindings import driver
+from cuwire.bindings.checked import CUDAError
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _keep_alive, _lookup, _queues
+from cuwire.core._buffer import Buffer
+from cuwire.core._options import as_options
+from cuwire.core._stream import as_queue
+from cuwire.core._views.view import StridedMemoryView, is_viewable
+from cuwire.core.texture._formats import Element
+from cuwire.core.texture._options import MipmappedArrayOptions, OpaqueArrayOptions
+from cuwire.core.texture._owned import InContext
+from cuwire.core.typing import ArrayFormatType, IsStreamType
+
+Target = TypeVar("Target")
+AXES = ("width", "height", "depth")
+
+
+class _Array(InContext):
+    __slots__ = ("_element", "_is_surface", "_shape")
+    _shape: tuple[int, ...]
+    _element: Element
+    _is_surface: bool
+
+    @classmethod
+    def _allocate(
+        cls,
+        context: int,
+        device: int,
+        options: OpaqueArrayOptions | MipmappedArrayOptions,
+        create: Callable[[driver.CUDA_ARRAY3D_DESCRIPTOR], SupportsIndex],
+    ) -> Self:
+        element, (width, height, depth) = (
+            Element.checked(options.format, options.num_channels),
+            (*options.shape, 0, 0)[:3],
+        )
+        described = driver.CUDA_ARRAY3D_DESCRIPTOR(Width=width, Height=height, Depth=depth)
+        described.Format, described.NumChannels = element.driver_format, element.channels
+        described.Flags = driver.CUDA_ARRAY3D_SURFACE_LDST if options.is_surface_load_store else 0
+        try:
+            with _lookup.undisturbed(context):
+                handle = int(create(described))
+        except CUDAError as error:
+            if error.status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
+                error.args = (f"{error} The shape is {options.shape}, and the limit is {_largest(device, options)}.",)
+            raise
+        self = cls._wrap(handle, context, device)
+        self._shape, self._element, self._is_surface = options.shape, element, bool(options.is_surface_load_store)
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """In elements, the width first: the reverse of a NumPy array's."""
+        return self._shape
+
+    @property
+    def format(self) -> ArrayFormatType:
+        return self._element.format
+
+    @property
+    def num_channels(self) -> int:
+        return self._element.channels
+
+    @property
+    def is_surface_load_store(self) -> bool:
+        return self._is_surface
+
+    def _fields(self) -> str:
+        return f"shape={self._shape}, format={self.format.name}, num_channels={self.num_channels}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._fields()})"
+
+
+def _largest(device: int, options: OpaqueArrayOptions | MipmappedArrayOptions) -> tuple[int, ...]:
+    rank, kind = len(options.shape), "SURFACE" if options.is_surface_load_store else "TEXTURE"
+
+    def limit(name: str) -> int:
+        return cu.cuDeviceGetAttribute(driver.CUdevice_attribute["CU_DEVICE_ATTRIBUTE_MAXIMUM_" + name], device)
+
+    is_mipmapped = isinstance(options, MipmappedArrayOptions) and rank < 3
+    prefix = f"TEXTURE{rank}D_MIPMAPPED" if is_mipmapped else f"{kind}{rank}D"
+    return tuple(limit(f"{prefix}_{axis.upper()}") for axis in AXES[:rank])
+
+
+class OpaqueArray(_Array):
+    """An array of one to three dimensions. Freeing it waits for the device's work."""
+
+    __slots__ = ("_is_borrowed",)
+    _maker = "create_opaque_array"
+    _is_borrowed: bool
+
+    @classmethod
+    def _create(cls, context: int, device: int, given: OpaqueArrayOptions | Mapping[str, Any]) -> OpaqueArray:
+        self = cls._allocate(context, device, replace(as_options(OpaqueArrayOptions, given)), cu.cuArray3DCreate)
+        self._is_borrowed = False
+        return self
+
+    @classmethod
+    def _borrow(cls, handle: int, context: int, device: int, hold: object) -> OpaqueArray:
+        with _lookup.entered(context):
+            described = cu.cuArray3DGetDescriptor(handle)
+        element = Element.described(described)
+        self = cls._wrap(handle, context, device, hold)
+        self._shape = tuple(length for length in (described.Width, described.Height, described.Depth) if length)
+        self._element, self._is_surface = element, bool(described.Flags & driver.CUDA_ARRAY3D_SURFACE_LDST)
+        self._is_borrowed = True
+        return self
+
+    def _destroy(self) -> None:
+        if not self._is_borrowed:
+            cu.cuArrayDestroy(self._handle)
+
+    @property
+    def element_bytes(self) -> int:
+        """With all its channels."""
+        return self._element.size
+
+    @property
+    def size_bytes(self) -> int:
+        """Of all the elements with no gaps, as a copy has them."""
+        return math.prod(self._shape) * self._element.size
+
+    def copy_from(self, src: object, *, stream: IsStreamType) -> None:
+        """Fills the array from the first size_bytes of a Buffer, or of any C-contiguous array on the host or device."""
+        self._copy("dst", "src", src, stream)
+
+    def copy_to(self, dst: Target, *, stream: IsStreamType) -> Target:
+        """The reverse of copy_from(). Returns `dst`."""
+        self._copy("src", "dst", dst, stream)
+        return dst
+
+    def _copy(self, own_side: str, other_side: str, other: object, stream: IsStreamType) -> None:
+        self._check_open()
+        queue = _queues.bound(as_queue(stream), self._device)
+        if queue.device != self._device:
+            raise ValueError(f"the array is on device {self._device}, but the stream is on device {queue.device}")
+        pointer, size, owner = _memory_of(other, other_side, queue)
+        if size < self.size_bytes:
+            raise ValueError(f"{other_side} has {size} bytes, fewer than the array's {self.size_bytes}")
+        width, height, depth = (*self._shape, 1, 1)[:3]
+        params = driver.CUDA_MEMCPY3D(WidthInBytes=width * self._element.size, Height=height, Depth=depth)
+        fields = {
+            f"{own_side}MemoryType": driver.CUmemorytype.CU_MEMORYTYPE_ARRAY,
+            f"{own_side}Array": self._handle,
+            f"{other_side}MemoryType": driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED,
+            f"{other_side}Device": pointer,
+            f"{other_side}Pitch": params.WidthInBytes,
+            f"{other_side}Height": height,
+        }
+        for name, value in fields.items():
+            setattr(params, name, value)
+        with _lookup.entered(queue.context):
+            cu.cuMemcpy3DAsync(params, queue.handle)
+        if _queues.capture_of(queue):
+            _keep_alive.for_capture(queue, self, owner)
+        else:
+            _keep_alive.hold(owner, queue)
+
+
+def _memory_of(other: Any, name: str, queue: Queue) -> tuple[int, int, object]:
+    """Its address, its size and what keeps it alive."""
+    if isinstance(other, Buffer):
+        other._check_open()
+        return other.handle, other.size, other
+    if not is_viewable(other):
+        try:
+            memory = memoryview(other)
+        except TypeError:
+            raise TypeError(f"{name} must be a Buffer, an array or bytes, got {type(other).__name__}") from None
+        if memory.readonly and name == "dst":
+            raise BufferError(f"dst is a {type(other).__name__}, which is not writable")
+        view = StridedMemoryView.from_array_interface(np.asarray(memory))
+    else:
+        view, memory = StridedMemoryView.from_any_interface(other, queue.handle), None
+    if not view._layout.is_contiguous_c:
+        raise ValueError(f"{name} is not contiguous in C order")
+    if view.readonly and name == "dst":
+        raise ValueError("dst is read-only")
+    # A copy with ordinary host memory is over on return, and a hold on its bytes would stop it being resized.
+    return view.ptr, view.size * view._itemsize, view if memory is None else other
+
+
+class MipmappedArray(_Array):
+    """An array with smaller versions of itself, for a texture's levels of detail."""
+
+    __slots__ = ("_levels",)
+    _maker = "create_mipmapped_array"
+    _levels: int
+
+    @classmethod
+    def _create(cls, context: int, device: int, given: MipmappedArrayOptions | Mapping[str, Any]) -> MipmappedArray:
+        options = replace(as_options(MipmappedArrayOptions, given))
+        self = cls._allocate(context, device, options, lambda each: cu.cuMipmappedArrayCreate(each, options.num_levels))
+        self._levels = options.num_levels
+        return self
+
+    def _destroy(self) -> None:
+        cu.cuMipmappedArrayDestroy(self._handle)
+
+    @property
+    def num_levels(self) -> int:
+        """As asked for. The levels end sooner if every length has come down to 1."""
+        return self._levels
+
+    def get_level(self, level: SupportsIndex) -> OpaqueArray:
+        """One level as an array, which keeps the memory of all of them."""
+        hold, count = self._hold(), min(self._levels, max(self._shape).bit_length())
+        if not 0 <= operator.index(level) < count:
+            raise ValueError(f"level must be within [0, {count}), got {level}")
+        with _lookup.entered(self._context):
+            handle = int(cu.cuMipmappedArrayGetLevel(self._handle, operator.index(level)))
+        return OpaqueArray._borrow(handle, self._context, self._device, hold)
+
+    def _fields(self) -> str:
+        return f"{super()._fields()}, num_levels={self._levels}"

@@ -1,0 +1,155 @@
+"""Texture and surface objects: what a kernel takes as cudaTextureObject_t and cudaSurfaceObject_t."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self, SupportsIndex
+
+from cuwire._native.arrays import Use
+from cuwire.bindings import driver
+from cuwire.bindings.checked import CUDAError
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup
+from cuwire.core._buffer import Buffer
+from cuwire.core._options import as_options
+from cuwire.core._pointers import pointer_facts
+from cuwire.core.texture._arrays import OpaqueArray
+from cuwire.core.texture._descriptor import ResourceDescriptor
+from cuwire.core.texture._options import TextureObjectOptions
+from cuwire.core.texture._owned import InContext
+
+
+def _check_resource(resource: ResourceDescriptor, context: int, device: int) -> None:
+    if not isinstance(resource, ResourceDescriptor):
+        raise TypeError(f"resource must be a ResourceDescriptor, got {type(resource).__name__}")
+    source = resource.source
+    source._check_open()
+    if isinstance(source, Buffer):
+        with _lookup.entered(context):
+            facts = pointer_facts(source.handle)
+        if not source.is_device_accessible or (facts.is_known and not facts.is_reachable):
+            place = f"on device {facts.device}" if facts.is_known else "in ordinary host memory"
+            raise ValueError(f"the buffer is {place}, which device {device} can't reach")
+    elif source._device != device:
+        raise ValueError(f"the array is on device {source._device}, not on device {device}")
+    elif source._context != context:
+        raise ValueError(f"the array belongs to another context of device {device}")
+
+
+def _broken_rule(resource: ResourceDescriptor, device: int) -> str:
+    limits, address = _lookup.device_object(device).properties, resource.source.handle
+    if resource._element is None:
+        return ""
+    if address % limits.texture_alignment:
+        return f"The buffer is at {address:#x}, which is not a multiple of {limits.texture_alignment}."
+    if resource.pitch_bytes is None:
+        return f"A texture of linear memory has at most {limits.maximum_texture1d_linear_width} elements."
+    if resource.pitch_bytes % limits.texture_pitch_alignment:
+        return f"pitch_bytes ({resource.pitch_bytes}) must be a multiple of {limits.texture_pitch_alignment}."
+    return (
+        f"The limits are a width of {limits.maximum_texture2d_linear_width}, a height of "
+        f"{limits.maximum_texture2d_linear_height} and a pitch of {limits.maximum_texture2d_linear_pitch}."
+    )
+
+
+def _wait_for_kernels() -> None:
+    """Destroying an array waits for the context's work. Unlike a sync, it leaves other streams' captures valid."""
+    described = driver.CUDA_ARRAY_DESCRIPTOR(Width=1, Format=driver.CUarray_format.CU_AD_FORMAT_FLOAT, NumChannels=1)
+    status, array = driver.cuArrayCreate(described)
+    if status:  # memory has run out, and this free may be the remedy
+        cu.cuCtxSynchronize()
+    else:
+        cu.cuArrayDestroy(array)
+
+
+class _Object(InContext):
+    __slots__ = ("_resource",)
+    _resource: ResourceDescriptor | None
+
+    @classmethod
+    def _make(
+        cls,
+        context: int,
+        device: int,
+        resource: ResourceDescriptor,
+        create: Callable[[driver.CUDA_RESOURCE_DESC], SupportsIndex],
+    ) -> Self:
+        hold = resource.source._hold()
+        try:
+            with _lookup.undisturbed(context):
+                handle = int(create(resource._for_driver()))
+        except CUDAError as error:
+            if error.status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
+                error.args = (f"{error} {_broken_rule(resource, device)}".rstrip(),)
+            del hold  # or the traceback would put off the source's free
+            raise
+        self = cls._wrap(handle, context, device, hold)
+        self._resource = resource
+        return self
+
+    def close(self) -> None:
+        """Frees the object after waiting for the device's work, or later if a graph still needs it."""
+        self._resource = None
+        super().close()
+
+    @property
+    def resource(self) -> ResourceDescriptor | None:
+        """None once closed."""
+        return self._resource
+
+    def _as_argument(self) -> Use:
+        return Use.of_handle(self, self._handle, self._device)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(handle={self.handle:#x})"
+
+
+class TextureObject(_Object):
+    """Memory that kernels read through the texture unit. It keeps that memory, even if its owner is closed."""
+
+    __slots__ = ("_options",)
+    _maker, _c_type = "create_texture_object", "cudaTextureObject_t"
+    _options: TextureObjectOptions
+
+    @classmethod
+    def _create(
+        cls,
+        context: int,
+        device: int,
+        resource: ResourceDescriptor,
+        given: TextureObjectOptions | Mapping[str, Any] | None,
+    ) -> TextureObject:
+        _check_resource(resource, context, device)
+        options = as_options(TextureObjectOptions, given)
+        sampling = options._for_driver()
+        self = cls._make(context, device, resource, lambda described: cu.cuTexObjectCreate(described, sampling, None))
+        self._options = options
+        return self
+
+    def _destroy(self) -> None:
+        _wait_for_kernels()
+        cu.cuTexObjectDestroy(self._handle)
+
+    @property
+    def options(self) -> TextureObjectOptions:
+        return self._options
+
+
+class SurfaceObject(_Object):
+    """An array that kernels read and write. It keeps the array's memory, even if that is closed."""
+
+    __slots__ = ()
+    _maker, _c_type = "create_surface_object", "cudaSurfaceObject_t"
+
+    @classmethod
+    def _create(cls, context: int, device: int, resource: ResourceDescriptor) -> SurfaceObject:
+        _check_resource(resource, context, device)
+        if not isinstance(resource.source, OpaqueArray):
+            raise ValueError(f"a surface needs an OpaqueArray, or one level as such, got kind={resource.kind!r}")
+        if not resource.source.is_surface_load_store:
+            raise ValueError("a surface needs an array that was made with is_surface_load_store=True")
+        return cls._make(context, device, resource, cu.cuSurfObjectCreate)
+
+    def _destroy(self) -> None:
+        _wait_for_kernels()
+        cu.cuSurfObjectDestroy(self._handle)

@@ -1,0 +1,168 @@
+"""With a fake for the driver's calls; and with OpenGL itself on a GPU whose machine has EGL."""
+
+import gc
+import threading
+
+import numpy as np
+import pytest
+
+from support import opengl
+from support.api import core
+from support.fakes import FakeCalls, word
+from support.memory_views import download, upload
+
+Graphics = core.GraphicsResource
+HANDLE, NOT_MAPPED_AS_POINTER = 77, 213
+DATA = np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+class FakeGraphics(FakeCalls):
+    def __init__(self, buffer, array):
+        self.buffer, self.array, self.log, self.status = buffer, array, [], 0
+
+    def take(self):
+        taken, self.log = self.log, []
+        return taken
+
+    def cuGraphicsGLRegisterBuffer(self, out, *given):
+        word(out).value = HANDLE
+        self.log.append(("register", *(each & 0xFFFF for each in given)))
+
+    cuGraphicsGLRegisterImage = cuGraphicsGLRegisterBuffer
+
+    def cuGraphicsMapResources(self, count, resources, stream):
+        self.log.append(("map", word(resources).value, stream))
+
+    def cuGraphicsUnmapResources(self, count, resources, stream):
+        self.log.append(("unmap", word(resources).value, stream))
+
+    def cuGraphicsUnregisterResource(self, resource):
+        self.log.append(("unregister", resource, core.Device().device_id))
+
+    def cuGraphicsResourceGetMappedPointer(self, pointer, size, resource):
+        word(pointer).value, word(size).value = self.buffer.handle, self.buffer.size
+        return self.status
+
+    def cuGraphicsSubResourceGetMappedArray(self, out, resource, layer, level):
+        word(out).value = self.array.handle
+        self.log.append(("array", layer & 0xFF, level & 0xFF))
+
+
+@pytest.fixture
+def fake(device, stream):
+    array = device.create_opaque_array({"shape": (4, 3), "format": "float32", "num_channels": 1})
+    array.copy_from(DATA, stream=stream)
+    with FakeGraphics(upload(DATA, stream), array) as fake:
+        yield fake
+        gc.collect()
+
+
+def test_a_buffer_from_registration_to_close(device, stream, fake):
+    other, resource = (
+        device.create_stream(),
+        Graphics.from_gl_buffer(np.uint32(3), flags=["read_only", "texture_gather"]),
+    )
+    assert (resource.handle, resource.resource_handle, resource.is_mapped) == (HANDLE, HANDLE, False)
+    buffer = resource.map(stream=stream)
+    assert resource.is_mapped
+    assert "mapped" in repr(resource)
+    assert np.array_equal(download(buffer, np.float32, stream), DATA.ravel())
+    with pytest.raises(RuntimeError, match="already mapped"):
+        resource.map(stream=stream)
+    resource.unmap(stream=other)
+    assert buffer.is_closed
+    with pytest.raises(RuntimeError, match="not mapped"):
+        resource.unmap()
+    for _ in range(2):
+        resource.close()
+    steps = [("map", HANDLE, int(stream.handle)), ("unmap", HANDLE, int(other.handle)), ("unregister", HANDLE, 0)]
+    assert fake.take() == [("register", 3, 9), *steps]
+    assert (resource.is_closed, resource.handle) == (True, 0)
+    for call in (resource.unmap, resource.__enter__, lambda: resource.map(stream=stream)):
+        with pytest.raises(RuntimeError, match="closed"):
+            call()
+
+
+def test_closing_the_buffer_unmaps_even_if_it_is_exported_and_dropping_it_does_not(stream, fake):
+    with Graphics.from_gl_buffer(3) as resource:
+        with resource.map(stream=stream) as buffer:
+            exported = buffer.__dlpack__()
+        assert not resource.is_mapped
+        del exported
+        resource.map(stream=stream)
+        assert resource.is_mapped
+    assert [step[0] for step in fake.take()] == ["register", "map", "unmap", "map", "unmap", "unregister"]
+
+
+def test_given_a_stream_it_is_mapped_for_a_with_block(device, stream, fake):
+    with Graphics.from_gl_buffer(3, stream=stream) as buffer:
+        assert buffer == fake.buffer
+    assert buffer.is_closed
+    Graphics.from_gl_buffer(3, stream=stream).close(other := device.create_stream())
+    assert [step[2] for step in fake.take() if step[0] == "unmap"] == [int(stream.handle), int(other.handle)]
+
+
+def test_a_failed_mapping_is_undone(stream, fake):
+    fake.status = NOT_MAPPED_AS_POINTER
+    with pytest.raises(core.CUDAError, match="NOT_MAPPED_AS_POINTER"):
+        Graphics.from_gl_buffer(3, stream=stream)
+    assert [step[0] for step in fake.take()] == ["register", "map", "unmap", "unregister"]
+
+
+def test_an_image_is_mapped_as_an_array(stream, fake):
+    with Graphics.from_gl_image(4, opengl.TEXTURE_2D, flags="surface_load_store") as resource:
+        with pytest.raises(TypeError, match="map_array"):
+            resource.map(stream=stream)
+        array = resource.map_array(stream=stream, level=2, layer=1)
+        assert np.array_equal(array.copy_to(np.empty_like(DATA), stream=stream), DATA)
+    assert array.is_closed
+    assert fake.take()[:3:2] == [("register", 4, opengl.TEXTURE_2D, 4), ("array", 1, 2)]
+    with pytest.raises(TypeError, match=r"use map\(\)"):
+        Graphics.from_gl_buffer(3).map_array(stream=stream)
+
+
+@pytest.mark.two_devices
+def test_it_stays_with_its_device_whichever_thread_drops_it(stream, fake):
+    with core.Device(1):
+        resources = [Graphics.from_gl_buffer(3)]
+    with pytest.raises(ValueError, match="stream is on device 0"):
+        resources[0].map(stream=stream)
+    thread = threading.Thread(target=resources.clear)
+    thread.start()
+    thread.join()
+    assert fake.take()[-1] == ("unregister", HANDLE, 1)
+
+
+@pytest.mark.both
+def test_bad_arguments(device):
+    for flags, error in (("readonly", ValueError), (3, TypeError)):
+        with pytest.raises(error):
+            Graphics.from_gl_buffer(1, flags=flags)
+    with pytest.raises(RuntimeError):
+        Graphics()
+
+
+@pytest.fixture(scope="module")
+def gl():
+    try:
+        return opengl.OpenGL()
+    except OSError as error:
+        pytest.skip(f"needs OpenGL through EGL: {error}")
+
+
+@pytest.mark.both
+@pytest.mark.gpu("the simulator has no OpenGL")
+def test_an_opengl_buffer(stream, gl):
+    name = gl.buffer(DATA)
+    with Graphics.from_gl_buffer(name) as resource, resource.map(stream=stream) as buffer:
+        assert np.array_equal(download(buffer, np.float32, stream), DATA.ravel())
+        buffer.copy_from(upload(-DATA, stream), stream=stream)
+    assert np.array_equal(gl.read_buffer(name, np.empty_like(DATA)), -DATA)
+
+
+@pytest.mark.gpu("the simulator has no OpenGL")
+def test_an_opengl_texture(stream, gl):
+    with Graphics.from_gl_image(gl.texture(DATA), opengl.TEXTURE_2D) as resource:
+        array = resource.map_array(stream=stream)
+        assert (array.shape, array.format, array.num_channels) == ((4, 3), "float32", 1)
+        assert np.array_equal(array.copy_to(np.empty_like(DATA), stream=stream), DATA)
