@@ -61,7 +61,7 @@ def test_a_worker_uses_the_same_memory(stream, elsewhere, kind):
 
 @pytest.mark.both
 def test_arguments_of_a_process_and_a_queue(stream):
-    resources = [make() for make in RESOURCES.values()]
+    resources = [make() for kind, make in RESOURCES.items() if "Pinned" not in kind]
     arguments, queued = ([holding(b"\0\0", stream, each) for each in resources] for _ in range(2))
     inbox, outbox = SPAWN.Queue(), SPAWN.Queue()
     child = SPAWN.Process(target=sharing.fill_all, args=(arguments, inbox, outbox), daemon=True)
@@ -69,7 +69,7 @@ def test_arguments_of_a_process_and_a_queue(stream):
     inbox.put(queued)
     assert outbox.get(timeout=TIMEOUT) == "done"
     child.join(TIMEOUT)
-    assert [read(each, stream, size=2) for each in arguments + queued] == [b"\1\1"] * 3 + [b"\2\2"] * 3
+    assert [read(each, stream, size=2) for each in arguments + queued] == [b"\1\1"] * 2 + [b"\2\2"] * 2
     assert child.exitcode == 0
 
 

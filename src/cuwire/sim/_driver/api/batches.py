@@ -38,12 +38,15 @@ def _spread(items: Sequence[Item], starts: list[int], count: int) -> list[Item]:
     return [items[bisect.bisect(starts, index) - 1] for index in range(count)]
 
 
+def _check_devices(locations: list[driver.CUmemLocation]) -> None:
+    need(all(each.type != ON_DEVICE or 0 <= each.id < len(devices) for each in locations))
+
+
 def _copy(target: int, source: int, size: int, attributes: driver.CUmemcpyAttributes) -> Copy:
     need(
         size and IN_STREAM_ORDER <= attributes.srcAccessOrder <= ANY_ORDER and attributes.flags <= OVERLAP_WITH_COMPUTE
     )
-    for hint in (attributes.srcLocHint, attributes.dstLocHint):
-        need(hint.type != ON_DEVICE or 0 <= hint.id < len(devices))
+    _check_devices([attributes.srcLocHint, attributes.dstLocHint])
     copy = Copy(Region(target, (size, 1, 1)), Region(source, (size, 1, 1)))
     if copy.source.is_host and attributes.srcAccessOrder != IN_STREAM_ORDER:
         copy.staged = copy.source.view().copy()
@@ -91,6 +94,7 @@ def cuMemPrefetchBatchAsync(
 ) -> None:
     _stream(handle)
     need(flags == 0)
+    _check_devices(locations)
     ranges, places = list(map(Pages, addresses, sizes)), list(map(hinted, _spread(locations, starts, count)))
     for pages, place in zip(ranges, places, strict=True):
         pages.set("LAST_PREFETCH_LOCATION", place)

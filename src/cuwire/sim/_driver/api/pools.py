@@ -27,6 +27,7 @@ _chosen: dict[tuple[Place, bool], Pool] = {}
 def place_of(location: driver.CUmemLocation, allocation_type: int = PINNED) -> Place:
     if allocation_type == MANAGED and location.type == ANYWHERE:
         return ANYWHERE, 0
+    need(allocation_type != MANAGED or location.type != ON_NEAREST_NODE, "NOT_SUPPORTED")
     need(allocation_type in (PINNED, MANAGED) and location.type in (ON_DEVICE, ON_HOST, ON_NODE))
     if location.type == ON_DEVICE:
         return ON_DEVICE, device_at(location.id, "INVALID_VALUE").ordinal
