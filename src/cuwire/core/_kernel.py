@@ -153,7 +153,7 @@ class Kernel(native.KernelBase):
         shared: int,
         params: int,
         config: LaunchConfig | None,
-        args: tuple[object, ...] = (),
+        args: tuple[object, ...],
     ) -> None:
         queue = _launching.choose_queue(given, uses)
         with _lookup.entered(queue.context):
