@@ -224,6 +224,18 @@ def test_memory_that_outlasts_a_launch(device, stream):
 
 
 @pytest.mark.two_devices
+def test_a_builder_works_on_its_own_device_and_leaves_the_current_one(device):
+    other = core.Device(1)
+    x, builder = cuwire.zeros(1, "int32", device=other), other.create_graph_builder().begin_building()
+    body = builder.if_then(builder.create_condition(1)).begin_building()
+    fork = body.split(2)[1]
+    kernels().add[1, 1, fork](x, 2)
+    core.graph.GraphBuilder.join(body, fork).end_building()
+    builder.end_building().complete().launch(other.create_stream())
+    assert (x.to_numpy(), fork.is_closed, core.Device()) == ([2], True, device)
+
+
+@pytest.mark.two_devices
 def test_graph_memory_is_for_its_own_device(device):
     with device.create_graph_builder() as builder, pytest.raises(ValueError, match="device 1"):
         core.GraphMemoryResource(1).allocate(4, stream=builder.begin_building())

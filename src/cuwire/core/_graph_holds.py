@@ -1,7 +1,7 @@
 """How a graph keeps Python objects alive.
 
-The driver's way is a user object, which a graph's clones, executables and launches share. It makes every launch
-several times slower, so it serves only where other code has the graph's handle. Our own graphs have a Ledger.
+The driver's way is a user object, which a graph's clones, executables and launches share. It nearly doubles the
+cost of a launch, so it serves only where other code has the graph's handle. Our own graphs have a Ledger.
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from cuwire._native import handover
-from cuwire._native.launch import KernelBase
 from cuwire._native.resources import ArrayBase, BufferBase
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._resource import held
@@ -24,7 +23,6 @@ Result = TypeVar("Result")
 Roles = dict[str, list[object]]  # what one node holds, divided so that an update can replace a part
 
 ledgers: WeakValueDictionary[int, Ledger] = WeakValueDictionary()  # of the captures that builders run, by number
-_in_pytorch_graphs: dict[int, KernelBase] = {}
 
 
 def holds_on(objects: Iterable[object]) -> list[object]:
@@ -63,16 +61,10 @@ def _attach(graph: int, holds: object) -> int:
 
 
 def attach_to_foreign(graph: int, objects: Iterable[object]) -> None:
-    """For a capture that other code runs.
-
-    PyTorch's allocator manages its tensors in its own graphs. There kernels are kept for good, as they are few and
-    small: so a graph with nothing else of ours is replayed at full speed.
-    """
+    """For a capture that other code runs. If that is PyTorch, its allocator manages its tensors' memory."""
     torch = sys.modules.get("torch")
     if torch is not None and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
-        objects = list(objects)
-        _in_pytorch_graphs.update({id(each): each for each in objects if isinstance(each, KernelBase)})
-        objects = [each for each in objects if not isinstance(each, KernelBase | torch.Tensor)]
+        objects = [each for each in objects if not isinstance(each, torch.Tensor)]
     if holds := holds_on(objects):
         _attach(graph, holds)
 

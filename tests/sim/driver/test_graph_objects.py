@@ -78,7 +78,6 @@ def test_references_are_counted():
     cu.cuUserObjectRetain(user_object, 2)
     cu.cuGraphRetainUserObject(graph, user_object, 1, 0)
     cu.cuUserObjectRelease(user_object, 3)
-    cu.cuGraphReleaseUserObject(cu.cuGraphCreate(0), user_object, 1)  # it has none
     assert stays(gone, [])
     assert driver.cuGraphReleaseUserObject(graph, user_object, 0) == (Status.CUDA_ERROR_INVALID_VALUE,)
     cu.cuGraphReleaseUserObject(graph, user_object, 1)

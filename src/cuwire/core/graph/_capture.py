@@ -60,12 +60,12 @@ class Capture(Resource):
                 cu.cuStreamBeginCaptureToGraph(stream, body, None, None, 0, MODES.index(self.mode))
             _, number, graph, *_ = cu.cuStreamGetCaptureInfo(stream)
         if self.definition is None:
-            tree = Tree(int(graph), context, is_owner=False)
+            tree = Tree(int(graph), is_owner=False)
             self.definition = GraphDefinition._wrap(tree, tree.top)
             self.needs.held.append(tree)
-        self.is_open, self.number, ledger = True, int(number), self._tree.ledger
-        _graph_holds.ledgers[self.number] = ledger
-        ledger.add(int(graph), [_lookup.keeper_of(context)])
+        self.is_open, self.number = True, int(number)
+        _graph_holds.ledgers[self.number] = self._tree.ledger
+        self._tree.use(context)
 
     @property
     def _tree(self) -> Tree:

@@ -47,8 +47,8 @@ class GraphDefinition(Adding):
     __slots__ = ("_scope", "_tree")
 
     def __init__(self) -> None:
-        context = _lookup.current_context()
-        self._tree = Tree(int(cu.cuGraphCreate(0)), context, is_owner=True)
+        _lookup.initialize()
+        self._tree = Tree(int(cu.cuGraphCreate(0)), is_owner=True)
         self._scope = self._tree.top
 
     @staticmethod
@@ -98,8 +98,8 @@ class GraphDefinition(Adding):
         context = _lookup.ensure_context()
         node = int(cu.cuGraphAddNode(self._open_handle(), after, None, len(after), spec.params))
         self._scope.contexts[node] = context
-        keeper = _lookup.keeper_of(context)
-        self._tree.ledger.put(node, spec.roles | ({"context": [keeper]} if keeper else {}))
+        self._tree.use(context)
+        self._tree.ledger.put(node, spec.roles)
         return node
 
     def _insert_kernel(self, config: LaunchConfig, kernel: Kernel, args: Iterable[object], after: list[int]) -> int:

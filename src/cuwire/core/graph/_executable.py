@@ -72,7 +72,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
         params = driver.CUDA_GRAPH_INSTANTIATE_PARAMS(flags=options._flags())
         if options.upload_stream is not None:
             params.hUploadStream = as_queue(options.upload_stream).handle
-        context = tree.context or _lookup.ambient_context()
+        context = tree.context
         _keep_alive.sweep()
         with _lookup.undisturbed(context), tree.ledger.withdrawn():
             try:

@@ -49,7 +49,7 @@ class GraphNode(Adding):
     @property
     def _context(self) -> int:
         definition = self._definition
-        return definition._scope.contexts.get(self._handle) or definition._tree.context or _lookup.ambient_context()
+        return definition._scope.contexts.get(self._handle) or definition._tree.context
 
     def _held(self, role: str) -> Any:
         """The first of what the node holds in a role, or None if other code made the node."""

@@ -81,11 +81,22 @@ class Scope:
 class Tree(Resource):
     """Owns an outermost graph, and so all inside it. While a capture is making that graph, the capture owns it."""
 
-    __slots__ = ("context", "identity", "is_owner", "ledger", "top")
+    __slots__ = ("contexts", "identity", "is_owner", "ledger", "top")
 
-    def __init__(self, handle: int, context: int, is_owner: bool) -> None:
-        self.top, self.context, self.is_owner = Scope(handle), context, is_owner
+    def __init__(self, handle: int, is_owner: bool) -> None:
+        self.top, self.is_owner = Scope(handle), is_owner
+        self.contexts: list[int] = []
         self.ledger, self.identity = Ledger(), object()
+
+    def use(self, context: int) -> None:
+        if context not in self.contexts:
+            self.contexts.append(context)
+            self.ledger.add(self.top.handle, [_lookup.keeper_of(context)])
+
+    @property
+    def context(self) -> int:
+        """That of its capture, or of its first node."""
+        return self.contexts[0] if self.contexts else _lookup.ambient_context()
 
     def abandon(self) -> None:
         """For a graph that the driver has destroyed, in whole or in part."""

@@ -20,7 +20,7 @@ class UserObject(Handled):
 
     def release(self, count: int) -> None:
         self.count -= count
-        if self.count <= 0:
+        if self.count <= 0 < self.count + count:
             self.forget()
             work.call_soon(self.context, partial(HOST_FUNCTION(self.destructor), self.data))
 

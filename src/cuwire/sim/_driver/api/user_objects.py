@@ -46,6 +46,5 @@ def cuGraphRetainUserObject(graph_handle: int, handle: int, count: int, flags: i
 def cuGraphReleaseUserObject(graph_handle: int, handle: int, count: int) -> None:
     graph, user_object = Graph.find(graph_handle), UserObject.find(handle)
     need(count in COUNTS)
-    count = min(count, graph.references[user_object])
     graph.references -= Counter({user_object: count})
-    user_object.release(count)
+    user_object.release(count)  # a driver doesn't check that the graph had them
