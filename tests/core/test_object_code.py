@@ -57,9 +57,6 @@ def test_each_kind_keeps_what_it_is_given(kind, tmp_path):
         assert (code.code, code.code_type, code.name, code.symbol_mapping) == (b"image", kind, "n", {"a": "b"})
     absent = pickle.loads(pickle.dumps(make(str(tmp_path / "absent"))))
     assert (absent.code, absent.name, absent.symbol_mapping) == (str(tmp_path / "absent"), "", {})
-    with pytest.raises(Exception, match=r"INVALID_IMAGE|must be linked") as caught:
-        make(b"junk" * 50).get_kernel("k")
-    assert type(caught.value).__name__ == "CUDAError"
 
 
 @both
@@ -71,13 +68,16 @@ def test_loadable_kinds_run_from_memory_and_from_a_file(kind, tmp_path):
         code = getattr(core.ObjectCode, f"from_{kind}")(given, symbol_mapping={"alias": b"k"})
         assert code.code == (str(path) if given is path else given)
         assert run(code, kernel="alias") == [1221]
+    with pytest.raises(Exception, match="INVALID_IMAGE", check=lambda error: type(error).__name__ == "CUDAError"):
+        getattr(core.ObjectCode, f"from_{kind}")(b"junk" * 50).get_kernel("k")
 
 
 @pytest.mark.parametrize("kind", ["ltoir", "object", "library"])
 def test_the_other_kinds_ask_for_a_linker(kind):
     for call in (lambda code: code.get_kernel("k"), lambda code: code.get_global("base"), lambda code: code.handle):
-        with pytest.raises(core.CUDAError, match=r"must be linked.*Linker"):
+        with pytest.raises(RuntimeError, match=r"must be linked.*Linker") as caught:
             call(unit(CALLEE, kind))
+        assert isinstance(caught.value, core.CUDAError)
 
 
 @both

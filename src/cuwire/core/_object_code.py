@@ -28,6 +28,10 @@ PICKLE_FORMAT = 1
 FOR_THE_LINKER = {"ltoir": "LTO-IR", "object": "an object file", "library": "a library of object files"}
 
 
+class NotLinkedError(CUDAError, RuntimeError):
+    """The code is of a kind that only a linker reads."""
+
+
 class _Library(Resource):
     __slots__ = ("handle", "image")
 
@@ -203,7 +207,7 @@ class ObjectCode:
     def _load(self) -> _Library:
         if self._type in FOR_THE_LINKER:
             message = f"{FOR_THE_LINKER[self._type]} must be linked before it can run: give it to a Linker"
-            raise CUDAError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
+            raise NotLinkedError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
         image = self._image()
         _lookup.initialize()
         try:

@@ -143,7 +143,8 @@ class Program:
             if any(directive in kernel.directives for directive in CLUSTER_DIRECTIVES):
                 raise NotSimulatedError("it is made of clusters, which are not simulated")
             for missing in self.undefined([name]):
-                self.check_readable(missing)
+                if not missing.lstrip("_").startswith("cuda"):  # the device runtime has its own refusal
+                    self.check_readable(missing)
             for found in self.reached_from(kernel):
                 if isinstance(found, Function) and found.body is not None:
                     self.routine(found.name)

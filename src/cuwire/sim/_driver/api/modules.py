@@ -142,12 +142,14 @@ def cuLibraryGetModule(handle: int) -> int:
 
 @api
 def cuLibraryGetGlobal(handle: int, name: str) -> tuple[int, int]:
+    need(name)
     return cuModuleGetGlobal(cuLibraryGetModule(handle), name)
 
 
 @api
 def cuLibraryGetManaged(handle: int, name: str) -> tuple[int, int]:
     library = Library.find(handle)
+    need(name)
     if name not in library.managed:
         library.module(current())
     need(name in library.managed, "NOT_FOUND")
