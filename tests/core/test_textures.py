@@ -187,12 +187,12 @@ def test_objects_from_creation_to_close(device, array):
 
 @both
 def test_every_option_reaches_the_driver(device, array):
-    flags = dict.fromkeys(("normalized_coords", "srgb", "disable_trilinear_optimization", "seamless_cubemap"), True)
+    flags = dict.fromkeys(("normalized_coords", "srgb", "disable_trilinear_optimization"), True)
     levels = {"mipmap_level_bias": 0.5, "min_mipmap_level_clamp": 1.0, "max_mipmap_level_clamp": 2.0}
     modes = {"address_mode": ("wrap", "border"), "mipmap_filter_mode": "linear", "read_mode": "normalized_float"}
     made = texture_of(device, array, max_anisotropy=4, border_color=(1, 2, 3, 4), **flags, **levels, **modes)
     found = cu.cuTexObjectGetTextureDesc(made.handle)
-    assert (list(found.addressMode), found.filterMode, found.mipmapFilterMode, found.flags) == ([0, 3, 3], 0, 1, 114)
+    assert (list(found.addressMode), found.filterMode, found.mipmapFilterMode, found.flags) == ([0, 3, 3], 0, 1, 50)
     assert [found.mipmapLevelBias, found.minMipmapLevelClamp, found.maxMipmapLevelClamp] == list(levels.values())
     assert (found.maxAnisotropy, list(found.borderColor)) == (4, [1, 2, 3, 4])
 
@@ -202,6 +202,8 @@ def test_what_an_object_refuses(device, stream, array):
     for wrong in ({"address_mode": "repeat"}, {"address_mode": ()}, {"max_anisotropy": -1}, {"border_color": (0, 0)}):
         with pytest.raises(ValueError):
             texture_of(device, array, **wrong)
+    with pytest.raises(Exception, match="CUDA_ERROR_INVALID_VALUE"):
+        texture_of(device, array, seamless_cubemap=True)
     plain = Descriptor.from_opaque_array(device.create_opaque_array({"shape": (4,), **FLOATS}))
     for resource in (plain, Descriptor.from_linear(device.allocate(16, stream=stream), **FLOATS)):
         with pytest.raises(ValueError):

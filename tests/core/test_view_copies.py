@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
+import cuwire
 from support import build
 from support.api import core
+from support.arrays import Interface
 from support.memory_views import download, pinned, upload
 
 View = core.utils.StridedMemoryView
@@ -167,6 +169,15 @@ def test_arrays_stand_for_views_and_the_stream_is_optional(stream):
     view.copy_from(data.T)
     view.copy_to(out := np.empty((2, 3)))
     assert np.array_equal(out, data.T)
+
+
+def test_an_array_has_its_later_work_after_the_copy(device, stream, calls):
+    view, other = View.from_buffer(upload(np.arange(4.0), stream), (4,), dtype=float), device.create_stream()
+    view.copy_to(array := cuwire.zeros(4), stream)
+    assert array.to_numpy().tolist() == [0, 1, 2, 3]
+    assert calls()[-1] == ("sync", int(stream.handle))
+    view.copy_to(Interface(array, stream=int(other.handle)), stream)
+    assert calls()[-1] == ("wait", int(other.handle))
 
 
 def test_host_arrays_need_no_driver(no_driver):

@@ -394,10 +394,23 @@ def test_pytorch_and_cupy(device, stream):
     assert torch.from_dlpack(View.from_any_interface(array, 1)).tolist() == [0, 2, 4]
 
     late, host = torch.zeros(1, device="cuda"), pinned(np.zeros(1, FLOAT))
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda.synchronize()
-        torch.cuda._sleep(50_000_000)
-        view = View.from_any_interface(late.fill_(7), int(stream.handle))
-    core.Buffer.from_handle(view.ptr, 4).copy_to(host[0], stream=stream)
-    stream.sync()
-    assert host[1].tolist() == [7]
+    for value in (7, 8):  # the first finds the driver's calls for the second
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda.synchronize()
+            torch.cuda._sleep(50_000_000)
+            view = View.from_any_interface(late.fill_(value), int(stream.handle))
+        core.Buffer.from_handle(view.ptr, 4).copy_to(host[0], stream=stream)
+        stream.sync()
+        assert host[1].tolist() == [value]
+
+
+@pytest.mark.gpu("PyTorch talks to the real driver")
+def test_tensors_that_need_care(stream):
+    torch = pytest.importorskip("torch")
+    source = torch.arange(6, device="cuda").to(torch.float8_e4m3fn).view(2, 3)
+    target = torch.empty(3, 2, dtype=source.dtype, device="cuda")
+    View.from_dlpack(source.T, stream).copy_to(target, stream)
+    assert target.float().tolist() == [[0, 3], [1, 4], [2, 5]]
+    for wrong in (torch.ones(2, dtype=torch.cfloat).conj(), torch.ones(2).to_sparse(), torch.ones(2, device="meta")):
+        with pytest.raises(BufferError):
+            View.from_any_interface(wrong, -1)

@@ -1,14 +1,27 @@
+from collections.abc import Callable
 from typing import Any, Self, SupportsInt
 
+import numpy as np
+
+from cuwire.core._views.layout import StridedLayout
 from cuwire.core.typing import IsStreamType
 
-def read_natively(cls: type) -> None: ...
-def exchange_capsule(cls: type[ViewBase]) -> object: ...
+BY_PYTHON: int
+AS_TENSOR: int
+WITHOUT_STREAM: int
+WITH_STREAM: int
+
+def use_exchange_api(cls: type) -> None: ...
+def set_classes(
+    view: type[ViewBase], layout: type[StridedLayout], dtypes: Callable[[int], np.dtype[Any]]
+) -> object: ...
 
 class ViewBase:
     _element: int
     _itemsize: int
-    _origin: Any
+    _known_dtype: np.dtype[Any] | None
+    _keep: object
+    _wider_bounds: range | None
     @classmethod
     def from_dlpack(cls, obj: object, stream_ptr: SupportsInt | IsStreamType | None = None) -> Self: ...
     @classmethod
@@ -16,14 +29,18 @@ class ViewBase:
     @classmethod
     def _from_capsule(cls, obj: object, capsule: object) -> Self: ...
     def _bind(
-        self, obj: object, pointer: int, device_type: int, device_id: int, element: int, layout: Any, readonly: bool
+        self, obj: object, pointer: int, place: tuple[int, int], element: int, layout: StridedLayout, readonly: bool
     ) -> None: ...
+    @property
+    def _layout(self) -> StridedLayout: ...
     @property
     def ptr(self) -> int: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
     def strides(self) -> tuple[int, ...] | None: ...
+    @property
+    def dtype(self) -> np.dtype[Any] | None: ...
     @property
     def device_id(self) -> int: ...
     @property

@@ -9,25 +9,29 @@ from cuwire._native.dlpack cimport (
     DL_COMPLEX, DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED, DL_READ_ONLY, OPAQUE, ExchangeAPI, Managed, SetError,
     Tensor, Versioned, as_capsule, exchange_api, lend,
 )
+from cuwire._native.layouts cimport LayoutBase
+from cuwire._native.ordering cimport follow
 from cuwire._native.resources cimport LEGACY_STREAM
 
+# How a type's arrays are read.
+BY_PYTHON, AS_TENSOR, WITHOUT_STREAM, WITH_STREAM = range(4)
+
 cdef ExchangeAPI* torch_api = NULL
-cdef set torch_types = set()
-cdef object view_class = None
+cdef dict ways = {}
+cdef object view_class = None, layout_class = None, dtype_of = None
 
 
-def read_natively(cls):
+def use_exchange_api(cls):
     """For PyTorch's tensor types. Raises AttributeError or ValueError if it is too old for that."""
     global torch_api
     cdef ExchangeAPI* api = exchange_api(cls.__dlpack_c_exchange_api__)
     if api.tensor_from_object == NULL:
         raise ValueError("the exchange API can't lend a description")
     torch_api = api
-    torch_types.add(cls)
 
 
 cdef class ViewBase:
-    """A subclass provides _from_dlpack(), _from_any_interface() and _follow(), for what isn't done here."""
+    """A subclass provides _way_for(), _from_dlpack(), _from_interfaces() and _follow(), for what isn't done here."""
 
     cdef Tensor tensor  # it owns its shape and strides, and its byte offset is 0
     cdef bint has_strides
@@ -38,7 +42,10 @@ cdef class ViewBase:
     cdef readonly object exporting_obj
     cdef readonly uint16_t _element
     cdef readonly Py_ssize_t _itemsize
-    cdef public object _origin  # None where DLPack's description says it all
+    cdef LayoutBase layout  # made when it is first asked for
+    cdef public object _known_dtype  # None where `_element` says all that is known
+    cdef public object _keep  # what else holds the memory
+    cdef public object _wider_bounds  # the addresses that a new layout may use, where they aren't this one's
     cdef object __weakref__
 
     def __dealloc__(self):
@@ -51,12 +58,19 @@ cdef class ViewBase:
     @classmethod
     def from_dlpack(cls, obj, stream_ptr=None):
         """A view of an array, whose pending work comes before what follows on `stream_ptr`. -1 orders nothing."""
-        return of_tensor(cls, obj, stream_ptr) if type(obj) in torch_types else cls._from_dlpack(obj, stream_ptr)
+        view = read_quickly(cls, obj, stream_ptr)
+        return cls._from_dlpack(obj, stream_ptr) if view is None else view
 
     @classmethod
     def from_any_interface(cls, obj, stream_ptr=None):
         """Like from_dlpack(), through DLPack, or else the CUDA array interface, or else NumPy's."""
-        return of_tensor(cls, obj, stream_ptr) if type(obj) in torch_types else cls._from_any_interface(obj, stream_ptr)
+        try:
+            view = read_quickly(cls, obj, stream_ptr)
+            if view is None and hasattr(obj, "__dlpack__") and hasattr(obj, "__dlpack_device__"):
+                view = cls._from_dlpack(obj, stream_ptr)
+        except BufferError as refusal:  # DLPack has no records, for one
+            return cls._from_interfaces(obj, stream_ptr, refusal)
+        return cls._from_interfaces(obj, stream_ptr, None) if view is None else view
 
     cdef int make_room(self, int ndim) except -1:
         if self.tensor.shape != NULL:
@@ -101,30 +115,29 @@ cdef class ViewBase:
 
     @classmethod
     def _from_capsule(cls, obj, capsule):
-        """Takes the capsule over, even if it can't be used, so that the deleter runs once: when the view goes."""
-        cdef ViewBase view = ViewBase.__new__(cls)
-        cdef void* block
-        view.exporting_obj = obj
-        if PyCapsule_IsValid(capsule, "dltensor_versioned"):
-            block = PyCapsule_GetPointer(capsule, "dltensor_versioned")
-            PyCapsule_SetName(capsule, "used_dltensor_versioned")
-            view.take(<Versioned*>block)
-        elif PyCapsule_IsValid(capsule, "dltensor"):
-            view.managed = <Managed*>PyCapsule_GetPointer(capsule, "dltensor")
-            PyCapsule_SetName(capsule, "used_dltensor")
-            view.read(&view.managed.tensor)
-        else:
-            raise BufferError(f"__dlpack__ returned {capsule!r}, not an unused DLPack capsule")
-        return view
+        return of_capsule(cls, obj, capsule)
 
-    def _bind(self, obj, uintptr_t pointer, int device_type, int device_id, uint16_t element, layout, bint readonly):
-        self.make_room(layout.ndim)
-        for axis, (length, stride) in enumerate(zip(layout.shape, layout.steps)):
-            self.tensor.shape[axis], self.tensor.strides[axis] = length, stride
+    def _bind(self, obj, uintptr_t pointer, place, uint16_t element, LayoutBase layout not None, bint readonly):
+        cdef int axis, kind
+        self.make_room(len(layout.shape))
+        for axis in range(self.tensor.ndim):
+            self.tensor.shape[axis], self.tensor.strides[axis] = layout.shape[axis], layout.steps[axis]
+        kind, self.device_id = place
         self.tensor.data, self.has_strides = <void*>pointer, layout.strides is not None
-        self.tensor.device_type, self.tensor.device_id = device_type, device_id if device_type == DL_CUDA else 0
-        self.exporting_obj, self.device_id, self.readonly = obj, device_id, readonly
+        self.tensor.device_type, self.tensor.device_id = kind, self.device_id if kind == DL_CUDA else 0
+        self.exporting_obj, self.readonly, self.layout = obj, readonly, layout
         self._element, self._itemsize = element, layout.itemsize
+
+    @property
+    def _layout(self):
+        cdef LayoutBase layout = self.layout
+        if layout is None:
+            layout = LayoutBase.__new__(layout_class)
+            layout.shape = as_tuple(self.tensor.shape, self.tensor.ndim)
+            layout.steps = as_tuple(self.tensor.strides, self.tensor.ndim)
+            layout.strides, layout.itemsize = layout.steps if self.has_strides else None, self._itemsize
+            self.layout = layout
+        return layout
 
     @property
     def ptr(self):
@@ -133,12 +146,17 @@ cdef class ViewBase:
 
     @property
     def shape(self):
-        return tuple([self.tensor.shape[axis] for axis in range(self.tensor.ndim)])
+        return as_tuple(self.tensor.shape, self.tensor.ndim)
 
     @property
     def strides(self):
         """In elements. None means C order."""
-        return tuple([self.tensor.strides[axis] for axis in range(self.tensor.ndim)]) if self.has_strides else None
+        return as_tuple(self.tensor.strides, self.tensor.ndim) if self.has_strides else None
+
+    @property
+    def dtype(self):
+        """None if only the size of an element is known. bfloat16 and float8 need the package ml_dtypes."""
+        return dtype_of(self._element) if self._known_dtype is None and self._element != OPAQUE else self._known_dtype
 
     @property
     def is_device_accessible(self):
@@ -161,11 +179,49 @@ cdef class ViewBase:
         return as_capsule(lend(self, &tensor, self.readonly), versioned)
 
 
+cdef tuple as_tuple(const int64_t* numbers, int count):
+    return tuple([numbers[index] for index in range(count)])
+
+
+cdef ViewBase read_quickly(cls, obj, stream_ptr):
+    """None for what Python must handle."""
+    way = ways.get(type(obj))
+    if way is None:
+        if len(ways) >= 1024:  # types made on the fly must not pile up
+            ways.clear()
+        way = ways[type(obj)] = cls._way_for(type(obj))
+    if way == AS_TENSOR:
+        return of_tensor(cls, obj, stream_ptr)
+    if way == WITHOUT_STREAM:
+        return of_capsule(cls, obj, obj.__dlpack__(max_version=(1, 3)))
+    if way == WITH_STREAM and type(stream_ptr) is int and (stream_ptr > 0 or stream_ptr == -1):
+        return of_capsule(cls, obj, obj.__dlpack__(stream=stream_ptr, max_version=(1, 3)))
+    return None
+
+
+cdef ViewBase of_capsule(cls, obj, capsule):
+    """Takes the capsule over, even if it can't be used, so that the deleter runs once: when the view goes."""
+    cdef ViewBase view = ViewBase.__new__(cls)
+    cdef void* block
+    view.exporting_obj = obj
+    if PyCapsule_IsValid(capsule, "dltensor_versioned"):
+        block = PyCapsule_GetPointer(capsule, "dltensor_versioned")
+        PyCapsule_SetName(capsule, "used_dltensor_versioned")
+        view.take(<Versioned*>block)
+    elif PyCapsule_IsValid(capsule, "dltensor"):
+        view.managed = <Managed*>PyCapsule_GetPointer(capsule, "dltensor")
+        PyCapsule_SetName(capsule, "used_dltensor")
+        view.read(&view.managed.tensor)
+    else:
+        raise BufferError(f"__dlpack__ returned {capsule!r}, not an unused DLPack capsule")
+    return view
+
+
 cdef ViewBase of_tensor(cls, obj, stream_ptr):
     cdef ViewBase view = ViewBase.__new__(cls)
     cdef Tensor tensor
     cdef void* current = NULL
-    cdef uint64_t producer
+    cdef uint64_t producer, consumer
     try:
         torch_api.tensor_from_object(<PyObject*>obj, &tensor)
     except RuntimeError as error:  # its text has a C++ stack
@@ -177,8 +233,11 @@ cdef ViewBase of_tensor(cls, obj, stream_ptr):
     if tensor.device_type == DL_CUDA and not (type(stream_ptr) is int and stream_ptr == -1):
         torch_api.current_stream(DL_CUDA, tensor.device_id, &current)
         producer = <uintptr_t>current or LEGACY_STREAM
-        if type(stream_ptr) is not int or (stream_ptr or LEGACY_STREAM) != producer:
-            view._follow(producer, stream_ptr)
+        if type(stream_ptr) is int and stream_ptr >= 0:
+            consumer = stream_ptr or LEGACY_STREAM
+            if consumer == producer or follow(producer, consumer, tensor.device_id):
+                return view
+        view._follow(producer, stream_ptr)
     return view
 
 
@@ -219,8 +278,8 @@ cdef ExchangeAPI own_api = ExchangeAPI(
 )
 
 
-def exchange_capsule(cls):
-    """The API for the subclass that users see."""
-    global view_class
-    view_class = cls
+def set_classes(view, layout, dtypes):
+    """Names the subclasses that users see, and what gives an element's dtype. Returns the exchange API's capsule."""
+    global view_class, layout_class, dtype_of
+    view_class, layout_class, dtype_of = view, layout, dtypes
     return PyCapsule_New(&own_api, "dlpack_exchange_api", NULL)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cuwire._native.layouts import integers
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
@@ -17,7 +18,7 @@ from cuwire.core import _lookup
 from cuwire.core._export import CUDA
 from cuwire.core._options import as_options
 from cuwire.core._resource import Resource, refuse_construction
-from cuwire.core._views.layout import StridedLayout, integers
+from cuwire.core._views.layout import StridedLayout
 from cuwire.core._views.protocols import UNORDERED
 from cuwire.core._views.view import StridedMemoryView
 
@@ -231,7 +232,7 @@ class TensorMapDescriptor(Resource):
         _check_memory(view, self._options)
         if view._place.kind == CUDA and view.device_id != self._device:
             raise ValueError(f"the tensor is on device {view.device_id}, and the descriptor on device {self._device}")
-        needed, room = len(self._layout.span(0)), view._whole.bounds.stop - view.ptr
+        needed, room = len(self._layout.span(0)), view._bounds.stop - view.ptr
         if room < needed:
             raise ValueError(f"the descriptor covers {needed} bytes, and the tensor has only {room}")
         with _lookup.entered(_lookup.context_for(self._device)):

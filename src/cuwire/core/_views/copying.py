@@ -69,7 +69,8 @@ def copy(
     stream: IsStreamType | None,
     allocator: MemoryResource | None,
     blocking: bool | None,
-) -> None:
+) -> Queue | None:
+    """Returns the stream if the copy may still be pending on it."""
     _check(target, source)
     if allocator is not None and not (isinstance(allocator, MemoryResource) and allocator.is_device_accessible):
         raise TypeError(f"allocator must be a MemoryResource whose memory a device can reach, got {allocator!r}")
@@ -77,7 +78,7 @@ def copy(
     if stream is None and all(side.is_pageable for side in sides):  # this needs no driver
         if target.size:
             routes.by_cpu(_walk(*sides))
-        return
+        return None
 
     home = next((side.device for side in sides if side.device is not None), None)
     queue = _queues.bound(_queues.default_queue() if stream is None else as_queue(stream), home)
@@ -93,8 +94,10 @@ def copy(
         _keep_alive.for_capture(queue, target, source)
     elif blocking or (blocking is None and any(side.is_on_host for side in sides)):
         _queues.synchronize(queue)
+        return None
     else:
         _keep_alive.hold((target, source, journey.host_spares), queue)
+    return queue
 
 
 class Journey:
@@ -162,7 +165,7 @@ class Journey:
         near, far = (source, target) if target.is_on_host else (target, source)
         if near.is_on_host and (near.is_pageable or far.is_pageable):
             self._by_cpu(target, source)
-        elif walk.suits_driver:
+        elif walk.suits_driver and (far.is_on_host or not walk.axes or walk.size < routes.LARGE):
             with _lookup.entered(self.queue.context):
                 routes.by_driver(walk, self.queue)
         elif far.is_pageable and not far.layout.is_contiguous_any:
@@ -176,6 +179,7 @@ class Journey:
     def _between_devices(self, target: Side, source: Side, walk: routes.Walk) -> None:
         """Only a peer copy, which is of one piece, can stage memory between devices without peer access."""
         if not walk.axes:
+            self._go_to(source.device)  # so as to come after the default streams of both
             self._go_to(target.device)
             to, from_ = (_lookup.context_for(side.place.device) for side in (target, source))
             with _lookup.entered(self.queue.context):

@@ -7,16 +7,10 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import SupportsIndex
 
+from cuwire._native.layouts import LayoutBase, integers
+
 Integers = tuple[int, ...]
 Key = SupportsIndex | slice
-LIMIT = 1 << 63
-
-
-def integers(name: str, given: Iterable[SupportsIndex]) -> Integers:
-    try:
-        return tuple(map(operator.index, given))
-    except TypeError:
-        raise TypeError(f"{name} must be a tuple of integers, got {given!r}") from None
 
 
 def _dense_strides(shape: Integers, order: Sequence[int]) -> Integers:
@@ -34,35 +28,11 @@ def _axes(given: Iterable[SupportsIndex], count: int) -> list[int]:
     return [axis % count for axis in axes]
 
 
-class StridedLayout:
+class StridedLayout(LayoutBase):
     """A shape, and strides in elements; None means C order. Slicing moves the first element by `slice_offset`."""
 
-    __slots__ = ("itemsize", "shape", "slice_offset", "steps", "strides")
+    __slots__ = ()
     __hash__ = None  # type: ignore[assignment]
-
-    def __init__(
-        self,
-        shape: Iterable[SupportsIndex],
-        strides: Iterable[SupportsIndex] | None,
-        itemsize: SupportsIndex,
-        divide_strides: bool = False,
-    ) -> None:
-        """With `divide_strides`, the strides are given in bytes."""
-        self.shape, self.itemsize, self.slice_offset = integers("shape", shape), operator.index(itemsize), 0
-        self.strides = None if strides is None else integers("strides", strides)
-        if self.itemsize <= 0:
-            raise ValueError(f"itemsize must be positive, got {itemsize}")
-        if min(self.shape, default=0) < 0:
-            raise ValueError(f"shape can't have a negative length, got {self.shape}")
-        if self.volume >= LIMIT:
-            raise OverflowError(f"the shape {self.shape} has too many elements")
-        if self.strides is not None and len(self.strides) != self.ndim:
-            raise ValueError(f"strides must have one entry for each axis of the shape {self.shape}, got {self.strides}")
-        if self.strides is not None and divide_strides:
-            if any(stride % self.itemsize for stride in self.strides):
-                raise ValueError(f"strides must be divisible by itemsize ({self.itemsize}), got {self.strides}")
-            self.strides = tuple(stride // self.itemsize for stride in self.strides)
-        self.steps = self.strides or _dense_strides(self.shape, range(self.ndim))  # the strides, spelled out
 
     @classmethod
     def dense(cls, shape: Integers, itemsize: int, stride_order: str | Integers = "C") -> StridedLayout:
@@ -81,18 +51,6 @@ class StridedLayout:
         return self.dense(self.shape, self.itemsize, self.stride_order if stride_order == "K" else stride_order)
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def volume(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def strides_in_bytes(self) -> Integers | None:
-        return None if self.strides is None else tuple(stride * self.itemsize for stride in self.strides)
-
-    @property
     def slice_offset_in_bytes(self) -> int:
         return self.slice_offset * self.itemsize
 
@@ -100,23 +58,6 @@ class StridedLayout:
     def stride_order(self) -> Integers:
         """The axes from the slowest to the fastest."""
         return tuple(sorted(range(self.ndim), key=lambda axis: (-abs(self.steps[axis]), -self.shape[axis])))
-
-    def _is_contiguous(self, order: Sequence[int]) -> bool:
-        axes = zip(self.shape, self.steps, _dense_strides(self.shape, order), strict=True)
-        return not self.volume or all(length == 1 or stride == dense for length, stride, dense in axes)
-
-    @property
-    def is_contiguous_c(self) -> bool:
-        return self._is_contiguous(range(self.ndim))
-
-    @property
-    def is_contiguous_f(self) -> bool:
-        return self._is_contiguous(range(self.ndim)[::-1])
-
-    @property
-    def is_contiguous_any(self) -> bool:
-        """In some order of the axes."""
-        return self._is_contiguous(self.stride_order)
 
     @property
     def is_dense(self) -> bool:
@@ -215,7 +156,9 @@ class StridedLayout:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, StridedLayout):
             return NotImplemented
-        return all(getattr(self, name) == getattr(other, name) for name in self.__slots__)
+        return all(
+            getattr(self, name) == getattr(other, name) for name in ("shape", "strides", "itemsize", "slice_offset")
+        )
 
     def __repr__(self) -> str:
         offset = f", slice_offset={self.slice_offset}" if self.slice_offset else ""

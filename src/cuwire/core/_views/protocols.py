@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import sys
 from functools import cache
 from typing import Any, NamedTuple, SupportsInt
 
 import numpy as np
 
+from cuwire._native.resources import ArrayBase, Queue
+from cuwire.bindings import driver
 from cuwire.bindings._symbols import LEGACY_STREAM
-from cuwire.core import _elements, _queues
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _elements, _lookup, _queues
 from cuwire.core._checking.foreign import dtype_in, is_from
 from cuwire.core._export import CPU, CUDA, CUDA_HOST, CUDA_MANAGED
-from cuwire.core._pointers import pointer_facts
+from cuwire.core._pointers import HOST_MEMORY
 from cuwire.core._stream import handle_of
 from cuwire.core._views.layout import StridedLayout
 from cuwire.core.typing import IsStreamType
 
 StreamPointer = SupportsInt | IsStreamType | None
 UNORDERED = -1
+_ASKED = [
+    driver.CUpointer_attribute["CU_POINTER_ATTRIBUTE_" + name]
+    for name in ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL")
+]
 
 
 class Place(NamedTuple):
@@ -31,9 +39,9 @@ HOST = Place(CPU, -1)
 def stream_number(stream_ptr: StreamPointer) -> int:
     if stream_ptr is None:
         raise BufferError("an array on a device needs stream_ptr: the stream that will use it, or -1 to order nothing")
-    if isinstance(stream_ptr, float | str):
+    if isinstance(stream_ptr, float):
         raise TypeError(f"stream_ptr must be a stream or its handle, got {type(stream_ptr).__name__}")
-    number = int(stream_ptr) if isinstance(stream_ptr, SupportsInt) else handle_of(stream_ptr)
+    number = stream_ptr.__int__() if hasattr(stream_ptr, "__int__") else handle_of(stream_ptr)
     if number < UNORDERED:
         raise ValueError(f"stream_ptr must be a stream's handle or -1, got {number}")
     return number or LEGACY_STREAM
@@ -45,6 +53,21 @@ def follow(producer: int, consumer: int, device: int) -> None:
         first, second = (_queues.bound(_queues.foreign_queue(each), device) for each in (producer, consumer))
         if _queues.capture_of(second) in (0, _queues.capture_of(first)):
             _queues.wait(second, _queues.mark(first))
+
+
+def hand_back(obj: Any, queue: Queue | None) -> None:
+    """Puts the later work of an array's own library after the work on `queue`. A view is its user's to order."""
+    if queue is None:
+        return
+    if isinstance(obj, ArrayBase):
+        _queues.end_use([obj._buffer], queue)
+    elif not _queues.capture_of(queue):
+        if is_from(type(obj), "torch", "Tensor"):
+            stream = obj.is_cuda and (sys.modules["torch"].cuda.current_stream(obj.device).cuda_stream or LEGACY_STREAM)
+        else:
+            stream = getattr(obj, "__cuda_array_interface__", {}).get("stream")
+        if stream:
+            follow(queue.handle, stream, queue.device)
 
 
 def capsule_of(obj: Any, stream_ptr: StreamPointer) -> object:
@@ -68,22 +91,23 @@ def read_interface(obj: object, interface: dict[str, Any]) -> tuple[int, Strided
         raise BufferError(f"an array interface must be of version 3 or later, got {interface.get('version')}")
     if interface.get("mask") is not None:
         raise BufferError("an array with a mask can't be viewed")
-    if missing := {"shape", "typestr", "data"}.difference(interface):
-        raise BufferError(f"the array interface lacks {', '.join(sorted(missing))}")
-    if not isinstance(interface["data"], tuple | list):
-        raise BufferError("the array interface must give its data as (address, read-only)")
-    dtype, (pointer, readonly) = dtype_in(obj, interface), interface["data"]
-    layout = StridedLayout(interface["shape"], interface.get("strides"), dtype.itemsize, divide_strides=True)
+    try:
+        dtype, shape, (pointer, readonly) = dtype_in(obj, interface), interface["shape"], interface["data"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise BufferError("an array interface needs a shape, a typestr, and data as (address, read-only)") from error
+    layout = StridedLayout(shape, interface.get("strides"), dtype.itemsize, True)
     if not pointer and layout.volume:
         raise BufferError("the array has elements but no memory")
     return int(pointer or 0), layout, dtype, bool(readonly)
 
 
-def place_of(pointer: int) -> Place:
-    facts = pointer_facts(pointer)
-    if not facts.is_known:
+def place_of(pointer: int) -> tuple[int, int]:
+    """It asks less than pointer_facts(), and so needs no context."""
+    _lookup.initialize()
+    memory, is_managed, device = cu.cuPointerGetAttributes(len(_ASKED), _ASKED, pointer)
+    if not memory:
         raise BufferError(f"the CUDA array interface gives the address {pointer:#x}, which no device knows")
-    return Place(CUDA_MANAGED if facts.is_managed else CUDA_HOST if facts.is_host_accessible else CUDA, facts.device)
+    return CUDA_MANAGED if is_managed else CUDA_HOST if memory == HOST_MEMORY else CUDA, device
 
 
 @cache

@@ -22,6 +22,7 @@ from cuwire.core._views.layout import StridedLayout
 UNIFIED = 4
 MAX_PITCH = (1 << 31) - 1
 MIN_ROW = 64  # bytes: the driver is slow on shorter rows
+LARGE = 8 << 20  # bytes: on a device, the kernel then beats the driver's pitched copy
 THREADS, MAX_DEPTH, MAX_BLOCKS = 256, 64, 65535
 
 
@@ -52,6 +53,7 @@ class Walk:
             else:
                 merged.append(axis)
         self.target, self.source, self.width, self.axes = target, source, merged[0].length, merged[:0:-1]
+        self.size = to.volume * size
 
     @property
     def suits_driver(self) -> bool:

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self, SupportsIndex, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
 from cuwire._native import views
 from cuwire._native.arrays import Use
-from cuwire.core import _export, _lookup
-from cuwire.core._buffer import Buffer, MemoryResource
-from cuwire.core._checking.foreign import is_from
+from cuwire.core import _export
+from cuwire.core._buffer import MemoryResource
 from cuwire.core._elements import OF_DTYPE, OPAQUE, name_of
-from cuwire.core._graph_holds import holds_on
 from cuwire.core._stream import default_stream
 from cuwire.core._views import copying, protocols
 from cuwire.core._views.layout import StridedLayout
+from cuwire.core._views.making import ViewMaking, check_itemsize, check_viewable, is_viewable
 from cuwire.core._views.protocols import Place, StreamPointer
 from cuwire.core.typing import IsStreamType
 
@@ -32,134 +29,23 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-class Origin(NamedTuple):
-    """What DLPack has no way to say about a view."""
-
-    layout: StridedLayout
-    dtype: np.dtype[Any] | None
-    bounds: range  # the addresses that a new layout may use
-    keep: object  # what holds the memory
-
-
-class StridedMemoryView(views.ViewBase):
+class StridedMemoryView(ViewMaking):
     """The address, shape, strides and dtype of an array on the host or a device. It keeps the memory alive."""
 
     __slots__ = ()
-    _origin: Origin | None
     __dlpack_c_exchange_api__: ClassVar[object]
 
     def __init__(self, obj: object = None, stream_ptr: StreamPointer = None) -> None:
         warnings.warn("StridedMemoryView(...) is deprecated: use from_any_interface()", DeprecationWarning, 2)
         if obj is None:
-            self._describe(
-                None, 0, protocols.HOST, OPAQUE, False, Origin(StridedLayout((0,), None, 1), None, range(0), None)
-            )
+            self._bind(None, 0, protocols.HOST, OPAQUE, StridedLayout((0,), None, 1), False)
         else:
             source = self.from_any_interface(obj, stream_ptr)
             source._derive(self, source._layout, source._known_dtype, source._element)
 
-    def _describe(self, obj: object, pointer: int, place: Place, element: int, readonly: bool, origin: Origin) -> Self:
-        self._bind(obj, pointer, *place, element, origin.layout, readonly)
-        self._origin = origin
-        return self
-
-    @classmethod
-    def _from_dlpack(cls, obj: object, stream_ptr: StreamPointer) -> Self:
-        if is_from(type(obj), "torch", "Tensor"):
-            with contextlib.suppress(AttributeError, ValueError):
-                views.read_natively(type(obj))  # from the next time on
-        return cls._from_capsule(obj, protocols.capsule_of(obj, stream_ptr))
-
-    @classmethod
-    def _from_any_interface(cls, obj: object, stream_ptr: StreamPointer) -> Self:
-        if hasattr(obj, "__dlpack__") and hasattr(obj, "__dlpack_device__"):
-            try:
-                return cls._from_dlpack(obj, stream_ptr)
-            except BufferError:  # DLPack has no records, for one
-                if is_from(type(obj), "torch", "Tensor") or not _has_interface(obj):
-                    raise
-        if hasattr(obj, "__cuda_array_interface__"):
-            return cls.from_cuda_array_interface(obj, stream_ptr)
-        _check_viewable(obj)
-        return cls.from_array_interface(obj)
-
-    def _follow(self, producer: int, stream_ptr: StreamPointer) -> None:
-        protocols.follow(producer, protocols.stream_number(stream_ptr), self.device_id)
-
-    @classmethod
-    def _from_interface(cls, obj: object, interface: dict[str, Any], is_cuda: bool) -> Self:
-        pointer, layout, dtype, readonly = protocols.read_interface(obj, interface)
-        place = protocols.HOST
-        if is_cuda:
-            place = protocols.place_of(pointer) if layout.volume else Place(_export.CUDA, _lookup.device_number(None))
-        origin = Origin(layout, dtype, layout.span(pointer), None)
-        return cls.__new__(cls)._describe(obj, pointer, place, OF_DTYPE[dtype], readonly, origin)
-
-    @classmethod
-    def from_cuda_array_interface(cls, obj: Any, stream_ptr: StreamPointer = None) -> Self:
-        """Like from_dlpack(), for an object with __cuda_array_interface__."""
-        if is_from(type(obj), "torch", "Tensor"):  # its interface names no stream
-            return cls.from_dlpack(obj, stream_ptr)
-        interface, consumer = obj.__cuda_array_interface__, protocols.stream_number(stream_ptr)
-        self = cls._from_interface(obj, interface, True)
-        if (producer := interface.get("stream")) is not None:
-            if producer <= 0:
-                raise ValueError(f"the CUDA array interface's stream must be None or positive, got {producer}")
-            protocols.follow(producer, consumer, self.device_id)
-        return self
-
-    @classmethod
-    def from_array_interface(cls, obj: Any) -> Self:
-        """A view of host memory, for an object with NumPy's __array_interface__."""
-        if is_from(type(obj), "torch", "Tensor"):
-            return cls.from_dlpack(obj, protocols.UNORDERED)
-        interface = obj.__array_interface__
-        self = cls._from_interface(obj, interface, False)
-        self._origin = self._whole._replace(keep=interface)  # a NumPy scalar's memory is a copy, which that holds
-        return self
-
-    @classmethod
-    def from_buffer(
-        cls,
-        buffer: Buffer,
-        shape: Iterable[SupportsIndex],
-        strides: Iterable[SupportsIndex] | None = None,
-        *,
-        itemsize: int | None = None,
-        dtype: DTypeLike | None = None,
-        is_readonly: bool = False,
-    ) -> Self:
-        """A view from the start of a buffer. Strides are in elements, whose size `itemsize` or `dtype` gives."""
-        if not isinstance(buffer, Buffer):
-            raise TypeError(f"from_buffer() argument 'buffer': expected a Buffer, got {type(buffer).__name__}")
-        kind = buffer.__dlpack_device__()[0]
-        known = None if dtype is None else np.dtype(dtype)
-        if itemsize is None:
-            if known is None:
-                raise ValueError("either itemsize or dtype must be given")
-            itemsize = known.itemsize
-        layout = StridedLayout(shape, strides, itemsize)
-        _check_itemsize(layout, known)
-        if (needed := layout.required_size_in_bytes()) > buffer.size:
-            raise ValueError(f"the buffer is too small: the layout needs {needed} bytes, and it has {buffer.size}")
-        start, element = buffer.handle, OPAQUE if known is None else OF_DTYPE[known]
-        origin = Origin(layout, known, range(start, start + buffer.size), holds_on([buffer]))
-        return cls.__new__(cls)._describe(buffer, start, Place(kind, buffer.device_id), element, is_readonly, origin)
-
     @property
-    def _whole(self) -> Origin:
-        if self._origin is None:
-            layout = StridedLayout(self.shape, self.strides, self._itemsize)
-            self._origin = Origin(layout, None, layout.span(self.ptr), None)
-        return self._origin
-
-    @property
-    def _layout(self) -> StridedLayout:
-        return self._whole.layout
-
-    @property
-    def _known_dtype(self) -> np.dtype[Any] | None:
-        return None if self._origin is None else self._origin.dtype
+    def _bounds(self) -> range:
+        return self._layout.span(self.ptr) if self._wider_bounds is None else self._wider_bounds
 
     @property
     def _place(self) -> Place:
@@ -175,13 +61,7 @@ class StridedMemoryView(views.ViewBase):
     @property
     def size(self) -> int:
         """The number of elements."""
-        return math.prod(self.shape)
-
-    @property
-    def dtype(self) -> np.dtype[Any] | None:
-        """None if only the size of an element is known. bfloat16 and float8 need the package ml_dtypes."""
-        known = self._known_dtype
-        return protocols.dtype_of(self._element) if known is None and self._element != OPAQUE else known
+        return self._layout.volume
 
     def view(self, layout: StridedLayout | None = None, dtype: DTypeLike | None = None) -> StridedMemoryView:
         """The same memory with another layout, another dtype of the layout's itemsize, or both."""
@@ -193,7 +73,7 @@ class StridedMemoryView(views.ViewBase):
             raise TypeError(f"view() argument 'layout': expected a view's _layout, got {type(layout).__name__}")
         new = StridedMemoryView.__new__(StridedMemoryView)
         if dtype is not None:
-            _check_itemsize(layout, known := np.dtype(dtype))
+            check_itemsize(layout, known := np.dtype(dtype))
             return self._derive(new, layout, known, OF_DTYPE[known])
         if self._type_name and layout.itemsize != self._itemsize:
             raise ValueError(f"the layout's itemsize ({layout.itemsize}) is not that of {self._type_name}")
@@ -202,16 +82,15 @@ class StridedMemoryView(views.ViewBase):
     def _derive(
         self, new: StridedMemoryView, layout: StridedLayout, dtype: np.dtype[Any] | None, element: int
     ) -> StridedMemoryView:
-        pointer, bounds = (
-            self.ptr - self._layout.slice_offset_in_bytes + layout.slice_offset_in_bytes,
-            self._whole.bounds,
-        )
+        pointer = self.ptr - self._layout.slice_offset_in_bytes + layout.slice_offset_in_bytes
+        bounds = self._bounds
         span = layout.span(pointer)
         if span and not bounds.start <= span.start <= span.stop <= bounds.stop:
             first, last = span.start - bounds.start, span[-1] - bounds.start
             raise ValueError(f"the layout uses bytes {first} to {last} of memory that has {len(bounds)}")
-        origin = Origin(layout, dtype, bounds, self._whole.keep or self)
-        return new._describe(self.exporting_obj, pointer, self._place, element, self.readonly, origin)
+        new._bind(self.exporting_obj, pointer, self._place, element, layout, self.readonly)
+        new._known_dtype, new._keep, new._wider_bounds = dtype, self._keep or self, bounds
+        return new
 
     def as_tensor_map(
         self,
@@ -252,7 +131,8 @@ class StridedMemoryView(views.ViewBase):
         blocking: bool | None = None,
     ) -> None:
         """Overwrites the elements with those of a view, or any array, of the same shape and dtype. See copy_to()."""
-        copying.copy(self, self._partner(other, stream), stream, allocator, blocking)
+        queue = copying.copy(self, self._partner(other, stream), stream, allocator, blocking)
+        protocols.hand_back(other, queue)
 
     def copy_to(
         self,
@@ -266,7 +146,8 @@ class StridedMemoryView(views.ViewBase):
         `allocator` gives any device memory that is needed on the way. `blocking` says whether to wait for the copy;
         by default, that is done if either side is host memory.
         """
-        copying.copy(self._partner(other, stream), self, stream, allocator, blocking)
+        queue = copying.copy(self._partner(other, stream), self, stream, allocator, blocking)
+        protocols.hand_back(other, queue)
 
     @staticmethod
     def _partner(other: object, stream: IsStreamType | None) -> StridedMemoryView:
@@ -304,25 +185,7 @@ class StridedMemoryView(views.ViewBase):
         )
 
 
-StridedMemoryView.__dlpack_c_exchange_api__ = views.exchange_capsule(StridedMemoryView)
-
-
-def _check_itemsize(layout: StridedLayout, dtype: np.dtype[Any] | None) -> None:
-    if dtype is not None and dtype.itemsize != layout.itemsize:
-        raise ValueError(f"itemsize ({layout.itemsize}) does not match that of {dtype} ({dtype.itemsize})")
-
-
-def _has_interface(obj: object) -> bool:
-    return hasattr(obj, "__cuda_array_interface__") or hasattr(obj, "__array_interface__")
-
-
-def is_viewable(obj: object) -> bool:
-    return (hasattr(obj, "__dlpack__") and hasattr(obj, "__dlpack_device__")) or _has_interface(obj)
-
-
-def _check_viewable(obj: object) -> None:
-    if not is_viewable(obj):
-        raise BufferError(f"a {type(obj).__name__} supports neither DLPack nor an array interface")
+StridedMemoryView.__dlpack_c_exchange_api__ = views.set_classes(StridedMemoryView, StridedLayout, protocols.dtype_of)
 
 
 class Viewable:
@@ -331,7 +194,7 @@ class Viewable:
     __slots__ = ("obj",)
 
     def __init__(self, obj: object) -> None:
-        _check_viewable(obj)
+        check_viewable(obj)
         self.obj = obj
 
     @property

@@ -18,7 +18,9 @@ from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._buffer import Buffer
 from cuwire.core._options import as_options
 from cuwire.core._stream import as_queue
-from cuwire.core._views.view import StridedMemoryView, is_viewable
+from cuwire.core._views.making import is_viewable
+from cuwire.core._views.protocols import hand_back
+from cuwire.core._views.view import StridedMemoryView
 from cuwire.core.texture._formats import Element
 from cuwire.core.texture._options import MipmappedArrayOptions, OpaqueArrayOptions
 from cuwire.core.texture._owned import InContext
@@ -168,6 +170,7 @@ class OpaqueArray(_Array):
             _keep_alive.for_capture(queue, self, owner)
         else:
             _keep_alive.hold(owner, queue)
+        hand_back(other, queue)
 
 
 def _memory_of(other: Any, name: str, queue: Queue) -> tuple[int, int, object]:

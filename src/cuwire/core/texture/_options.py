@@ -50,7 +50,7 @@ class TextureObjectOptions:
     normalized_coords: bool = False
     srgb: bool = False
     disable_trilinear_optimization: bool = False
-    seamless_cubemap: bool = False
+    seamless_cubemap: bool = False  # the driver refuses it for any but a cubemap
     max_anisotropy: int = 0
     mipmap_filter_mode: FilterModeType | str = FilterModeType.POINT
     mipmap_level_bias: float = 0.0

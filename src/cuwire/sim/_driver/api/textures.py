@@ -20,7 +20,7 @@ from cuwire.sim._textures import BORDER, Image, Sampling, Texels, images
 
 ARRAY, MIPMAPPED_ARRAY, LINEAR, PITCH_2D = range(4)
 SURFACE, GATHER, ARRAY_FLAGS = 2, 8, 511
-READ_AS_INTEGER, NORMALIZED_COORDINATES, SRGB, TEXTURE_FLAGS = 1, 2, 16, 115
+READ_AS_INTEGER, NORMALIZED_COORDINATES, SRGB, TEXTURE_FLAGS = 1, 2, 16, 51  # the seamless flag needs a cubemap
 MAX_MIPMAPPED = 32768
 
 _handles = itertools.count(1)

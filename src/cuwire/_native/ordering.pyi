@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def set_driver(address_of: Callable[[str], int]) -> None: ...
