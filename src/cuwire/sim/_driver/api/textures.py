@@ -21,7 +21,6 @@ from cuwire.sim._textures import BORDER, Image, Sampling, Texels, images
 ARRAY, MIPMAPPED_ARRAY, LINEAR, PITCH_2D = range(4)
 SURFACE, GATHER, ARRAY_FLAGS = 2, 8, 511
 READ_AS_INTEGER, NORMALIZED_COORDINATES, SRGB, TEXTURE_FLAGS = 1, 2, 16, 51  # the seamless flag needs a cubemap
-MAX_MIPMAPPED = 32768
 
 _handles = itertools.count(1)
 _described: dict[int, tuple[Context, Any, Any]] = {}  # with the structs that each object was made from
@@ -53,7 +52,7 @@ def cuArrayCreate(given: Any) -> int:
 @api
 def cuMipmappedArrayCreate(given: Any, count: int) -> int:
     context, shape = _changing_memory(), _checked_shape((given.Width, given.Height, given.Depth), given.Flags)
-    need(max(shape) <= MAX_MIPMAPPED)
+    need(max(shape) <= EXTENTS["TEXTURE2D_MIPMAPPED_WIDTH"])
     levels: list[Array] = []
     try:
         for level in range(min(max(count, 1), max(shape).bit_length())):
@@ -144,9 +143,9 @@ def cuTexObjectCreate(resource: Any, given: Any, view: Any) -> int:
         level_bias=given.mipmapLevelBias,
         level_range=(given.minMipmapLevelClamp, given.maxMipmapLevelClamp),
     )
-    return _add(
-        context, Image(context.device.ordinal, levels, sampling, resource.resType == LINEAR), resource, duplicate(given)
-    )
+    kept = duplicate(given)
+    kept.borderColor = [0.0] * 4  # a GPU's driver doesn't give it back
+    return _add(context, Image(context.device.ordinal, levels, sampling, resource.resType == LINEAR), resource, kept)
 
 
 @api
