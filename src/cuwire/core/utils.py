@@ -1,25 +1,23 @@
 """Views of arrays, batched copies and program caches."""
 
-from importlib import import_module
+from cuwire.core._batches import copy_batch, discard_batch, discard_prefetch_batch, prefetch_batch
+from cuwire.core._caching.key import make_program_cache_key
+from cuwire.core._caching.stores import FileStreamProgramCache, InMemoryProgramCache, ProgramCacheResource
+from cuwire.core._copy_options import CopyOptions, MemcpyOverlapMode, MemcpySrcAccessOrder
+from cuwire.core._views.view import StridedMemoryView, args_viewable_as_strided_memory
 
-_HOMES = {
-    "copy_batch": "_batches",
-    "discard_batch": "_batches",
-    "discard_prefetch_batch": "_batches",
-    "prefetch_batch": "_batches",
-    "CopyOptions": "_copy_options",
-    "MemcpyOverlapMode": "_copy_options",
-    "MemcpySrcAccessOrder": "_copy_options",
-    "make_program_cache_key": "_caching.key",
-    "FileStreamProgramCache": "_caching.stores",
-    "InMemoryProgramCache": "_caching.stores",
-    "ProgramCacheResource": "_caching.stores",
-    "StridedMemoryView": "_views.view",
-    "args_viewable_as_strided_memory": "_views.view",
-}
-
-
-def __getattr__(name):
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(import_module(f"cuwire.core.{_HOMES[name]}"), name)
+__all__ = [
+    "CopyOptions",
+    "FileStreamProgramCache",
+    "InMemoryProgramCache",
+    "MemcpyOverlapMode",
+    "MemcpySrcAccessOrder",
+    "ProgramCacheResource",
+    "StridedMemoryView",
+    "args_viewable_as_strided_memory",
+    "copy_batch",
+    "discard_batch",
+    "discard_prefetch_batch",
+    "make_program_cache_key",
+    "prefetch_batch",
+]
