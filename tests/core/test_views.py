@@ -2,6 +2,7 @@ import ctypes
 import gc
 import pickle
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -179,6 +180,18 @@ def test_the_cuda_array_interface(buffer):
 def test_a_bad_cuda_array_interface(buffer, changes, error):
     with pytest.raises(error):
         View.from_cuda_array_interface(interface(buffer, **changes), 1).strides  # noqa: B018
+
+
+def test_the_driver_says_where_an_interface_points_on_any_thread(buffer):
+    host, unknown = (
+        pinned(np.zeros(6, FLOAT))[0],
+        core.Buffer.from_handle((array := np.zeros(6)).ctypes.data, 48, owner=array),
+    )
+    with ThreadPoolExecutor(1) as pool:
+        views = [pool.submit(View.from_any_interface, interface(each), -1) for each in (buffer, host, unknown)]
+    assert [view.result().__dlpack_device__() for view in views[:2]] == [(2, 0), (3, 0)]
+    with pytest.raises(BufferError, match="no device knows"):
+        views[2].result()
 
 
 @both

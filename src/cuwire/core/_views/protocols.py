@@ -22,7 +22,7 @@ from cuwire.core.typing import IsStreamType
 
 StreamPointer = SupportsInt | IsStreamType | None
 UNORDERED = -1
-_ASKED = [
+_MEMORY_TYPE, _IS_MANAGED, _DEVICE = [
     driver.CUpointer_attribute["CU_POINTER_ATTRIBUTE_" + name]
     for name in ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL")
 ]
@@ -102,12 +102,15 @@ def read_interface(obj: object, interface: dict[str, Any]) -> tuple[int, Strided
 
 
 def place_of(pointer: int) -> tuple[int, int]:
-    """It asks less than pointer_facts(), and so needs no context."""
+    """Unlike pointer_facts(), it needs no context; and three single queries cost far less than one for all."""
     _lookup.initialize()
-    memory, is_managed, device = cu.cuPointerGetAttributes(len(_ASKED), _ASKED, pointer)
-    if not memory:
+    status, memory = driver.cuPointerGetAttribute(_MEMORY_TYPE, pointer)
+    if status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
         raise BufferError(f"the CUDA array interface gives the address {pointer:#x}, which no device knows")
-    return CUDA_MANAGED if is_managed else CUDA_HOST if memory == HOST_MEMORY else CUDA, device
+    kind = (
+        CUDA_MANAGED if cu.cuPointerGetAttribute(_IS_MANAGED, pointer) else CUDA_HOST if memory == HOST_MEMORY else CUDA
+    )
+    return kind, cu.cuPointerGetAttribute(_DEVICE, pointer)
 
 
 @cache
