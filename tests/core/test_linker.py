@@ -333,13 +333,14 @@ class TestOnTheDriver:
         assert "'k'" in used.get_info_log()
 
     def test_a_failure_carries_the_log(self):
-        failing = linker(unit(CALLER))
-        with pytest.raises(core.CUDAError, match=r"(?si)cuLinkComplete.*undefined reference to '_Z5twicei'"):
-            failing.link("cubin")
-        assert "_Z5twicei" in failing.get_error_log()
         newer = unit(CALLEE).code.replace(b".version ", b".version 9")
         with pytest.raises(core.CUDAError, match=r"(?s)UNSUPPORTED_PTX_VERSION.*version 9\d\.\d"):
             linker(core.ObjectCode.from_ptx(newer))
+        for _ in range(2):
+            failing = linker(unit(CALLER))
+            with pytest.raises(core.CUDAError, match=r"(?si)cuLinkComplete.*undefined reference to '_Z5twicei'"):
+                failing.link("cubin")
+            assert "_Z5twicei" in failing.get_error_log()
 
     @pytest.mark.parametrize("options", [{"ftz": False}, {"ptxas_options": "-v"}, {"incremental": True}])
     def test_an_option_that_it_lacks_is_refused(self, options):

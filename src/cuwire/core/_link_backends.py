@@ -113,6 +113,8 @@ class DriverLink:
     def complete(self) -> None:
         with self._calling():
             self._cubin = ctypes.string_at(*cu.cuLinkComplete(self.handle))
+            if self.log("error"):  # driver 580 lets undefined names pass, once it has refused PTX that is too new
+                raise CUDAError("cuLinkComplete left errors in its log:", driver.CUresult.CUDA_ERROR_INVALID_SOURCE)
 
     def output(self, kind: str) -> bytes:
         if kind != "cubin":
