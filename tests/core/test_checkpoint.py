@@ -65,7 +65,7 @@ def test_each_step_reaches_the_driver(seen):
     process.restore()
     process.unlock()
     assert [call[:2] for call in seen] == [("Lock", 41), ("Checkpoint", 41), ("Restore", 41), ("Unlock", 41)]
-    assert seen[0][2].timeoutMs == 250 and process.restore_thread_id == 42
+    assert seen[0][2].timeoutMs == 250 and (process.pid, process.restore_thread_id) == (41, 42)
     states = [core.checkpoint.Process(pid).state for pid in range(4, 8)]
     assert states == ["running", "locked", "checkpointed", "failed"]
 
