@@ -8,6 +8,8 @@ import pytest
 import cuwire
 from cuwire._benchmark import FEWEST, MOST, Timing
 from cuwire.bindings.checked import driver as cu
+from cuwire.core.graph import GraphDefinition
+from support.graphs import HOST_FUNCTION, smallest_context
 from support.kernels import kernels
 
 SLEEP = ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value
@@ -37,6 +39,13 @@ def test_the_time_is_the_devices_in_seconds_on_any_stream(stream, named):
         lambda: cu.cuLaunchHostFunc(stream.handle, SLEEP, 20_000), stream=stream if named else None, warmup=0, repeat=3
     )
     assert 0.019 <= timing.median < 19  # and so not in milliseconds
+
+
+def test_a_graph_on_a_green_contexts_stream_is_timed(device):
+    stream, definition = smallest_context(device).create_stream(), GraphDefinition()
+    definition.callback(HOST_FUNCTION(SLEEP), user_data=20_000)
+    graph = definition.instantiate()
+    assert cuwire.benchmark(lambda: graph.launch(stream), warmup=1, repeat=1).median >= 0.019
 
 
 def test_bad_arguments_and_a_failing_call(stream):

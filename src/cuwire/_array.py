@@ -138,6 +138,11 @@ class DeviceArray(ArrayBase):
             raise ValueError(f"{name} has shape {other.shape}, but the DeviceArray has {self._shape}")
 
     def _copy_with_host(self, target: int, source: int, stream: IsStreamType | None) -> None:
+        if _queues.capture_of(self._queue_for(stream)):
+            raise RuntimeError(
+                "a copy to or from the host waits for its stream, which is being captured into a graph: "
+                "copy before or after the capture, or on another stream"
+            )
         with self._used_on(stream) as queue:
             cu.cuMemcpyAsync(target, source, self.nbytes, queue.handle)
             cu.cuStreamSynchronize(queue.handle)
@@ -146,14 +151,15 @@ class DeviceArray(ArrayBase):
         assert self._buffer._queue is not None
         return self._buffer._queue
 
+    def _queue_for(self, stream: IsStreamType | Queue | None) -> Queue:
+        if stream is None or isinstance(stream, Queue):
+            return stream or self._last_queue()
+        return _queues.bound(as_queue(stream), self._device)
+
     @contextmanager
     def _used_on(self, stream: IsStreamType | Queue | None, *others: DeviceArray) -> Iterator[Queue]:
         """Orders the block's work, which goes on `stream` or else on the stream that last used the array."""
-        if stream is None or isinstance(stream, Queue):
-            queue = stream or self._last_queue()
-        else:
-            queue = _queues.bound(as_queue(stream), self._device)
-        buffers = [array._buffer for array in (self, *others)]
+        queue, buffers = self._queue_for(stream), [array._buffer for array in (self, *others)]
         with _lookup.entered(queue.context):
             for buffer in buffers:
                 _queues.begin_use(buffer, queue)

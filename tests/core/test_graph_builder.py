@@ -256,6 +256,18 @@ def test_giving_up_a_capture_leaves_the_stream_usable(device, stream, inner_of, 
     assert ints(x)[0] == 1
 
 
+def test_a_node_is_not_destroyed_under_its_bodys_capture(builder):
+    outer = _in_a_body(builder.begin_building())
+    inner = _in_a_body(outer)
+    outer.end_building()
+    (node,) = builder.end_building().graph_definition.nodes()
+    with pytest.raises(RuntimeError, match="still building"):
+        node.destroy()
+    inner.end_building()
+    node.destroy()
+    assert not node.is_valid
+
+
 def test_a_failed_body_ends_the_whole_capture(builder):
     body = _in_a_body(builder.begin_building())
     with cuda_error("STREAM_CAPTURE_UNSUPPORTED"):

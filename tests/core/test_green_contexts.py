@@ -9,6 +9,7 @@ import pytest
 import cuwire
 from cuwire.bindings.checked import driver as cu
 from support.api import compile_code, core
+from support.graphs import ints, kernels, one, pinned, run, smallest_context
 
 SOURCE = """
 extern "C" __global__ void put(int* out, int value) { *out = value; }
@@ -28,12 +29,6 @@ def sm(device):
 def structured(device):
     if cu.cuDriverGetVersion() < 13010:
         pytest.skip("needs a driver for CUDA 13.1")
-
-
-def smallest_context(device):
-    sm = device.resources.sm
-    groups, _ = sm.split(core.SMResourceOptions(count=sm.min_partition_size))
-    return device.create_context(core.ContextOptions(resources=groups))
 
 
 def put_through(stream):
@@ -155,7 +150,7 @@ def test_a_closed_context_leaves_its_streams_usable(device):
     context = smallest_context(device)
     stream = context.create_stream()
     context.close()
-    assert context.is_closed and not context.is_green
+    assert context.is_closed and not context.is_green and context.handle is None
     for use in (context.create_stream, lambda: context.resources.sm, lambda: device.set_current(context)):
         with pytest.raises(RuntimeError, match="closed"):
             use()
@@ -169,12 +164,43 @@ def test_blocks_stay_on_the_contexts_multiprocessors(device, sm):
     assert 0 < seen.to_numpy().sum() <= sm.min_partition_size
 
 
-def current_array(device, context):
-    previous = device.set_current(context)
-    try:
-        return cuwire.zeros(4, np.int32)
-    finally:
-        device.set_current(previous)
+@pytest.mark.gpu("the simulator does not place blocks")
+def test_a_graphs_blocks_stay_there_on_any_stream_and_after_updates(device, stream, sm):
+    builder, seen = smallest_context(device).create_stream().create_graph_builder(), cuwire.zeros(1024, np.int32)
+    mark, config = cuwire.compile(SOURCE).mark, core.LaunchConfig(grid=20_000, block=256)
+    core.launch(builder.begin_building(), config, mark, seen)
+    graph = builder.end_building().complete()
+    (node,) = builder.graph_definition.nodes()
+    node.update(config=config)
+    graph[node].update(config=config, kernel=mark, args=[seen])
+    for each in (graph, builder.complete()):
+        each.launch(stream)
+    assert 0 < seen.to_numpy().sum() <= sm.min_partition_size
+
+
+def test_a_graph_with_forks_and_bodies_outlasts_its_context(device, stream):
+    x, builder = pinned(0), smallest_context(device).create_stream().create_graph_builder().begin_building()
+    fork = builder.split(2)[1]
+    core.launch(fork, one(), kernels().append, x, 1)
+    assert fork.stream.context == builder.stream.context
+    body = builder.join(builder, fork).if_then(builder.create_condition(1)).begin_building()
+    core.launch(body, one(), kernels().append, x, 2)
+    body.end_building()
+    graph = builder.end_building().complete()
+    del builder, fork, body
+    run(graph, stream)
+    assert ints(x)[0] == 12
+
+
+def while_current(make):
+    def made(device, context):
+        previous = device.set_current(context)
+        try:
+            return make()
+        finally:
+            device.set_current(previous)
+
+    return made
 
 
 @pytest.mark.parametrize(
@@ -184,9 +210,11 @@ def current_array(device, context):
         lambda device, context: context.create_stream().record(),
         lambda device, context: context.resources,
         lambda device, context: device.allocate(8, stream=context.create_stream()),
-        current_array,
+        while_current(lambda: cuwire.zeros(4, np.int32)),
+        while_current(lambda: core.graph.GraphDefinition().empty()),
+        while_current(lambda: core.graph.GraphDefinition().instantiate()),
     ],
-    ids=["stream", "event", "resources", "buffer", "array"],
+    ids=["stream", "event", "resources", "buffer", "array", "node", "graph"],
 )
 def test_a_context_is_destroyed_once_after_the_last_thing_that_needs_it(device, monkeypatch, make):
     gc.collect()
@@ -203,6 +231,8 @@ def test_a_context_is_destroyed_once_after_the_last_thing_that_needs_it(device, 
 def test_being_current_keeps_a_context_alive(device, sm):
     device.set_current(smallest_context(device))
     try:
+        with device:
+            device.set_current()
         assert device.context.resources.sm.sm_count == sm.min_partition_size
         assert put_through(device.default_stream) == 7
     finally:
@@ -226,7 +256,7 @@ def test_work_queues(device, sm, structured):
     queues.configure(core.WorkqueueResourceOptions(concurrency_limit=3))
     assert cu.CUdevResource(_ptr=queues.handle).wqConfig.wqConcurrencyLimit == 3
     assert device.resources.workqueue.sharing_scope == "device_ctx"
-    made = device.create_context(core.ContextOptions(resources=[sm, queues])).resources.workqueue
+    made = device.create_context(core.ContextOptions(resources=iter([sm, queues]))).resources.workqueue
     assert (made.sharing_scope, made.concurrency_limit) == ("green_ctx_balanced", 3)
 
 

@@ -15,6 +15,7 @@ extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, un
 extern "C" __global__ void nothing() {}
 extern "C" __global__ void add(int* x, int value) { atomicAdd(x, value); }
 extern "C" __global__ void append(int* x, int digit) { *x = *x * 10 + digit; }
+extern "C" __global__ void copy(int* x, const int* y) { *x = *y; }
 extern "C" __global__ void scale(int* x, float factor) { *x *= factor; }
 extern "C" __global__ void choose(unsigned long long handle, const int* x) { cudaGraphSetConditional(handle, *x); }
 extern "C" __global__ void count_down(unsigned long long handle, int* x) { cudaGraphSetConditional(handle, --*x > 0); }
@@ -25,7 +26,7 @@ extern "C" __global__ void through_shared(int* x, int last) {
     *x = *cell;
 }
 """
-NAMES = ("nothing", "add", "append", "scale", "choose", "count_down", "through_shared")
+NAMES = ("nothing", "add", "append", "copy", "scale", "choose", "count_down", "through_shared")
 HOST_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
@@ -38,6 +39,12 @@ def kernels():
 def one():
     """A single thread."""
     return api.core.LaunchConfig(grid=1, block=1)
+
+
+def smallest_context(device):
+    sm = device.resources.sm
+    groups, _ = sm.split(api.core.SMResourceOptions(count=sm.min_partition_size))
+    return device.create_context(api.core.ContextOptions(resources=groups))
 
 
 def pinned(*values):

@@ -7,3 +7,4 @@ cdef struct Ticket:
 
 
 cdef void give_back(Ticket* ticket) noexcept nogil
+cdef void set_in_host_function(bint is_inside) noexcept nogil

@@ -9,6 +9,8 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 
 cdef extern from *:
+    "static __thread int in_host_function;"
+    int in_host_function
     bint swap "__sync_bool_compare_and_swap"(Ticket** cell, Ticket* expected, Ticket* new) noexcept nogil
 
 cdef Ticket* returned = NULL
@@ -23,6 +25,16 @@ cdef void give_back(Ticket* ticket) noexcept nogil:
 GIVE_BACK = <uintptr_t>give_back
 
 
+cdef void set_in_host_function(bint is_inside) noexcept nogil:
+    global in_host_function
+    in_host_function = is_inside
+
+
+def is_in_host_function():
+    """Whether this thread is the driver's, which refuses its calls."""
+    return in_host_function != 0
+
+
 def lend(lent):
     cdef Ticket* ticket = <Ticket*>malloc(sizeof(Ticket))
     if ticket == NULL:
@@ -35,6 +47,11 @@ def lend(lent):
 def cancel(uintptr_t ticket):
     """Gives back a ticket that the driver did not take."""
     give_back(<Ticket*>ticket)
+
+
+def postpone(dropped):
+    """Keeps an object until the next collect()."""
+    cancel(lend(dropped))
 
 
 def collect():

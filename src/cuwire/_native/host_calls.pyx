@@ -9,7 +9,7 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport memmove
 from posix.unistd cimport usleep
 
-from cuwire._native.handover cimport Ticket, give_back
+from cuwire._native.handover cimport Ticket, give_back, set_in_host_function
 
 cdef extern from "Python.h":
     PyObject* PyObject_CallNoArgs(PyObject* function)
@@ -47,11 +47,13 @@ cdef void call_python(PyObject* call) noexcept with gil:
 
 cdef void run(PyObject* call) noexcept nogil:
     add(&running, 1)
+    set_in_host_function(True)
     if not add(&exiting, 0):
         if (<HostCall>call).function == NULL:
             call_python(call)
         else:
             (<HostCall>call).function((<HostCall>call).data)
+    set_in_host_function(False)
     add(&running, -1)
 
 

@@ -69,8 +69,9 @@ class Context:
         return self._handle or raise_closed(self)
 
     @property
-    def handle(self) -> driver.CUcontext:
-        return driver.CUcontext(self._handle)
+    def handle(self) -> driver.CUcontext | None:
+        """None once closed."""
+        return driver.CUcontext(self._handle) if self._handle else None
 
     @property
     def is_closed(self) -> bool:

@@ -20,7 +20,15 @@ if TYPE_CHECKING:
     from cuwire.core import graph, system, texture
     from cuwire.core._partitions import DeviceResources
 
-_made_current = threading.local()  # `keeper` holds the green context that set_current() gave this thread
+
+class _MadeCurrent(threading.local):
+    """Holds the green context that set_current() gave this thread: one for each level of `with device:`."""
+
+    def __init__(self) -> None:
+        self.keepers: list[object] = [None]
+
+
+_made_current = _MadeCurrent()
 
 
 class ComputeCapability(NamedTuple):
@@ -121,7 +129,7 @@ class Device:
         """Makes the primary context current on this thread; or makes `ctx` current and returns the one before."""
         if ctx is None:
             cu.cuCtxSetCurrent(_lookup.primary_context(self._id))
-            _made_current.keeper = None
+            _made_current.keepers[-1] = None
             return None
         if not isinstance(ctx, Context):
             raise TypeError(f"set_current() argument 'ctx': expected a Context, got {type(ctx).__name__}")
@@ -130,15 +138,18 @@ class Device:
         before = _lookup.current_context()
         previous = Context._wrap(before, _lookup.device_of(before)) if before else None
         cu.cuCtxSetCurrent(ctx._open_handle())
-        _made_current.keeper = ctx._keeper
+        _made_current.keepers[-1] = ctx._keeper
         return previous
 
     def __enter__(self) -> Self:
         cu.cuCtxPushCurrent(_lookup.context_for(self._id))
+        _made_current.keepers.append(None)
         return self
 
     def __exit__(self, *exception: object) -> None:
         cu.cuCtxPopCurrent()
+        if len(_made_current.keepers) > 1:
+            _made_current.keepers.pop()
 
     def create_context(self, options: ContextOptions | Mapping[str, Any] | None = None) -> Context:
         """A green context, whose work runs on the given part of the device. It is not made current."""
@@ -168,7 +179,7 @@ class Device:
         """A builder with a stream of its own."""
         from cuwire.core.graph import GraphBuilder
 
-        return GraphBuilder._wrap(self.create_stream(), owns_stream=True)
+        return GraphBuilder._wrap(self.create_stream())
 
     def create_opaque_array(self, options: texture.OpaqueArrayOptions | Mapping[str, Any]) -> texture.OpaqueArray:
         from cuwire.core.texture import OpaqueArray

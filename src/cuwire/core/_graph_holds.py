@@ -10,11 +10,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from cuwire._native import handover
 from cuwire._native.resources import ArrayBase, BufferBase
 from cuwire.bindings.checked import driver as cu
+from cuwire.core._queues import is_graph_memory
 from cuwire.core._resource import held
 
 NO_DESTRUCTOR_SYNC = MOVE = 1
@@ -25,18 +26,35 @@ Roles = dict[str, list[object]]  # what one node holds, divided so that an updat
 ledgers: WeakValueDictionary[int, Ledger] = WeakValueDictionary()  # of the captures that builders run, by number
 
 
+class _WeakBuffer(ref[BufferBase]):
+    __slots__ = ()
+
+
+def behind(thing: object) -> object:
+    """What a StridedMemoryView is of; anything else itself."""
+    views = sys.modules.get("cuwire._native.views")  # which most programs never load
+    while views is not None and isinstance(thing, views.ViewBase):
+        thing = thing.exporting_obj
+    return thing
+
+
 def holds_on(objects: Iterable[object]) -> list[object]:
-    """A graph's own memory is left out: it lives from its allocation to its free, which a hold would put off."""
-    return [held(each) for each in objects if each is not None and not _is_graph_memory(each)]
+    """A graph's own memory is not held: it lives from its allocation to its free, which a hold would put off."""
+    holds: list[object] = []
+    for each in objects:
+        memory = behind(each)
+        if isinstance(memory, ArrayBase) and is_graph_memory(memory._buffer):
+            holds.append(_WeakBuffer(memory._buffer))
+        elif each is not None and not is_graph_memory(memory):
+            holds.append(held(each))
+    return holds
 
 
-def _is_graph_memory(thing: object) -> bool:
-    buffer = thing._buffer if isinstance(thing, ArrayBase) else thing
-    return isinstance(buffer, BufferBase) and getattr(buffer, "_capture", 0) != 0
-
-
-def arrays_in(holds: object) -> Iterator[ArrayBase]:
-    if isinstance(holds, ArrayBase):
+def arrays_in(holds: object) -> Iterator[BufferBase | ref[BufferBase]]:
+    """The buffers of the DeviceArrays, with whose other uses a launch must be ordered."""
+    if isinstance(array := behind(holds), ArrayBase):
+        yield array._buffer
+    elif isinstance(holds, _WeakBuffer):
         yield holds
     elif type(holds) is dict or type(holds) is list:
         for each in holds.values() if isinstance(holds, dict) else holds:

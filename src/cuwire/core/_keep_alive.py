@@ -1,10 +1,12 @@
 """What must wait before it can be let go of. sweep() looks at it all, and syncs and allocations call that."""
 
 import gc
+import os
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 
 from cuwire._native import handover
 from cuwire._native.resources import Queue
@@ -12,9 +14,12 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _graph_holds, _lookup, _queues
 from cuwire.core._event import Event
+from cuwire.core._memory_resource import MemoryResource
+from cuwire.core._pointers import pointer_facts
 
 _pending: deque[tuple[Event, object]] = deque()
 _postponed: deque[tuple[Queue, Callable[[], None]]] = deque()
+os.register_at_fork(after_in_child=_postponed.clear)  # they free the parent's memory
 
 
 def after_capture(queue: Queue, action: Callable[[], None]) -> None:
@@ -50,10 +55,20 @@ def for_captured_node(queue: Queue, **roles: list[object]) -> None:
     """Like for_capture(), right after a node was captured. Updating or destroying that node then lets go."""
     _, capture, _, nodes, *_ = cu.cuStreamGetCaptureInfo(queue.handle)
     ledger = _graph_holds.ledgers.get(int(capture))
-    if ledger is None:
+    if ledger is None or int(nodes[0]) in ledger.entries:  # the latter if another thread's node came in between
         for_capture(queue, *(each for objects in roles.values() for each in objects))
     else:
         ledger.put(int(nodes[0]), {role: _graph_holds.holds_on(objects) for role, objects in roles.items()})
+
+
+def is_allocated_by_capture(pointer: int, resource: MemoryResource, queue: Queue) -> bool:
+    """For memory that a user's resource has just allocated. A graph's is unknown to the driver until its launch."""
+    if not (pointer and queue.context and (_graph_holds.ledgers or _queues.capture_of(queue))):
+        return False
+    with suppress(TypeError):  # the resource doesn't say
+        if not resource.is_device_accessible:
+            return False
+    return not pointer_facts(pointer).is_known
 
 
 def sweep_at_collections() -> None:
@@ -82,7 +97,7 @@ def _run_postponed() -> None:
             queue, action = _postponed.popleft()
         except IndexError:  # another thread took it
             return
-        if _queues.capture_of(queue):
+        if _queues.is_taken_by_capture(queue):
             _postponed.append((queue, action))
         else:
             action()

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 
 from cuwire._native.arrays import Use
 from cuwire._native.launch import set_capture_hook
-from cuwire._native.resources import ANYWHERE, UNKNOWN, BufferBase, Queue
+from cuwire._native.resources import ANYWHERE, UNKNOWN, ArrayBase, BufferBase, Queue
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
+from cuwire.core._buffer import Buffer
+from cuwire.core._graph_holds import behind
 from cuwire.core._pointers import pointer_facts
 
 Where = Callable[[int], str]  # names an argument by its position
@@ -33,7 +35,7 @@ def _home_of(stream: int, device: int) -> Queue:
     return _queues.bound(_queues.foreign_queue(stream), device)
 
 
-def check_reach(use: Use, queue: Queue, where: Where) -> int:
+def check_reach(use: Use, queue: Queue, where: Where, is_node: bool = False) -> int:
     """Raises unless the launch's context, which must be current, can reach the memory. Returns where that is."""
     if use.device in (queue.device, ANYWHERE) or use.pointer == 0:
         return queue.device
@@ -43,10 +45,8 @@ def check_reach(use: Use, queue: Queue, where: Where) -> int:
             f"{where(use.position)}: the {type(use.owner).__name__} is of device {use.device}, "
             f"and the launch is on device {queue.device}"
         )
-    resource = use.owner.memory_resource if is_buffer and use.device == UNKNOWN else None
     facts = pointer_facts(use.pointer)
-    # The driver doesn't know all memory before it is mapped, a graph's for one; its resource does.
-    if not facts.is_known and not (resource is not None and resource.is_device_accessible):
+    if not facts.is_known and not _is_mapped_later(behind(use.owner), is_node or _queues.capture_of(queue) != 0):
         raise TypeError(
             f"{where(use.position)}: the {type(use.owner).__name__.replace('PyCapsule', 'array')} is in ordinary host "
             "memory, which a kernel can't reach. Copy it with cuwire.to_device()"
@@ -59,6 +59,15 @@ def check_reach(use: Use, queue: Queue, where: Where) -> int:
     if is_buffer and use.device == UNKNOWN and (facts.device == queue.device or facts.is_host_accessible):
         use.owner._device = queue.device  # so that the next launch needn't ask; a peer's access can be taken back
     return facts.device if facts.is_known else queue.device
+
+
+def _is_mapped_later(memory: object, is_for_graph: bool) -> bool:
+    """The driver doesn't know all memory before it is mapped, a graph's for one; its resource does."""
+    if not isinstance(memory, Buffer):
+        return isinstance(memory, ArrayBase)
+    if memory.memory_resource is None:  # perhaps made from a node's `dptr`
+        return is_for_graph and memory.owner is None
+    return memory.memory_resource.is_device_accessible
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -214,11 +214,11 @@ class DeviceResources:
 
 def describe(resources: object, device: int) -> driver.CUdevResourceDesc:
     """The driver's description of the resources of a new green context."""
-    given = [resources] if isinstance(resources, SMResource) else resources
+    if not isinstance(resources, SMResource | Iterable | None):
+        raise TypeError(f"resources must be a sequence, got {type(resources).__name__}")
+    given = [resources] if isinstance(resources, SMResource) else list(resources or ())
     if not given:
         raise ValueError("a green context needs resources, such as a group from Device.resources.sm.split()")
-    if not isinstance(given, Sequence):
-        raise TypeError(f"resources must be a sequence, got {type(given).__name__}")
     for resource in given:
         if not isinstance(resource, SMResource | WorkqueueResource):
             raise TypeError(f"a resource is an SMResource or a WorkqueueResource, got {type(resource).__name__}")

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from cuwire._native.resources import Anchor, BufferBase, Queue
+from cuwire.bindings import driver
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _thread_exit
 from cuwire.core._event import Event
+
+before_capture: dict[int, Event] = {}  # after the earlier work of each stream that a GraphBuilder is capturing
 
 
 def default_queue(handle: int = 0) -> Queue:
@@ -50,6 +53,13 @@ def capture_of(queue: Queue) -> int:
         return int(cu.cuStreamGetCaptureInfo(queue.handle)[1]) or -1
 
 
+def is_taken_by_capture(queue: Queue) -> bool:
+    """Whether work on it now would go into a graph, or spoil one: the legacy stream waits for blocking streams."""
+    with _lookup.entered(queue.context):
+        status, capture = driver.cuStreamIsCapturing(queue.handle)
+    return bool(capture) or status == driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+
+
 def mark(queue: Queue) -> Event:
     """An event after the work that is on the stream now."""
     event = Event._create(queue.context, queue.device)
@@ -68,23 +78,39 @@ def synchronize(queue: Queue) -> None:
         cu.cuStreamSynchronize(queue.handle)
 
 
+def _follow(queue: Queue, earlier: Queue) -> None:
+    """Puts a stream's next work after another's so far. That of a captured one is the work before the capture."""
+    if is_same(earlier, queue):
+        return
+    if capture_of(earlier) == capture_of(queue):
+        wait(queue, mark(earlier))
+    elif not capture_of(queue) and (event := before_capture.get(earlier.handle)) is not None:
+        wait(queue, event)
+
+
 def wait_for_earlier_use(queue: Queue, after: Anchor) -> None:
     earlier: Event | Queue = after.held
     if isinstance(earlier, Event):
         wait(queue, earlier)
-    elif not is_same(earlier, queue) and not capture_of(earlier):
-        wait(queue, mark(earlier))
+    else:
+        _follow(queue, earlier)
+
+
+def is_graph_memory(buffer: object) -> bool:
+    return isinstance(buffer, BufferBase) and bool(getattr(buffer, "_capture", 0))
 
 
 def begin_use(buffer: BufferBase, queue: Queue) -> None:
     """Puts the stream's next work after the last use of a DeviceArray's buffer, unless a capture divides them."""
     last, after = buffer._queue, buffer._after
+    if isinstance(queue.owner, Queue) and not is_graph_memory(buffer) and capture_of(queue):
+        return  # a GraphBuilder's, whose forks must not be chained by where their arrays were before the capture
     if after is not None and not capture_of(queue):
         wait_for_earlier_use(queue, after)
         if isinstance(after.held, Event):  # then `last` only says where to free it
             return
-    if last is not None and not is_same(last, queue) and capture_of(last) == capture_of(queue):
-        wait(queue, mark(last))
+    if last is not None:
+        _follow(queue, last)
 
 
 def end_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
@@ -101,3 +127,5 @@ def end_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
         elif not capture_of(queue):
             buffer._after = after = after or Anchor(mark(queue))
             buffer._queue = Queue(LEGACY_STREAM, last.context, last.device, True, _lookup.keeper_of(last.context))
+        elif is_graph_memory(buffer) and capture_of(last) == capture_of(queue):  # its free must follow a fork's use
+            buffer._queue = queue

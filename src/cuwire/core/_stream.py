@@ -188,7 +188,7 @@ class Stream(StreamBase):
         from cuwire.core.graph import GraphBuilder
 
         self._open_queue()
-        return GraphBuilder._wrap(self, owns_stream=False)
+        return GraphBuilder._wrap(self)
 
     def __eq__(self, other: object) -> bool:
         return self._handle == other._handle if isinstance(other, Stream) else NotImplemented

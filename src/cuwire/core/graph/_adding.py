@@ -42,11 +42,12 @@ class Adding:
         size: int,
         *,
         device: SupportsIndex | None = None,
-        memory_type: GraphMemoryType | str = GraphMemoryType.DEVICE,
+        memory_type: GraphMemoryType | str | None = GraphMemoryType.DEVICE,
         peer_access: Iterable[SupportsIndex] | None = None,
     ) -> g.AllocNode:
         """Adds an allocation, whose address is the node's `dptr` in every launch."""
-        return cast("g.AllocNode", self._add(_params.allocation(size, device, memory_type, peer_access or ())))
+        kind = GraphMemoryType.DEVICE if memory_type is None else memory_type
+        return cast("g.AllocNode", self._add(_params.allocation(size, device, kind, peer_access or ())))
 
     def deallocate(self, dptr: SupportsIndex) -> g.FreeNode:
         """Adds the free of what a node allocated, in this graph or another."""

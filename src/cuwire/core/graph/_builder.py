@@ -38,8 +38,7 @@ class GraphBuilder(StreamBase):
         )
 
     @classmethod
-    def _wrap(cls, stream: Stream, owns_stream: bool) -> GraphBuilder:
-        """The stream lasts for as long as anything needs it, whoever made it."""
+    def _wrap(cls, stream: Stream) -> GraphBuilder:
         return cls._make(stream, Capture(stream._bound_queue()), is_fork=False)
 
     @classmethod

@@ -14,13 +14,13 @@ from cuwire.bindings import driver
 from cuwire.bindings._errors import driver_error
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _graph_holds, _keep_alive, _lookup
+from cuwire.core import _graph_holds, _keep_alive, _lookup, _queues
 from cuwire.core._resource import CUDAWarning, Resource
 from cuwire.core.graph._definition import GraphDefinition
 from cuwire.core.graph._tree import Tree, listed
 
 MODES = ("global", "thread_local", "relaxed")  # in the order of CUstreamCaptureMode
-REPLACE = 1  # CUstreamUpdateCaptureDependencies_flags
+ADD, REPLACE = 0, 1  # CUstreamUpdateCaptureDependencies_flags
 ACTIVE = driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE
 
 _stranded: list[object] = []  # streams whose capture can't be ended, and which so can't be destroyed
@@ -52,6 +52,7 @@ class Capture(Resource):
         # One strict capture catches the same calls as two, and they then break only one.
         self.mode = "relaxed" if any(each.is_open and each.mode != "relaxed" for each in self.ancestors) else mode
         _keep_alive.sweep()
+        before = None if _queues.is_taken_by_capture(self.queue) else _queues.mark(self.queue)
         with _lookup.entered(context):
             if self.definition is None:
                 cu.cuStreamBeginCapture(stream, MODES.index(self.mode))
@@ -64,7 +65,10 @@ class Capture(Resource):
             self.definition = GraphDefinition._wrap(tree, tree.top)
             self.needs.held.append(tree)
         self.is_open, self.number = True, int(number)
+        self.definition._scope.is_being_captured = True
         _graph_holds.ledgers[self.number] = self._tree.ledger
+        if before is not None:
+            _queues.before_capture[stream] = before
         self._tree.use(context)
 
     @property
@@ -77,8 +81,10 @@ class Capture(Resource):
         return sorted((each for each in {self, *self.family} if each.is_open), key=lambda each: len(each.ancestors))
 
     def _finish(self) -> None:
-        self.is_open = False
+        assert self.definition is not None
+        self.is_open = self.definition._scope.is_being_captured = False
         _graph_holds.ledgers.pop(self.number, None)
+        _queues.before_capture.pop(self.queue.handle, None)
 
     def _end(self) -> None:
         self._finish()
@@ -106,11 +112,12 @@ class Capture(Resource):
             stacklevel=1,
         )
 
-    def _end_as_it_is(self) -> None:
-        """An end fails if a fork has not been joined, so this joins them all."""
+    def _join_and_end(self, only: driver.CUgraphNodeType | None = None) -> None:
+        """An end fails if a fork has work that has not been joined, so this joins all nodes, or those of a type."""
         with _lookup.entered(self.queue.context):
             nodes = listed(cu.cuGraphGetNodes, int(cu.cuStreamGetCaptureInfo(self.queue.handle)[2]))
-            cu.cuStreamUpdateCaptureDependencies(self.queue.handle, nodes, None, len(nodes), REPLACE)
+            if nodes := [node for node in nodes if only is None or cu.cuGraphNodeGetType(node) == only]:
+                cu.cuStreamUpdateCaptureDependencies(self.queue.handle, nodes, None, len(nodes), ADD)
         self._end()
 
     def _give_up(self, captures: list[Capture]) -> None:
@@ -120,7 +127,7 @@ class Capture(Resource):
                 if each.is_broken:
                     each._end()
                 elif each.is_open:
-                    each._end_as_it_is()
+                    each._join_and_end()
             except CUDAError as error:
                 if error.status is None or "STREAM_CAPTURE" not in error.status.name:
                     raise
@@ -130,7 +137,8 @@ class Capture(Resource):
         try:
             if any(each.is_broken for each in self._open_family()):
                 raise driver_error("cuStreamEndCapture", driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, ())
-            self._end()
+            # What is dropped after a join is freed on the fork that had it last.
+            self._join_and_end(driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_MEM_FREE)
         except CUDAError:
             self._give_up(self._open_family())
             raise

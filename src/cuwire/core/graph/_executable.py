@@ -3,9 +3,10 @@ from __future__ import annotations
 import ctypes
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
+from weakref import ref
 
 from cuwire._native import graph_launch
-from cuwire._native.resources import Anchor
+from cuwire._native.resources import Anchor, BufferBase
 from cuwire.bindings import driver
 from cuwire.bindings._enums import member
 from cuwire.bindings._errors import driver_error
@@ -50,17 +51,19 @@ def _address_of(name: str) -> int:
 @dataclass
 class _Needs:
     holds: dict[int, Roles]
+    keeper: object = None  # of the executable's context
     done: Event | None = None  # after the last launch, and so after all: they never overlap
 
 
 class Graph(graph_launch.ExecutableBase, Resource):
     """An executable graph. It keeps alive what its nodes use, until it is closed and its launches have finished."""
 
-    __slots__ = ("_anchor", "_context", "_is_for_device")
+    __slots__ = ("_anchor", "_context", "_is_for_device", "_weak_buffers")
     __iter__ = None  # __getitem__ takes nodes
     _anchor: Anchor
     _context: int
     _is_for_device: bool
+    _weak_buffers: list[ref[BufferBase]]  # those of its DeviceArrays that a graph allocates; `_buffers` are the others
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         self._claim()
@@ -90,8 +93,8 @@ class Graph(graph_launch.ExecutableBase, Resource):
                 raise
         graph_launch.set_driver(_address_of)
         self = cls.__new__(cls)
-        self._handle, self._context, self._anchor = handle, context, Anchor(_Needs(tree.ledger.copy()))
-        self._is_for_device = bool(options.device_launch)
+        self._handle, self._context, self._is_for_device = handle, context, bool(options.device_launch)
+        self._anchor = Anchor(_Needs(tree.ledger.copy(), _lookup.keeper_of(context)))
         return self
 
     @property
@@ -118,26 +121,34 @@ class Graph(graph_launch.ExecutableBase, Resource):
             cu.cuGraphExecDestroy(self._handle)
         self._anchor, self._buffers = Anchor(_Needs({})), None
 
+    def _array_buffers(self) -> list[BufferBase]:
+        buffers = self._buffers
+        if buffers is None:
+            found = list(arrays_in(self._needs.holds))
+            self._weak_buffers = [each for each in found if isinstance(each, ref)]
+            buffers = self._buffers = list({id(each): each for each in found if not isinstance(each, ref)}.values())
+        alive = {id(buffer): buffer for each in self._weak_buffers if (buffer := each()) is not None}
+        self._weak_buffers = list(map(ref, alive.values()))
+        return [*buffers, *alive.values()]
+
     def _launch_slowly(self, stream: IsStreamType) -> None:
         handle, queue = self._open_handle(), as_queue(stream)
         if not queue.context:
             queue = _queues.bound(queue, None if _lookup.current_context() else _lookup.device_of(self._context))
-        buffers = self._buffers
-        if buffers is None:
-            buffers = list({id(array._buffer): array._buffer for array in arrays_in(self._needs.holds)}.values())
+        buffers = self._array_buffers()
         with _lookup.entered(queue.context):
             for buffer in buffers:
                 _queues.begin_use(buffer, queue)
             cu.cuGraphLaunch(handle, queue.handle)
             _queues.end_use(buffers, queue)
-            self._buffers = buffers
             if self._is_for_device and _queues.capture_of(queue):  # only such a graph's launch can be captured
                 _keep_alive.for_capture(queue, self)
                 return
             if self._needs.done is None or self._event_context != queue.context:
                 self._needs.done = Event._create(queue.context, queue.device)
             cu.cuEventRecord(self._needs.done._handle, queue.handle)
-        self._event, self._event_context = self._needs.done._handle, 0 if self._is_for_device else queue.context
+        is_common = not (self._is_for_device or self._weak_buffers)
+        self._event, self._event_context = self._needs.done._handle, queue.context if is_common else 0
 
     @staticmethod
     def _error(call: str, status: int) -> CUDAError:

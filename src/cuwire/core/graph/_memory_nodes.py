@@ -65,12 +65,13 @@ def _either(given: Any, present: Any) -> Any:
     return present if given is None else given
 
 
-def _keep_side(spec: Spec, name: str, memory: Memory | None, owner: object) -> None:
+def _keep_side(node: GraphNode, spec: Spec, name: str, memory: Memory | None, owner: object) -> None:
     """An update that doesn't give the memory leaves the node's hold on it."""
     if memory is None:
         if owner is not None:
             raise ValueError(f"{name}_owner is the owner of {name}, which must be given too")
-        del spec.roles[name]
+        _params.check_room(spec, name, node._held(name + "_size"))
+        del spec.roles[name], spec.roles[name + "_size"]
 
 
 class MemsetNode(GraphNode):
@@ -122,7 +123,7 @@ class MemsetNode(GraphNode):
         given, present = (dst, value, width, height, pitch), (self.dptr, pattern, self.width, self.height, self.pitch)
         merged: list[Any] = [*map(_either, given, present), dst_owner]
         spec = _params.memset(self._context, *merged)
-        _keep_side(spec, "dst", dst, dst_owner)
+        _keep_side(self, spec, "dst", dst, dst_owner)
         self._set(spec)
 
     def _details(self) -> str:
@@ -169,8 +170,8 @@ class MemcpyNode(GraphNode):
             raise NotImplementedError("only a copy from one range of bytes to another can be updated")
         merged: list[Any] = [*map(_either, (dst, src, size), (self.dst, self.src, self.size)), dst_owner, src_owner]
         spec = _params.memcpy(self._context, *merged)
-        _keep_side(spec, "dst", dst, dst_owner)
-        _keep_side(spec, "src", src, src_owner)
+        _keep_side(self, spec, "dst", dst, dst_owner)
+        _keep_side(self, spec, "src", src, src_owner)
         self._set(spec)
 
     def _details(self) -> str:

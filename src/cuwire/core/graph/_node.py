@@ -65,6 +65,8 @@ class GraphNode(Adding):
         """Removes the node and its edges, and lets go of what it held. Calling it again does nothing."""
         if handle := self._handle:
             scope = self._definition._scope
+            if scope.is_captured_inside(handle):  # the driver would go on capturing into freed memory
+                raise RuntimeError("a body of the node is still building: call its end_building() first")
             keys = [handle, *scope.keys_inside(handle)]
             cu.cuGraphDestroyNode(handle)
             scope.forget(handle)

@@ -6,6 +6,7 @@ import ctypes
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
 
 from cuwire._native import host_calls
@@ -42,6 +43,7 @@ class Spec:
     params: driver.CUgraphNodeParams
     roles: Roles = field(default_factory=dict)
     scratch: object = None
+    extent: int = 0  # the bytes of each side that a fill or a copy covers
 
 
 def blank(type_name: str) -> Spec:
@@ -75,7 +77,7 @@ def kernel(context: int, config: LaunchConfig, kernel: Kernel, args: Iterable[ob
             given = tuple(args)
             packed, uses = native.pack(kernel, given)
             for use in uses:
-                _launching.check_reach(use, queue, lambda at: plan.where(kernel._name, kernel._parameters, at))
+                _launching.check_reach(use, queue, partial(plan.where, kernel._name, kernel._parameters), is_node=True)
             start = host_calls.address_of(packed)
             pointers = (ctypes.c_uint64 * (len(given) + 1))(*(start + each.offset for each in kernel._parameters))
             spec.params.kernel.kernelParams, spec.scratch = ctypes.addressof(pointers), (packed, pointers)
@@ -97,8 +99,13 @@ def limit_broken_by(context: int, config: LaunchConfig, kernel: Kernel) -> str |
     return broken_limit(_lookup.device_object(device).properties, threads, config._blocks(), config.block)
 
 
-def _address(spec: Spec, name: str, memory: Memory, owner: object, extent: int) -> int:
-    """Has the node hold the memory, or else its owner."""
+def check_room(spec: Spec, name: str, room: int | None) -> None:
+    if room is not None and spec.extent > room:
+        raise ValueError(f"the node would use {spec.extent} bytes of {name}, which has {room}")
+
+
+def _address(spec: Spec, name: str, memory: Memory, owner: object) -> int:
+    """Has the node hold the memory, or else its owner; and remember its size, for updates."""
     if isinstance(memory, Buffer | ArrayBase):
         if owner is not None:
             raise ValueError(f"{name}_owner is for an address: a {type(memory).__name__} is kept alive without it")
@@ -106,13 +113,12 @@ def _address(spec: Spec, name: str, memory: Memory, owner: object, extent: int) 
         if isinstance(memory, Buffer):
             memory._check_open()
         address, room = memory._pointer, memory.size if isinstance(memory, Buffer) else memory.nbytes
-        if extent > room:
-            raise ValueError(f"the node would use {extent} bytes of {name}, which has {room}")
+        check_room(spec, name, room)
     elif hasattr(memory, "__index__") and not getattr(memory, "ndim", 0):
-        address = checked_size(memory)
+        address, room = checked_size(memory), None
     else:
         raise TypeError(f"{name} must be a Buffer, a DeviceArray or an address, got {type(memory).__name__}")
-    spec.roles[name] = holds_on([owner])
+    spec.roles[name], spec.roles[name + "_size"] = holds_on([owner]), [room]
     return address
 
 
@@ -121,17 +127,18 @@ def memset(context: int, dst: Memory, value: Any, width: int, height: int, pitch
     params = spec.params.memset
     params.width, params.height, params.pitch = map(checked_size, (width, height, pitch))
     params.value, params.elementSize, params.ctx = int.from_bytes(pattern, "little"), len(pattern), context
-    extent = (params.height - 1) * params.pitch + params.width * len(pattern)
-    params.dst = _address(spec, "dst", dst, owner, extent)
+    spec.extent = (params.height - 1) * params.pitch + params.width * len(pattern)
+    params.dst = _address(spec, "dst", dst, owner)
     return spec
 
 
 def memcpy(context: int, dst: Memory, src: Memory, size: int, dst_owner: object, src_owner: object) -> Spec:
-    spec, size = blank("MEMCPY"), checked_size(size)
+    spec = blank("MEMCPY")
+    spec.extent = checked_size(size)
     params = spec.params.memcpy.copyParams
-    params.dstDevice, params.dstMemoryType = _address(spec, "dst", dst, dst_owner, size), UNIFIED
-    params.srcDevice, params.srcMemoryType = _address(spec, "src", src, src_owner, size), UNIFIED
-    params.WidthInBytes, params.Height, params.Depth = size, 1, 1
+    params.dstDevice, params.dstMemoryType = _address(spec, "dst", dst, dst_owner), UNIFIED
+    params.srcDevice, params.srcMemoryType = _address(spec, "src", src, src_owner), UNIFIED
+    params.WidthInBytes, params.Height, params.Depth = spec.extent, 1, 1
     spec.params.memcpy.copyCtx = context
     return spec
 

@@ -38,7 +38,7 @@ class Scope:
     """One graph. Its handle is 0 once the driver has destroyed it."""
 
     def __init__(self, handle: int) -> None:
-        self.handle = handle
+        self.handle, self.is_being_captured = handle, False
         self.nodes: WeakValueDictionary[int, GraphNode] = WeakValueDictionary()
         self.contexts: dict[int, int] = {}  # of the nodes that we added
         self.conditionals: dict[int, tuple[GraphCondition, GraphConditionalType]] = {}
@@ -60,6 +60,10 @@ class Scope:
         for node in listed(cu.cuGraphGetNodes, self.handle):
             yield node
             yield from self.keys_inside(node)
+
+    def is_captured_inside(self, node: int) -> bool:
+        scopes = self.inner.get(node, [])
+        return any(scope.is_being_captured or any(map(scope.is_captured_inside, scope.inner)) for scope in scopes)
 
     def forget_inside(self, node: int) -> None:
         for scope in self.inner.pop(node, []):
