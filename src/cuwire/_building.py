@@ -11,7 +11,7 @@ from cuwire.core import NVRTCError, ObjectCode, ProgramOptions
 from cuwire.core._caching.default import compile_cached
 from cuwire.core._compiling.backend import Compiled
 from cuwire.core._compiling.cxx import Cxx
-from cuwire.core._object_code import _Library
+from cuwire.core._library import Library
 from cuwire.core._program_options import device_arch
 from cuwire.pathfinder import DynamicLibNotFoundError
 from cuwire.pathfinder._libraries import major_in_use
@@ -61,7 +61,7 @@ class PortableCode(ObjectCode):
         self._recipe, self._made_for, self._ptx = recipe, made_for, ptx
         return self
 
-    def _load(self) -> _Library:
+    def _load(self) -> Library:
         if self._has_travelled and self._made_for != _machine(arch := device_arch()):
             self._refit(arch)
         return super()._load()

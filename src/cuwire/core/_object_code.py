@@ -1,25 +1,22 @@
 from __future__ import annotations
 
 import os
-import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from cuwire.bindings import driver
-from cuwire.bindings._errors import dotted
 from cuwire.bindings.checked import CUDAError
-from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
 from cuwire.core._buffer import Buffer
 from cuwire.core._checking import ptx
+from cuwire.core._image import declared_size
 from cuwire.core._kernel import Kernel
-from cuwire.core._resource import Resource, refuse_construction
-from cuwire.core._variables import mangled_symbols
+from cuwire.core._library import Library, explained
+from cuwire.core._resource import refuse_construction
+from cuwire.core._variables import find_variable
 
 Code: TypeAlias = bytes | bytearray | str | os.PathLike[str]
 Mapped: TypeAlias = Mapping[str, str | bytes] | None
@@ -30,22 +27,6 @@ FOR_THE_LINKER = {"ltoir": "LTO-IR", "object": "an object file", "library": "a l
 
 class NotLinkedError(CUDAError, RuntimeError):
     """The code is of a kind that only a linker reads."""
-
-
-class _Library(Resource):
-    __slots__ = ("handle", "image")
-
-    def __init__(self, handle: int, image: bytes) -> None:
-        self.handle, self.image = handle, image
-
-    def _free(self) -> None:
-        with _lookup.undisturbed(0):
-            cu.cuLibraryUnload(self.handle)
-
-    def give_out(self) -> int:
-        """Whoever has a handle may unload it or go on using it, and the driver crashes on one that is unloaded."""
-        self._claim()
-        return self.handle
 
 
 class ObjectCode:
@@ -61,7 +42,7 @@ class ObjectCode:
     _symbols: dict[str, str | bytes]
     _probes: dict[str, str]  # symbol -> a mangled name that holds the kernel's type
     _kernels: WeakValueDictionary[str, Kernel]
-    _libraries: dict[None, _Library]  # setdefault() on it settles a race to load
+    _libraries: dict[None, Library]  # setdefault() on it settles a race to load
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "Program.compile() or one of the from_ methods")
@@ -155,66 +136,37 @@ class ObjectCode:
         """
         if not isinstance(name, str | bytes):
             raise TypeError(f"a variable's name is a str, got {type(name).__name__}")
-        library, plain = self._library(), os.fsdecode(name).removeprefix("&")
-        symbol = self._symbol("&" + plain if "&" + plain in self._symbols else plain)
-        with _lookup.undisturbed(_lookup.ambient_context()):
-            for each in chain([symbol], mangled_symbols(plain, self._image())):
-                try:
-                    address, size = cu.cuLibraryGetGlobal(library, each)
-                    return Buffer.from_handle(address, size, owner=self)
-                except CUDAError as error:
-                    # The second status is for the name of a kernel.
-                    if error.status not in (
-                        driver.CUresult.CUDA_ERROR_NOT_FOUND,
-                        driver.CUresult.CUDA_ERROR_INVALID_VALUE,
-                    ):
-                        raise self._explain(error) from None
-        if _is_relocatable(self._image()):
-            hint = "A relocatable cubin has none until it has been through a Linker."
-        else:
-            hint = (
-                "A static one that nothing uses is left out, and a template needs a name expression such as '&v<int>'."
-            )
-        message = f"CUDA_ERROR_NOT_FOUND: the code has no variable {plain!r}. {hint}"
-        raise CUDAError(message, driver.CUresult.CUDA_ERROR_NOT_FOUND)
+        plain = os.fsdecode(name).removeprefix("&")
+        symbol = self._mapped("&" + plain) or self._symbol(plain)
+        return Buffer.from_handle(*find_variable(self._loaded(), plain, symbol), owner=self)
 
     def get_module(self) -> driver.CUmodule:
         """The CUmodule in the current context, for driver calls that take no CUlibrary. The code then stays loaded."""
-        handle = self.handle
-        try:
-            with _lookup.undisturbed(_lookup.ambient_context()):
-                return cu.cuLibraryGetModule(handle)
-        except CUDAError as error:
-            raise self._explain(error) from None
+        return self._loaded().module()
 
     def _label(self) -> str:
         """What a linker's log calls it."""
         return self._name or (self._code if isinstance(self._code, str) else "")
 
     def _symbol(self, name: str | bytes) -> str:
-        return os.fsdecode(self._symbols.get(os.fsdecode(name), name))
+        return self._mapped(name) or os.fsdecode(name)
+
+    def _mapped(self, expression: str | bytes) -> str:
+        """Its symbol, if it has one. The mapping's keys stay as they were given, as a str or as bytes."""
+        symbols: Mapping[Any, str | bytes] = self._symbols
+        return os.fsdecode(symbols.get(os.fsdecode(expression)) or symbols.get(os.fsencode(expression), ""))
 
     def _kernel(self, symbol: str) -> Kernel:
         return self._kernels.get(symbol) or self._kernels.setdefault(symbol, Kernel._named(self, symbol))
 
-    def _library(self) -> int:
-        """The handle, for use while this object lives."""
-        return self._loaded().handle
-
-    def _loaded(self) -> _Library:
+    def _loaded(self) -> Library:
         return self._libraries.get(None) or self._libraries.setdefault(None, self._load())
 
-    def _load(self) -> _Library:
+    def _load(self) -> Library:
         if self._type in FOR_THE_LINKER:
             message = f"{FOR_THE_LINKER[self._type]} must be linked before it can run: give it to a Linker"
             raise NotLinkedError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
-        image = self._image()
-        _lookup.initialize()
-        try:
-            with _lookup.undisturbed(0):
-                return _Library(int(cu.cuLibraryLoadData(image, None, None, 0, None, None, 0)), image)
-        except CUDAError as error:
-            raise self._explain(error) from None
+        return Library(self._image())
 
     def _image(self) -> bytes:
         if self._contents is None:
@@ -225,22 +177,13 @@ class ObjectCode:
         if isinstance(self._code, str) and "\n" in self._code:
             raise ValueError("a str is taken as the path of a file; give the code itself as bytes")
         image = Path(self._code).read_bytes() if isinstance(self._code, str) else bytes(self._code)
-        if len(image) < _declared_size(image):  # the driver is given no length, and would read past the end
-            message = f"the {self._type} is cut short: it has {len(image)} of {_declared_size(image)} bytes"
+        if len(image) < declared_size(image):  # the driver is given no length, and would read past the end
+            message = f"the {self._type} is cut short: it has {len(image)} of {declared_size(image)} bytes"
             raise CUDAError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
         return image
 
     def _find(self, symbol: str) -> int:
-        library = self._library()
-        try:
-            with _lookup.undisturbed(0):
-                return int(cu.cuLibraryGetKernel(library, symbol))
-        except CUDAError as error:
-            if error.status == driver.CUresult.CUDA_ERROR_NOT_FOUND:
-                known = f" It has {', '.join(self._entries)}." if self._entries else ""
-                hint = 'A kernel needs extern "C" or a name expression to be found by its name in the source.'
-                error.args = (f"{error} The code has no kernel {symbol!r}.{known} {hint}",)
-            raise self._explain(error) from None
+        return self._loaded().kernel(symbol, self._entries)
 
     @cached_property
     def _entries(self) -> dict[str, tuple[str, ...]]:
@@ -251,14 +194,7 @@ class ObjectCode:
         return self._probes.get(symbol), self._entries.get(symbol)
 
     def _explain(self, error: CUDAError) -> CUDAError:
-        """Adds what the driver's status leaves out, for PTX that it refused."""
-        if error.status == driver.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
-            version = ptx.version(self._image())  # a compressed fatbin doesn't show it
-            ptx_part = f"The PTX has version {version}, and the" if version else "The"
-            error.args = (f"{error} {ptx_part} driver is for CUDA {dotted(cu.cuDriverGetVersion())}.",)
-        elif error.status == driver.CUresult.CUDA_ERROR_INVALID_PTX:
-            error.args = (f"{error}\n{_jit_log(self._image())}",)
-        return error
+        return explained(error, self._image())
 
     def __reduce__(self) -> tuple[Any, ...]:
         facts: dict[str, Any] = {"probes": self._probes, "entries": {}}
@@ -282,31 +218,3 @@ def _restore_object_code(version: int, *state: Any) -> ObjectCode:
     if facts["entries"]:
         code._entries = facts["entries"]
     return code
-
-
-def _is_relocatable(image: bytes) -> bool:
-    return image.startswith(b"\x7fELF") and image[16] == 1
-
-
-def _declared_size(image: bytes) -> int:
-    """How long an ELF file or a fatbin says that it is."""
-    header = image[:64].ljust(64, b"\0")
-    if image.startswith(b"\x7fELF"):
-        programs, sections, program_size, program_count, section_size, section_count = struct.unpack_from(
-            "<QQ6xHHHH", header, 32
-        )
-        return int(max(64, programs + program_size * program_count, sections + section_size * section_count))
-    if image.startswith(b"\x50\xed\x55\xba"):
-        return max(16, sum(struct.unpack_from("<HQ", header, 6)))
-    return 0
-
-
-def _jit_log(image: bytes) -> str:
-    """Loads the PTX again, this time asking for the log."""
-    log, option = bytearray(1 << 14), driver.CUjit_option
-    options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
-    with _lookup.undisturbed(_lookup.ambient_context()):
-        failed, module = driver.cuModuleLoadDataEx(image, 2, options, [log, len(log)])
-        if not failed:
-            driver.cuModuleUnload(module)
-    return log.partition(b"\0")[0].decode(errors="replace")

@@ -1,15 +1,41 @@
-"""Finds the symbol of a variable from its name in the source."""
+"""Finds a variable in loaded code, by its name in the source."""
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
+from cuwire.bindings import driver
+from cuwire.bindings.checked import CUDAError
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import _lookup
 from cuwire.core._checking.demangle import demangle
+from cuwire.core._image import is_relocatable
+from cuwire.core._library import Library
+
+ABSENT = driver.CUresult.CUDA_ERROR_NOT_FOUND, driver.CUresult.CUDA_ERROR_INVALID_VALUE  # the second, for a kernel
 
 _MANGLED = re.compile(rb"_Z[\w$]+")
 _QUALIFIED = re.compile(r"\w+(::\w+)+", re.ASCII)
 
 
-def mangled_symbols(name: str, image: bytes) -> Iterator[str]:
+def find_variable(library: Library, name: str, symbol: str) -> tuple[driver.CUdeviceptr, int]:
+    """Its address and size in the current context, or else in device 0's. `symbol` is tried first."""
+    with library.calling(_lookup.ambient_context()):
+        for each in chain([symbol], _mangled_symbols(name, library.image)):
+            try:
+                return cu.cuLibraryGetGlobal(library.handle, each)
+            except CUDAError as error:
+                if error.status not in ABSENT:
+                    raise
+    if is_relocatable(library.image):
+        hint = "A relocatable cubin has none until it has been through a Linker."
+    else:
+        hint = "A static one that nothing uses is left out, and a template needs a name expression such as '&v<int>'."
+    message = f"CUDA_ERROR_NOT_FOUND: the code has no variable {name!r}. {hint}"
+    raise CUDAError(message, driver.CUresult.CUDA_ERROR_NOT_FOUND)
+
+
+def _mangled_symbols(name: str, image: bytes) -> Iterator[str]:
     """For a variable in a namespace, or an instance of a template. Those that the image shows come first."""
     name = "".join(name.split()).removeprefix("::")
     base = name.partition("<")[0].rpartition("::")[2]

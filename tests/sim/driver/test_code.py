@@ -12,7 +12,7 @@ from cuwire import sim
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import ObjectCode, Program
-from cuwire.core._object_code import _declared_size
+from cuwire.core._image import declared_size
 from cuwire.sim import _images
 from support.build import run_python
 from support.kernels import download
@@ -55,7 +55,7 @@ def fatbin(*entries):
 
 def test_a_cubin_that_carries_ptx_is_still_a_cubin(plain, tmp_path):
     image = _images.with_ptx(plain["bare"], plain["ptx"])
-    assert _declared_size(image) == len(image) > len(plain["bare"]) + len(plain["ptx"])
+    assert declared_size(image) == len(image) > len(plain["bare"]) + len(plain["ptx"])
     assert result_of(ObjectCode.from_cubin(image)) == 42
     (tmp_path / "k.cubin").write_bytes(image)
     module = cu.cuModuleLoad(str(tmp_path / "k.cubin"))
