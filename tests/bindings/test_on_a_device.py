@@ -106,7 +106,6 @@ def test_host_callbacks_do_not_deadlock_a_waiting_thread(stream):
     assert threading.get_ident() not in threads
 
 
-@pytest.mark.gpu("the linker is not simulated")
 def test_the_linker_writes_its_options_back():
     option, log = cu.CUjit_option, bytearray(4096)
     options = [option.CU_JIT_WALL_TIME, option.CU_JIT_INFO_LOG_BUFFER, option.CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES]
