@@ -46,6 +46,17 @@ def test_a_copy_with_options(device, stream):
         source.copy_to(target, stream=stream, options=3)
 
 
+def test_each_copys_options_reach_the_driver(device, stream, pairs, monkeypatch):
+    seen, copy = [], cu.cuMemcpyBatchAsync
+    monkeypatch.setattr(cu, "cuMemcpyBatchAsync", lambda *given: (seen.extend(given[4:6]), copy(*given)))
+    first = core.utils.CopyOptions(src_location_hint=core.Host(), dst_location_hint=device)
+    last = core.utils.CopyOptions("any", None, core.Host(0), "prefer_overlap_with_compute")
+    core.utils.copy_batch(stream, *pairs, options=[first, first, last])
+    fields = [(each.srcAccessOrder, each.srcLocHint.type, each.dstLocHint.type, each.flags) for each in seen[0]]
+    assert (fields, seen[1]) == ([(1, 2, 1, 0), (3, 0, 3, 1)], [0, 2])
+    assert [read(each, stream) for each in pairs[1]] == PARTS
+
+
 @pytest.mark.parametrize("way", ["batch", "legacy stream", "old driver"])
 def test_a_source_that_is_read_during_the_call_can_be_changed_after_it(request, device, stream, way):
     if way == "old driver":

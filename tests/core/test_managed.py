@@ -80,6 +80,14 @@ def test_a_pools_preferred_location(device, options, expected, device_id):
 
 
 @pytest.mark.both
+def test_a_pool_that_prefers_the_host(stream):
+    resource = core.ManagedMemoryResource(core.ManagedMemoryResourceOptions(preferred_location_type="host"))
+    with resource.allocate(SIZE, stream=stream) as buffer:
+        buffer.note = "a ManagedBuffer takes attributes"
+        assert buffer.preferred_location is core.Host()
+
+
+@pytest.mark.both
 def test_a_pools_preference_is_that_of_its_buffers(device, stream):
     resource = core.ManagedMemoryResource({"preferred_location": 0})
     with resource.allocate(SIZE, stream=stream) as buffer:

@@ -83,6 +83,29 @@ def test_bad_use_of_a_buffer(device, stream):
         longer.copy_from(buffer, stream=stream)
 
 
+def test_a_size_may_be_a_whole_float(stream):
+    pool = DeviceMemoryResource(0, {"max_size": 4e7})
+    assert pool.allocate(1e3, stream=stream).size == Buffer.from_handle(256, 2000 / 2).size == 1000
+    with pytest.raises(TypeError, match=r"size must be a whole number, got float 1\.5"):
+        pool.allocate(1.5, stream=stream)
+
+
+def test_a_resource_answers_for_its_buffers_even_if_it_is_false():
+    class Counting(HostResource):
+        is_managed = True
+
+        def __len__(self):
+            return 0
+
+    assert Counting().allocate(4).is_managed
+
+
+def test_a_closed_pool_owns_nothing(device):
+    with DeviceMemoryResource(0, {}) as pool:
+        assert pool.is_handle_owned
+    assert not pool.is_handle_owned
+
+
 def test_out_of_memory_gives_the_figures_and_can_be_survived(stream):
     resource = DeviceMemoryResource(0, {"max_size": 1 << 25})  # the limit keeps the test from filling the card
     with pytest.raises(CUDAOutOfMemoryError, match=r"request was for 8,589,934,592 bytes.*device 0 has [\d,]+ free"):

@@ -199,6 +199,16 @@ def test_a_slice_of_a_closed_buffer(stream, elsewhere, kind):
     assert read(rest, stream) == b"abdeef"
 
 
+def test_descriptors_are_equal_if_they_name_the_same(pool, stream):
+    buffers = [pool.allocate(16, stream=stream) for _ in range(2)]
+    events = [stream.record(options={"ipc_enabled": True}) for _ in range(2)]
+    things = [*buffers, buffers[0][:8], buffers[0][8:], *events]
+    for thing in things:
+        sent = pickle.loads(pickle.dumps(thing.ipc_descriptor))
+        assert [sent == each.ipc_descriptor for each in things] == [thing is each for each in things]
+        assert sent in {thing.ipc_descriptor}
+
+
 def test_an_empty_buffer(pool, stream):
     for resource in (pool, core.VirtualMemoryResource(0)):
         descriptor = resource.allocate(0, stream=stream).ipc_descriptor

@@ -1,5 +1,6 @@
 """Arrays, descriptors and objects: their fields, checks and lifetimes. What kernels read is in test_sampling.py."""
 
+import ctypes
 import gc
 import pickle
 import threading
@@ -115,6 +116,23 @@ def test_a_copy_checks_the_other_side(device, stream, array):
         with pytest.raises(error):
             array.copy_to(wrong, stream=stream)
     assert np.array_equal(array.copy_to(np.empty_like(DATA), stream=stream), DATA)
+
+
+@both
+def test_a_copy_takes_bytes_of_any_format(stream, array):
+    pointers = array.copy_to((ctypes.c_void_p * 6)(), stream=stream)
+    stream.sync()
+    assert bytes(pointers) == DATA.tobytes()
+    with pytest.raises(BufferError, match="contiguous"):
+        array.copy_from(memoryview(bytes(96))[::2], stream=stream)
+
+
+@both
+def test_counts_may_be_whole_floats(device, stream, array):
+    levels = device.create_mipmapped_array(texture.MipmappedArrayOptions((8 / 2, 4), "float32", 1, np.log2(4)))
+    assert (levels.num_levels, levels.get_level(1.0).shape) == (2, (2, 2))
+    assert Descriptor.from_linear(device.allocate(16, stream=stream), size_bytes=16 / 2, **FLOATS).size_bytes == 8
+    assert texture_of(device, array, max_anisotropy=2.0).handle
 
 
 def test_copies_with_any_array_which_is_kept_until_then(stream, array):

@@ -27,9 +27,9 @@ class Memory:
         if kind == "other device":
             self.stream = core.Device(1).create_stream()
         self.buffer = pinned(self.expected)[0] if kind == "pinned" else upload(self.expected, self.stream)
-        if kind == "managed":
-            managed = core.ManagedMemoryResource().allocate(self.buffer.size, stream=stream)
-            self.buffer = self.buffer.copy_to(managed, stream=stream)
+        if kind in ("managed", "pinned pool"):
+            pool = core.ManagedMemoryResource() if kind == "managed" else core.PinnedMemoryResource({})
+            self.buffer = self.buffer.copy_to(pool.allocate(self.buffer.size, stream=stream), stream=stream)
             stream.sync()
         self.whole = View.from_buffer(self.buffer, (SIZE,), dtype=dtype)
 
@@ -74,7 +74,8 @@ def copy_and_check(case, target, source, stream, **options):
 
 
 @pytest.mark.parametrize(
-    ("to", "from_"), [*itertools.product(KINDS, KINDS), ("managed", "pageable"), ("device", "managed")]
+    ("to", "from_"),
+    [*itertools.product(KINDS, KINDS), ("managed", "pageable"), ("device", "managed"), ("pinned pool", "device")],
 )
 def test_any_strides_between_any_memory(stream, to, from_):
     target, source = Memory(to, "u4", stream, 1), Memory(from_, "u4", stream, 2)
@@ -84,7 +85,12 @@ def test_any_strides_between_any_memory(stream, to, from_):
 
 @pytest.mark.two_devices
 @pytest.mark.parametrize(
-    "kinds", [("device", "other device"), ("other device", "device"), ("other device", "pageable")]
+    "kinds",
+    [
+        *itertools.permutations(("device", "other device")),
+        *itertools.permutations(("pinned pool", "other device")),  # which only the first device can reach
+        ("other device", "pageable"),
+    ],
 )
 def test_between_devices(device, stream, kinds):
     target, source = (Memory(kind, "u2", stream, seed) for seed, kind in enumerate(kinds))
@@ -108,6 +114,7 @@ def test_overlapping_sides_copy_what_was_there_before(stream, kind):
         ((3000,), (1, (1,)), (0, (1,))),
         ((60, 60), (0, (60, 1)), (0, (1, 60))),
         ((999,), (0, (1,)), (998, (-1,))),
+        ((999,), (1, (1,)), (0, (3,))),
     ):
         copy_and_check(case, memory, memory, stream)
 

@@ -182,6 +182,12 @@ def test_a_bad_cuda_array_interface(buffer, changes, error):
         View.from_cuda_array_interface(interface(buffer, **changes), 1).strides  # noqa: B018
 
 
+@both
+def test_the_stream_of_an_interface_is_not_read_unless_it_is_followed(buffer):
+    interface = {"version": 3, "shape": (2,), "typestr": "<f4", "data": (int(buffer.handle), False), "stream": 0}
+    assert View.from_any_interface(SimpleNamespace(__cuda_array_interface__=interface), -1).ptr == int(buffer.handle)
+
+
 def test_the_driver_says_where_an_interface_points_on_any_thread(buffer):
     host, unknown = (
         pinned(np.zeros(6, FLOAT))[0],
@@ -241,65 +247,6 @@ def test_a_view_puts_off_the_free_of_its_buffer(device, stream):
     assert pool.attributes.used_mem_current == 0
     with pytest.raises(RuntimeError, match="closed"):
         View.from_buffer(buffer, (16,), dtype=FLOAT)
-
-
-@both
-@pytest.mark.parametrize(
-    ("of_layout", "of_array"),
-    [
-        (lambda layout: layout[1, ::-2], lambda array: array[1, ::-2]),
-        (lambda layout: layout.sliced((slice(1, 2), 1)).squeezed(), lambda array: array[1, 1]),
-        (lambda layout: layout.permuted((2, 0, 1)).reshaped((4, -1)), lambda array: array.reshape(6, 4).T),
-        (lambda layout: layout[:, :, ::2].reshaped((3, 4)), lambda array: array[:, :, ::2].reshape(3, 4)),
-        (lambda layout: layout[:, :1].broadcast_to((5, 2, 3, 4)), lambda array: np.tile(array[:, :1], (5, 1, 3, 1))),
-        (lambda layout: layout.to_dense("F"), lambda array: array.reshape(4, 3, 2).T),
-        (lambda layout: type(layout)((4, 6), (4, 16), 4, True), lambda array: array.reshape(6, 4).T),
-    ],
-)
-def test_another_layout(of_layout, of_array):
-    array = np.arange(24, dtype=FLOAT).reshape(2, 3, 4)
-    view = View.from_dlpack(array, -1)
-    changed = view.view(of_layout(view._layout))
-    np.testing.assert_array_equal(np.from_dlpack(changed), of_array(array), strict=True)
-    assert changed.view(view._layout).ptr == view.ptr
-
-
-@both
-def test_another_dtype():
-    array = np.arange(8, dtype=FLOAT).reshape(2, 4)
-    view = View.from_dlpack(array, -1)
-    assert view.view() is view
-    assert np.array_equal(np.from_dlpack(view.view(dtype=np.dtype("i4"))), array.view("i4"))
-    assert np.array_equal(np.from_dlpack(view.view(view._layout.repacked(8), np.dtype("u8"))), array.view("u8"))
-    for wrong in ({"dtype": np.dtype("i2")}, {"layout": view._layout.repacked(2)}):
-        with pytest.raises(ValueError):
-            view.view(**wrong)
-
-
-@both
-def test_what_a_layout_says_and_refuses():
-    def layout_of(array):
-        return View.from_dlpack(array, -1)._layout
-
-    array = np.zeros((2, 3, 4), FLOAT)
-    for each, is_dense in ((array, True), (array.T, True), (array.transpose(1, 0, 2), True), (array[:, ::-1], False)):
-        layout = layout_of(each)
-        assert (layout.strides_in_bytes, layout.ndim, layout.volume) == (each.strides, 3, 24)
-        assert (layout.is_contiguous_c, layout.is_contiguous_f) == (each.flags.c_contiguous, each.flags.f_contiguous)
-        assert layout.is_contiguous_any == layout.is_dense == is_dense
-    layout = layout_of(array)
-    assert layout == layout.to_dense() != layout[1]
-    assert (layout[1].offset_bounds, layout[1].slice_offset_in_bytes) == ((12, 23), 48)
-    for wrong in (lambda: layout[2], lambda: layout[:, :2].reshaped((16,)), lambda: layout.broadcast_to((2, 6, 4))):
-        with pytest.raises(ValueError):
-            wrong()
-
-
-def test_a_new_layout_stays_in_the_memory():
-    view = View.from_dlpack(np.zeros(24, FLOAT))
-    for shape, strides in (((25,), None), ((2,), (-1,))):
-        with pytest.raises(ValueError, match="of memory that has 96"):
-            view.view(type(view._layout)(shape, strides, 4))
 
 
 @both

@@ -14,7 +14,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import _elements, _export, _keep_alive, _lookup, _queues
 from cuwire.core._buffer_lifetime import BufferLifetime, Whole
 from cuwire.core._memory_resource import MemoryResource, checked_size
-from cuwire.core._pointers import pointer_facts
+from cuwire.core._pointers import PointerFacts, pointer_facts
 from cuwire.core._resource import refuse_construction
 from cuwire.core._stream import as_queue, default_stream
 from cuwire.core.typing import DevicePointerType, IsStreamType
@@ -64,6 +64,8 @@ class Buffer(BufferLifetime):
             queue = _queues.bound(queue)
         buffer = cls._plain_class()._wrap(int(driver.CUdeviceptr(ptr)), checked_size(size), mr, queue, UNKNOWN)
         buffer._owner = owner
+        if mr is not None and queue is not None:  # its stream doesn't tell: it may be captured, or not have been given
+            buffer._capture = _keep_alive.is_allocated_by_capture(buffer._pointer, mr, queue)
         return buffer
 
     @staticmethod
@@ -184,6 +186,10 @@ class Buffer(BufferLifetime):
     def owner(self) -> object:
         return self._owner.owner if isinstance(self._owner, Whole) else self._owner
 
+    def _facts(self) -> MemoryResource | PointerFacts:
+        self._check_open()
+        return pointer_facts(self._pointer) if self._resource is None else self._resource
+
     @property
     def device_id(self) -> int:
         """-1 for host memory."""
@@ -197,13 +203,11 @@ class Buffer(BufferLifetime):
 
     @property
     def is_host_accessible(self) -> bool:
-        self._check_open()
-        return (self._resource or pointer_facts(self._pointer)).is_host_accessible
+        return self._facts().is_host_accessible
 
     @property
     def is_managed(self) -> bool:
-        self._check_open()
-        return (self._resource or pointer_facts(self._pointer)).is_managed
+        return self._facts().is_managed
 
     @property
     def is_mapped(self) -> bool:

@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any, Self
 
+from cuwire._native import handover
 from cuwire._native.resources import Anchor, BufferBase, Queue
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._memory_resource import MemoryResource
@@ -79,7 +80,7 @@ class BufferLifetime(BufferBase, Resource):
         except IndexError:  # still open, or another thread has it
             return
         queue, after = self._queue, self._after
-        if queue is not None and queue.context and not self._capture and _queues.capture_of(queue):
+        if queue is not None and queue.context and not self._capture and _queues.is_taken_by_capture(queue):
             # A graph can free only what a graph allocated.
             self._unfreed.append((resource, pointer, size, owner))
             _keep_alive.after_capture(queue, self._free_quietly)
@@ -117,6 +118,8 @@ class _Export:
         buffer._exports.add(id(self))
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing, getpid: Any = os.getpid) -> None:
+        if not is_finalizing() and handover.is_in_host_function():  # see Resource.close()
+            handover.postpone(_Export(self.buffer))
         self.buffer._exports.discard(id(self))
         if not is_finalizing() and getpid() == self.process:  # a forked child frees nothing
             self.buffer._free_quietly()

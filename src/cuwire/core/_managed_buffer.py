@@ -23,8 +23,6 @@ CPU, NOWHERE = -1, -2  # among the driver's device numbers
 class ManagedBuffer(Buffer):
     """Advice and prefetches apply to whole pages. A slice is a ManagedBuffer too, so they can be about a part."""
 
-    __slots__ = ()
-
     @classmethod
     def _plain_class(cls) -> type[Buffer]:
         return cls

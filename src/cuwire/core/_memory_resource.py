@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import reprlib
 from typing import TYPE_CHECKING, SupportsIndex
 
 from cuwire.core.typing import DevicePointerType, IsStreamType
@@ -55,10 +56,17 @@ class MemoryResource:
         return TypeError(f"{type(self).__name__}.{name} must be implemented by a subclass of MemoryResource")
 
 
-def checked_size(size: SupportsIndex) -> int:
-    if not hasattr(size, "__index__"):
-        raise TypeError(f"size must be a whole number of bytes, got {type(size).__name__}")
-    number = operator.index(size)
+def whole_number(name: str, given: SupportsIndex | float) -> int:
+    """Sizes are often written as 1e9, or come from a division."""
+    if hasattr(given, "__index__"):
+        return operator.index(given)
+    if isinstance(given, float) and given.is_integer():
+        return int(given)
+    raise TypeError(f"{name} must be a whole number, got {type(given).__name__} {reprlib.repr(given)}")
+
+
+def checked_size(size: SupportsIndex | float) -> int:
+    number = whole_number("size", size)
     if not 0 <= number < 1 << 64:
         raise OverflowError(f"size must be from 0 to 2**64 - 1 bytes, got {number}")
     return number

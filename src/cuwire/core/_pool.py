@@ -198,7 +198,7 @@ class Pool(MemoryResource):
 
     @property
     def is_handle_owned(self) -> bool:
-        return self._owned is not None
+        return self._owned is not None and not self.is_closed
 
     @property
     def is_ipc_enabled(self) -> bool:

@@ -15,7 +15,7 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
-from cuwire.core._buffer import Buffer
+from cuwire.core._buffer import Buffer, checked_size
 from cuwire.core._event import Event
 from cuwire.core._pool import PINNED, POSIX_FILE_DESCRIPTOR, OwnedPool, Pool
 from cuwire.core._resource import held
@@ -67,7 +67,7 @@ class SharedPool(Pool):
     _allocation_handle: IPCAllocationHandle | None = None
 
     def _create_pinned(self, location: driver.CUmemLocation, ipc_enabled: bool, max_size: int) -> None:
-        handle_types = POSIX_FILE_DESCRIPTOR if ipc_enabled else 0
+        handle_types, max_size = POSIX_FILE_DESCRIPTOR if ipc_enabled else 0, checked_size(max_size)
         self._create(
             driver.CUmemPoolProps(allocType=PINNED, handleTypes=handle_types, location=location, maxSize=max_size)
         )

@@ -12,6 +12,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._buffer import Buffer, MemoryResource
 from cuwire.core._export import CPU, CUDA, CUDA_HOST
+from cuwire.core._pointers import pointer_facts
 from cuwire.core._stream import Stream, as_queue
 from cuwire.core._views import routes
 from cuwire.core._views.layout import StridedLayout
@@ -172,9 +173,18 @@ class Journey:
             self._by_way_of(self._on_host(near), target, source)
         elif far.is_on_host and far.layout.is_contiguous_any and not (near.is_on_host or self.is_captured):
             self._by_way_of(self._on_device(far, None), target, source)  # cross the bus in one piece
-        else:
+        elif all(map(self._reaches, (target, source))):
             with _lookup.entered(self.queue.context):
                 routes.by_kernel(walk, self.queue)
+        elif self.is_captured:
+            raise RuntimeError(f"a captured copy needs page-locked memory that device {self.queue.device} can reach")
+        else:
+            self._move(*(side if self._reaches(side) else side._replace(place=HOST) for side in (target, source)))
+
+    def _reaches(self, side: Side) -> bool:
+        """A pool's page-locked memory is open only to the devices that have allocated from the pool."""
+        with _lookup.entered(self.queue.context):
+            return side.place.kind != CUDA_HOST or pointer_facts(side.pointer).is_reachable
 
     def _between_devices(self, target: Side, source: Side, walk: routes.Walk) -> None:
         """Only a peer copy, which is of one piece, can stage memory between devices without peer access."""

@@ -15,7 +15,7 @@ Key = SupportsIndex | slice
 
 def _dense_strides(shape: Integers, order: Sequence[int]) -> Integers:
     """`order` lists the axes from the slowest to the fastest."""
-    strides, step = [0] * len(shape), 1
+    strides, step = [0] * len(shape), int(all(shape))
     for axis in reversed(order):
         strides[axis], step = step, step * shape[axis]
     return tuple(strides)
@@ -46,9 +46,15 @@ class StridedLayout(LayoutBase):
             raise ValueError(f"stride_order must list all {count} axes, got {stride_order}")
         return cls(shape, _dense_strides(shape, _axes(stride_order, count)), itemsize)
 
-    def to_dense(self, stride_order: str | Integers = "K") -> StridedLayout:
+    @classmethod
+    def dense_like(cls, other: StridedLayout, stride_order: str | Integers = "K") -> StridedLayout:
         """The same shape with no gaps. "K" keeps the order of the strides."""
-        return self.dense(self.shape, self.itemsize, self.stride_order if stride_order == "K" else stride_order)
+        if stride_order != "K":
+            return cls.dense(other.shape, other.itemsize, stride_order)
+        return other if other.is_dense else cls.dense(other.shape, other.itemsize, other.stride_order)
+
+    def to_dense(self, stride_order: str | Integers = "K") -> StridedLayout:
+        return self.dense_like(self, stride_order)
 
     @property
     def slice_offset_in_bytes(self) -> int:
@@ -64,6 +70,16 @@ class StridedLayout(LayoutBase):
         return self.slice_offset == 0 and self.is_contiguous_any
 
     @property
+    def is_unique(self) -> bool:
+        """Whether each axis steps over all the faster ones, so that no two elements can share an address."""
+        reach = 0
+        for stride, length in sorted((abs(stride), length) for length, stride in self._pairs() if length > 1):
+            if stride <= reach:
+                return not self.volume
+            reach += (length - 1) * stride
+        return True
+
+    @property
     def offset_bounds(self) -> tuple[int, int]:
         """The offsets of the lowest and the highest element."""
         if not self.volume:
@@ -71,6 +87,14 @@ class StridedLayout(LayoutBase):
         reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.steps, strict=True)]
         below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
         return self.slice_offset + below, self.slice_offset + above
+
+    @property
+    def min_offset(self) -> int:
+        return self.offset_bounds[0]
+
+    @property
+    def max_offset(self) -> int:
+        return self.offset_bounds[1]
 
     def span(self, pointer: int) -> range:
         """The addresses from the lowest byte to the highest, if the first element is at `pointer`."""
@@ -85,8 +109,9 @@ class StridedLayout(LayoutBase):
         return (high + 1) * self.itemsize
 
     def _with(self, axes: Sequence[tuple[int, int]], moved: int = 0) -> StridedLayout:
-        """From a length and a stride for each axis."""
-        layout = StridedLayout([length for length, _ in axes], [stride for _, stride in axes], self.itemsize)
+        """From a length and a stride for each axis. With no elements, the strides are 0."""
+        shape = [length for length, _ in axes]
+        layout = StridedLayout(shape, [stride * all(shape) for _, stride in axes], self.itemsize)
         layout.slice_offset = self.slice_offset + moved
         return layout
 
@@ -117,7 +142,37 @@ class StridedLayout(LayoutBase):
         return self._with([self._pairs()[axis] for axis in _axes(axis_order, self.ndim)])
 
     def squeezed(self) -> StridedLayout:
-        return self._with([pair for pair in self._pairs() if pair[0] != 1])
+        """Without the axes of length 1. With no elements, one axis is left."""
+        return self._with([pair for pair in self._pairs() if pair[0] != 1] if self.volume else [(0, 0)])
+
+    def unsqueezed(self, axis: int | Integers) -> StridedLayout:
+        """With axes of length 1 at these places of the result."""
+        given = axis if isinstance(axis, Sequence) else (axis,)
+        count, own = self.ndim + len(given), self._pairs()
+        new, axes = _axes(given, count), []
+        step = own[-1][1] if own else 1
+        for place in reversed(range(count)):
+            axes.append((1, step) if place in new else own.pop())
+            step = math.prod(axes[-1])
+        return self._with(axes[::-1]) if new else self
+
+    def flattened_axis_mask(self) -> int:
+        """Bit n is set if axis n can be merged into the one before it."""
+        pairs = self._pairs()
+        return sum(1 << axis for axis in range(1, self.ndim) if pairs[axis - 1][1] == math.prod(pairs[axis]))
+
+    def flattened(self, start_axis: int = 0, end_axis: int = -1, mask: int | None = None) -> StridedLayout:
+        """Merges what can be merged: of the axes from start to end inclusive, or else of those in `mask`."""
+        if not self.ndim:
+            return self._with([(1, 1)])
+        if mask is None:
+            (first,), (last,) = _axes([start_axis], self.ndim), _axes([end_axis], self.ndim)
+            mask = sum(1 << axis for axis in range(first + 1, last + 1))
+        mask &= self.flattened_axis_mask()
+        axes: list[tuple[int, int]] = []
+        for axis, (length, stride) in enumerate(self._pairs()):
+            axes.append((axes.pop()[0] * length if mask >> axis & 1 else length, stride))
+        return self._with(axes)
 
     def broadcast_to(self, shape: Integers) -> StridedLayout:
         own = [(1, 0)] * (len(shape) - self.ndim) + self._pairs()
@@ -131,7 +186,7 @@ class StridedLayout(LayoutBase):
         lengths = [self.volume // known if length == -1 and known > 0 else length for length in shape]
         if min(lengths, default=0) < 0 or math.prod(lengths) != self.volume:
             raise ValueError(f"the shape {self.shape} can't become {shape}")
-        old, left, step, axes = self.squeezed()._pairs(), 1, 1, []
+        old, left, step, axes = self.squeezed()._pairs(), 1, (self.steps or (1,))[-1], []
         for length in reversed(lengths):
             while self.volume and left % length:  # take in the next axis, which must carry on from what is left
                 more, stride = old.pop()
@@ -142,16 +197,38 @@ class StridedLayout(LayoutBase):
             left, step = left // max(length, 1), step * length
         return self._with(axes[::-1])
 
-    def repacked(self, itemsize: int) -> StridedLayout:
-        """The same bytes as elements of another size, by changing the length of the last axis."""
-        *outer, (length, stride) = self._pairs() or [(1, 1)]
-        counts = [length, self.slice_offset, *(step for _, step in outer)]
-        if (stride != 1 and length > 1) or itemsize <= 0 or any(count * self.itemsize % itemsize for count in counts):
-            raise ValueError(f"{self} can't be cut into elements of {itemsize} bytes")
-        length, offset, *steps = (count * self.itemsize // itemsize for count in counts)
-        layout = StridedLayout((*self.shape[:-1], length), (*steps, 1), itemsize)
-        layout.slice_offset = offset
+    def repacked(self, itemsize: int, data_ptr: int = 0, axis: int = -1, keep_dim: bool = True) -> StridedLayout:
+        """The same bytes as elements of another size, by changing the length of an axis whose stride is 1.
+
+        Larger elements need `data_ptr` to be aligned; unless `keep_dim`, the axis goes if one of them is all of it.
+        """
+        if itemsize == self.itemsize:
+            return self
+        (axis,) = _axes([axis], self.ndim)
+        if itemsize <= 0 or self.steps[axis] != 1 or self._packable_bytes(axis) % itemsize:
+            raise ValueError(f"{self} can't be cut into elements of {itemsize} bytes along axis {axis}")
+        if itemsize > self.itemsize and data_ptr % itemsize:
+            raise ValueError(f"data_ptr ({data_ptr:#x}) must be a multiple of the itemsize ({itemsize})")
+        shape, steps = list(self.shape), [step * self.itemsize // itemsize for step in self.steps]
+        shape[axis], steps[axis] = shape[axis] * self.itemsize // itemsize, 1
+        if shape[axis] == 1 and not keep_dim:
+            del shape[axis], steps[axis]
+        layout = StridedLayout(shape, steps, itemsize)
+        layout.slice_offset = self.slice_offset_in_bytes // itemsize
         return layout
+
+    def max_compatible_itemsize(self, max_itemsize: int = 16, data_ptr: int = 0, axis: int = -1) -> int:
+        """The largest divisor of `max_itemsize` that repacked() would take; the itemsize if the axis has gaps."""
+        (axis,) = _axes([axis], self.ndim)
+        if max_itemsize < self.itemsize:
+            raise ValueError(f"max_itemsize ({max_itemsize}) is less than the itemsize ({self.itemsize})")
+        if self.steps[axis] != 1 or not self.shape[axis]:
+            return self.itemsize
+        return math.gcd(max_itemsize, data_ptr, self._packable_bytes(axis))
+
+    def _packable_bytes(self, axis: int) -> int:
+        others = self.steps[:axis] + self.steps[axis + 1 :]
+        return math.gcd(self.shape[axis], self.slice_offset, *others) * self.itemsize
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, StridedLayout):

@@ -71,7 +71,7 @@ class ViewMaking(views.ViewBase):
     @classmethod
     def _from_cuda_interface(cls, obj: object, interface: dict[str, Any], stream_ptr: StreamPointer) -> Self:
         consumer, self = protocols.stream_number(stream_ptr), cls._from_interface(obj, interface, True)
-        if (producer := interface.get("stream")) is not None:
+        if consumer != protocols.UNORDERED and (producer := interface.get("stream")) is not None:
             if producer <= 0:
                 raise ValueError(f"the CUDA array interface's stream must be None or positive, got {producer}")
             protocols.follow(producer, consumer, self.device_id)

@@ -87,15 +87,16 @@ def by_cpu(walk: Walk) -> None:
         interface = {"version": 3, "typestr": f"u{word}", "data": (pointer, False), "shape": shape, "strides": strides}
         return np.asarray(SimpleNamespace(__array_interface__=interface))
 
-    np.copyto(array(walk.target, target_strides), array(walk.source, source_strides))
+    target, source = array(walk.target, target_strides), array(walk.source, source_strides)
+    # NumPy's own care for overlaps fails in one dimension, where the strides differ.
+    np.copyto(target, source.copy() if np.may_share_memory(target, source) else source)
 
 
 def _in_words(walk: Walk, most: int) -> tuple[int, list[Axis]]:
     """The widest word that everything is aligned to, and the axes with a row as the last."""
     word = math.gcd(most, walk.width, walk.target, walk.source, *(step for axis in walk.axes for step in axis[1:]))
-    return word, [*walk.axes, Axis(walk.width // word, word, word)] if walk.width > word or not walk.axes else [
-        *walk.axes
-    ]
+    row = [Axis(walk.width // word, word, word)] if walk.width > word or not walk.axes else []
+    return word, walk.axes + row
 
 
 def by_kernel(walk: Walk, queue: Queue) -> None:

@@ -71,7 +71,7 @@ class StridedMemoryView(ViewMaking):
             layout = self._layout
         elif not isinstance(layout, StridedLayout):
             raise TypeError(f"view() argument 'layout': expected a view's _layout, got {type(layout).__name__}")
-        new = StridedMemoryView.__new__(StridedMemoryView)
+        new = type(self).__new__(type(self))
         if dtype is not None:
             check_itemsize(layout, known := np.dtype(dtype))
             return self._derive(new, layout, known, OF_DTYPE[known])

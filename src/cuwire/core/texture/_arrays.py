@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self, SupportsIndex, TypeVar
@@ -16,6 +15,7 @@ from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._buffer import Buffer
+from cuwire.core._memory_resource import whole_number
 from cuwire.core._options import as_options
 from cuwire.core._stream import as_queue
 from cuwire.core._views.making import is_viewable
@@ -185,7 +185,9 @@ def _memory_of(other: Any, name: str, queue: Queue) -> tuple[int, int, object]:
             raise TypeError(f"{name} must be a Buffer, an array or bytes, got {type(other).__name__}") from None
         if memory.readonly and name == "dst":
             raise BufferError(f"dst is a {type(other).__name__}, which is not writable")
-        view = StridedMemoryView.from_array_interface(np.asarray(memory))
+        if not memory.c_contiguous:
+            raise BufferError(f"{name} is not contiguous in C order")
+        view = StridedMemoryView.from_array_interface(np.frombuffer(memory, np.uint8))
     else:
         view, memory = StridedMemoryView.from_any_interface(other, queue.handle), None
     if not view._layout.is_contiguous_c:
@@ -220,12 +222,13 @@ class MipmappedArray(_Array):
 
     def get_level(self, level: SupportsIndex) -> OpaqueArray:
         """One level as an array, which keeps the memory of all of them."""
-        hold, count = self._hold(), min(self._levels, max(self._shape).bit_length())
-        if not 0 <= operator.index(level) < count:
+        self._check_open()
+        level, count = whole_number("level", level), min(self._levels, max(self._shape).bit_length())
+        if not 0 <= level < count:
             raise ValueError(f"level must be within [0, {count}), got {level}")
         with _lookup.entered(self._context):
-            handle = int(cu.cuMipmappedArrayGetLevel(self._handle, operator.index(level)))
-        return OpaqueArray._borrow(handle, self._context, self._device, hold)
+            handle = int(cu.cuMipmappedArrayGetLevel(self._handle, level))
+        return OpaqueArray._borrow(handle, self._context, self._device, self._hold())
 
     def _fields(self) -> str:
         return f"{super()._fields()}, num_levels={self._levels}"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, SupportsIndex, TypeVar
 import numpy as np
 
 from cuwire.bindings import driver
+from cuwire.core._memory_resource import whole_number
 from cuwire.core.typing import ArrayFormatType
 
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -25,11 +26,9 @@ def choice(cls: type[Choice], name: str, given: Any) -> Choice:
 
 
 def positive(name: str, given: SupportsIndex) -> int:
-    if not hasattr(given, "__index__"):
-        raise TypeError(f"{name} must be an integer, got {type(given).__name__}")
-    if given.__index__() < 1:
+    if (number := whole_number(name, given)) < 1:
         raise ValueError(f"{name} must be at least 1, got {given}")
-    return given.__index__()
+    return number
 
 
 class Element(NamedTuple):

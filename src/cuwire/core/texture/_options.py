@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cuwire.bindings import driver
+from cuwire.core._memory_resource import whole_number
 from cuwire.core.texture._formats import Element, choice, positive
 from cuwire.core.typing import AddressModeType, FilterModeType, ReadModeType
 
@@ -90,7 +91,7 @@ class TextureObjectOptions:
             addressMode=self._address_modes(),
             filterMode=driver.CUfilter_mode["CU_TR_FILTER_MODE_" + self.filter_mode.upper()],
             flags=sum(flag for flag, is_set in flags.items() if is_set),
-            maxAnisotropy=self.max_anisotropy,
+            maxAnisotropy=whole_number("max_anisotropy", self.max_anisotropy),
             mipmapFilterMode=driver.CUfilter_mode["CU_TR_FILTER_MODE_" + self.mipmap_filter_mode.upper()],
             mipmapLevelBias=self.mipmap_level_bias,
             minMipmapLevelClamp=self.min_mipmap_level_clamp,
