@@ -1,6 +1,7 @@
 """Host functions on streams."""
 
 import ctypes
+import gc
 import sys
 import threading
 import weakref
@@ -97,6 +98,23 @@ def test_what_a_function_holds_is_not_freed_on_the_drivers_thread(device, stream
     del buffer
     stream.sync()
     assert comes_true(lambda: threads == [threading.get_ident()])
+
+
+@pytest.mark.filterwarnings("error")  # as a free that the driver refuses warns
+def test_what_a_function_drops_is_freed_later(device, stream):
+    def used():
+        device.sync()
+        return device.memory_resource.attributes.used_mem_current
+
+    gc.collect()
+    start, whole = used(), device.allocate(8, stream=stream)
+    event = device.create_event()
+    dropped = [device.allocate(4, stream=stream), whole[4:], device.create_stream(), event._hold()]
+    whole.close()
+    event.close()
+    core.host_launch(stream, dropped.clear)
+    stream.sync()
+    assert (dropped, used()) == ([], start)
 
 
 @both

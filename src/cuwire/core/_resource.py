@@ -4,6 +4,7 @@ import sys
 import warnings
 from typing import Any, NoReturn, Self
 
+from cuwire._native import handover
 from cuwire._native.resources import Closable
 from cuwire.bindings.checked import CUDAError
 
@@ -41,6 +42,8 @@ class Resource(Closable):
 
     def close(self) -> None:
         """Frees the resource, once nothing else needs it. Calling it again does nothing."""
+        if handover.is_in_host_function() and not self._closed:  # the driver would refuse, so a sweep frees it
+            handover.postpone(self._hold())
         if self._claim() and not self._put_off():
             self._free()
 
@@ -77,6 +80,8 @@ class _Hold:
         resource._add_hold()
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if not is_finalizing() and handover.is_in_host_function():
+            handover.postpone(_Hold(self.resource))
         if self.resource._drop_hold() and not is_finalizing():
             try:
                 self.resource._free()
