@@ -52,6 +52,19 @@ def test_a_refused_update_says_why_and_changes_nothing(stream):
 
 
 @both
+def test_a_graph_inside_another_serves_only_an_executables_node(stream):
+    x, definition = pinned(0), core.graph.GraphDefinition()
+    first = definition.embed(appending(x, 1))
+    inner, graph = first.embed(appending(x, 2)).child_graph, definition.instantiate()
+    for copy in (first.update, definition.embed, appending(x, 3).instantiate().update):
+        with pytest.raises(core.CUDAError, match=r"NOT_SUPPORTED|INVALID_VALUE"):
+            copy(inner)
+    graph[first].update(inner)
+    run(graph, stream)
+    assert ints(x)[0] == 22
+
+
+@both
 def test_a_closed_graph(stream):
     definition = appending(x := pinned(0), 1)
     graph, (node,) = definition.instantiate(), definition.nodes()

@@ -109,6 +109,7 @@ def _check_same_shape(old: Plan, new: Plan) -> None:
 @api
 def cuGraphExecUpdate(handle: int, graph_handle: int) -> driver.CUgraphExecUpdateResultInfo:
     executable, graph = Executable.find(handle), Graph.find(graph_handle)
+    need(not graph.is_child)
     new = Plan(graph)
     _check_same_shape(executable.plan, new)
     executable.plan.operations = dict(zip(executable.plan.operations, new.operations.values(), strict=True))

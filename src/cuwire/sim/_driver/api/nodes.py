@@ -72,8 +72,14 @@ def _host(params: Any) -> Operation:
     return HostFunction(int(params.fn), params.userData)
 
 
-def _child(graph: int) -> Operation:
+def _any_child(graph: int) -> Operation:
+    """Only an executable's node takes a graph that is inside another."""
     return Nested.of(Graph.find(graph))
+
+
+def _child(graph: int) -> Operation:
+    need(not Graph.find(graph).is_child, "NOT_SUPPORTED", "The graph is inside another")
+    return _any_child(graph)
 
 
 def _record(event: int) -> Operation:
@@ -127,7 +133,7 @@ def show_bodies(operation: Conditional, params: driver.CUDA_CONDITIONAL_NODE_PAR
     ctypes.c_uint64.from_address(params.getPtr() + BODIES_OFFSET).value = ctypes.addressof(operation.lent)
 
 
-def _any_type(params: driver.CUgraphNodeParams) -> Operation:
+def _any_type(params: driver.CUgraphNodeParams, child: Build = _child) -> Operation:
     need(params.type in TYPE_NAMES)
     name = TYPE_NAMES[params.type]
     if name == "GRAPH" and params.graph.ownership:
@@ -137,7 +143,7 @@ def _any_type(params: driver.CUgraphNodeParams) -> Operation:
         "MEMCPY": lambda: _copy(params.memcpy.copyParams, int(params.memcpy.copyCtx)),
         "MEMSET": lambda: _fill(params.memset, int(params.memset.ctx)),
         "HOST": lambda: _host(params.host),
-        "GRAPH": lambda: _child(int(params.graph.graph)),
+        "GRAPH": lambda: child(int(params.graph.graph)),
         "EMPTY": Operation,
         "CONDITIONAL": lambda: _conditional(params.conditional),
         "WAIT_EVENT": lambda: _wait(int(params.eventWait.event)),
@@ -149,6 +155,9 @@ def _any_type(params: driver.CUgraphNodeParams) -> Operation:
     if isinstance(operation, Nested):
         params.graph.graph = operation.graph.handle
     return operation
+
+
+_any_type_for_executable = partial(_any_type, child=_any_child)
 
 
 def _add(build: Build, handle: int, after: list[int], count: int, *params: Any) -> int:
@@ -209,8 +218,8 @@ for name, builder in BUILDERS.items():
 for name in ("Kernel", "Memcpy", "Memset", "Host", "EventRecord", "EventWait", ""):
     setter, builder = f"{name}NodeSet{'Event' if 'Event' in name else 'Params'}", BUILDERS.get(name, _any_type)
     implement(f"cuGraph{setter}", partial(_set, builder))
-    implement(f"cuGraphExec{setter}", partial(_set_in_executable, builder))
-implement("cuGraphExecChildGraphNodeSetParams", partial(_set_in_executable, _child))
+    implement(f"cuGraphExec{setter}", partial(_set_in_executable, builder if name else _any_type_for_executable))
+implement("cuGraphExecChildGraphNodeSetParams", partial(_set_in_executable, _any_child))
 older_form("cuGraphAddNode")(partial(_add, _any_type))
 
 
