@@ -257,6 +257,23 @@ time.sleep(0.1)
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_a_forked_child_leaves_a_put_off_free_to_its_parent():
+    done = run_python("""
+import gc, os, warnings
+from cuwire import core
+warnings.simplefilter("ignore", DeprecationWarning)  # of a fork with the driver's threads running
+(device := core.Device(0)).set_current()
+buffer = device.allocate(4, stream=(stream := device.create_stream()))
+builder = stream.create_graph_builder().begin_building()
+buffer.close()
+if os.fork() == 0:
+    gc.collect()
+    os._exit(0)
+os.wait()
+""")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.gpu("PyTorch needs the real driver")
 def test_tensors_are_held_unless_pytorch_runs_the_capture(stream):
     torch = pytest.importorskip("torch")
