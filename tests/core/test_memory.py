@@ -6,6 +6,7 @@ import pytest
 
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import (
+    PER_THREAD_DEFAULT_STREAM,
     Buffer,
     CUDAOutOfMemoryError,
     CUDAWarning,
@@ -139,6 +140,16 @@ def test_a_dropped_buffer_is_freed_once_in_its_context_from_any_thread(device, s
     thread = threading.Thread(target=held.clear)
     thread.start(), thread.join()
     assert resource.freed == [(ctypes.addressof(resource.memory), 4, int(stream.handle), int(device.context.handle))]
+
+
+def test_another_thread_frees_after_the_work_on_a_per_thread_stream(device):
+    resource = HostResource()
+    buffers = [resource.allocate(4, stream=PER_THREAD_DEFAULT_STREAM) for _ in range(2)]
+    buffers[0].close()
+    thread = threading.Thread(target=buffers[1].close)
+    thread.start()
+    thread.join()
+    assert [stream for _, _, stream, _ in resource.freed] == [2, 1]  # the legacy stream, which waits for it
 
 
 def test_a_dlpack_consumer_puts_off_the_free(device):

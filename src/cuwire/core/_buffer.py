@@ -62,7 +62,8 @@ class Buffer(BufferLifetime):
         queue = None if mr is None else _queues.default_queue() if stream is None else as_queue(stream)
         if queue is not None and _has_context():
             queue = _queues.bound(queue)
-        buffer = cls._plain_class()._wrap(int(driver.CUdeviceptr(ptr)), checked_size(size), mr, queue, UNKNOWN)
+        pointer = int(driver.CUdeviceptr(ptr))
+        buffer = cls._plain_class()._wrap_existing(pointer, checked_size(size), mr, queue, UNKNOWN)
         buffer._owner = owner
         if mr is not None and queue is not None:  # its stream doesn't tell: it may be captured, or not have been given
             buffer._capture = _keep_alive.is_allocated_by_capture(buffer._pointer, mr, queue)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from typing import Any, Self
 
 from cuwire._native import handover
 from cuwire._native.resources import Anchor, BufferBase, Queue
+from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._memory_resource import MemoryResource
 from cuwire.core._resource import Resource, warn_unfreed
@@ -16,28 +18,35 @@ from cuwire.core.typing import IsStreamType
 
 
 class BufferLifetime(BufferBase, Resource):
-    __slots__ = ("_capture", "_exports", "_owner", "_resource", "_unfreed")
+    __slots__ = ("_capture", "_exports", "_owner", "_resource", "_thread", "_unfreed")
     _resource: MemoryResource | None
     _owner: object  # for a slice, a Whole
-    _capture: int  # the stream capture that allocated it, or 0
+    _capture: bool  # whether a stream capture allocated it
+    _thread: threading.Thread | None  # whose per-thread default stream it was given
     _exports: set[int]
     _unfreed: list[tuple[MemoryResource | None, int, int, object]]
 
     @classmethod
     def _wrap(cls, pointer: int, size: int, mr: MemoryResource | None, queue: Queue | None, device: int) -> Self:
         """`device` is one that is known to reach the memory, ANYWHERE or UNKNOWN."""
-        self = cls.__new__(cls)
-        self._pointer, self._size, self._resource, self._queue, self._device = pointer, size, mr, queue, device
-        self._owner, self._exports, self._unfreed = None, set(), []
-        self._capture = _queues.capture_of(queue) if queue is not None and queue.context else 0
+        self = cls._wrap_existing(pointer, size, mr, queue, device)
+        self._capture = queue is not None and queue.context != 0 and _queues.capture_of(queue) != 0
         return self
 
     @classmethod
-    def _wrap_existing(cls, pointer: int, size: int, mr: MemoryResource, queue: Queue | None, device: int) -> Self:
+    def _wrap_existing(
+        cls, pointer: int, size: int, mr: MemoryResource | None, queue: Queue | None, device: int
+    ) -> Self:
         """For memory that is there at once, and so is no graph's even if the stream is being captured."""
-        self = cls._wrap(pointer, size, mr, None, device)
-        self._queue = queue
+        self = cls.__new__(cls)
+        self._pointer, self._size, self._resource, self._device = pointer, size, mr, device
+        self._owner, self._exports, self._unfreed, self._capture = None, set(), [], False
+        self._free_on(queue)
         return self
+
+    def _free_on(self, queue: Queue | None) -> None:
+        is_per_thread = queue is not None and queue.handle == PER_THREAD_STREAM
+        self._queue, self._thread = queue, threading.current_thread() if is_per_thread else None
 
     def close(self, stream: IsStreamType | None = None) -> None:
         """Frees the memory after the work on `stream`, once no slice, graph or DLPack consumer holds it."""
@@ -47,7 +56,7 @@ class BufferLifetime(BufferBase, Resource):
 
     def set_deallocation_stream(self, stream: IsStreamType) -> None:
         self._check_open()
-        self._queue = self._bound(stream)
+        self._free_on(self._bound(stream))
 
     def _bound(self, stream: IsStreamType) -> Queue:
         """A default stream means that of the buffer's own device."""
@@ -79,7 +88,10 @@ class BufferLifetime(BufferBase, Resource):
             resource, pointer, size, owner = self._unfreed.pop()
         except IndexError:  # still open, or another thread has it
             return
-        queue, after = self._queue, self._after
+        queue, after, thread = self._queue, self._after, self._thread
+        if thread and queue and queue.handle == PER_THREAD_STREAM and thread is not threading.current_thread():
+            # Here the handle names another stream. The legacy one waits for those of all threads.
+            queue = Queue(LEGACY_STREAM, queue.context, queue.device, True, queue.owner)
         if queue is not None and queue.context and not self._capture and _queues.is_taken_by_capture(queue):
             # A graph can free only what a graph allocated.
             self._unfreed.append((resource, pointer, size, owner))
