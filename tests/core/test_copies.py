@@ -125,6 +125,26 @@ def test_a_batch_can_be_captured(device, stream, pairs):
     assert [read(each, stream) for each in pairs[1]] == PARTS
 
 
+@pytest.mark.both
+@pytest.mark.two_devices
+def test_a_copy_between_peers_can_be_captured(device, stream, monkeypatch):
+    pool = core.DeviceMemoryResource(1, {})
+    pool.peer_accessible_by = [0]
+    source, target = holding(b"abcd", stream, pool), holding(b"....", stream)
+    monkeypatch.setattr(cu, "cuMemcpyPeerAsync", None)
+    builder = device.create_graph_builder().begin_building()
+    target.copy_from(source, stream=builder)
+    builder.end_building().complete().launch(stream)
+    assert read(target, stream) == b"abcd"
+
+
+@pytest.mark.two_devices
+def test_wrapped_memory_between_devices_that_are_not_peers(stream):
+    source, target = holding(b"abcd", core.Device(1).create_stream()), holding(b"....", stream)
+    target.copy_from(core.Buffer.from_handle(source.handle, 4), stream=stream)
+    assert read(target, stream) == b"abcd"
+
+
 @pytest.mark.two_devices
 def test_a_batch_between_devices_that_are_not_peers(stream):
     other = core.Device(1).create_stream()

@@ -99,6 +99,29 @@ def test_between_devices(device, stream, kinds):
     assert core.Device() is device
 
 
+@pytest.mark.two_devices
+def test_an_allocator_of_host_memory_between_devices(stream):
+    target, source = Memory("device", "u2", stream, 1), Memory("other device", "u2", stream, 2)
+    copy_and_check(CASES["reversed"], target, source, stream, allocator=core.LegacyPinnedMemoryResource())
+
+
+@pytest.mark.two_devices
+def test_a_copy_that_fails_midway_leaves_no_work_on_its_sides(stream, calls):
+    class Full(core.MemoryResource):
+        is_device_accessible, device_id = True, 0
+
+        def allocate(self, size, *, stream):
+            calls()
+            raise MemoryError
+
+    shape, to, from_ = CASES["reversed"]
+    target, source = Memory("device", "u2", stream, 1), Memory("other device", "u2", stream, 2)
+    target, source = target.part(shape, *to)[0], source.part(shape, *from_)[0]
+    with pytest.raises(MemoryError):
+        target.copy_from(source, stream, Full())
+    assert calls()[-1] == ("sync", int(stream.handle))
+
+
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f8", "c16", "V3", "i4,f8"])
 def test_any_size_of_element(stream, dtype):
     for kind in ("device", "pageable"):

@@ -138,21 +138,27 @@ class Buffer(BufferLifetime):
 
             copy_with_options(self._bound(stream), [src], [self], [options])
 
+    def _home(self) -> int:
+        """The device that has the memory, or -1 if that is no one device or doesn't matter."""
+        if self._resource is not None and self._resource._is_plain_device_memory is not None:
+            return self._resource.device_id if self._resource._is_plain_device_memory else -1
+        if _lookup.device_count() == 1 or (facts := pointer_facts(self._pointer)).is_host_accessible:
+            return -1
+        return facts.device
+
     def _is_across_devices(self, src: Buffer) -> bool:
-        to, from_ = self._resource, src._resource
-        if to is from_ or to is None or from_ is None:
-            return False
-        return to._is_plain_device_memory and from_._is_plain_device_memory and to.device_id != from_.device_id
+        return -1 != self._home() != src._home() != -1
 
     def _copy(self, src: Buffer, queue: Queue) -> None:
         with _lookup.entered(queue.context):
-            if self._is_across_devices(src):
-                # Only this call can stage a pool's memory between devices without peer access.
-                to, from_ = _lookup.context_for(self.device_id), _lookup.context_for(src.device_id)
+            is_captured = _is_captured(queue)
+            if not is_captured and self._is_across_devices(src):
+                # Only this call can stage a pool's memory between devices without peer access. It can't be captured.
+                to, from_ = _lookup.context_for(self._home()), _lookup.context_for(src._home())
                 cu.cuMemcpyPeerAsync(self._pointer, to, src._pointer, from_, self._size, queue.handle)
             else:
                 cu.cuMemcpyAsync(self._pointer, src._pointer, self._size, queue.handle)
-            if _is_captured(queue):
+            if is_captured:
                 _keep_alive.for_capture(queue, self, src)
 
     def fill(self, value: Any, *, stream: IsStreamType) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class MemoryResource:
     """Allocates and frees memory. A subclass's allocate() returns Buffer.from_handle(pointer, size, mr=self)."""
 
-    _is_plain_device_memory = False  # true of our own resources whose memory is on one device
+    _is_plain_device_memory: bool | None = None  # whether its memory is on one device: our own resources say
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         raise self._missing("allocate")

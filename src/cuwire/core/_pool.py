@@ -108,6 +108,7 @@ class PoolAttributes:
 class Pool(MemoryResource):
     _handle = 0
     _owned: OwnedPool | None = None
+    _is_plain_device_memory = False
     _is_mapped = False  # true of another process's pool
     _buffer_class: ClassVar[type[Buffer]] = Buffer
 

@@ -48,6 +48,8 @@ class _Unpooled(MemoryResource):
 class LegacyPinnedMemoryResource(_Unpooled):
     """Page-locked host memory that every device can reach."""
 
+    _is_plain_device_memory = False
+
     def _allocate(self, size: int) -> int:
         return cu.cuMemHostAlloc(size, driver.CU_MEMHOSTALLOC_PORTABLE)
 

@@ -35,6 +35,8 @@ class VirtualMemoryBuffer(Buffer):
 class VirtualMemoryResource(MemoryResource):
     """Memory of a device or of the host. Sizes are rounded up to the granularity, which is usually 2 MiB."""
 
+    _is_plain_device_memory: bool
+
     def __init__(self, device_id: SupportsIndex | None, config: Options = None) -> None:
         self._config = as_options(VirtualMemoryResourceOptions, config)
         self._number = _lookup.device_number(device_id)

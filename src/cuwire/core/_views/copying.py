@@ -89,8 +89,13 @@ def copy(
     if is_captured and any(side.is_pageable or side.device not in (None, queue.device) for side in sides):
         raise RuntimeError("a captured copy can use only page-locked memory and that of the stream's device")
     journey = Journey(queue, allocator, is_captured)
-    if target.size:
-        journey.run(*sides)
+    try:
+        if target.size:
+            journey.run(*sides)
+    except Exception:
+        if not is_captured:  # the steps before the failure still use the memory
+            _queues.synchronize(queue)
+        raise
     if is_captured:
         _keep_alive.for_capture(queue, target, source)
     elif blocking or (blocking is None and any(side.is_on_host for side in sides)):
@@ -188,6 +193,8 @@ class Journey:
 
     def _between_devices(self, target: Side, source: Side, walk: routes.Walk) -> None:
         """Only a peer copy, which is of one piece, can stage memory between devices without peer access."""
+        if self.allocator is not None and self.allocator.device_id < 0:  # its memory is on neither
+            self.allocator = None
         if not walk.axes:
             self._go_to(source.device)  # so as to come after the default streams of both
             self._go_to(target.device)

@@ -28,7 +28,7 @@ def _check_resource(resource: ResourceDescriptor, context: int, device: int) -> 
         with _lookup.entered(context):
             facts = pointer_facts(source.handle)
         if not source.is_device_accessible or (facts.is_known and not facts.is_reachable):
-            place = f"on device {facts.device}" if facts.is_known else "in ordinary host memory"
+            place = "in host memory" if facts.is_host_accessible else f"on device {facts.device}"
             raise ValueError(f"the buffer is {place}, which device {device} can't reach")
     elif source._device != device:
         raise ValueError(f"the array is on device {source._device}, not on device {device}")
