@@ -1,10 +1,12 @@
 """One run of NVRTC."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from cuwire.bindings import nvrtc as unchecked
 from cuwire.bindings._errors import program_log
-from cuwire.bindings.checked import nvrtc
+from cuwire.bindings.checked import NVRTCError, nvrtc
 from cuwire.core._resource import Resource
 from cuwire.core.typing import PCHStatusType
 from cuwire.pathfinder._headers import compiler_include_dirs
@@ -14,7 +16,11 @@ PCH_STATUSES = {
     "NVRTC_SUCCESS": PCHStatusType.CREATED,
     "NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED": PCHStatusType.NOT_ATTEMPTED,
 }
+UNRESTRICT = [b"--no-cache", b"--minimal", b"-Xnvvm=-Xopt", b"-Xnvvm=-nvptx-kernel-params-restrict=0"]
+
 _dirs_by_library: dict[str, list[str]] = {}
+_running: list[None] = []  # an item for each compile without --restrict
+_turns = threading.Condition()
 
 
 def toolkit_dirs() -> list[str]:
@@ -22,6 +28,33 @@ def toolkit_dirs() -> list[str]:
     if library not in _dirs_by_library:
         _dirs_by_library[library] = compiler_include_dirs()
     return _dirs_by_library[library]
+
+
+@contextmanager
+def _restricted() -> Iterator[None]:
+    """NVRTC leaves --restrict on for the whole process, which breaks other kernels whose arguments overlap.
+
+    So such a compile runs alone, and an empty one then switches it off.
+    """
+    with _turns:
+        _turns.wait_for(lambda: not _running)
+        try:
+            yield
+        finally:
+            with suppress(NVRTCError), Unit("", "unrestrict") as unit:
+                nvrtc.nvrtcCompileProgram(unit.handle, len(UNRESTRICT), UNRESTRICT)
+
+
+@contextmanager
+def _unrestricted() -> Iterator[None]:
+    with _turns:
+        _running.append(None)
+    try:
+        yield
+    finally:
+        with _turns:
+            _running.pop()
+            _turns.notify_all()
 
 
 class Unit(Resource):
@@ -41,7 +74,8 @@ class Unit(Resource):
     def compile(self, flags: list[bytes], expressions: Sequence[str | bytes]) -> None:
         for expression in expressions:
             nvrtc.nvrtcAddNameExpression(self.handle, expression)
-        nvrtc.nvrtcCompileProgram(self.handle, len(flags), flags)
+        with _restricted() if b"--restrict" in flags else _unrestricted():
+            nvrtc.nvrtcCompileProgram(self.handle, len(flags), flags)
 
     def lowered(self, expression: str | bytes) -> bytes:
         return nvrtc.nvrtcGetLoweredName(self.handle, expression)
