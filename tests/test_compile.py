@@ -111,6 +111,22 @@ def test_a_pickle_for_the_same_device_is_not_compiled_again(device, monkeypatch)
     assert compiled_for(pickle.loads(data)) == device.arch
 
 
+def test_a_pickle_that_was_read_before_it_ran_still_fits_itself(device):
+    module = pickle.loads(pickled_on("sm_75", ARCH)[2])
+    cuwire.core.utils.InMemoryProgramCache()["key"] = cuwire.object_code(module)
+    assert compiled_for(module.plain) == device.arch
+
+
+def test_a_template_gets_the_options_as_they_were(device):
+    class Local(int):
+        """It can't be pickled."""
+
+    macros = {"N": Local(1)}
+    module = cuwire.compile("template <class T> __global__ void n(T* x) { *x = N; }", define_macro=macros)
+    macros["N"] = 2
+    assert compiled_for(pickle.loads(pickle.dumps(module))["n<int>"]) == compiled_for(module["n<int>"]) == "1"
+
+
 def test_a_template_finds_its_headers_after_a_change_of_directory(tmp_path, monkeypatch, device):
     (tmp_path / "arch.h").write_text(ARCH)
     monkeypatch.chdir(tmp_path)

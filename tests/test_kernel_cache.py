@@ -1,6 +1,7 @@
 """The cache of cuwire.compile()."""
 
 import os
+import pwd
 import re
 import shutil
 import signal
@@ -19,6 +20,8 @@ from cuwire._building import OLDEST_ARCH
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.core import CUDAWarning, NVRTCError
 from cuwire.core._caching import default, directives, files, headers
+from cuwire.core._caching.folder import Entry, Folder
+from cuwire.core._caching.key import digest
 from cuwire.core._compiling import cxx
 from cuwire.core._nvrtc import Unit
 from support.build import has_library, run_python
@@ -127,6 +130,7 @@ def test_a_file_can_shadow_the_toolkits_or_a_pre_included_one(build):
         "#if __has_include(<sub/maybe.h>)",
         '#if 0\n#elif __has_include /* ) */ (\\\n"sub/maybe.h")',
         "#define HAS(x) __has_include(x)\n#define GOT(name) HAS(name)\n#if GOT(<sub/maybe.h>)",
+        '__device__ char text[] = R"x(\n/*)"\n)x";\n\f%:if __has_include(<sub/maybe.h>)',
     ],
 )
 def test_has_include(build, condition):
@@ -160,6 +164,14 @@ def test_relative_paths_follow_the_working_directory(build, monkeypatch, tmp_pat
         monkeypatch.chdir(tmp_path / str(value))
         assert build('#include "value.h"' + KERNEL)[0] == build(INCLUDING, include_path=".")[0] == value
         assert build(KERNEL, pre_include="value.h")[0] == value
+
+
+def test_a_name_that_starts_with_a_space(build):
+    write("first.h", "")
+    write("value.h", "")
+    for value in 1, 2:
+        write(" value.h", value)
+        assert build(KERNEL, pre_include=["first.h", " value.h"]) == (value, MISS)
 
 
 def test_a_link_that_is_pointed_elsewhere(build):
@@ -281,6 +293,17 @@ def test_its_size_is_bounded_and_it_can_be_cleared(build, monkeypatch, cache):
         build(PLAIN)
 
 
+def test_a_large_cache_is_seldom_listed_and_still_bounded(monkeypatch):
+    listings, real = [], Folder.files
+    monkeypatch.setattr(Folder, "files", lambda folder: listings.append(1) or real(folder))
+    monkeypatch.setattr(default, "TRIMS", 16)
+    monkeypatch.setenv("CUWIRE_CACHE_SIZE", "20000")
+    for number in range(600):
+        default._store(digest([b"%d" % number]), Entry(bytes(48), b""))
+    assert 24 < len(listings) < 72
+    assert 20_000 <= default.usage().size < 24_000
+
+
 def test_a_damaged_entry_is_compiled_again(build, cache):
     build(PLAIN)
     (path,) = cache.iterdir()
@@ -300,6 +323,28 @@ def test_an_unwritable_folder_warns_once(build, cache):
     (warning,) = caught
     assert (warning.category, warning.filename) == (CUDAWarning, __file__)
     assert re.search(f"{cache}.*CUWIRE_CACHE_DIR", str(warning.message))
+
+
+def test_a_user_with_no_home_gets_a_warning(build, monkeypatch):
+    for setting in "CUWIRE_CACHE_DIR", "XDG_CACHE_HOME", "HOME":
+        monkeypatch.delenv(setting, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    monkeypatch.setattr(default, "_warned", set())
+    with pytest.warns(CUDAWarning, match="no home folder.*CUWIRE_CACHE_DIR"):
+        assert build(PLAIN) == (1, MISS)
+    assert os.listdir() == []
+
+
+def test_a_full_disk_only_warns_and_is_left_clean(cache):
+    """A limit on the size of files stands for it, and cuts the list of headers short too."""
+    code = f"""
+        import cuwire, resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        for header in "#include <cuda/std/cstdint>\\n", "":
+            print(dir(cuwire.compile(header + {PLAIN!r}, arch="compute_80")))
+    """
+    done = run_python(code, PYTHONDONTWRITEBYTECODE=1, CUDA_CACHE_DISABLE=1)
+    assert (done.stdout, done.stderr.count("can't be cached"), os.listdir(cache)) == ("['k']\n" * 2, 1, [])
 
 
 @pytest.mark.parametrize("major", [12, 13])
@@ -336,7 +381,7 @@ def test_processes_share_it_while_it_evicts(cache):
     assert 0 < sum(path.stat().st_size for path in cache.iterdir()) <= 4000
 
 
-def test_a_kill_during_a_write(build, cache):
+def test_a_kill_during_a_write(build, cache, monkeypatch):
     """The kernel kills the process as its entry outgrows a limit on the size of files."""
     code = f"""
         import cuwire, resource, signal
@@ -350,6 +395,7 @@ def test_a_kill_during_a_write(build, cache):
     run_python(code, returncode=-signal.SIGXFSZ, PYTHONDONTWRITEBYTECODE=1)
     (left,) = cache.iterdir()
     assert (left.stat().st_size, default.usage().entries) == (300, 0)
+    monkeypatch.setenv("CUWIRE_CACHE_SIZE", "64K")  # small enough for every write to tidy up
     os.utime(left, (time.time() - 3600,) * 2)
     assert [build(PLAIN), build(PLAIN)] == [(1, MISS), (1, HIT)]
     assert not left.exists()

@@ -74,10 +74,10 @@ class PortableCode(ObjectCode):
                 error.args = (f"the code is for {self._made_for}, and can't be compiled again for {arch}: {error}",)
                 raise
             if self._type == "cubin":
-                self._code, self._type = self._ptx, "ptx"
+                self._code, self._contents, self._type = self._ptx, None, "ptx"
             return
         self._code, self._type, self._probes, self._entries = code._code, code._type, code._probes, code._entries
-        self._made_for = _machine(arch)
+        self._contents, self._made_for = None, _machine(arch)
 
     def __reduce__(self) -> tuple[Any, ...]:
         source, options, expressions = self._recipe

@@ -9,6 +9,7 @@ from cuwire._building import Recipe, build, plain
 from cuwire._source import read_source
 from cuwire.core import Kernel, NVRTCError, ObjectCode, ProgramOptions
 from cuwire.core._checking.demangle import demangle
+from cuwire.core._compiling.cxx import Cxx
 
 PICKLE_FORMAT = 1
 
@@ -26,9 +27,11 @@ def compile(source: str | os.PathLike[str], **program_options: Any) -> Module:
         raise TypeError(f"source must be CUDA C++ as a str, or a pathlib.Path, got {type(source).__name__}")
     elif source.endswith((".cu", ".cuh", ".cpp")) and not set(source) & set("\n;{"):
         raise ValueError(f"{source!r} looks like a file's name, but a str is source code: pass Path({source!r})")
-    options = ProgramOptions(**program_options)
-    if options.include_path is not None:  # templates are instantiated later, perhaps in another working directory
+    # Templates are instantiated later, by when the caller's lists and the working directory may have changed.
+    options = ProgramOptions(**program_options)._snapshot()
+    if options.include_path is not None:
         options.include_path = list(map(_absolute, options._values("include_path")))
+    Cxx(source, options).check_options()
     return Module(source, options, build(Recipe(source, options, [])), {})
 
 

@@ -1,5 +1,6 @@
 """Linker and LinkerOptions."""
 
+import dataclasses
 import gc
 import pickle
 import threading
@@ -39,34 +40,46 @@ def no_nvjitlink(monkeypatch):
     monkeypatch.setattr(nvjitlink, "version", missing)
 
 
+FLAGS = [
+    ("max_register_count", 32, "-maxrregcount=32"),
+    ("time", True, "-time"),
+    ("verbose", True, "-verbose"),
+    ("link_time_optimization", True, "-lto"),
+    ("ptx", True, "-ptx"),
+    ("optimization_level", 0, "-O0"),
+    ("debug", True, "-g"),
+    ("lineinfo", True, "-lineinfo"),
+    ("ftz", True, "-ftz=1"),
+    ("prec_div", False, "-prec-div=0"),
+    ("prec_sqrt", True, "-prec-sqrt=1"),
+    ("fma", False, "-fma=0"),
+    ("kernels_used", ["k", "b"], "-kernels-used=k -kernels-used=b"),
+    ("variables_used", "v", "-variables-used=v"),
+    ("optimize_unused_variables", True, "-optimize-unused-variables"),
+    ("ptxas_options", ("-v", "-w"), "-Xptxas=-v -Xptxas=-w"),
+    ("split_compile", 0, "-split-compile=0"),
+    ("split_compile_extended", 2, "-split-compile-extended=2"),
+    ("no_cache", True, "-no-cache"),
+    ("incremental", True, "-r"),
+]
+
+
 @both
-@pytest.mark.parametrize(
-    ("option", "value", "expected"),
-    [
-        ("max_register_count", 32, "-maxrregcount=32"),
-        ("time", True, "-time"),
-        ("verbose", True, "-verbose"),
-        ("link_time_optimization", True, "-lto"),
-        ("ptx", True, "-ptx"),
-        ("optimization_level", 0, "-O0"),
-        ("debug", True, "-g"),
-        ("lineinfo", True, "-lineinfo"),
-        ("ftz", True, "-ftz=1"),
-        ("prec_div", False, "-prec-div=0"),
-        ("prec_sqrt", True, "-prec-sqrt=1"),
-        ("fma", False, "-fma=0"),
-        ("kernels_used", ["a", "b"], "-kernels-used=a -kernels-used=b"),
-        ("variables_used", "v", "-variables-used=v"),
-        ("optimize_unused_variables", True, "-optimize-unused-variables"),
-        ("ptxas_options", ("-v", "-w"), "-Xptxas=-v -Xptxas=-w"),
-        ("split_compile", 0, "-split-compile=0"),
-        ("split_compile_extended", 2, "-split-compile-extended=2"),
-        ("no_cache", True, "-no-cache"),
-        ("incremental", True, "-r"),
-    ],
-)
-def test_each_option_gives_its_flag(option, value, expected):
-    assert flags(**{option: value}) == expected.encode().split()
+def test_each_option_gives_its_flag():
+    names = {"name", "arch", "numba_debug", *(option for option, *_ in FLAGS)}
+    assert {field.name for field in dataclasses.fields(core.LinkerOptions)} == names
+    assert [b" ".join(flags(**{option: value})).decode() for option, value, _ in FLAGS] == [flag for *_, flag in FLAGS]
+    assert flags(max_register_count="32", debug=2, ftz="") == [b"-maxrregcount=32", b"-g", b"-ftz=0"]
+
+
+@both
+@pytest.mark.parametrize(("option", "value"), [row[:2] for row in FLAGS])
+def test_nvjitlink_takes_each_option(option, value):
+    if option == "incremental":
+        needs_nvjitlink(13, 2)
+    target = "ptx" if option == "ptx" else "cubin"
+    code = link(unit(CALLER, "ltoir"), unit(CALLEE, "ltoir"), target=target, **{option: value})
+    assert (b".version" if target == "ptx" else b"\x7fELF") in code.code
 
 
 def test_false_switches_nothing_on_and_no_value_vanishes():
@@ -85,9 +98,7 @@ def test_false_switches_nothing_on_and_no_value_vanishes():
     ("option", "value", "error"),
     [
         ("debug", "no", TypeError),
-        ("ftz", 2, TypeError),
         ("optimization_level", True, TypeError),
-        ("max_register_count", -1, ValueError),
         ("kernels_used", {"a"}, TypeError),
         ("arch", 80, TypeError),
         ("arch", "sm_7", ValueError),  # nvJitLink would end the process
@@ -342,7 +353,7 @@ class TestOnTheDriver:
                 failing.link("cubin")
             assert "_Z5twicei" in failing.get_error_log()
 
-    @pytest.mark.parametrize("options", [{"ftz": False}, {"ptxas_options": "-v"}, {"incremental": True}])
+    @pytest.mark.parametrize("options", [{"ptxas_options": "-v"}, {"incremental": True}])
     def test_an_option_that_it_lacks_is_refused(self, options):
         with pytest.raises(ValueError, match=f"{next(iter(options))}.*nvJitLink"):
             linker(unit(CALLEE), **options)
@@ -352,8 +363,14 @@ class TestOnTheDriver:
             core.Linker(unit(CALLEE, "ltoir"))
         with pytest.raises(ValueError, match=r"only a cubin.*nvJitLink"):
             link(unit(CALLEE), target="ptx")
-        with pytest.raises(ValueError, match="compute_80"):
-            linker(unit(CALLEE), arch="compute_80")
+        with pytest.raises(ValueError, match="lto_80"):
+            linker(unit(CALLEE), arch="lto_80")
+
+    def test_options_that_would_change_nothing_only_warn(self, device):
+        idle = {"ftz": False, "kernels_used": ["k", "other"], "no_cache": True}
+        with pytest.warns(DeprecationWarning, match="do nothing: ftz, kernels_used, no_cache$"):
+            code = link(unit(CALLER), unit(CALLEE), arch=f"compute_{device.arch}", **idle)
+        assert run(code) == [42]
 
     def test_it_works_on_a_thread_with_no_context(self):
         inputs, made = (unit(CALLER), unit(CALLEE)), []

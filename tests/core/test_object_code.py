@@ -9,7 +9,6 @@ import weakref
 import numpy as np
 import pytest
 
-import cuwire
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._object_code import _restore_object_code
@@ -213,13 +212,13 @@ def test_a_pickle_takes_its_file_along(kind, tmp_path):
         assert (restored.code, run(restored)) == (str(path), [1221])
 
 
-def test_the_first_pickle_format_is_read(tmp_path):
-    made = compile_code('extern "C" __global__ void k(float* out, float x) { *out = x; }')
-    (path := tmp_path / "code").write_bytes(made.code)
-    facts = {"probes": {"k": "_Z18__cuwire_signatureIFvPffEE"}, "entries": {"k": ("u64", "f32")}}
-    for code in (made.code, path):
-        kernel, out = _restore_object_code(1, code, "cubin", "old", {}, facts).get_kernel("k"), cuwire.zeros(1, "f4")
-        kernel[1, 1](out, 2)
-        assert out.to_numpy() == [2]
+@both
+def test_a_name_expression_may_be_bytes():
+    code = compile_code("template <class T> __global__ void generic(T) {}", b"generic<int>")
+    assert code.symbol_mapping == {b"generic<int>": b"_Z7genericIiEvT_"}
+    assert code.get_kernel(b"generic<int>").num_arguments == 1
+
+
+def test_a_pickle_of_a_newer_format_is_refused():
     with pytest.raises(ValueError, match="format 2, by a newer cuwire"):
         _restore_object_code(2)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cuwire.bindings.checked import nvrtc
-from cuwire.core import CUDAError, Kernel, NVRTCError, ObjectCode, Program, ProgramOptions
+from cuwire.core import CUDAError, Kernel, Linker, NVRTCError, ObjectCode, Program, ProgramOptions
 from support.build import run_python
 
 SOURCE = """
@@ -33,7 +33,10 @@ def test_targets(target, start):
 
 
 def test_ptx_shows_nothing_of_the_probes():
-    assert b"cuwire" not in compiled(target="ptx").code
+    linked = Linker(compiled(target="ltoir"), options={"arch": "sm_80", "link_time_optimization": True, "ptx": True})
+    for code in compiled(target="ptx"), compiled(target="ptx", debug=True), linked.link("ptx"):
+        assert b"cuwire" not in code.code
+        assert "FviPdE" in code._probes["plain"]
 
 
 def test_an_error_shows_the_users_line_and_nothing_of_the_probes():
@@ -68,7 +71,7 @@ def test_a_program_compiles_again_until_closed():
 
 def test_false_never_switches_an_option_on():
     for field in dataclasses.fields(ProgramOptions):
-        if field.type == "bool | None" and field.name != "device_code_optimize":
+        if field.type == "bool | None":
             assert all(flag.endswith("=false") for flag in flags(**{field.name: False})), field.name
             if field.name != "use_libdevice":
                 assert len(flags(**{field.name: True})) == 1
@@ -96,13 +99,17 @@ def test_every_form_of_a_value_takes_effect():
         ({"std": ["c++17"]}, TypeError),
         ({"include_path": {"/a"}}, TypeError),
         ({"define_macro": [("A", "B", "C")]}, TypeError),
-        ({"extra_sources": [("a", "b")]}, ValueError),
-        ({"device_code_optimize": False}, ValueError),
     ],
 )
 def test_an_option_that_cannot_take_effect_raises(options, error):
     with pytest.raises(error, match=next(iter(options))):
         flags(**options)
+
+
+def test_nvrtc_cannot_be_told_not_to_optimize():
+    with pytest.warns(UserWarning, match="device_code_optimize=False needs debug=True") as caught:
+        compiled(device_code_optimize=False)
+    assert [each.filename for each in caught] == [__file__]
 
 
 @pytest.mark.parametrize("header", ["cuda_fp16.h", "cooperative_groups.h", "mma.h", "cub/block/block_scan.cuh"])

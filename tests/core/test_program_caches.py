@@ -358,3 +358,25 @@ def test_a_users_cache_that_loses_or_damages_things_only_costs_a_compile(tmp_pat
         cache.held[name] = value
         compiles()
         assert (ptx_of(INCLUDING, cache), compiles()) == (good, 1)
+
+
+@pytest.mark.parametrize("kind", ["c++", "ptx"])
+def test_an_options_file_is_read_each_time(kind, tmp_path):
+    source = INCLUDING.replace('#include "value.h"', "#define VALUE 1")
+    source, cache, made = source if kind == "c++" else ptx_of(source, None).decode(), make("memory"), set()
+    for level in "03":
+        (tmp_path / "flags").write_text(f"-O{level}")
+        program = core.Program(source, kind, options(ptxas_options="-optf=flags", no_cache=True))
+        made.add(program.compile("cubin", cache=cache).code)
+    assert (len(made), len(cache)) == (2, 0)
+    with pytest.raises(ValueError, match=r"ptxas_options.*extra_digest"):
+        key(source, kind, "cubin", ptxas_options="-optf=flags")
+
+
+def test_nothing_is_stored_of_a_program_whose_handle_was_given_out():
+    cache = make("memory")
+    for source, kind, target in sources():
+        program = core.Program(source, kind, options())
+        assert int(program.handle)
+        program.compile(target, cache=cache)
+    assert len(cache) == 0

@@ -120,8 +120,6 @@ def test_no_option_for_ptx_vanishes(stream):
     with pytest.warns(UserWarning, match="do nothing to it: define_macro, std") as caught:
         program(source("ptx"), "ptx", std="c++17", define_macro="A", restrict=False)
     assert caught[0].filename == __file__
-    with pytest.raises(ValueError, match="can't take effect on PTX: create_pch"):
-        program(source("ptx"), "ptx", create_pch="a.pch")
     with pytest.raises(ValueError, match="only in a cubin: max_register_count"):
         program(source("ptx"), "ptx", max_register_count=32).compile("ptx")
     assert stored(program(source("ptx"), "ptx").compile("ptx"), stream) == 7

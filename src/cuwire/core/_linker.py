@@ -8,6 +8,7 @@ from typing import Any
 
 from cuwire.bindings import driver, nvjitlink
 from cuwire.bindings.checked import CUDAError
+from cuwire.core._checking.probes import without_probes
 from cuwire.core._link_backends import DriverLink, JitLink, has_nvjitlink
 from cuwire.core._linker_options import LinkerOptions
 from cuwire.core._object_code import ObjectCode
@@ -69,7 +70,9 @@ class Linker(Resource):
             except nvjitlink.nvJitLinkError as error:
                 self._advise(error, target)
                 raise
-        return ObjectCode._linked(output, target, self._name, self._inputs)
+        return ObjectCode._linked(
+            without_probes(output) if target == "ptx" else output, target, self._name, self._inputs
+        )
 
     def get_error_log(self) -> str:
         return self._log("error")

@@ -10,10 +10,16 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
 from cuwire.bindings import driver
-from cuwire.core._program_options import _number, _required_arch, _text
+from cuwire.core._option_values import naming, number, several, text, truth
+from cuwire.core._program_options import _required_arch
 from cuwire.core.typing import CompilerBackendType
 
 Texts: TypeAlias = str | Sequence[str]
+
+# The driver's linker gives the same results without these: most act only on LTO-IR, which it can't read.
+IDLE_ON_THE_DRIVER = {
+    *("ftz", "prec_div", "prec_sqrt", "fma", "kernels_used", "variables_used", "optimize_unused_variables", "no_cache")
+}
 
 
 def _option(style: str, flag: str, jit: str | None = None) -> Any:
@@ -63,16 +69,23 @@ class LinkerOptions:
 
     def _for_driver(self) -> dict[driver.CUjit_option, int]:
         arch = self._arch()
-        target = driver.CUjit_target.__members__.get(arch.upper().replace("SM_", "CU_TARGET_COMPUTE_"))
+        target = driver.CUjit_target.__members__.get(re.sub("^(SM|COMPUTE)_", "CU_TARGET_COMPUTE_", arch.upper()))
         if target is None:
-            raise ValueError(f"the driver can't link for arch={arch!r}: it takes a real one, such as 'sm_90'")
+            raise ValueError(f"the driver can't link for arch={arch!r}: it takes one such as 'sm_90'")
         options = {driver.CUjit_option.CU_JIT_TARGET: int(target)}
+        idle = []
         for name, how, value in self._settings():
-            if how["jit"] is None:
+            if how["jit"] is not None:
+                options[driver.CUjit_option["CU_JIT_" + how["jit"]]] = 1 if how["style"] == "switch" else int(value)
+            elif name in IDLE_ON_THE_DRIVER:
+                idle.append(name)
+            else:
                 raise ValueError(
                     f"the driver's linker lacks the option {name}. That needs nvJitLink: see `cuwire doctor`"
                 )
-            options[driver.CUjit_option["CU_JIT_" + how["jit"]]] = 1 if how["style"] == "switch" else int(value)
+        if idle:
+            message = f"without nvJitLink, these options do nothing: {', '.join(dict.fromkeys(idle))}"
+            warnings.warn(message, DeprecationWarning, stacklevel=4)
         return options
 
     def _arch(self) -> str:
@@ -92,21 +105,16 @@ class LinkerOptions:
         for option in fields(self):
             value = getattr(self, option.name)
             if option.metadata and value is not None:
-                try:
-                    yield from (
-                        (option.name, option.metadata, each) for each in _values(option.metadata["style"], value)
-                    )
-                except (TypeError, ValueError) as error:
-                    raise type(error)(f"the option {option.name}: {error}, got {value!r}") from None
+                with naming(option.name, value):
+                    values = _values(option.metadata["style"], value)
+                yield from ((option.name, option.metadata, each) for each in values)
 
 
 def _values(style: str, value: Any) -> list[str]:
-    if style == "texts":
-        return [_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
-    if style == "number":
-        if _number(value) < 0:
-            raise ValueError("it can't be negative")
-        return [str(_number(value))]
-    if value not in (True, False):
-        raise TypeError("expected True or False")
-    return [str(int(value))] if style == "boolean" else [""] * bool(value)
+    if style == "boolean":
+        return [f"{truth(value):d}"]
+    if style == "switch":
+        return [""] * truth(value)
+    if value is False:
+        return []
+    return [str(number(value))] if style == "number" else list(map(text, several(value)))

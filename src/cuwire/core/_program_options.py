@@ -1,14 +1,15 @@
 from __future__ import annotations
 
-import operator
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeAlias
 
 from cuwire.bindings.checked import CUDAError
 from cuwire.core import _lookup
 from cuwire.core._caching.home import cache_home
+from cuwire.core._option_values import macros, naming, number, several, text, truth
 from cuwire.core.typing import CompilerBackendType, ObjectCodeFormatType
 from cuwire.pathfinder import DynamicLibNotFoundError
 
@@ -18,6 +19,8 @@ Numbers: TypeAlias = int | Sequence[int]
 Macro: TypeAlias = str | tuple[str, Any]
 
 FLAGLESS = ("modules", "implied")  # the styles of NVVM's own options; NVRTC always links libdevice
+LISTS = ("texts", "numbers", "macros")
+OPTIONS_FILE = re.compile(r"-optf|--options-file")
 NVVM_BOOLEANS = {"ftz": "-ftz", "prec_sqrt": "-prec-sqrt", "prec_div": "-prec-div", "fma": "-fma"}
 NVVM_OPTIONS = {
     *NVVM_BOOLEANS,
@@ -112,10 +115,6 @@ class ProgramOptions:
         return [os.fsencode(flag) for flag in flags]
 
     def _for_nvrtc(self) -> list[str]:
-        if self.device_code_optimize is False and not self.debug:
-            raise ValueError("device_code_optimize=False needs debug=True: without it NVRTC always optimizes")
-        if self.extra_sources:
-            raise ValueError("the option extra_sources is for NVVM IR, not for C++")
         return [f"-arch={self._arch()}", *(flag for name in self._given() for flag in self._spelled(name))]
 
     def _for_nvvm(self, target: str) -> list[str]:
@@ -126,7 +125,7 @@ class ProgramOptions:
         if self.device_code_optimize is not None:
             flags.append("-opt=3" if self.device_code_optimize else "-opt=0")
         flags += [
-            f"{flag}={int(on)}" for name, flag in NVVM_BOOLEANS.items() if (on := getattr(self, name)) is not None
+            f"{flag}={truth(on):d}" for name, flag in NVVM_BOOLEANS.items() if (on := getattr(self, name)) is not None
         ]
         return flags + ["-gen-lto"] * (target == "ltoir")
 
@@ -144,20 +143,27 @@ class ProgramOptions:
         return [
             name
             for name, value in self._given().items()
-            if (self._spelled(name) and value is not False) or (value and _STYLES[name]["style"] in FLAGLESS)
+            if (self._spelled(name) and (value or _STYLES[name]["style"] != "boolean"))
+            or (value and _STYLES[name]["style"] in FLAGLESS)
         ]
 
     def _spelled(self, name: str) -> list[str]:
         """NVRTC's flags for one option."""
         value, how = getattr(self, name), _STYLES[name]
-        try:
+        with naming(name, value):
             return [] if value is None else list(_flags(how["style"], how["flag"], value))
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"the option {name}: {error}, got {value!r}") from None
 
     def _values(self, name: str) -> list[str]:
         """What follows each of an option's flags."""
         return [flag.partition("=")[2] for flag in self._spelled(name)]
+
+    def _snapshot(self) -> ProgramOptions:
+        """A copy that shares no list or dict with the caller, and needs none of the caller's classes to unpickle."""
+        lists: dict[str, Any] = {name: self._values(name) for name in self._given() if _STYLES[name]["style"] in LISTS}
+        return replace(self, **lists)
+
+    def _has_options_file(self) -> bool:
+        return any(map(OPTIONS_FILE.search, self._values("ptxas_options")))
 
     def _extra_modules(self) -> list[tuple[str, bytes]]:
         if self.extra_sources is None:
@@ -196,46 +202,17 @@ def _flags(style: str, flag: str, value: Any) -> Iterator[str]:
     if style == "modules":
         return
     if style in ("switch", "boolean", "bundle", "implied"):
-        if value not in (True, False):
-            raise TypeError("expected True or False")
+        is_on = truth(value)
         if style == "boolean":
-            yield f"{flag}={'true' if value else 'false'}"
-        elif value and style == "bundle":
+            yield f"{flag}={'true' if is_on else 'false'}"
+        elif is_on and style == "bundle":
             yield f"{flag}={os.path.join(cache_home(), 'nvrtc-headers')}"
-        elif value and flag:
+        elif is_on and flag:
             yield flag
+    elif value is False:
+        return
     elif style == "macros":
-        yield from (f"{flag}={macro}" for macro in _macros(value))
+        yield from (f"{flag}={macro}" for macro in macros(value))
     else:
-        several = style.endswith("s") and isinstance(value, list | tuple)
-        for item in value if several else [value]:
-            yield f"{flag}={_number(item) if style.startswith('number') else _text(item)}"
-
-
-def _number(value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError("expected an integer")
-    return operator.index(value)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | os.PathLike):
-        raise TypeError("expected text or a path")
-    return str(value) if isinstance(value, int) else os.fsdecode(value)
-
-
-def _macros(value: Any) -> Iterator[str]:
-    """A name; a (name, value) tuple; a list of those; or a dict."""
-
-    def is_pair(item: Any) -> bool:
-        return isinstance(item, tuple) and len(item) == 2 and not any(isinstance(part, tuple) for part in item)
-
-    if isinstance(value, Mapping):
-        value = list(value.items())
-    for item in [value] if is_pair(value) or not isinstance(value, list | tuple) else value:
-        if isinstance(item, str):
-            yield item
-        elif is_pair(item) and isinstance(item[0], str):
-            yield item[0] if item[1] is None else f"{item[0]}={int(item[1]) if type(item[1]) is bool else item[1]}"
-        else:
-            raise TypeError("expected a name, a (name, value) tuple, a list of those or a dict")
+        for item in several(value) if style in LISTS else [value]:
+            yield f"{flag}={number(item) if style.startswith('number') else text(item)}"

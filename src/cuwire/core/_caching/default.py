@@ -15,6 +15,7 @@ from cuwire.core._compiling.backend import Backend, Compiled
 from cuwire.core._resource import CUDAWarning
 
 DEFAULT_LIMIT = "256M"
+TRIMS = 256  # in the time that it takes to write as much as the limit
 
 _warned: set[str] = set()
 
@@ -61,9 +62,12 @@ def _store(key: bytes, entry: Entry) -> None:
     try:
         folder = _folder()
         where = folder.path
-        if sum(map(len, entry)) + TRAILER.size <= limit:
+        size = sum(map(len, entry)) + TRAILER.size
+        if size <= limit:
             folder.write(key, entry)
-        folder.trim(limit)
+        # Listing a full folder takes longer than most compiles. Drawing lots by the key needs no count to be shared.
+        if int.from_bytes(key[:4]) / 2**32 < size * TRIMS / limit:
+            folder.trim(limit)
     except OSError as error:
         if where not in _warned:
             _warned.add(where)

@@ -8,10 +8,14 @@ from contextlib import suppress
 from cuwire.core._caching import files
 
 _CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
-_COMMENT = re.compile(rb"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)')|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)""")
-_UNREPEATABLE = re.compile(rb"\b__(?:DATE|TIME|TIMESTAMP)__\b|\b__has_embed\b|#[ \t]*embed\b")
-_CONDITION_OR_MACRO = re.compile(rb"^[ \t]*#[ \t]*(?:(?:el)?if\b|define[ \t]+(\w+)(?:\(([^)\n]*)\))?)(.*)", re.M)
-_INCLUDE = re.compile(rb"""^[ \t]*#[ \t]*include(?:_next)?\b[ \t]*("[^"\n]+"|<[^>\n]+>)?""", re.M)
+_COMMENT = re.compile(  # and, in its first group, a literal that could have the look of one
+    rb"""(\b(?:u8|[uUL])?R"([^\s()\\]{0,16})\((?s:.*?)\)\2"|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)')"""
+    rb"""|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"""
+)
+_HASH = rb"^[^\S\n]*(?:#|%:)[^\S\n]*"
+_UNREPEATABLE = re.compile(rb"\b__(?:DATE|TIME|TIMESTAMP)__\b|\b__has_embed\b|" + _HASH + rb"embed\b", re.M)
+_CONDITION_OR_MACRO = re.compile(_HASH + rb"(?:(?:el)?if\b|define[ \t]+(\w+)(?:\(([^)\n]*)\))?)(.*)", re.M)
+_INCLUDE = re.compile(_HASH + rb"""include(?:_next)?\b[ \t]*("[^"\n]+"|<[^>\n]+>)?""", re.M)
 _NAME = re.compile(rb""""[^"]+"|<[^>]+>""")
 
 

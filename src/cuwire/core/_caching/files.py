@@ -45,7 +45,7 @@ def read(path: str) -> bytes:
 def kind(path: str) -> str:
     try:
         return "file" if stat.S_ISREG(os.stat(path).st_mode) else "other"
-    except OSError:
+    except (OSError, ValueError):  # the latter is for a NUL in the name
         return ""
 
 

@@ -76,6 +76,8 @@ class Watch:
             depth = len(line) - len(path)
             if depth >= len(folders):
                 raise files.Unknowable(f"unexpected line {line!r}")
+            if not os.path.isabs(path) and any(files.kind(line[start:]) for start in range(depth)):
+                raise files.Unknowable(f"the spaces in {line!r} may be part of a name")
             yield folders[depth], path
             folders[depth + 1 :] = [os.path.dirname(path)]
 

@@ -93,7 +93,7 @@ class Backend(ABC):
         return []
 
     def options_that_read(self) -> list[str]:
-        return []
+        return ["ptxas_options"] * self.options._has_options_file()
 
     def options_that_defy_caching(self) -> list[str]:
         return []

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 import threading
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from glob import escape, glob
@@ -27,7 +27,6 @@ WRITING = ("time", "fdevice_time_trace", "create_pch")
 PRECOMPILED = ("pch", "use_pch", "pch_dir")  # NVRTC does not say which headers are in a precompiled one
 WRITES_FILES = (b"--time", b"--fdevice-time-trace", b"--create-pch", b"--pch")
 VERSION_HEADERS = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h")
-OPTIONS_FILE = re.compile(r"-optf|--options-file")
 
 
 class Cxx(Backend):
@@ -42,6 +41,12 @@ class Cxx(Backend):
         self.source = text_of(code)
         super().__init__(options)
         self.lock = threading.Lock()
+
+    def check_options(self) -> None:
+        if self.options.device_code_optimize is False and not self.options.debug:
+            warnings.warn(
+                "device_code_optimize=False needs debug=True: without it NVRTC always optimizes", stacklevel=3
+            )
 
     def handle(self, is_closed: bool) -> nvrtc.nvrtcProgram:
         if is_closed:
@@ -63,7 +68,8 @@ class Cxx(Backend):
     def compile(self, target: str, names: list[str], watch: bool = False) -> Compiled:
         flags = self._flags(target) + [b"--include-path=" + os.fsencode(each) for each in self._toolkit_dirs()]
         with self.lock:
-            if not watch or self.is_fresh:  # through a handle, name expressions may have been added that no key covers
+            # No key covers what is in an options file, or the name expressions that were added through a handle.
+            if not watch or self.is_fresh or self.options._has_options_file():
                 return self._compile(target, names, flags, [])
             if self.is_self_contained():
                 return self._compile(target, names, flags, [])._replace(inputs=files.nothing())
@@ -89,7 +95,8 @@ class Cxx(Backend):
         makes_code = not self.options.fdevice_syntax_only
         wanted = [*map(os.fsdecode, names), *probes.guess_kernels(self.source)] if makes_code else []
         self.pch_status = None
-        unit, probed = self._run(flags + watching, names, wanted)
+        # Debugging information would describe the probes, so there they get a pass of their own.
+        unit, probed = self._run(flags + watching, names, [] if self.options.debug else wanted)
         output = unit.output(target)
         if makes_code and not output.rstrip(b"\0"):
             need = {"ltoir": "link_time_optimization", "ptx": "no link_time_optimization"}.get(
@@ -203,12 +210,8 @@ class Cxx(Backend):
         return [name for name in self.options._asked() if name in WRITING]
 
     def options_that_read(self) -> list[str]:
-        reading = [name for name in self.options._asked() if name in ("include_path", "pre_include")]
-        return reading + ["a name with a folder"] * bool(os.path.dirname(self.name)) + self._unwatchable()
+        reading = [name for name in self.options._asked() if name in ("include_path", "pre_include", *PRECOMPILED)]
+        return reading + ["a name with a folder"] * bool(os.path.dirname(self.name)) + super().options_that_read()
 
     def options_that_defy_caching(self) -> list[str]:
-        return self.options_that_write() + self._unwatchable()
-
-    def _unwatchable(self) -> list[str]:
-        has_file = any(map(OPTIONS_FILE.search, self.options._values("ptxas_options")))
-        return [name for name in self.options._asked() if name in PRECOMPILED] + ["ptxas_options"] * has_file
+        return [name for name in self.options._asked() if name in WRITING + PRECOMPILED]

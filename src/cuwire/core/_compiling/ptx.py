@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -18,15 +19,7 @@ from cuwire.pathfinder._libraries import library_path
 
 LINKERS_OWN = {
     *("debug", "lineinfo", "ptxas_options", "max_register_count", "ftz", "prec_sqrt", "prec_div", "fma"),
-    *("link_time_optimization", "split_compile", "no_cache", "time"),
-}
-# These have had their effect once there is PTX. One set of options often serves both steps, so they only warn.
-ALREADY_DECIDED = {
-    *("relocatable_device_code", "extensible_whole_program", "device_code_optimize", "use_fast_math", "numba_debug"),
-    *("extra_device_vectorization", "use_libdevice", "std", "define_macro", "undefine_macro", "include_path"),
-    *("use_bundled_headers", "pre_include", "no_source_include", "builtin_move_forward", "builtin_initializer_list"),
-    *("restrict", "device_as_default_execution_space", "device_int128", "device_float128", "minimal", "frandom_seed"),
-    *("disable_warnings", "no_display_error_number", "diag_error", "diag_suppress", "diag_warn", "brief_diagnostics"),
+    *("link_time_optimization", "split_compile", "no_cache"),
 }
 
 
@@ -35,23 +28,24 @@ class Ptx(Backend):
     targets = ("cubin", "ptx")
 
     linker: Linker | None = None
+    was_given_out = False  # so the user may have added inputs
 
     def __init__(self, code: object, options: ProgramOptions) -> None:
         self.source = text_of(code).encode(errors="surrogateescape")
-        super().__init__(options)
+        self.is_timed = bool(options.time)  # the linker puts its times in the log, so any value will do
+        super().__init__(replace(options, time=None)._snapshot())
 
     @property
     def kind(self) -> CompilerBackendType:
         return Linker.which_backend()
 
     def check_options(self) -> None:
-        asked = [name for name in self.options._asked() if name not in LINKERS_OWN]
-        if refused := [name for name in asked if name not in ALREADY_DECIDED]:
-            raise ValueError(f"these options can't take effect on PTX: {', '.join(refused)}")
-        if asked:
-            warnings.warn(f"these options are for making PTX, and do nothing to it: {', '.join(asked)}", stacklevel=3)
+        """One set of options often serves to make PTX and to compile it, so those of the first step only warn."""
+        if idle := [name for name in self.options._asked() if name not in LINKERS_OWN]:
+            warnings.warn(f"these options are for making PTX, and do nothing to it: {', '.join(idle)}", stacklevel=3)
 
     def handle(self, is_closed: bool) -> Any:
+        self.was_given_out = True
         return 0 if is_closed and self.linker is None else self._linker().handle
 
     def close(self) -> None:
@@ -65,8 +59,9 @@ class Ptx(Backend):
             return Compiled(ObjectCode.from_ptx(self.source + b"\0", name=self.name), inputs=files.nothing())
         linker = self._linker()
         code = linker.link(target)
+        is_known = not self.was_given_out and not self.options._has_options_file()
         return Compiled(
-            code, (linker.get_error_log() + linker.get_info_log()).replace("\0", ""), inputs=files.nothing()
+            code, linker.get_error_log() + linker.get_info_log(), inputs=files.nothing() if is_known else None
         )
 
     def _linker(self) -> Linker:
@@ -77,9 +72,7 @@ class Ptx(Backend):
     @cached_property
     def _linker_options(self) -> LinkerOptions:
         options = {name: value for name, value in self.options._given().items() if name in LINKERS_OWN}
-        if "time" in options:  # the linker puts its times in the log, not in a file
-            options["time"] = True
-        return LinkerOptions(name=self.name, arch=self.options._arch(), **options)
+        return LinkerOptions(name=self.name, arch=self.options._arch(), time=self.is_timed, **options)
 
     def ingredients(self, target: str) -> list[bytes]:
         maker = b"" if self.kind == CompilerBackendType.NVJITLINK else b"driver %d" % cu.cuDriverGetVersion()

@@ -1,0 +1,58 @@
+"""The forms that a value may have in the options of the compilers and the linker."""
+
+import operator
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def naming(option: str, value: object) -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"the option {option}: {error}, got {value!r}") from None
+
+
+def truth(value: Any) -> bool:
+    """Text counts as it does in Python, as when it comes from the environment, unless it says the opposite."""
+    if isinstance(value, str) and value.strip().lower() in ("0", "false", "no", "off"):
+        raise TypeError("expected True or False")
+    return bool(value)
+
+
+def number(value: Any) -> int:
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]+", value):
+        return int(value)
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError("expected an integer")
+    return operator.index(value)
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | os.PathLike):
+        raise TypeError("expected text or a path")
+    return str(value) if isinstance(value, int) else os.fsdecode(value)
+
+
+def several(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray) else [value]
+
+
+def macros(value: Any) -> Iterator[str]:
+    """A name; a (name, value) tuple; a list of those; or a dict."""
+
+    def is_pair(item: Any) -> bool:
+        return isinstance(item, tuple) and len(item) == 2 and not any(isinstance(part, tuple) for part in item)
+
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    for item in [value] if is_pair(value) else several(value):
+        if isinstance(item, str):
+            yield item
+        elif is_pair(item) and isinstance(item[0], str):
+            yield item[0] if item[1] is None else f"{item[0]}={int(item[1]) if type(item[1]) is bool else item[1]}"
+        else:
+            raise TypeError("expected a name, a (name, value) tuple, a list of those or a dict")
