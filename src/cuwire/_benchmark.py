@@ -9,9 +9,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cuwire._native.resources import Queue
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import Event, EventOptions, Stream, _lookup, _queues
+from cuwire.core import EventOptions, Stream, _lookup, _queues
 from cuwire.core._stream import as_queue, default_stream
 from cuwire.core.typing import IsStreamType
 
@@ -43,21 +42,13 @@ class Timing:
         return f"<Timing median={median:.4g} {unit} spread={spread:.2g} {unit} samples={len(self.times)}>"
 
 
-def _events_for_contexts(queue: Queue) -> list[Event]:
-    """A context's event leaves out the work of the green contexts on its device, so each needs its own."""
-    keepers = {context: green() for context, green in _lookup.green_contexts.copy().items()}
-    greens = [context for context, green in keepers.items() if green and _lookup.device_of(context) == queue.device]
-    return [Event._create(context, queue.device) for context in {queue.context, *greens}]
-
-
 def benchmark(
     callable: Callable[[], object], *, stream: IsStreamType | None = None, warmup: int = 3, repeat: int | None = None
 ) -> Timing:
     """Times the device's work for `callable()` with events, after `warmup` calls that don't count.
 
-    With a `stream`, only the work on it is timed. Without, a sample lasts until the current context, and the
-    device's green ones, have finished all that the call began, on any stream. Without `repeat`, samples are taken for
-    about a quarter of a second.
+    With a `stream`, only the work on it is timed. Without, a sample lasts until the current context has finished all
+    that the call began, on any stream. Without `repeat`, samples are taken for about a quarter of a second.
     """
     if not hasattr(callable, "__call__"):  # noqa: B004 (the builtin's name is taken)
         raise TypeError(f"benchmark() takes a function to call, such as a lambda, got {type(callable).__name__}")
@@ -69,7 +60,7 @@ def benchmark(
         raise RuntimeError("a stream can't be timed while it is being captured into a graph")
     timed = Stream._wrap(queue.handle, queue)
     start, end = (timed.record(options=EventOptions(timing_enabled=True)) for _ in range(2))
-    everything = _events_for_contexts(queue) if stream is None else []
+    everything = [timed.record(), *_queues.events_for_greens(queue.context, queue.device)] if stream is None else []
 
     def sample() -> float:
         timed.record(start)

@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -190,6 +191,15 @@ def test_a_graph_with_forks_and_bodies_outlasts_its_context(device, stream):
     del builder, fork, body
     run(graph, stream)
     assert ints(x)[0] == 12
+
+
+def test_a_devices_sync_waits_for_a_graph_on_a_green_stream(device):
+    x, stream, definition = pinned(0), smallest_context(device).create_stream(), core.graph.GraphDefinition()
+    definition.callback(lambda: time.sleep(0.05)).join().launch(one(), kernels().add, x, 1)
+    graph = definition.instantiate()
+    graph.launch(stream)
+    device.sync()
+    assert ints(x)[0] == 1
 
 
 def while_current(make):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _keep_alive, _lookup
+from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._buffer import Buffer, MemoryResource
 from cuwire.core._context import Context, ContextOptions
 from cuwire.core._device_properties import DeviceProperties
@@ -218,8 +218,11 @@ class Device:
 
     def sync(self) -> None:
         """Waits until all work in the device's context has finished."""
-        with _lookup.entered(_lookup.context_for(self._id)):
+        with _lookup.entered(context := _lookup.context_for(self._id)):
             cu.cuCtxSynchronize()
+            for event in _queues.events_for_greens(context, self._id):
+                cu.cuCtxRecordEvent(event._context, event.handle)
+                event.sync()
         _keep_alive.sweep()
 
     def can_access_peer(self, peer: SupportsIndex) -> bool:

@@ -68,6 +68,14 @@ def mark(queue: Queue) -> Event:
     return event
 
 
+def events_for_greens(context: int, device: int) -> list[Event]:
+    """A primary context's wait covers its green ones, but driver 580 misses a graph launched on their streams."""
+    if not _lookup.green_contexts or context != _lookup.primary_context(device):
+        return []
+    alive = {green: keeper for green, weak in _lookup.green_contexts.copy().items() if (keeper := weak())}
+    return [Event._create(green, device) for green in alive if _lookup.device_of(green) == device]
+
+
 def wait(queue: Queue, event: Event) -> None:
     with _lookup.entered(queue.context):
         cu.cuStreamWaitEvent(queue.handle, event._open_handle(), 0)
