@@ -37,6 +37,8 @@ class FakeTMA(FakeCalls):
     """As on a GPU, the first word of a map is the address."""
 
     def cuTensorMapEncodeTiled(self, out, type_, rank, address, lengths, strides, box, steps, *modes):
+        if not strides:  # even where the rank is 1
+            return 1
         rank &= 0xFF
         wide, narrow = ctypes.c_uint64 * rank, ctypes.c_uint32 * rank
         axes = wide.from_address(lengths)[:], narrow.from_address(box)[:], narrow.from_address(steps)[:]
@@ -148,6 +150,10 @@ def test_it_passes_by_value_and_keeps_its_tensor(device, stream, tma):
     made.close()
     with pytest.raises(RuntimeError, match=r"argument 2.*closed"):
         kernel[1, 1, stream](0, made, out)
+
+
+def test_a_tensor_of_one_axis(view, tma):
+    assert "rank=1" in repr(view.view(view._layout[1]).as_tensor_map((8,)))
 
 
 def test_a_new_address_is_checked(device, stream, view, tma):

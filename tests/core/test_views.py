@@ -374,3 +374,5 @@ def test_tensors_that_need_care(stream):
     for wrong in (torch.ones(2, dtype=torch.cfloat).conj(), torch.ones(2).to_sparse(), torch.ones(2, device="meta")):
         with pytest.raises(BufferError):
             View.from_any_interface(wrong, -1)
+    with pytest.raises(BufferError, match="host memory"):
+        View.from_array_interface(target)

@@ -193,7 +193,8 @@ class TensorMapDescriptor(Resource):
         size = math.prod(-(-length // step) for length, step in zip(options.box_dim, steps, strict=True))
         if (size := size * layout.itemsize) > (most := device.properties.max_shared_memory_per_multiprocessor):
             raise ValueError(f"the box must fit in shared memory, which has {most} bytes, got {size}")
-        axes = [list(numbers)[::-1] for numbers in (layout.shape, strides, options.box_dim, steps)]
+        # A tensor of one axis has no strides, but the driver refuses a null pointer for them.
+        axes = [list(numbers)[::-1] for numbers in (layout.shape, strides or [0], options.box_dim, steps)]
         modes = options.interleave, options.swizzle, options.l2_promotion, options.oob_fill
         try:
             with _lookup.entered(_lookup.context_for(device.device_id)):

@@ -88,6 +88,8 @@ class ViewMaking(views.ViewBase):
     def from_array_interface(cls, obj: Any) -> Self:
         """A view of host memory, for an object with NumPy's __array_interface__."""
         if is_from(type(obj), "torch", "Tensor"):
+            if obj.is_cuda:
+                raise BufferError("from_array_interface() is for host memory, and the tensor is on a device")
             return cls.from_dlpack(obj, protocols.UNORDERED)
         return cls._from_interface(obj, obj.__array_interface__, False)
 
