@@ -164,10 +164,13 @@ def test_nvrtc_takes_each_option(name, plain):
 def test_bundled_headers_are_kept_in_the_users_cache(tmp_path, monkeypatch):
     for setting in "XDG_CACHE_HOME", "CUWIRE_CACHE_DIR":
         monkeypatch.setenv(setting, str(tmp_path))
+    if nvrtc.nvrtcVersion() < (13, 3):
+        with pytest.raises(RuntimeError, match=r"use_bundled_headers.*13\.3"):
+            outcome("", use_bundled_headers=True)
+        return
     assert flags(use_bundled_headers=True).startswith(f"--use-bundled-headers={tmp_path}/")
-    if nvrtc.nvrtcVersion() >= (13, 3):
-        assert ".version" in outcome("#include <cuda/std/cstdint>", use_bundled_headers=True)
-        assert list(tmp_path.rglob("cstdint"))
+    assert ".version" in outcome("#include <cuda/std/cstdint>", use_bundled_headers=True)
+    assert list(tmp_path.rglob("cstdint"))
 
 
 @both

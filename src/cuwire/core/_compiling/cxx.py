@@ -66,6 +66,8 @@ class Cxx(Backend):
         return names  # type: ignore[return-value]
 
     def compile(self, target: str, names: list[str], watch: bool = False) -> Compiled:
+        if self.options.use_bundled_headers and (version := nvrtc.nvrtcVersion()[1:]) < (13, 3):
+            raise RuntimeError("use_bundled_headers needs NVRTC 13.3, and this is {}.{}".format(*version))
         flags = self._flags(target) + [b"--include-path=" + os.fsencode(each) for each in self._toolkit_dirs()]
         with self.lock:
             # No key covers what is in an options file, or the name expressions that were added through a handle.
