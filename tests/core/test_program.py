@@ -126,6 +126,10 @@ def test_options_for_which_there_is_no_code_of_the_target_type():
         compiled(target="ptx", link_time_optimization=True)
 
 
+def test_a_macro_named_t_leaves_kernels_types_known():
+    assert "FviPdE" in compiled("#define T U\n" + SOURCE)._probes["plain"]
+
+
 def test_lto_ir_knows_its_kernels_types_despite_a_wrong_guess():
     source = SOURCE + 'namespace inner { extern "C" __global__ void hidden(int) {} }'
     for each in (SOURCE, source):
