@@ -11,7 +11,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/python examples/saxpy.py
 
 test: lint
-	$(DEV)/pytest
+	$(DEV)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/ready
 	$(DEV)/ruff check .
