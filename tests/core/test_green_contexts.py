@@ -66,6 +66,14 @@ def test_groups_of_different_sizes(sm, structured):
     assert rest.sm_count == 0
 
 
+def test_co_scheduling_reaches_the_driver(sm, structured, monkeypatch):
+    seen, split = [], cu.cuDevSmResourceSplit
+    monkeypatch.setattr(cu, "cuDevSmResourceSplit", lambda *given: seen.extend(given[3]) or split(*given))
+    size = sm.coscheduled_alignment
+    sm.split({"count": [size] * 2, "coscheduled_sm_count": size, "preferred_coscheduled_sm_count": (size, None)})
+    assert [(each.coscheduledSmCount, each.preferredCoscheduledSmCount) for each in seen] == [(size, size), (size, 0)]
+
+
 def test_an_older_driver_splits_evenly_and_names_the_version_for_more(sm, monkeypatch):
     monkeypatch.setattr(cu, "cuDriverGetVersion", lambda: 12090)
     size = sm.min_partition_size
