@@ -20,8 +20,7 @@ from cuwire._building import OLDEST_ARCH
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.core import CUDAWarning, NVRTCError
 from cuwire.core._caching import default, directives, files, headers
-from cuwire.core._caching.folder import Entry, Folder
-from cuwire.core._caching.key import digest
+from cuwire.core._caching.folder import Entry, Folder, digest
 from cuwire.core._compiling import cxx
 from cuwire.core._nvrtc import Unit
 from support.build import has_library, run_python

@@ -48,7 +48,7 @@ def _logging(name, address):
 
 def _rebind():
     DRIVER.rebind()
-    launch.set_driver(lambda name: getattr(driver, name).__self__.resolve(), DRIVER_SYMBOLS.stream)
+    launch.set_driver(_lookup.address_of, DRIVER_SYMBOLS.stream)
 
 
 class Recorder:

@@ -12,12 +12,12 @@ from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
 
-from cuwire._native.resources import Queue
 from cuwire.bindings._symbols import PER_THREAD_STREAM
-from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._event import BLOCKING_SYNC, DISABLE_TIMING, Event
 from cuwire.core._stream import Stream
+
+SLEEPING = BLOCKING_SYNC | DISABLE_TIMING
 
 # A stream's events complete in order, so one thread serves all who wait for it.
 _lines: dict[Hashable, deque[tuple[Event, asyncio.Future[None]]]] = {}
@@ -29,7 +29,7 @@ async def stream_done(stream: Stream) -> None:
     if _queues.capture_of(queue):
         raise RuntimeError("a stream can't be awaited while it is being captured into a graph")
     thread = threading.get_ident() if queue.handle == PER_THREAD_STREAM else None
-    await _wait((queue.handle, queue.context, thread), _mark(queue))
+    await _wait((queue.handle, queue.context, thread), _queues.mark(queue, SLEEPING))
     _keep_alive.sweep()
 
 
@@ -40,14 +40,7 @@ async def event_done(event: Event) -> None:
     # The event may spin when waited for, or be recorded again or closed meanwhile, so ours takes its place.
     helper = Stream._create(event._context, event._device, None)
     helper.wait(event)
-    await _wait(object(), _mark(helper._open_queue()))
-
-
-def _mark(queue: Queue) -> Event:
-    event = Event._create(queue.context, queue.device, BLOCKING_SYNC | DISABLE_TIMING)
-    with _lookup.entered(queue.context):
-        cu.cuEventRecord(event._handle, queue.handle)
-    return event
+    await _wait(object(), _queues.mark(helper._open_queue(), SLEEPING))
 
 
 async def _wait(key: Hashable, event: Event) -> None:

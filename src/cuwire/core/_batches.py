@@ -20,7 +20,6 @@ from cuwire.core._device import Device
 from cuwire.core._host import Host, location_of
 from cuwire.core._options import as_options
 from cuwire.core._pointers import pointer_facts
-from cuwire.core._pool import has_cuda_13, need_cuda_13
 from cuwire.core.typing import IsStreamType
 
 Item = TypeVar("Item")
@@ -152,7 +151,7 @@ def _places(call: str, buffers: Sequence[Buffer], locations: Locations) -> list[
 
 
 def _has_batches(queue: Queue) -> bool:
-    return queue.handle != LEGACY_STREAM and has_cuda_13()
+    return queue.handle != LEGACY_STREAM and _lookup.has_driver(13000)
 
 
 def _managed_queue(call: str, stream: IsStreamType, buffers: Sequence[Buffer]) -> Queue:
@@ -166,7 +165,7 @@ def _managed_queue(call: str, stream: IsStreamType, buffers: Sequence[Buffer]) -
 
 
 def _discarding_queue(call: str, stream: IsStreamType, buffers: Sequence[Buffer]) -> Queue:
-    need_cuda_13(call)
+    _lookup.need_driver(13000, call)
     queue = _managed_queue(call, stream, buffers)
     if queue.handle != LEGACY_STREAM:
         return queue

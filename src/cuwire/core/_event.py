@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
@@ -57,7 +57,10 @@ class Event(Resource):
     @classmethod
     def _create(cls, context: int, device: int, flags: int = DISABLE_TIMING) -> Event:
         with _lookup.entered(context):
-            handle = int(cu.cuEventCreate(flags))
+            return cls._wrap(int(cu.cuEventCreate(flags)), context, device, flags)
+
+    @classmethod
+    def _wrap(cls, handle: int, context: int, device: int, flags: int) -> Self:
         self = cls.__new__(cls)
         self._handle, self._context, self._device, self._flags = handle, context, device, flags
         self._keeper = _lookup.keeper_of(context)
@@ -78,10 +81,9 @@ class Event(Resource):
             raise RuntimeError(
                 f"an event can be opened only in another process, while its own has it: {error}"
             ) from error
-        self = cls.__new__(cls)
-        self._handle, self._context, self._device = handle, context, _lookup.device_of(context)
-        self._flags = DISABLE_TIMING | INTERPROCESS | (BLOCKING_SYNC if ipc_descriptor._is_blocking else 0)
-        self._descriptor, self._keeper = ipc_descriptor, _lookup.keeper_of(context)
+        flags = DISABLE_TIMING | INTERPROCESS | (BLOCKING_SYNC if ipc_descriptor._is_blocking else 0)
+        self = cls._wrap(handle, context, _lookup.device_of(context), flags)
+        self._descriptor = ipc_descriptor
         return self
 
     @property

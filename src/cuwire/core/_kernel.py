@@ -127,7 +127,7 @@ class Kernel(native.KernelBase):
 
     def _make_plan(self, strict: bool) -> Plan:
         made = plan.make_plan(self._name, self._parameters, strict)
-        native.set_driver(lambda name: getattr(driver, name).__self__.resolve(), DRIVER_SYMBOLS.stream)
+        native.set_driver(_lookup.address_of, DRIVER_SYMBOLS.stream)
         return made
 
     def _launch_error(

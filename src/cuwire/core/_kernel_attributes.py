@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Generic, Self, SupportsIndex, TypeVar, overload
 
 from cuwire.bindings import driver
-from cuwire.bindings._errors import dotted
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
@@ -33,9 +32,8 @@ class _Attribute(Generic[Value]):
     def __get__(self, attributes: KernelAttributes | None, owner: type) -> Self | Value:
         if attributes is None:
             return self
-        if self.since and (version := cu.cuDriverGetVersion()) < self.since:
-            needs = f"a driver for CUDA {dotted(self.since)} or later; this one is for {dotted(version)}"
-            raise NotImplementedError(f"{self.name} needs {needs}")
+        if self.since:
+            _lookup.need_driver(self.since, self.name, NotImplementedError)
         return self.kind(attributes._kernel._attribute(self.name.upper(), _lookup.device_number(attributes._device)))
 
 

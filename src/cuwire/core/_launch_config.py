@@ -85,10 +85,15 @@ class LaunchConfig(LaunchConfigBase):
         return x, y, z
 
     def _for_driver(self, stream: int) -> driver.CUlaunchConfig:
-        made = driver.CUlaunchConfig(sharedMemBytes=self.shmem_size, hStream=stream, attrs=self._attributes())
-        made.gridDimX, made.gridDimY, made.gridDimZ = self._blocks()
-        made.blockDimX, made.blockDimY, made.blockDimZ = self.block
+        made = driver.CUlaunchConfig(hStream=stream, attrs=self._attributes())
+        self._write_shape(made)
         return made
+
+    def _write_shape(self, target: Any) -> None:
+        """Into a launch's struct or a kernel node's, which name these alike."""
+        target.gridDimX, target.gridDimY, target.gridDimZ = self._blocks()
+        target.blockDimX, target.blockDimY, target.blockDimZ = self.block
+        target.sharedMemBytes = self.shmem_size
 
     def _attributes(self) -> list[driver.CUlaunchAttribute]:
         attributes = []

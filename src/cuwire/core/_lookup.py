@@ -12,6 +12,7 @@ from weakref import ref
 
 from cuwire._native.resources import Anchor
 from cuwire.bindings import driver
+from cuwire.bindings._errors import dotted
 from cuwire.bindings.checked import driver as cu
 
 if TYPE_CHECKING:
@@ -32,6 +33,22 @@ def initialize() -> None:
     if not _initialized:
         cu.cuInit(0)
         _initialized = True
+
+
+def has_driver(version: int) -> bool:
+    """`version` is as the driver gives it: 13010 for CUDA 13.1."""
+    return cu.cuDriverGetVersion() >= version
+
+
+def need_driver(version: int, what: str, error: type[Exception] = RuntimeError) -> None:
+    if not has_driver(version):
+        found = dotted(cu.cuDriverGetVersion())
+        raise error(f"{what} needs a driver for CUDA {dotted(version)} or later, and this one is for {found}")
+
+
+def address_of(name: str) -> int:
+    """Of a driver function, for native code to call."""
+    return int(getattr(driver, name).__self__.resolve())
 
 
 def device_count() -> int:

@@ -12,7 +12,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._managed_buffer import ManagedBuffer
 from cuwire.core._options import as_options
-from cuwire.core._pool import MANAGED, ON_DEVICE, ON_HOST, ON_NUMA_NODE, Pool, nearest_node, need_cuda_13
+from cuwire.core._pool import MANAGED, ON_DEVICE, ON_HOST, ON_NUMA_NODE, Pool, nearest_node
 from cuwire.core._stream import as_queue
 from cuwire.core.typing import IsStreamType, ManagedMemoryLocationType
 
@@ -56,7 +56,7 @@ class ManagedMemoryResource(Pool):
             kind, number = self._preference
             location.type = {DEVICE: ON_DEVICE, HOST: ON_HOST, HOST_NUMA: ON_NUMA_NODE}[kind]
             location.id = number or 0
-        need_cuda_13("ManagedMemoryResource")
+        _lookup.need_driver(13000, "ManagedMemoryResource")
         with _lookup.undisturbed(_lookup.ambient_context()):
             if not _lookup.device_object(_lookup.device_number(None)).properties.concurrent_managed_access:
                 raise RuntimeError("a pool of managed memory needs concurrent_managed_access, which the device lacks")

@@ -14,7 +14,6 @@ from cuwire.core._device import Device
 from cuwire.core._host import Host, location_of, place_at
 from cuwire.core._live_set import LiveSet
 from cuwire.core._pointers import pointer_facts
-from cuwire.core._pool import has_cuda_13
 from cuwire.core.typing import DevicePointerType, IsStreamType
 
 CPU, NOWHERE = -1, -2  # among the driver's device numbers
@@ -61,7 +60,7 @@ class ManagedBuffer(Buffer):
             return cu.cuMemRangeGetAttribute(room, attribute, self._pointer, self._size)
 
     def _ask_place(self, name: str) -> Device | Host | None:
-        if has_cuda_13():
+        if _lookup.has_driver(13000):
             return place_at(int(self._ask(name + "_TYPE")), self._ask(name + "_ID"))
         return _processor(self._ask(name))
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from cuwire.bindings import driver
-from cuwire.bindings._errors import dotted
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 from cuwire.core._options import as_options
@@ -22,11 +21,6 @@ SM, WORKQUEUE_CONFIG = 1, 1000  # CUdevResourceType
 SCOPES = (WorkqueueSharingScopeType.DEVICE_CTX, WorkqueueSharingScopeType.GREEN_CTX_BALANCED)  # in the driver's order
 STRUCTURED = 13010  # the driver that brought work queues, and groups that differ
 BACKFILL = 1
-
-
-def _need_structured(what: str) -> None:
-    if (version := cu.cuDriverGetVersion()) < STRUCTURED:
-        raise RuntimeError(f"{what} needs a driver for CUDA 13.1 or later; this one is for {dotted(version)}")
 
 
 @dataclass
@@ -117,10 +111,10 @@ class SMResource:
         names = ("count", "coscheduled_sm_count", "preferred_coscheduled_sm_count", "backfill")
         counts, together, preferred, backfills = (_for_each_group(chosen, name) for name in names)
         if any(together + preferred):
-            _need_structured("choosing how many multiprocessors are scheduled together")
+            _lookup.need_driver(STRUCTURED, "choosing how many multiprocessors are scheduled together")
         if len(set(counts)) > 1:
-            _need_structured("a split into groups of different sizes")
-        if cu.cuDriverGetVersion() < STRUCTURED:
+            _lookup.need_driver(STRUCTURED, "a split into groups of different sizes")
+        if not _lookup.has_driver(STRUCTURED):
             parts, made, rest = cu.cuDevSmResourceSplitByCount(len(counts), self._raw, 0, counts[0])
             del parts[made:]
         else:
@@ -180,23 +174,25 @@ class WorkqueueResource:
 class DeviceResources:
     """What a device, a context or a stream may use."""
 
-    __slots__ = ("__weakref__", "_device", "_query")
+    __slots__ = ("__weakref__", "_context", "_device", "_keeper")
     _device: int
-    _query: Callable[[int], driver.CUdevResource]
+    _context: int  # 0 for the whole device
+    _keeper: object
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "the `resources` of a Device, a Context or a Stream")
 
     @classmethod
     def _of(cls, device: int, context: int = 0) -> DeviceResources:
-        self, keeper = cls.__new__(cls), _lookup.keeper_of(context)
-
-        def query(kind: int, _keeper: object = keeper) -> driver.CUdevResource:
-            with _lookup.undisturbed(0):
-                return cu.cuCtxGetDevResource(context, kind) if context else cu.cuDeviceGetDevResource(device, kind)
-
-        self._device, self._query = device, query
+        self = cls.__new__(cls)
+        self._device, self._context, self._keeper = device, context, _lookup.keeper_of(context)
         return self
+
+    def _query(self, kind: int) -> driver.CUdevResource:
+        with _lookup.undisturbed(0):
+            if self._context:
+                return cu.cuCtxGetDevResource(self._context, kind)
+            return cu.cuDeviceGetDevResource(self._device, kind)
 
     @property
     def sm(self) -> SMResource:
@@ -206,7 +202,7 @@ class DeviceResources:
 
     @property
     def workqueue(self) -> WorkqueueResource:
-        _need_structured("a work queue resource")
+        _lookup.need_driver(STRUCTURED, "a work queue resource")
         resource = WorkqueueResource.__new__(WorkqueueResource)
         resource._raw, resource._device = self._query(WORKQUEUE_CONFIG), self._device
         return resource

@@ -36,16 +36,6 @@ def nearest_node() -> int:
     return max(_lookup.device_object(_lookup.device_number(None)).properties.host_numa_id, 0)
 
 
-def has_cuda_13() -> bool:
-    return cu.cuDriverGetVersion() >= 13000
-
-
-def need_cuda_13(what: str) -> None:
-    if not has_cuda_13():
-        major, minor = divmod(cu.cuDriverGetVersion() // 10, 100)
-        raise RuntimeError(f"{what} needs a driver for CUDA 13.0 or later, and this one is for {major}.{minor}")
-
-
 class OwnedPool(Resource):
     __slots__ = ("handle",)
 

@@ -8,7 +8,7 @@ from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _thread_exit
-from cuwire.core._event import Event
+from cuwire.core._event import DISABLE_TIMING, Event
 
 before_capture: dict[int, Event] = {}  # after the earlier work of each stream that a GraphBuilder is capturing
 
@@ -60,9 +60,9 @@ def is_taken_by_capture(queue: Queue) -> bool:
     return bool(capture) or status == driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
 
 
-def mark(queue: Queue) -> Event:
+def mark(queue: Queue, flags: int = DISABLE_TIMING) -> Event:
     """An event after the work that is on the stream now."""
-    event = Event._create(queue.context, queue.device)
+    event = Event._create(queue.context, queue.device, flags)
     with _lookup.entered(queue.context):
         cu.cuEventRecord(event._handle, queue.handle)
     return event

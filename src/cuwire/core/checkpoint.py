@@ -60,8 +60,7 @@ class Process:
                 driver.CUcheckpointGpuPair(oldUuid=_uuid(old), newUuid=_uuid(new)) for old, new in gpu_mapping.items()
             ]
             arguments = driver.CUcheckpointRestoreArgs(gpuPairs=pairs)
-            if cu.cuDriverGetVersion() < 13000:  # an older one would ignore it
-                raise RuntimeError("gpu_mapping needs a driver for CUDA 13.0 or later")
+            _lookup.need_driver(13000, "gpu_mapping")  # an older one would ignore it
         self._step(cu.cuCheckpointProcessRestore, arguments, "checkpointed")
 
     def unlock(self) -> None:

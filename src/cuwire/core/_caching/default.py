@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from cuwire.bindings._symbols import is_switched_on
 from cuwire.core._caching import notes
-from cuwire.core._caching.folder import TRAILER, Entry, Folder
+from cuwire.core._caching.folder import TRAILER, Entry, Folder, digest
 from cuwire.core._caching.home import cache_home
-from cuwire.core._caching.key import digest, program_key
+from cuwire.core._caching.key import program_key
 from cuwire.core._compiling.backend import Backend, Compiled
 from cuwire.core._resource import CUDAWarning
 

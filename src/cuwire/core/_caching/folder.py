@@ -8,6 +8,7 @@ import os
 import re
 import struct
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
@@ -97,9 +98,13 @@ class Folder:
         return os.path.join(self.path, f"{sha256(key).hexdigest()}.v{FORMAT}")
 
 
+def digest(parts: Iterable[bytes]) -> bytes:
+    return sha256(b"".join(sha256(part).digest() for part in parts)).digest()
+
+
 def _checksum(key: bytes, entry: Entry) -> bytes:
     """With the key in it, a file under another's name counts as damaged."""
-    return sha256(b"".join(sha256(part).digest() for part in (key, *entry))).digest()
+    return digest((key, *entry))
 
 
 def _encode(key: bytes, entry: Entry) -> bytes:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from hashlib import sha256
 from typing import Any
 
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.core._caching import directives, files
-from cuwire.core._caching.folder import FORMAT
+from cuwire.core._caching.folder import FORMAT, digest
 from cuwire.core._compiling.backend import Backend, backend_for
 from cuwire.core._options import as_options
 from cuwire.core._program_options import ProgramOptions
@@ -66,10 +65,6 @@ def program_key(backend: Backend, target: str, names: Iterable[str | bytes]) -> 
             digest(sorted(repr(name).encode() for name in names)),
         ]
     )
-
-
-def digest(parts: Iterable[bytes]) -> bytes:
-    return sha256(b"".join(sha256(part).digest() for part in parts)).digest()
 
 
 @cache  # a process goes on using the library that it loaded, even if that is upgraded

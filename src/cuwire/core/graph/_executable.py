@@ -44,10 +44,6 @@ NOT_UPDATED = {  # by CUgraphExecUpdateResult
 }
 
 
-def _address_of(name: str) -> int:
-    return int(getattr(driver, name).__self__.resolve())
-
-
 @dataclass
 class _Needs:
     holds: dict[int, Roles]
@@ -91,7 +87,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
                         "conditional nodes has one at a time.",
                     )
                 raise
-        graph_launch.set_driver(_address_of)
+        graph_launch.set_driver(_lookup.address_of)
         self = cls.__new__(cls)
         self._handle, self._context, self._is_for_device = handle, context, bool(options.device_launch)
         self._anchor = Anchor(_Needs(tree.ledger.copy(), _lookup.keeper_of(context)))
@@ -226,7 +222,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
 def _why_not_updated(executable: int, graph: int) -> str:
     """The bindings drop the outputs of a call that fails, so this makes it again. A refused update changes nothing."""
     info = driver.CUgraphExecUpdateResultInfo()
-    ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 3)(_address_of("cuGraphExecUpdate"))(
+    ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 3)(_lookup.address_of("cuGraphExecUpdate"))(
         executable, graph, info.getPtr()
     )
     reason = NOT_UPDATED.get(info.result, "the driver gives no reason")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from cuwire.bindings.checked import driver as cu
+from cuwire.core._pool import MANAGED, ON_DEVICE
 from cuwire.core.graph import _params
 from cuwire.core.graph._node import GraphNode
 from cuwire.core.graph._params import Memory, Spec
@@ -35,9 +36,9 @@ class AllocNode(GraphNode):
     @property
     def memory_type(self) -> GraphMemoryType:
         properties = self._params.poolProps
-        if properties.allocType == _params.MANAGED:
+        if properties.allocType == MANAGED:
             return GraphMemoryType.MANAGED
-        return GraphMemoryType.DEVICE if properties.location.type == _params.ON_DEVICE else GraphMemoryType.HOST
+        return GraphMemoryType.DEVICE if properties.location.type == ON_DEVICE else GraphMemoryType.HOST
 
     @property
     def peer_access(self) -> tuple[int, ...]:

@@ -29,7 +29,7 @@ class _BorrowedEvent(Event):
     _holds: object
 
     def _free(self) -> None:
-        self._holds = None
+        self._holds = self._keeper = None
 
 
 class _EventNode(GraphNode):
@@ -43,16 +43,11 @@ class _EventNode(GraphNode):
     @property
     def event(self) -> Event:
         self._open_handle()
-        event, original = _BorrowedEvent.__new__(_BorrowedEvent), self._held("event")
-        event._handle, event._holds = self._event, self._definition._tree.ledger.entries.get(self._handle, {}).copy()
-        if original is not None:
-            event._context, event._device, event._flags = original._context, original._device, original._flags
+        if (original := self._held("event")) is not None:
+            event = _BorrowedEvent._wrap(self._event, original._context, original._device, original._flags)
         else:  # the driver can't be asked
-            event._context, event._device, event._flags = (
-                self._context,
-                _lookup.device_of(self._context),
-                DISABLE_TIMING,
-            )
+            event = _BorrowedEvent._wrap(self._event, self._context, _lookup.device_of(self._context), DISABLE_TIMING)
+        event._holds = self._definition._tree.ledger.entries.get(self._handle, {}).copy()
         return event
 
     def update(self, event: Event) -> None:

@@ -22,6 +22,7 @@ from cuwire.core._host_launch import host_call
 from cuwire.core._kernel import Kernel
 from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._limits import broken_limit
+from cuwire.core._pool import MANAGED, ON_HOST, PINNED, READ_WRITE, access_for, on_device
 from cuwire.core._stream import check_priority
 from cuwire.core.typing import GraphMemoryType
 
@@ -32,8 +33,6 @@ Memory: TypeAlias = "Buffer | DeviceArray | SupportsIndex"
 Kind = TypeVar("Kind")
 
 UNIFIED = 4  # CUmemorytype
-ON_DEVICE, ON_HOST = 1, 2  # CUmemLocationType
-PINNED, MANAGED, READ_WRITE = 1, 2, 3
 
 
 @dataclass
@@ -82,15 +81,9 @@ def kernel(context: int, config: LaunchConfig, kernel: Kernel, args: Iterable[ob
             pointers = (ctypes.c_uint64 * (len(given) + 1))(*(start + each.offset for each in kernel._parameters))
             spec.params.kernel.kernelParams, spec.scratch = ctypes.addressof(pointers), (packed, pointers)
             spec.roles = {"kernel": [kernel], "args": holds_on(_launching.needed_by_graph(given, uses))}
-    shape(spec.params.kernel, config)
+    config._write_shape(spec.params.kernel)
     spec.params.kernel.kern, spec.params.kernel.ctx = kernel._load(), context
     return spec
-
-
-def shape(params: Any, config: LaunchConfig) -> None:
-    params.gridDimX, params.gridDimY, params.gridDimZ = config._blocks()
-    params.blockDimX, params.blockDimY, params.blockDimZ = config.block
-    params.sharedMemBytes = config.shmem_size
 
 
 def limit_broken_by(context: int, config: LaunchConfig, kernel: Kernel) -> str | None:
@@ -167,12 +160,9 @@ def allocation(size: int, device: SupportsIndex | None, memory_type: str, peers:
     params, is_host = spec.params.alloc, memory_type == GraphMemoryType.HOST
     params.bytesize, number = checked_size(size), _lookup.device_number(device)
     params.poolProps.allocType = MANAGED if memory_type == GraphMemoryType.MANAGED else PINNED
-    params.poolProps.location = driver.CUmemLocation(
-        type=ON_HOST if is_host else ON_DEVICE, id=0 if is_host else number
-    )
-    places = [driver.CUmemLocation(type=ON_DEVICE, id=_lookup.device_number(peer)) for peer in peers]
-    params.accessDescs = [driver.CUmemAccessDesc(location=place, flags=READ_WRITE) for place in places]
-    params.accessDescCount = len(places)
+    params.poolProps.location = driver.CUmemLocation(type=ON_HOST) if is_host else on_device(number)
+    access = [access_for(_lookup.device_number(peer), READ_WRITE) for peer in peers]
+    params.accessDescs, params.accessDescCount = access, len(access)
     return spec
 
 

@@ -5,9 +5,9 @@ import threading
 import time
 from collections import deque
 
-from cuwire.sim._driver.state import STATUSES, Failure
+from cuwire.sim._driver.state import Failure, names_in
 
-NAMES = {number: name for name, number in STATUSES.items()}
+NAMES = names_in("CUresult", "CUDA_ERROR_")
 
 entries: deque[tuple[int, str]] = deque(maxlen=100)  # each with its position
 _positions = itertools.count()
