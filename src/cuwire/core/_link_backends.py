@@ -100,6 +100,7 @@ class DriverLink:
             name = f"CU_JIT_{kind.upper()}_LOG_BUFFER"
             settings |= {driver.CUjit_option[name]: log, driver.CUjit_option[name + "_SIZE_BYTES"]: len(log)}
         self._context, self._cubin = _lookup.ambient_context(), b""
+        self._keeper = _lookup.keeper_of(self._context)
         with self._calling():
             self.handle = cu.cuLinkCreate(len(settings), list(settings), list(settings.values()))
 

@@ -81,7 +81,7 @@ class LinkerOptions:
                 idle.append(name)
             else:
                 raise ValueError(
-                    f"the driver's linker lacks the option {name}. That needs nvJitLink: see `cuwire doctor`"
+                    f"the driver's linker lacks the option {name}. That needs nvJitLink, from the cu12 or cu13 extra"
                 )
         if idle:
             message = f"without nvJitLink, these options do nothing: {', '.join(dict.fromkeys(idle))}"
