@@ -357,3 +357,11 @@ def test_dot_files(definition, tmp_path):
     assert ("digraph" in text, "nothing" in text, text.count('" -> "')) == (True, True, 1)
     with pytest.raises(core.CUDAError, match="OPERATING_SYSTEM"):
         definition.debug_dot_print(tmp_path / "missing" / "g.dot")
+
+
+def test_each_dot_option_sets_its_own_flag(definition, monkeypatch):
+    cu, seen = cuwire.bindings.checked.driver, []
+    monkeypatch.setattr(cu, "cuGraphDebugDotPrint", lambda graph, path, flags: seen.append(flags))
+    for name in vars(core.graph.GraphDebugPrintOptions()):
+        definition.debug_dot_print("unwritten.dot", {name: True})
+    assert seen == [1 << bit for bit in range(16)]

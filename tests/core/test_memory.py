@@ -211,3 +211,11 @@ def test_a_pools_attributes_can_be_printed_and_read_during_a_capture(device, str
     builder.end_building()
     assert text.startswith("PoolAttributes(release_threshold=0, reserved_mem_current=0, reserved_mem_high=0, reuse_")
     assert text.count("=True") == 3
+
+
+@pytest.mark.parametrize("name", ["follow_event_dependencies", "allow_opportunistic", "allow_internal_dependencies"])
+def test_each_reuse_setting_is_the_drivers(device, name):
+    with DeviceMemoryResource(device, {}) as pool:
+        assert getattr(pool.attributes, "reuse_" + name) is True
+        cu.cuMemPoolSetAttribute(pool.handle, cu.CUmemPool_attribute["CU_MEMPOOL_ATTR_REUSE_" + name.upper()], 0)
+        assert getattr(pool.attributes, "reuse_" + name) is False
