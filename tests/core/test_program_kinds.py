@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cuwire.bindings import nvvm
-from cuwire.pathfinder import _bitcode
+from cuwire.pathfinder._file_catalogue import BITCODE_LIBRARIES
 from support.api import IS_REFERENCE, core
 from support.compilers import IR
 
@@ -155,7 +155,7 @@ def test_bitcode(stream):
 
 
 def test_a_missing_libdevice_is_explained(monkeypatch):
-    monkeypatch.setattr(_bitcode, "NAME", "absent.bc")
+    monkeypatch.setitem(BITCODE_LIBRARIES, "device", BITCODE_LIBRARIES["device"]._replace(name="absent.bc"))
     with pytest.raises(FileNotFoundError, match=r"absent\.bc was not found.*CUDA_HOME"):
         program(source("nvvm"), "nvvm", use_libdevice=True).compile("ptx")
 

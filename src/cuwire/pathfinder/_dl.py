@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import sys
 
 RTLD_DI_LINKMAP = 2
+CACHE = "/etc/ld.so.cache"
 
 
 class _LinkMap(ctypes.Structure):
@@ -14,9 +16,14 @@ def load(name: str) -> ctypes.CDLL:
     return ctypes.CDLL(name, mode=os.RTLD_NOW | os.RTLD_LOCAL)
 
 
+def share(library: ctypes.CDLL) -> None:
+    """Lets dlsym(RTLD_DEFAULT) and the libraries that are loaded later see its symbols."""
+    ctypes.CDLL(library._name, mode=os.RTLD_NOLOAD | os.RTLD_GLOBAL)
+
+
 def already_loaded(soname: str) -> ctypes.CDLL | None:
     try:
-        return ctypes.CDLL(soname, mode=os.RTLD_NOW | os.RTLD_NOLOAD)
+        return ctypes.CDLL(soname, mode=os.RTLD_NOLOAD)
     except OSError:
         return None
 
@@ -30,3 +37,36 @@ def path_of(library: ctypes.CDLL) -> str:
     if ctypes.CDLL("libdl.so.2").dlinfo(ctypes.c_void_p(library._handle), RTLD_DI_LINKMAP, ctypes.byref(link_map)):
         raise OSError(f"dlinfo failed for {library._name}")
     return os.path.abspath(os.fsdecode(link_map.contents.name))
+
+
+def request_for(soname: str) -> str | None:
+    """What to give `load` for the system's copy of a library, if there is one. Nothing is loaded."""
+    search_path = os.environ.get("LD_LIBRARY_PATH")
+    if search_path and "" in search_path.split(":") and os.path.exists(soname):
+        return likely_file(soname)  # the loader takes a stray colon for the current folder
+    try:
+        ctypes.CDLL(soname, mode=os.RTLD_NOLOAD)
+    except OSError as error:
+        # The loader looks for the file even so, and names it only if it can't be had.
+        return None if soname in str(error) else soname
+    return soname
+
+
+def likely_file(soname: str) -> str | None:
+    """The file that the loader can be expected to take. Only loading it would tell for sure."""
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):
+        folders.insert(0, os.path.join(sys.base_prefix, "lib"))  # the RPATH of conda's Python
+    listed = (os.path.join(folder, soname) for folder in folders if os.path.isabs(folder))
+    return next(filter(os.path.isfile, listed), None) or _cached(soname)
+
+
+def _cached(soname: str) -> str | None:
+    """Every version of ldconfig's cache holds the paths as C strings."""
+    try:
+        with open(CACHE, "rb") as file:
+            before, name, _ = file.read().partition(os.fsencode(f"/{soname}\0"))
+    except OSError:
+        return None
+    path = os.fsdecode(before.rpartition(b"\0")[2] + name[:-1])
+    return path if name and os.path.isabs(path) and os.path.isfile(path) else None

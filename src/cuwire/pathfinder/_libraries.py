@@ -1,52 +1,27 @@
-"""Finds and loads shared libraries."""
+"""Loads shared libraries."""
 
-import contextlib
-import ctypes
-import glob
 import os
-import threading
-from collections.abc import Iterator
+from _thread import allocate_lock
+from collections.abc import Iterator, Sequence
 
-from cuwire.pathfinder import _dl, _major
-from cuwire.pathfinder._catalogue import DRIVER_LIBRARIES, LIBRARIES, DriverLibrary, Library
-from cuwire.pathfinder._roots import SYSTEM, Root, roots, serves
-
-
-class DynamicLibNotFoundError(RuntimeError):
-    """A library is not installed, or would not load."""
-
-
-class DynamicLibUnknownError(DynamicLibNotFoundError):
-    """The name is not that of a library which pathfinder knows."""
-
-
-class LoadedDL:
-    """A loaded library, and where it came from."""
-
-    def __init__(
-        self, abs_path: str | None, was_already_loaded_from_elsewhere: bool, _handle_uint: int, found_via: str
-    ) -> None:
-        self.abs_path = abs_path
-        self.was_already_loaded_from_elsewhere = was_already_loaded_from_elsewhere
-        self._handle_uint = _handle_uint
-        self.found_via = found_via
-
-    def __repr__(self) -> str:
-        return f"LoadedDL(abs_path={self.abs_path!r}, found_via={self.found_via!r})"
-
+from cuwire.pathfinder import _dl, _driver, _major, _search
+from cuwire.pathfinder._catalogue import DECIDING, DRIVER_LIBRARIES, LIBRARIES, MAJORS
+from cuwire.pathfinder._outcomes import DynamicLibNotFoundError, DynamicLibUnknownError, LoadedDL, record
+from cuwire.pathfinder._roots import chosen_roots, names_in, system_roots
+from cuwire.pathfinder._search import LOADER, Found
 
 _loaded: dict[str, LoadedDL] = {}  # successes only: a failed search can be tried again
-_lock = threading.Lock()
+_lock = allocate_lock()
 
 
 def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
-    """Loads a library by its short name, such as "nvrtc". A copy that the process already has is reused."""
+    """Loads a library by its short name, such as "cublas", after those it needs. A loaded copy is reused."""
     with _lock:
         if libname not in _loaded:
             if libname in DRIVER_LIBRARIES:
-                _loaded[libname] = _load_driver_library(DRIVER_LIBRARIES[libname])
+                _loaded[libname] = _driver.load(libname)
             elif libname in LIBRARIES:
-                _loaded[libname] = _load_toolkit_library(LIBRARIES[libname])
+                _loaded[libname] = _load_or_explain(libname)
             else:
                 known = ", ".join(sorted({*DRIVER_LIBRARIES, *LIBRARIES}))
                 raise DynamicLibUnknownError(f"unknown library {libname!r}; the known ones are {known}")
@@ -55,103 +30,116 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
 
 def library_path(libname: str) -> str:
     """The file of a toolkit's library that is or would be loaded. Only asking the system's loader loads it."""
-    library, majors = LIBRARIES[libname], _major.candidates()
-    if libname not in _loaded and len(majors) == 1 and not _major.loaded_copy(library, majors[0]):
-        for root, path in _paths(library, majors[0]):
-            if root is None:
-                break
-            if root.holds(path, library, majors[0]):
-                return path
+    if libname not in _loaded and (found := _first_copy(libname)) and found.found_via != LOADER:
+        return found.path
     return load_nvidia_dynamic_lib(libname).abs_path or ""
+
+
+def locate_library(libname: str) -> Found | None:
+    """The copy that is or would be loaded. It loads nothing, so the choice of the system's loader is a forecast."""
+    found = _first_copy(libname)
+    if found is None or os.path.isabs(found.path):
+        return found
+    return found._replace(path=_dl.likely_file(found.path) or found.path)
 
 
 def major_in_use() -> int:
     """Fixes the toolkit's major version if any of its libraries can be found, and gives the preferred one if not."""
-    for libname, library in LIBRARIES.items():
-        if library.has_major and len(_major.candidates()) > 1:  # the system's loader may yet know of one
-            with contextlib.suppress(DynamicLibNotFoundError):
-                load_nvidia_dynamic_lib(libname)
+    for libname in DECIDING:
+        if LIBRARIES[libname].signs and len(_major.candidates()) > 1:  # the system's loader may yet know of one
+            with _lock:
+                _load(libname, _major.candidates(), _allowed(libname), [])
     return _major.candidates()[0]
 
 
-def _record(handle: ctypes.CDLL, found_via: str | None) -> LoadedDL:
-    reused = found_via is None
-    return LoadedDL(_dl.path_of(handle), reused, handle._handle, found_via or "was-already-loaded-from-elsewhere")
+def _allowed(libname: str) -> tuple[int, ...]:
+    """The major versions that a library may come in, the best first."""
+    majors = _major.candidates()
+    return majors if libname in DECIDING else tuple(dict.fromkeys((*majors, *MAJORS)))
 
 
-def _load_driver_library(library: DriverLibrary) -> LoadedDL:
-    if handle := _dl.already_loaded(library.soname):
-        return _record(handle, None)
-    try:
-        return _record(_dl.load(library.soname), SYSTEM)
-    except OSError as error:
-        raise DynamicLibNotFoundError(
-            f"{library.title} was not found ({error}). It comes with the display driver, not from pip: install "
-            f"that, or in a container pass the GPU through (docker run --gpus all).{library.without_it}"
-        ) from None
+def _fits(libname: str, major: int | None, allowed: Sequence[int]) -> bool:
+    return libname not in DECIDING or major is None or major in allowed
 
 
-def _load_toolkit_library(library: Library) -> LoadedDL:
-    majors = _major.candidates() if library.has_major else tuple(library.wheel_dirs)
-    tried: list[str] = []
-    for major in majors:
-        if loaded := _load_for(library, major, tried):
-            if library.has_major:
-                _major.fix(major)
-            return loaded
-    wanted = " or ".join(dict.fromkeys(library.soname.format(major=major) for major in majors))
-    if not library.has_major:
-        remedy = "Install its wheel, or set CUDA_HOME to a toolkit that has it."
-    else:
-        remedy = f"Install cuwire with its cu{majors[0]} extra, or set CUDA_HOME to a toolkit."
-        if len(majors) == 1:
-            remedy = f"This process uses CUDA {majors[0]} (CUWIRE_CUDA_MAJOR chooses). {remedy}"
-    raise DynamicLibNotFoundError(
-        f"{wanted} was not found. {remedy} Tried:" + "".join(f"\n  {line}" for line in dict.fromkeys(tried))
-    )
+def _reusable(libname: str, allowed: Sequence[int]) -> Iterator[tuple[LoadedDL, int | None]]:
+    copies = _search.loaded_copies(LIBRARIES[libname], allowed)
+    return ((record(handle), major) for handle, major in copies if _fits(libname, major, allowed))
 
 
-def _load_for(library: Library, major: int, tried: list[str]) -> LoadedDL | None:
-    if handle := _major.loaded_copy(library, major):
-        return _record(handle, None)
-    for root, path in _paths(library, major):
-        try:
-            handle = _load_file(root, path, library, major) if root else _ask_loader(path, library, major)
-        except OSError as error:
-            tried.append(str(error))
-            continue
-        folder = glob.escape(os.path.dirname(_dl.path_of(handle)))
-        for pattern in library.companions:
-            for companion in glob.glob(os.path.join(folder, pattern.format(major=major))):
-                _dl.load(companion)
-        return _record(handle, root.found_via if root else SYSTEM)
+def _installed(libname: str, wanted: Sequence[int], allowed: Sequence[int]) -> Iterator[Found]:
+    return _search.coherent_first(_search.library_copies(LIBRARIES[libname], allowed), wanted)
+
+
+def _first_copy(libname: str) -> Found | None:
+    allowed = _allowed(libname)
+    for loaded, major in _reusable(libname, allowed):
+        return Found(loaded.abs_path or "", loaded.found_via, major)
+    copies = _installed(libname, _major.candidates(), allowed)
+    return next((found for found in copies if _fits(libname, found.major, allowed)), None)
+
+
+def _load_or_explain(libname: str) -> LoadedDL:
+    library, wanted, allowed = LIBRARIES[libname], _major.candidates(), _allowed(libname)
+    problems: list[str] = []
+    if loaded := _load(libname, wanted, allowed, problems):
+        return loaded
+    lines = [f"{' or '.join(_search.sonames(library, allowed))} {'would not load' if problems else 'was not found'}."]
+    if len(allowed) == 1:
+        lines[0] += f" This process uses CUDA {allowed[0]} (CUWIRE_CUDA_MAJOR chooses)."
+    lines += [*(f"  {problem}" for problem in dict.fromkeys(problems)), _search.remedy(library.package, wanted[0])]
+    places = [
+        *_search.places(chosen_roots(), library, allowed),
+        f"{LOADER}: LD_LIBRARY_PATH and ldconfig's folders",
+        *_search.places(system_roots(), library, allowed),
+    ]
+    raise DynamicLibNotFoundError("\n".join([*lines, "Searched:", *(f"  {place}" for place in places)]))
+
+
+def _load(libname: str, wanted: Sequence[int], allowed: Sequence[int], problems: list[str]) -> LoadedDL | None:
+    """Adds to `problems` why each copy that it came across would not do."""
+    for loaded, major in _reusable(libname, allowed):
+        _load_needs(libname, major or wanted[0])  # it may not have opened them yet
+        return loaded
+    for found in _installed(libname, wanted, allowed):
+        # A copy whose major version doesn't show is tried with the dependencies of each.
+        for major in [found.major] if found.major in MAJORS else allowed:
+            missing = _load_needs(libname, major)
+            try:
+                return _open(libname, found, allowed)
+            except OSError as error:
+                problems += [str(error), *missing]
     return None
 
 
-def _load_file(root: Root, path: str, library: Library, major: int) -> ctypes.CDLL:
-    if not root.holds(path, library, major):
-        raise OSError(f"{path}: not of CUDA {major}" if os.path.isfile(path) else f"{path}: no such file")
-    return _dl.load(path)
+def _load_needs(libname: str, major: int) -> list[str]:
+    """Says what is missing. That is no error yet: the loader may find it by the library's own search path."""
+    missing = []
+    for name in LIBRARIES[libname].needs:
+        problems: list[str] = []
+        if not _load(name, [major], [major], problems):
+            remedy = _search.remedy(LIBRARIES[name].package, major)
+            missing += problems or [f"{libname} needs {name}, which was not found. {remedy}"]
+    return missing
 
 
-def _ask_loader(soname: str, library: Library, major: int) -> ctypes.CDLL:
-    """Only loading shows which file the loader takes."""
-    handle = _dl.load(soname)
-    if not serves(path := _dl.path_of(handle), library, major):
-        _dl.unload(handle)
-        raise OSError(f"{path}: not of CUDA {major}")
-    return handle
-
-
-def _paths(library: Library, major: int) -> Iterator[tuple[Root | None, str]]:
-    """Each file to try, with its root; or the bare name, for the system's loader."""
-    soname = library.soname.format(major=major)
-    asked_loader = False
-    for root in roots():
-        if root.found_via == SYSTEM and not asked_loader:
-            # A bare name searches LD_LIBRARY_PATH and ldconfig, which outrank our guesses at prefixes.
-            asked_loader = True
-            yield None, soname
-        yield from ((root, path) for path in root.library_files(library, major))
-    if not asked_loader:
-        yield None, soname
+def _open(libname: str, found: Found, allowed: Sequence[int]) -> LoadedDL:
+    library, major = LIBRARIES[libname], found.major
+    wrong_version = f"not of CUDA {' or '.join(map(str, allowed))}"
+    if not _fits(libname, major, allowed):
+        raise OSError(f"{found.path}: {wrong_version}")
+    handle = _dl.load(found.path)
+    path = _dl.path_of(handle)
+    if major is None and library.signs:  # only loading showed which file the system's loader takes
+        major = _search.major_by_signs(path, library)
+        if major not in allowed:
+            _dl.unload(handle)
+            raise OSError(f"{path}: {wrong_version}")
+    if library.companions:
+        folder = os.path.dirname(path)
+        for name in names_in(folder):
+            if name.startswith(library.companions.format(major=major)):
+                _dl.load(os.path.join(folder, name))
+    if libname in DECIDING and major is not None:
+        _major.fix(major)
+    return record(handle, found.found_via)

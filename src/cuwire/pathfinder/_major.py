@@ -3,9 +3,10 @@
 import ctypes
 import os
 
-from cuwire.pathfinder import _dl
-from cuwire.pathfinder._catalogue import DRIVER_LIBRARIES, LIBRARIES, MAJORS, Library
-from cuwire.pathfinder._roots import roots, serves
+from cuwire.pathfinder import _driver
+from cuwire.pathfinder._catalogue import DECIDING, HINTING, LIBRARIES, MAJORS
+from cuwire.pathfinder._outcomes import DynamicLibNotFoundError
+from cuwire.pathfinder._search import library_copies, loaded_copies
 
 _fixed: list[int] = []  # the first entry counts, however threads race to add one
 
@@ -20,15 +21,19 @@ def candidates() -> tuple[int, ...]:
     """The major version to use; or, while nothing decides it, all of them in order of preference."""
     if _fixed:
         return (_fixed[0],)
-    if (major := _from_environment() or _loaded()) is not None:
+    if (major := _from_environment() or _loaded(DECIDING)) is not None:
         return (fix(major),)
     newest = _driver_major() or MAJORS[0]
+    hinted = [hint] if (hint := _loaded(HINTING)) else []
     runnable = [major for major in MAJORS if major <= newest]
     too_new = [major for major in MAJORS if major > newest]  # these can still compile
-    for library in _deciding():
-        if (major := _installed(library, runnable) or _installed(library, too_new)) is not None:
-            return (fix(major),)
-    return (*runnable, *too_new)
+    for libname in DECIDING:
+        for majors in filter(None, (hinted, runnable, too_new)):
+            # The place counts for more than the version: a CUDA 12 wheel wins over the system's CUDA 13.
+            for found in library_copies(LIBRARIES[libname], majors):
+                if found.major is not None and found.major in majors:
+                    return (fix(found.major),)
+    return tuple(dict.fromkeys((*hinted, *runnable, *too_new)))
 
 
 def _from_environment() -> int | None:
@@ -38,26 +43,8 @@ def _from_environment() -> int | None:
     return int(text) if text else None
 
 
-def loaded_copy(library: Library, major: int) -> ctypes.CDLL | None:
-    handle = _dl.already_loaded(library.soname.format(major=major))
-    return handle if handle and serves(_dl.path_of(handle), library, major) else None
-
-
-def _deciding() -> list[Library]:
-    return [library for library in LIBRARIES.values() if library.has_major]
-
-
-def _loaded() -> int | None:
-    return next((major for library in _deciding() for major in MAJORS if loaded_copy(library, major)), None)
-
-
-def _installed(library: Library, majors: list[int]) -> int | None:
-    """The place counts for more than the version: a CUDA 12 wheel wins over the system's CUDA 13."""
-    for root in roots():
-        for major in majors:
-            if any(root.holds(path, library, major) for path in root.library_files(library, major)):
-                return major
-    return None
+def _loaded(libnames: tuple[str, ...]) -> int | None:
+    return next((major for name in libnames for _, major in loaded_copies(LIBRARIES[name], MAJORS) if major), None)
 
 
 def _driver_major() -> int | None:
@@ -65,7 +52,8 @@ def _driver_major() -> int | None:
         return None  # a simulated device runs the code of any toolkit
     version = ctypes.c_int()
     try:
-        failed = _dl.load(DRIVER_LIBRARIES["cuda"].soname).cuDriverGetVersion(ctypes.byref(version))
-    except (OSError, AttributeError):
+        driver = _driver.load("cuda")
+        failed = ctypes.CDLL(driver.abs_path, handle=driver._handle_uint).cuDriverGetVersion(ctypes.byref(version))
+    except (DynamicLibNotFoundError, AttributeError):
         return None
     return None if failed else version.value // 1000

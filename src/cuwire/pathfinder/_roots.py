@@ -1,88 +1,131 @@
 """The places where a toolkit may be installed, and their layouts."""
 
-import contextlib
-import glob
-import mmap
 import os
 import sys
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
-from cuwire.pathfinder._catalogue import HeaderSet, Library
+from cuwire.pathfinder import _dl
+from cuwire.pathfinder._catalogue import LIB, LIBRARIES, MAJORS, TARGETS, TRIPLET, Library, Package
 
-WHEELS, SYSTEM = "site-packages", "system-search"
-SYSTEM_PREFIXES = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/usr")
+if TYPE_CHECKING:
+    from cuwire.pathfinder._file_catalogue import File
+
+WHEELS, CONDA, NAMED, SYSTEM = "site-packages", "conda", "CUDA_PATH", "system-ctk-root"
+SYSTEM_PREFIXES = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/usr", "/usr/local")
+# The folders that lie between a toolkit's root and its files.
+_INNER = {"bin", "include", "cccl", "lib", "lib64", "nvvm", "libdevice", "nvidia-cuda-toolkit", "extras", "CUPTI"}
+_INNER |= {"targets", *TARGETS, TRIPLET}
 
 
 class Root(NamedTuple):
     found_via: str
     path: str
 
-    def library_dirs(self, library: Library, major: int) -> list[str]:
+    def folders(self, entry: "Library | File", majors: Iterable[int]) -> list[str]:
+        """Where below this root the entry would be: for the given major versions first, and then for the rest."""
+        order = (*majors, *MAJORS)
         if self.found_via == WHEELS:
-            majors = [major] if library.has_major else library.wheel_dirs
-            return [os.path.join(self.path, library.wheel_dirs[each]) for each in majors]
-        usual = ("lib64", "lib", f"lib/{os.uname().machine}-linux-gnu", "targets/*-linux/lib")
-        return self._below(*library.toolkit_dirs, *usual)
+            homes = (home for major in order for home in entry.package.homes.get(major, ()))
+            return [f"{home}/{folder}" for home in dict.fromkeys(homes) for folder in entry.wheel_folders]
+        return list(dict.fromkeys(folder.format(major=major) for folder in entry.folders for major in order))
 
-    def library_files(self, library: Library, major: int) -> list[str]:
-        """Where the library would be. A file that is there may still be another major version's: see `holds`."""
-        names = (library.soname.format(major=major), *library.other_names)
-        return [os.path.join(folder, name) for folder in self.library_dirs(library, major) for name in names]
-
-    def holds(self, path: str, library: Library, major: int) -> bool:
-        # A wheel's folder tells the version, which saves reading the file.
-        return os.path.isfile(path) and (self.found_via == WHEELS or serves(path, library, major))
-
-    def header_dirs(self, headers: HeaderSet, major: int) -> list[str]:
-        if self.found_via == WHEELS:
-            return [os.path.join(self.path, headers.wheel_dirs[major])]
-        includes = [folder for folder in self._below("include", "targets/*-linux/include") if _is_for(folder, major)]
-        return [os.path.normpath(os.path.join(folder, subdir)) for folder in includes for subdir in headers.subdirs]
-
-    def _below(self, *patterns: str) -> list[str]:
-        base = glob.escape(self.path)
-        return [folder for pattern in patterns for folder in sorted(glob.glob(os.path.join(base, pattern)))]
+    def major(self, package: Package, folder: str) -> int | None:
+        """The CUDA major version of what a package has put in one of those folders, if anything tells."""
+        if self.found_via != WHEELS:
+            is_shared = self.found_via == SYSTEM and not package.in_toolkit  # /usr takes packages for any toolkit
+            return None if is_shared else _toolkit_major(self.path)
+        majors = [major for major, homes in package.homes.items() if folder.startswith(tuple(f"{h}/" for h in homes))]
+        if len(majors) > 1:  # their wheels share the folder, so see which is installed
+            prefixes = {major: name.replace("-", "_") + "-" for major, name in package.names.items()}
+            installed = names_in(self.path)
+            majors = [major for major, prefix in prefixes.items() if any(n.startswith(prefix) for n in installed)]
+        return majors[0] if len(majors) == 1 else None
 
 
-def serves(path: str, library: Library, major: int) -> bool:
-    """Whether a file that has the library's name is of this major version. It is read, as loading is for good."""
-    if not library.signs:
-        return True
+def names_in(folder: str) -> list[str]:
     try:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return next((each for each, sign in library.signs if content.rfind(sign) >= 0), None) == major
-    except (OSError, ValueError):  # mmap refuses an empty file with the latter
-        return False
-
-
-def _is_for(include_dir: str, major: int) -> bool:
-    """Whether a folder's cuda.h is of this major version. Without one there is nothing to tell by."""
-    try:
-        with open(os.path.join(include_dir, "cuda.h"), "rb") as header:
-            line = next((line for line in header if line.startswith(b"#define CUDA_VERSION ")), None)
+        return os.listdir(folder)
     except OSError:
-        return True
-    return line is None or int(line.split()[2]) // 1000 == major
+        return []
+
+
+def _toolkit_major(root: str) -> int | None:
+    for folder in ("include", *(f"targets/{target}/include" for target in TARGETS)):
+        try:
+            with open(os.path.join(root, folder, "cuda.h"), "rb") as header:
+                return next(
+                    int(line.split()[2]) // 1000 for line in header if line.startswith(b"#define CUDA_VERSION ")
+                )
+        except (OSError, StopIteration, ValueError, IndexError):
+            continue
+    present = {
+        major
+        for name in ("cudart", "nvrtc")
+        for major, (soname,) in LIBRARIES[name].sonames.items()
+        if any(os.path.isfile(os.path.join(root, folder, soname)) for folder in LIB)
+    }
+    return present.pop() if len(present) == 1 else None
+
+
+def toolkit_of(path: str) -> str:
+    """The root of the toolkit that a file or folder belongs to. CUDA 12's wheels count as one: their `nvidia`."""
+    folder = os.path.realpath(path if os.path.isdir(path) else os.path.dirname(path))
+    while os.path.basename(folder) in _INNER:
+        folder = os.path.dirname(folder)
+    parent, name = os.path.split(folder)
+    is_wheel = os.path.basename(parent) == "nvidia" and not os.path.exists(os.path.join(folder, "targets"))
+    return parent if is_wheel and name != "cu13" else folder
 
 
 def get_cuda_path_or_home() -> str | None:
-    """The toolkit that the environment names. CUDA_PATH wins over CUDA_HOME."""
-    return os.environ.get("CUDA_PATH") or os.environ.get("CUDA_HOME") or None
+    """The toolkit that the environment names. CUDA_PATH wins over CUDA_HOME, with a warning if they differ."""
+    path, home = os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME")
+    if path and home and os.path.realpath(path) != os.path.realpath(home):
+        import warnings
+
+        warnings.warn(f"CUDA_PATH ({path}) is used, and CUDA_HOME ({home}) is not. Unset one of them.", stacklevel=1)
+    return path or home or None
 
 
 def roots() -> Iterator[Root]:
     """Read anew each time, so that a search can be retried after the environment was put right."""
-    # Python puts the script's or the current folder first. A library there is not one that the user installed.
-    skipped = {os.path.dirname(os.path.abspath(sys.argv[0]))} if sys.argv and sys.argv[0] else set()
-    with contextlib.suppress(FileNotFoundError):
-        skipped.add(os.getcwd())
+    yield from chosen_roots()
+    yield from system_roots()
+
+
+def chosen_roots() -> Iterator[Root]:
+    """What the user has installed or named for this program."""
+    incidental = _incidental_folders()
     for entry in dict.fromkeys(sys.path):
-        if os.path.isabs(entry) and (entry not in skipped or entry.endswith(WHEELS)):
+        is_path = isinstance(entry, str) and os.path.isabs(entry)
+        if is_path and (entry.endswith((WHEELS, "dist-packages")) or os.path.normpath(entry) not in incidental):
             yield Root(WHEELS, entry)
     if conda := os.environ.get("CONDA_PREFIX"):
-        yield Root("conda", os.path.abspath(conda))
+        yield Root(CONDA, os.path.abspath(conda))
     if named := get_cuda_path_or_home():
-        yield Root("CUDA_PATH", os.path.abspath(named))
+        yield Root(NAMED, os.path.abspath(named))
+
+
+def _incidental_folders() -> set[str]:
+    """Python puts the script's or the current folder on its path. A library there is not one that was installed."""
+    folders = {os.environ.get("PWD", "")}  # where the program started, should it have moved since
+    try:
+        folders.add(os.getcwd())
+        if script := getattr(sys.modules.get("__main__"), "__file__", None) or (sys.argv and sys.argv[0]):
+            folders |= {os.path.dirname(os.path.abspath(script)), os.path.dirname(os.path.realpath(script))}
+    except FileNotFoundError:  # the current folder was deleted
+        pass
+    return folders
+
+
+def system_roots() -> Iterator[Root]:
+    """The toolkits whose runtime the system's loader knows, and then the customary places."""
+    runtimes = (_dl.likely_file(LIBRARIES["cudart"].sonames[major][0]) for major in MAJORS)
+    paths = [toolkit_of(os.path.realpath(runtime)) for runtime in runtimes if runtime]
     for pattern in SYSTEM_PREFIXES:
-        yield from (Root(SYSTEM, path) for path in sorted(glob.glob(pattern), reverse=True))
+        parent, start = os.path.split(pattern.removesuffix("*"))
+        names = [name for name in names_in(parent) if name.startswith(start)] if pattern.endswith("*") else [start]
+        newest_first = sorted(names, key=lambda name: [part.zfill(9) for part in name.split(".")], reverse=True)
+        paths += (os.path.realpath(os.path.join(parent, name)) for name in newest_first)
+    yield from (Root(SYSTEM, path) for path in dict.fromkeys(paths) if os.path.isdir(path))
