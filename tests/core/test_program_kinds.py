@@ -155,7 +155,7 @@ def test_bitcode(stream):
 
 
 def test_a_missing_libdevice_is_explained(monkeypatch):
-    monkeypatch.setitem(BITCODE_LIBRARIES, "device", BITCODE_LIBRARIES["device"]._replace(name="absent.bc"))
+    monkeypatch.setattr(BITCODE_LIBRARIES["device"], "name", "absent.bc")
     with pytest.raises(FileNotFoundError, match=r"absent\.bc was not found.*CUDA_HOME"):
         program(source("nvvm"), "nvvm", use_libdevice=True).compile("ptx")
 

@@ -1,7 +1,6 @@
 """The packages and the shared libraries that there are to find. `_file_catalogue` has the other kinds of file."""
 
 import os
-from typing import NamedTuple
 
 MAJORS = (13, 12)  # of CUDA, in order of preference
 
@@ -11,28 +10,46 @@ TARGETS = ("sbsa-linux", "aarch64-linux") if _MACHINE == "aarch64" else (f"{_MAC
 LIB = ("lib64", "lib", f"lib/{TRIPLET}", *(f"targets/{target}/lib" for target in TARGETS))
 
 
-class Package(NamedTuple):
+# These are plain classes: making named tuples would take longer than all the rest of this module.
+class Package:
     """A product as pip has it, by CUDA major version."""
 
-    names: dict[int, str]
-    homes: dict[int, tuple[str, ...]]  # below site-packages
-    in_toolkit: bool = True
+    def __init__(self, names: dict[int, str], homes: dict[int, tuple[str, ...]], in_toolkit: bool = True) -> None:
+        self.names = names
+        self.homes = homes  # below site-packages
+        self.in_toolkit = in_toolkit
 
 
-class Library(NamedTuple):
-    package: Package
-    sonames: dict[int, tuple[str, ...]]  # by CUDA major version
-    needs: tuple[str, ...] = ()  # what it links to, or opens by bare name
-    folders: tuple[str, ...] = LIB  # below a toolkit
-    wheel_folders: tuple[str, ...] = ("lib",)  # below the package's home
-    companions: str = ""  # how the names start of files beside it that it opens by bare name
-    signs: tuple[tuple[int, bytes], ...] = ()  # where the soname lacks the major version: text in the file that tells
+class Entry:
+    def __init__(self, package: Package, folders: tuple[str, ...], wheel_folders: tuple[str, ...]) -> None:
+        self.package = package
+        self.folders = folders  # below a toolkit
+        self.wheel_folders = wheel_folders  # below the package's home
 
 
-class DriverLibrary(NamedTuple):
-    soname: str
-    title: str
-    without_it: str = ""  # what the user can still do
+class Library(Entry):
+    def __init__(
+        self,
+        package: Package,
+        sonames: dict[int, tuple[str, ...]],
+        needs: tuple[str, ...] = (),
+        *,
+        folders: tuple[str, ...] = LIB,
+        wheel_folders: tuple[str, ...] = ("lib",),
+        companions: str = "",
+        signs: tuple[tuple[int, bytes], ...] = (),
+    ) -> None:
+        super().__init__(package, folders, wheel_folders)
+        self.sonames = sonames  # by CUDA major version
+        self.needs = needs  # what it links to, or opens by bare name
+        self.companions = companions  # how the names start of the files beside it that it opens by bare name
+        self.signs = signs  # where the soname lacks the major version: text in the file that tells
+
+
+class DriverLibrary:
+    def __init__(self, soname: str, title: str, without_it: str) -> None:
+        self.soname, self.title = soname, title
+        self.without_it = without_it  # what the user can still do
 
 
 def component(name: str, home: str = "") -> Package:

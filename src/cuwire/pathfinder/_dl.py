@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from _ctypes import dlclose, dlopen
 
 RTLD_DI_LINKMAP = 2
 CACHE = "/etc/ld.so.cache"
@@ -13,23 +14,27 @@ class _LinkMap(ctypes.Structure):
 
 
 def load(name: str) -> ctypes.CDLL:
+    if _is_in_current_folder(name):
+        if (path := likely_file(name)) is None:
+            raise OSError(f"{name} is in the current folder, and LD_LIBRARY_PATH does not name that")
+        name = path
     return ctypes.CDLL(name, mode=os.RTLD_NOW | os.RTLD_LOCAL)
 
 
 def share(library: ctypes.CDLL) -> None:
     """Lets dlsym(RTLD_DEFAULT) and the libraries that are loaded later see its symbols."""
-    ctypes.CDLL(library._name, mode=os.RTLD_NOLOAD | os.RTLD_GLOBAL)
+    dlopen(library._name, os.RTLD_NOLOAD | os.RTLD_GLOBAL)
 
 
 def already_loaded(soname: str) -> ctypes.CDLL | None:
     try:
-        return ctypes.CDLL(soname, mode=os.RTLD_NOLOAD)
+        return ctypes.CDLL(soname, handle=dlopen(soname, os.RTLD_NOLOAD))  # a CDLL is slow to make, even in vain
     except OSError:
         return None
 
 
 def unload(library: ctypes.CDLL) -> None:
-    ctypes.CDLL("libdl.so.2").dlclose(ctypes.c_void_p(library._handle))
+    dlclose(library._handle)
 
 
 def path_of(library: ctypes.CDLL) -> str:
@@ -39,17 +44,21 @@ def path_of(library: ctypes.CDLL) -> str:
     return os.path.abspath(os.fsdecode(link_map.contents.name))
 
 
-def request_for(soname: str) -> str | None:
-    """What to give `load` for the system's copy of a library, if there is one. Nothing is loaded."""
-    search_path = os.environ.get("LD_LIBRARY_PATH")
-    if search_path and "" in search_path.split(":") and os.path.exists(soname):
-        return likely_file(soname)  # the loader takes a stray colon for the current folder
+def can_find(soname: str) -> bool:
+    """Whether the loader has a file for this name. Nothing is loaded."""
+    if _is_in_current_folder(soname):
+        return likely_file(soname) is not None
     try:
-        ctypes.CDLL(soname, mode=os.RTLD_NOLOAD)
+        dlopen(soname, os.RTLD_NOLOAD)
     except OSError as error:
-        # The loader looks for the file even so, and names it only if it can't be had.
-        return None if soname in str(error) else soname
-    return soname
+        return soname not in str(error)  # the loader looks for the file even so, and names it only if there is none
+    return True
+
+
+def _is_in_current_folder(name: str) -> bool:
+    """Whether the loader might look there by accident: it takes a stray colon in LD_LIBRARY_PATH for that folder."""
+    search_path = os.environ.get("LD_LIBRARY_PATH")
+    return bool(search_path) and "::" in f":{search_path}:" and "/" not in name and os.path.exists(name)
 
 
 def likely_file(soname: str) -> str | None:

@@ -11,10 +11,7 @@ def load(libname: str) -> LoadedDL:
     if handle := _dl.already_loaded(library.soname):
         return record(handle)
     try:
-        request = _dl.request_for(library.soname)
-        if request is None:
-            raise OSError(f"{library.soname} is not in LD_LIBRARY_PATH or ldconfig's folders")
-        return record(_dl.load(request), LOADER)
+        return record(_dl.load(library.soname), LOADER)
     except OSError as error:
         raise DynamicLibNotFoundError(
             f"{library.title} was not found ({error}). It comes with the display driver, not from pip: install "

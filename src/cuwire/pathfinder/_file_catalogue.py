@@ -1,7 +1,5 @@
 """The header sets, static libraries, bitcode libraries and tools that there are to find."""
 
-from typing import NamedTuple
-
 from cuwire.pathfinder._catalogue import (
     LIB,
     LIBRARIES,
@@ -10,18 +8,25 @@ from cuwire.pathfinder._catalogue import (
     NVVM,
     TARGETS,
     TRIPLET,
+    Entry,
     Package,
     component,
     for_any_major,
 )
 
 
-class File(NamedTuple):
-    package: Package
-    name: str  # of a set of headers, one that shows that the set is there
-    folders: tuple[str, ...]  # below a toolkit
-    wheel_folders: tuple[str, ...]  # below the package's home
-    goes_with: str = "nvrtc"  # the library whose toolkit is searched first
+class File(Entry):
+    def __init__(
+        self,
+        package: Package,
+        name: str,
+        folders: tuple[str, ...],
+        wheel_folders: tuple[str, ...],
+        goes_with: str = "nvrtc",
+    ) -> None:
+        super().__init__(package, folders, wheel_folders)
+        self.name = name  # of a set of headers, one that shows that the set is there
+        self.goes_with = goes_with  # the library whose toolkit is searched first
 
 
 _INCLUDE = (*(f"targets/{target}/include" for target in TARGETS), "include")
@@ -33,18 +38,9 @@ def _headers(package: Package | str, name: str, *more_folders: str) -> File:
     return File(package, name, (*_INCLUDE, *more_folders), ("include",))
 
 
-def _tool(name: str, package: Package) -> tuple[str, File]:
-    return name, File(package, name, ("bin",), ("bin",))
-
-
 def _from_13(name: str) -> Package:
-    """CUDA 12 has no wheel with it."""
+    """No wheel for CUDA 12 has it in a form that runs."""
     return Package({13: name}, NVCC.homes)
-
-
-def _without_wheel(home: str) -> Package:
-    """PyPI lacks it, but a wheel from elsewhere would put it there."""
-    return Package({}, dict.fromkeys(MAJORS, (home,)))
 
 
 _CUTLASS = for_any_major("nvidia-cutlass", "cutlass_library/source")
@@ -109,23 +105,26 @@ BITCODE_LIBRARIES = {
     "nvshmem_device": File(LIBRARIES["nvshmem_host"].package, "libnvshmem_device.bc", LIB, ("lib",)),
 }
 
-TOOLS = dict(
-    [
-        _tool("nvcc", _from_13("nvidia-cuda-nvcc")),
-        _tool("ptxas", NVCC),
-        _tool("nvdisasm", _from_13("nvidia-cuda-nvdisasm")),
-        _tool("cuobjdump", _from_13("nvidia-cuda-cuobjdump")),
-        _tool("nvprune", Package({}, NVCC.homes)),
-        _tool("fatbinary", _from_13("nvidia-cuda-nvcc")),
-        _tool("bin2c", _from_13("nvidia-cuda-nvcc")),
-        _tool("nvlink", _from_13("nvidia-cuda-nvcc")),
-        _tool("cuda-gdb", Package({}, NVCC.homes)),
-        _tool("cuda-gdbserver", Package({}, NVCC.homes)),
-        _tool("compute-sanitizer", component("cuda-sanitizer-api")),
-        _tool("nvprof", Package({}, NVCC.homes)),
-        _tool("nsys", _without_wheel("nvidia/nsight_systems")),
-        _tool("nsight-sys", _without_wheel("nvidia/nsight_systems")),
-        _tool("ncu", _without_wheel("nvidia/nsight_compute")),
-        _tool("nsight-compute", _without_wheel("nvidia/nsight_compute")),
-    ]
-)
+# PyPI has none of these, but a wheel from elsewhere would put them there.
+_NOT_ON_PYPI = Package({}, NVCC.homes)
+_NSIGHT_SYSTEMS = Package({}, dict.fromkeys(MAJORS, ("nvidia/nsight_systems",)), in_toolkit=False)
+_NSIGHT_COMPUTE = Package({}, dict.fromkeys(MAJORS, ("nvidia/nsight_compute",)), in_toolkit=False)
+_TOOL_PACKAGES = {
+    "nvcc": _from_13("nvidia-cuda-nvcc"),
+    "ptxas": NVCC,
+    "nvdisasm": _from_13("nvidia-cuda-nvdisasm"),
+    "cuobjdump": _from_13("nvidia-cuda-cuobjdump"),
+    "nvprune": _NOT_ON_PYPI,
+    "fatbinary": _from_13("nvidia-cuda-nvcc"),
+    "bin2c": _from_13("nvidia-cuda-nvcc"),
+    "nvlink": _from_13("nvidia-cuda-nvcc"),
+    "cuda-gdb": _NOT_ON_PYPI,
+    "cuda-gdbserver": _NOT_ON_PYPI,
+    "compute-sanitizer": _from_13("nvidia-cuda-sanitizer-api"),
+    "nvprof": _NOT_ON_PYPI,
+    "nsys": _NSIGHT_SYSTEMS,
+    "nsight-sys": _NSIGHT_SYSTEMS,
+    "ncu": _NSIGHT_COMPUTE,
+    "nsight-compute": _NSIGHT_COMPUTE,
+}
+TOOLS = {name: File(package, name, ("bin",), ("bin",)) for name, package in _TOOL_PACKAGES.items()}

@@ -35,7 +35,7 @@ def copies(file: File, toolkits: list[str] | None = None) -> Iterator[Found]:
 def _below(places: Iterable[Root], file: File, majors: tuple[int, ...]) -> Iterator[Found]:
     for root in places:
         for folder in root.folders(file, majors):
-            if path := _search.file_in(root, folder, file.name):
+            if os.path.isfile(path := f"{root.path}/{folder}/{file.name}"):
                 yield Found(path, root.found_via, root.major(file.package, folder))
 
 

@@ -62,9 +62,15 @@ def _fits(libname: str, major: int | None, allowed: Sequence[int]) -> bool:
     return libname not in DECIDING or major is None or major in allowed
 
 
-def _reusable(libname: str, allowed: Sequence[int]) -> Iterator[tuple[LoadedDL, int | None]]:
-    copies = _search.loaded_copies(LIBRARIES[libname], allowed)
-    return ((record(handle), major) for handle, major in copies if _fits(libname, major, allowed))
+def _reusable(libname: str, wanted: Sequence[int], allowed: Sequence[int]) -> tuple[LoadedDL, int | None] | None:
+    """A copy that the process has, with its major version."""
+    for handle, major in _search.loaded_copies(LIBRARIES[libname], allowed):
+        if _fits(libname, major, allowed):
+            loaded = record(handle)
+            # One of another version that is here only to serve another library says nothing of what the caller wants.
+            if loaded.was_already_loaded_from_elsewhere or major in (None, *wanted):
+                return loaded, major
+    return None
 
 
 def _installed(libname: str, wanted: Sequence[int], allowed: Sequence[int]) -> Iterator[Found]:
@@ -72,10 +78,11 @@ def _installed(libname: str, wanted: Sequence[int], allowed: Sequence[int]) -> I
 
 
 def _first_copy(libname: str) -> Found | None:
-    allowed = _allowed(libname)
-    for loaded, major in _reusable(libname, allowed):
+    wanted, allowed = _major.candidates(), _allowed(libname)
+    if reusable := _reusable(libname, wanted, allowed):
+        loaded, major = reusable
         return Found(loaded.abs_path or "", loaded.found_via, major)
-    copies = _installed(libname, _major.candidates(), allowed)
+    copies = _installed(libname, wanted, allowed)
     return next((found for found in copies if _fits(libname, found.major, allowed)), None)
 
 
@@ -98,8 +105,10 @@ def _load_or_explain(libname: str) -> LoadedDL:
 
 def _load(libname: str, wanted: Sequence[int], allowed: Sequence[int], problems: list[str]) -> LoadedDL | None:
     """Adds to `problems` why each copy that it came across would not do."""
-    for loaded, major in _reusable(libname, allowed):
-        _load_needs(libname, major or wanted[0])  # it may not have opened them yet
+    if reusable := _reusable(libname, wanted, allowed):
+        loaded, major = reusable
+        if loaded.was_already_loaded_from_elsewhere:
+            _load_needs(libname, major or wanted[0])  # it may not have opened them yet
         return loaded
     for found in _installed(libname, wanted, allowed):
         # A copy whose major version doesn't show is tried with the dependencies of each.

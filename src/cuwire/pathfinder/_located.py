@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cuwire.pathfinder import _files
 from cuwire.pathfinder._file_catalogue import BITCODE_LIBRARIES, CRT_HEADERS, HEADERS, STATIC_LIBRARIES, TOOLS, File
 from cuwire.pathfinder._outcomes import BitcodeLibNotFoundError, StaticLibNotFoundError
+from cuwire.pathfinder._roots import SYSTEM
 from cuwire.pathfinder._search import Found
 
 SUPPORTED_HEADERS_CTK = {name: headers.name for name, headers in HEADERS.items() if headers.package.in_toolkit}
@@ -61,7 +62,9 @@ def locate_nvidia_header_directory(libname: str) -> LocatedHeaderDir | None:
     found = _find(known[libname])
     if found is None:
         return None
-    return LocatedHeaderDir(_files.folder_of(found, known[libname]), found.found_via)
+    is_apart = found.found_via == SYSTEM and not known[libname].package.in_toolkit
+    folder = os.path.realpath(_files.folder_of(found, known[libname]))
+    return LocatedHeaderDir(folder, "supported_install_dir" if is_apart else found.found_via)
 
 
 def find_nvidia_header_directory(libname: str) -> str | None:
@@ -97,7 +100,7 @@ def find_nvidia_binary_utility(utility_name: str) -> str | None:
         error.utility = utility_name
         raise error
     found = _find(TOOLS[utility_name], os.X_OK)
-    return found.path if found else None
+    return os.path.realpath(found.path) if found else None
 
 
 def _unknown(kind: str, name: str, known: Mapping[str, File]) -> str:
@@ -115,5 +118,5 @@ def _require(kind: str, name: str, known: Mapping[str, File], error: type[Except
     if name not in known:
         raise ValueError(_unknown(kind, name, known))
     if found := _find(known[name]):
-        return found.path, known[name].name, found.found_via
+        return os.path.realpath(found.path), known[name].name, found.found_via
     raise error(_files.why_missing(known[name]))

@@ -3,13 +3,9 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
 
 from cuwire.pathfinder import _dl
-from cuwire.pathfinder._catalogue import LIB, LIBRARIES, MAJORS, TARGETS, TRIPLET, Library, Package
-
-if TYPE_CHECKING:
-    from cuwire.pathfinder._file_catalogue import File
+from cuwire.pathfinder._catalogue import LIB, LIBRARIES, MAJORS, TARGETS, TRIPLET, Entry, Package
 
 WHEELS, CONDA, NAMED, SYSTEM = "site-packages", "conda", "CUDA_PATH", "system-ctk-root"
 SYSTEM_PREFIXES = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/usr", "/usr/local")
@@ -18,11 +14,11 @@ _INNER = {"bin", "include", "cccl", "lib", "lib64", "nvvm", "libdevice", "nvidia
 _INNER |= {"targets", *TARGETS, TRIPLET}
 
 
-class Root(NamedTuple):
-    found_via: str
-    path: str
+class Root:
+    def __init__(self, found_via: str, path: str) -> None:
+        self.found_via, self.path = found_via, path
 
-    def folders(self, entry: "Library | File", majors: Iterable[int]) -> list[str]:
+    def folders(self, entry: Entry, majors: Iterable[int]) -> list[str]:
         """Where below this root the entry would be: for the given major versions first, and then for the rest."""
         order = (*majors, *MAJORS)
         if self.found_via == WHEELS:
@@ -97,9 +93,9 @@ def roots() -> Iterator[Root]:
 def chosen_roots() -> Iterator[Root]:
     """What the user has installed or named for this program."""
     incidental = _incidental_folders()
-    for entry in dict.fromkeys(sys.path):
-        is_path = isinstance(entry, str) and os.path.isabs(entry)
-        if is_path and (entry.endswith((WHEELS, "dist-packages")) or os.path.normpath(entry) not in incidental):
+    entries = (os.path.normpath(entry) for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
+    for entry in dict.fromkeys(entries):
+        if (entry not in incidental or entry.endswith((WHEELS, "dist-packages"))) and os.path.isdir(entry):
             yield Root(WHEELS, entry)
     if conda := os.environ.get("CONDA_PREFIX"):
         yield Root(CONDA, os.path.abspath(conda))

@@ -2,23 +2,19 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from ctypes import CDLL
+from typing import NamedTuple
 
 from cuwire.pathfinder import _dl
-from cuwire.pathfinder._catalogue import Library, Package
+from cuwire.pathfinder._catalogue import Entry, Library, Package
 from cuwire.pathfinder._roots import WHEELS, Root, chosen_roots, system_roots
-
-if TYPE_CHECKING:
-    from ctypes import CDLL
-
-    from cuwire.pathfinder._file_catalogue import File
 
 LOADER = "system-search"
 UNSUPPORTED = 0  # in place of a major version
 
 
 class Found(NamedTuple):
-    path: str  # from the system's loader, it may be a bare name
+    path: str  # from the system's loader, the bare name
     found_via: str
     major: int | None  # of CUDA, if anything tells
 
@@ -35,8 +31,8 @@ def library_copies(library: Library, majors: Sequence[int]) -> Iterator[Found]:
     yield from _copies_below(chosen_roots(), library, names, majors)
     # LD_LIBRARY_PATH and ldconfig outrank our guesses at prefixes.
     for name, major in names.items():
-        if request := _dl.request_for(name):
-            yield Found(request, LOADER, major)
+        if _dl.can_find(name):
+            yield Found(name, LOADER, major)
     yield from _copies_below(system_roots(), library, names, majors)
 
 
@@ -46,20 +42,15 @@ def _copies_below(
     for root in roots:
         for folder in root.folders(library, majors):
             for name, major in names.items():
-                if path := file_in(root, folder, name):
-                    if library.signs and root.found_via != WHEELS:  # a wheel's folder saves reading the file
-                        major = major_by_signs(path, library)
-                    yield Found(path, root.found_via, root.major(library.package, folder) if major is None else major)
+                if not os.path.isfile(path := f"{root.path}/{folder}/{name}"):
+                    continue
+                if root.found_via != WHEELS:
+                    path = os.path.join(os.path.realpath(os.path.dirname(path)), name)
+                    major = major_by_signs(path, library) if library.signs else major  # a wheel's folder saves this
+                yield Found(path, root.found_via, root.major(library.package, folder) if major is None else major)
 
 
-def file_in(root: Root, folder: str, name: str) -> str | None:
-    """The file's path, if it is there. Links are resolved in the folder, and the file keeps its name."""
-    if not os.path.isfile(f"{root.path}/{folder}/{name}"):
-        return None
-    return f"{os.path.realpath(f'{root.path}/{folder}')}/{name}"
-
-
-def loaded_copies(library: Library, majors: Iterable[int]) -> Iterator[tuple["CDLL", int | None]]:
+def loaded_copies(library: Library, majors: Iterable[int]) -> Iterator[tuple[CDLL, int | None]]:
     """Those that the process has, each with its major version."""
     for name, major in sonames(library, majors).items():
         if handle := _dl.already_loaded(name):
@@ -94,7 +85,7 @@ def remedy(package: Package, major: int) -> str:
     return f"No wheel for CUDA {major} has it: install it with conda, or set CUDA_HOME to a toolkit that has it."
 
 
-def places(roots: Iterable[Root], entry: "Library | File", majors: Sequence[int]) -> list[str]:
+def places(roots: Iterable[Root], entry: Entry, majors: Sequence[int]) -> list[str]:
     """Where a search looks, as lines for an error's message."""
     searched = ((root, root.folders(entry, majors)) for root in roots)
     return [f"{root.found_via}: {root.path} ({', '.join(folders)})" for root, folders in searched if folders]
