@@ -162,3 +162,11 @@ def test_headers_of_the_other_version_are_a_last_resort_and_never_our_compilers(
     assert tree.run(code, **places) == ["[]", str(old)]
     new = tree.headers("home/include", 13000, "cuda_runtime.h")
     assert tree.run(code, **places) == [str([str(new)]), str(new)]
+
+
+def test_a_dependency_of_the_other_version_keeps_its_symbols_to_itself(tree):
+    for major, folder in (12, "cuda_nvrtc"), (13, "cu13"):
+        tree.compiled(f"site/nvidia/{folder}/lib/mylibnvrtc.so.{major}", f"int version(void) {{ return {major}; }}")
+    tree.library("site/nvidia/cu12/lib/mylibmathdx.so.0")
+    lines = tree.run("load('mathdx'); load(); mapped(); print(ctypes.CDLL(None).version())")
+    assert lines[2:] == ["libmathdx.so.0 libnvrtc.so.12 libnvrtc.so.13", "13"]

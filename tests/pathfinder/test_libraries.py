@@ -35,6 +35,12 @@ def test_the_loaders_runtime_shows_where_a_toolkit_is(tree):
     assert tree.run(f"_dl.CACHE = '{cache}'; load('cupti')") == [f"system-ctk-root {cupti}"]
 
 
+def test_a_search_path_that_climbs_out_of_a_link(tree):
+    path = tree.library(f"real/lib/{NVRTC}")
+    (tree.root / "link").symlink_to(path.parent)
+    assert tree.run("load()", LD_LIBRARY_PATH=tree.root / "link/../lib") == [f"system-search {path}"]
+
+
 def test_dependencies_come_first_from_wherever_they_are(tree):
     lt = tree.library("conda/lib/mylibcublasLt.so.13")
     cublas = tree.compiled("site/nvidia/cu13/lib/mylibcublas.so.13", needs=[lt])
@@ -132,5 +138,5 @@ def test_the_scripts_folder_is_not_searched(tree, arguments):
     code = (tree.prelude() + f"sys.path.append('{tree.root}/app'); os.chdir('/'); load()").encode()
     tree.file("app/__main__.py", code)
     (tree.root / "link.py").symlink_to(tree.file("app/main.py", code))
-    done = subprocess.run([sys.executable, *arguments], cwd=tree.root, env={}, capture_output=True, timeout=60)
+    done = subprocess.run([sys.executable, *arguments], cwd=tree.root, capture_output=True, timeout=60)
     assert b"was not found" in done.stdout, done.stderr

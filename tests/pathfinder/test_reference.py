@@ -191,7 +191,7 @@ def test_every_dependency_that_the_reference_loads_is_loaded(tree):
 
 def test_the_installed_wheels():
     names = ["cudart", "nvrtc", "nvvm", "nvJitLink", "nvjitlink", "nvfatbin", "cufile", "cccl", "cudadevrt", "device"]
-    settings = {"CUWIRE_CUDA_MAJOR": "13"}  # the reference takes the newest, whatever the driver can run
+    settings = {**os.environ, "CUWIRE_CUDA_MAJOR": "13"}  # the reference takes the newest, whatever the driver can run
     done = subprocess.run([sys.executable, COMPARE, *names], env=settings, capture_output=True, text=True, timeout=120)
     assert not differing(done.stdout), done.stdout
     assert agreed(done.stdout) >= len(names), done.stderr

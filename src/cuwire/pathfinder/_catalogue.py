@@ -79,6 +79,7 @@ def _same(*sonames: str) -> dict[int, tuple[str, ...]]:
 NVCC = component("cuda-nvcc")
 NVVM = Package({**NVCC.names, 13: "nvidia-nvvm"}, NVCC.homes)
 _CUBLAS, _CUFFT, _CUSOLVER, _NPP = map(component, ("cublas", "cufft", "cusolver", "npp"))
+_CUDLA = Package({13: "nvidia-cudla"} if _MACHINE == "aarch64" else {}, {13: ("nvidia/cu13",)})
 _CUTENSOR = _product("cutensor", "cutensor")
 _NPP_PARTS = ("nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc", "npps")
 
@@ -128,7 +129,7 @@ LIBRARIES = {
     "nvblas": Library(_CUBLAS, _numbered("nvblas"), ("cublas",)),
     "nvjpeg": Library(component("nvjpeg"), _numbered("nvjpeg")),
     "cupti": Library(component("cuda-cupti"), _numbered("cupti"), folders=("extras/CUPTI/lib64", *LIB)),
-    "cudla": Library(Package({13: "nvidia-cudla"}, {13: ("nvidia/cu13",)}), _same("libcudla.so.1")),
+    "cudla": Library(_CUDLA, _same("libcudla.so.1")),
     "cufile": Library(
         component("cufile"),
         _same("libcufile.so.0"),

@@ -21,9 +21,9 @@ def load(name: str) -> ctypes.CDLL:
     return ctypes.CDLL(name, mode=os.RTLD_NOW | os.RTLD_LOCAL)
 
 
-def share(library: ctypes.CDLL) -> None:
-    """Lets dlsym(RTLD_DEFAULT) and the libraries that are loaded later see its symbols."""
-    dlopen(library._name, os.RTLD_NOLOAD | os.RTLD_GLOBAL)
+def share(path: str) -> None:
+    """Lets dlsym(RTLD_DEFAULT), and the libraries that are loaded later, see a loaded library's symbols."""
+    dlopen(path, os.RTLD_NOLOAD | os.RTLD_GLOBAL)
 
 
 def already_loaded(soname: str) -> ctypes.CDLL | None:
@@ -41,7 +41,9 @@ def path_of(library: ctypes.CDLL) -> str:
     link_map = ctypes.POINTER(_LinkMap)()
     if ctypes.CDLL("libdl.so.2").dlinfo(ctypes.c_void_p(library._handle), RTLD_DI_LINKMAP, ctypes.byref(link_map)):
         raise OSError(f"dlinfo failed for {library._name}")
-    return os.path.abspath(os.fsdecode(link_map.contents.name))
+    folder, name = os.path.split(os.fsdecode(link_map.contents.name))
+    climbs = ".." in folder.split("/")  # out of a link, perhaps, which abspath would get wrong
+    return os.path.join(os.path.realpath(folder) if climbs else os.path.abspath(folder), name)
 
 
 def can_find(soname: str) -> bool:

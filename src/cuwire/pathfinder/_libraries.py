@@ -19,12 +19,15 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
     with _lock:
         if libname not in _loaded:
             if libname in DRIVER_LIBRARIES:
-                _loaded[libname] = _driver.load(libname)
+                loaded = _driver.load(libname)
             elif libname in LIBRARIES:
-                _loaded[libname] = _load_or_explain(libname)
+                loaded = _load_or_explain(libname)
             else:
                 known = ", ".join(sorted({*DRIVER_LIBRARIES, *LIBRARIES}))
                 raise DynamicLibUnknownError(f"unknown library {libname!r}; the known ones are {known}")
+            if loaded.abs_path and not loaded.was_already_loaded_from_elsewhere:
+                _dl.share(loaded.abs_path)
+            _loaded[libname] = loaded
         return _loaded[libname]
 
 
@@ -36,7 +39,7 @@ def library_path(libname: str) -> str:
 
 
 def locate_library(libname: str) -> Found | None:
-    """The copy that is or would be loaded. It loads nothing, so the choice of the system's loader is a forecast."""
+    """The copy that is or would be loaded. Without loading it, the system loader's choice is a forecast."""
     found = _first_copy(libname)
     if found is None or os.path.isabs(found.path):
         return found
@@ -151,4 +154,6 @@ def _open(libname: str, found: Found, allowed: Sequence[int]) -> LoadedDL:
                 _dl.load(os.path.join(folder, name))
     if libname in DECIDING and major is not None:
         _major.fix(major)
+    if major in (None, *_major.candidates()):  # a dependency of another version must not hide this one's symbols
+        _dl.share(path)
     return record(handle, found.found_via)

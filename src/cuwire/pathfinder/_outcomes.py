@@ -85,7 +85,5 @@ _records: dict[int, LoadedDL] = {}  # by handle
 
 def record(library: CDLL, found_via: str = ELSEWHERE) -> LoadedDL:
     """A library has one record, so what was loaded for the sake of another still tells how it was found."""
-    if found_via != ELSEWHERE:
-        _dl.share(library)
     made = LoadedDL(_dl.path_of(library), found_via == ELSEWHERE, library._handle, found_via)
     return _records.setdefault(library._handle, made)
