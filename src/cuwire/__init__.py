@@ -5,6 +5,7 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # importing the bindings alone must not pay for typing, core or NumPy
 if TYPE_CHECKING:
     from cuwire import bindings as bindings
+    from cuwire import compat as compat
     from cuwire import core as core
     from cuwire import pathfinder as pathfinder
     from cuwire import sim as sim
@@ -25,7 +26,7 @@ _HOMES = {
     "to_device": "_array",
     "zeros": "_array",
 }
-_PACKAGES = ("bindings", "core", "pathfinder", "sim")
+_PACKAGES = ("bindings", "compat", "core", "pathfinder", "sim")
 
 if not TYPE_CHECKING:
 

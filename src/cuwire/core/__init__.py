@@ -24,6 +24,8 @@ from cuwire.core._resource import CUDAWarning
 from cuwire.core._stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, StreamOptions
 from cuwire.core._unpooled import LegacyPinnedMemoryResource
 
+__version__ = "1.3.1"  # of the cuda.core whose API this is
+
 __all__ = [
     "HOST_COPY_FN",
     "LEGACY_DEFAULT_STREAM",
@@ -136,4 +138,4 @@ else:
         return globals().setdefault(name, getattr(import_module(f"cuwire.core.{_HOMES[name]}"), name))
 
     def __dir__() -> list[str]:
-        return sorted({*__all__, *_PACKAGES, "typing"})
+        return sorted({*__all__, *_PACKAGES, "typing", "__version__"})

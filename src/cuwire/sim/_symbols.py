@@ -9,6 +9,7 @@ from cuwire.sim._errors import NotSimulatedError
 
 # These would talk to the real driver, which knows nothing of simulated devices.
 REFUSED = {"cudart": "the runtime API", "nvml": "NVML", "cufile": "cuFile"}
+NEED_NO_DRIVER = ("cudaRuntimeGetVersion", "cudaGetErrorName", "cudaGetErrorString")
 
 
 def substitute(source: ExportedSymbols, name: str, symbol: str, find_real: Callable[[], int]) -> int:
@@ -16,7 +17,7 @@ def substitute(source: ExportedSymbols, name: str, symbol: str, find_real: Calla
         from cuwire.sim._driver import address_of
 
         return address_of(symbol, source.stream)
-    if source.libname in REFUSED:
+    if source.libname in REFUSED and symbol not in NEED_NO_DRIVER:
         raise NotSimulatedError(
             f"{name} can't be called while devices are simulated: {REFUSED[source.libname]} is not simulated. "
             "Use cuwire.core or cuwire.bindings.driver, or run on a GPU."

@@ -1,0 +1,153 @@
+"""The import hook: which of our modules stands for each of NVIDIA's."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+
+from cuwire.compat import _search_path
+
+TYPE_CHECKING = False  # the switch must not slow the imports that it serves
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from importlib.metadata import Distribution, DistributionFinder
+    from types import ModuleType
+
+PACKAGES = ("cuda.bindings", "cuda.core", "cuda.pathfinder")
+# Modules that exist only for clients, and those that CUDA Python 13 removed. The longest matching name counts.
+ELSEWHERE = {
+    "cuda.bindings._internal": "cuwire.compat._internal",
+    "cuda.core._utils": "cuwire.compat._utils",
+    "cuda.core.experimental": "cuwire.compat._experimental",
+    "cuda.core.experimental._utils": "cuwire.compat._utils",
+    "cuda.core.experimental.utils": "cuwire.core.utils",
+    "cuda.cuda": "cuwire.bindings.driver",
+    "cuda.cudart": "cuwire.bindings.runtime",
+    "cuda.nvrtc": "cuwire.bindings.nvrtc",
+}
+SUCCESSORS = {
+    "cuda.core.experimental": "cuda.core",
+    "cuda.cuda": "cuda.bindings.driver",
+    "cuda.cudart": "cuda.bindings.runtime",
+    "cuda.nvrtc": "cuda.bindings.nvrtc",
+}
+
+
+def ours(name: str) -> str:
+    return "cuwire" + name.removeprefix("cuda")
+
+
+def theirs(name: str) -> str:
+    return "cuda" + name.removeprefix("cuwire")
+
+
+def target_of(name: str) -> str | None:
+    """The module that stands for one below `cuda`, or None if that is not ours to answer for."""
+    head = name
+    while head and head not in ELSEWHERE and head not in PACKAGES:
+        head = head.rpartition(".")[0]
+    return ELSEWHERE.get(head, ours(head)) + name.removeprefix(head) if head else None
+
+
+class Finder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name.startswith("cuda."):
+            if stand_in := target_of(name):
+                return alias_spec(name, stand_in)
+            if name.count(".") == 1 and isinstance(path, list):  # like a namespace, follow changes to sys.path
+                path += [folder for folder in _search_path.namespace_folders() if folder not in path]
+        elif name.startswith("cuwire.") and (stand_in := target_of(theirs(name))):
+            # `from cuda.core import x` asks for cuwire.core.x, after the package's own name.
+            return mirrored_spec(name, path) if stand_in == name else alias_spec(name, stand_in)
+        return None
+
+    def find_distributions(self, context: DistributionFinder.Context | None = None) -> Iterable[Distribution]:
+        if context is None or not context.name:
+            return ()  # a list of what is installed, such as pip's, stays true
+        from cuwire.compat._metadata import distributions_named
+
+        return distributions_named(context.name)
+
+
+FINDER = Finder()
+
+
+def put_first() -> None:
+    sys.meta_path[:] = [FINDER, *(finder for finder in sys.meta_path if finder is not FINDER)]
+
+
+def refuse_if_too_late() -> None:
+    for name in PACKAGES:
+        if (module := sys.modules.get(name)) and module is not sys.modules.get(ours(name)):
+            raise RuntimeError(
+                f"NVIDIA's {name} has already been imported, and a process can't have both. Call "
+                "cuwire.compat.install() before importing anything that uses CUDA, PyTorch and CuPy included, or "
+                "start the program with `cuwire run`."
+            )
+
+
+def alias_spec(name: str, stand_in: str) -> ModuleSpec | None:
+    from importlib.util import find_spec
+
+    real = find_spec(stand_in)
+    if real is None:
+        return None
+    spec = ModuleSpec(name, AliasLoader(stand_in), origin=real.origin)  # type: ignore[arg-type]
+    spec.submodule_search_locations = real.submodule_search_locations
+    return spec
+
+
+class AliasLoader:
+    """Gives a module a second name. No placeholder ever stands in sys.modules, where another thread could take it."""
+
+    def __init__(self, stand_in: str) -> None:
+        self.stand_in = stand_in
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        self.name = theirs(spec.name) if spec.name.startswith("cuwire.") else spec.name
+        if self.name in SUCCESSORS:
+            message = f"{self.name} was removed from CUDA Python: import {SUCCESSORS[self.name]} instead"
+            warnings.warn(message, DeprecationWarning, stacklevel=2)
+        module = import_module(self.stand_in)
+        self.own_spec = module.__spec__
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__spec__ = self.own_spec  # the import system has just replaced it
+        sys.modules.setdefault(self.name, module)
+        if self.name in PACKAGES:
+            for name in [name for name in sys.modules.copy() if name.startswith(f"{self.stand_in}.")]:
+                mirror(name)
+        if self.name == "cuda.bindings":
+            from cuwire.compat import _simulated
+
+            _simulated.stand_in_for_driver()
+        elif self.name == "cuda.pathfinder":
+            module.DynamicLibNotFoundError.__module__ = self.name  # nvmath knows the error by this
+
+
+def mirrored_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+    spec = PathFinder.find_spec(name, path) if is_public(name) else None
+    if spec is None or type(spec.loader) is not SourceFileLoader:
+        return None
+    spec.loader = MirroringLoader(name, spec.loader.path)
+    return spec
+
+
+class MirroringLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        mirror(self.name)
+
+
+def mirror(name: str) -> None:
+    """Clients such as cuda-tile look in sys.modules for a module, whichever way it was imported."""
+    package = ".".join(theirs(name).split(".")[:2])
+    if is_public(name) and package in sys.modules and name != ours(package):
+        sys.modules.setdefault(theirs(name), sys.modules[name])
+
+
+def is_public(name: str) -> bool:
+    return "._" not in name

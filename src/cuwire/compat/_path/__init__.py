@@ -1,0 +1,1 @@
+"""Goes on sys.path, so it must hold nothing but `cuda`."""

@@ -1,0 +1,1 @@
+"""What clients take from the private cuda.core._utils."""
