@@ -1,6 +1,7 @@
 """Builds the tests' C code, and runs Python in a fresh process."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -13,11 +14,24 @@ NATIVE = ROOT / "tests/native"
 
 def run_python(code, *, cwd=None, returncode=0, **environment):
     """Returns the finished process. A variable set to None is removed."""
+    return _run(["-c", textwrap.dedent(code)], cwd, returncode, environment)
+
+
+def run_command(*arguments, cwd=None, returncode=0, **environment):
+    """Likewise, for the `cuwire` command."""
+    return _run(["-m", "cuwire", *arguments], cwd, returncode, environment)
+
+
+def _run(arguments, cwd, returncode, environment):
     merged = {name: str(value) for name, value in {**os.environ, **environment}.items() if value is not None}
-    command = [sys.executable, "-c", textwrap.dedent(code)]
+    command = [sys.executable, *arguments]
     done = subprocess.run(command, env=merged, cwd=cwd, capture_output=True, text=True, timeout=120)
     assert done.returncode == returncode, done.stdout + done.stderr
     return done
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 
 
 def cuda_include_dir():

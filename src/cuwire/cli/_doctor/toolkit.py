@@ -1,0 +1,96 @@
+"""Probes of the toolkit: where each part is, and its version."""
+
+import mmap
+import os
+import re
+import subprocess
+from importlib import import_module
+
+from cuwire import pathfinder
+from cuwire.bindings._errors import dotted
+from cuwire.bindings._symbols import SIMULATION
+from cuwire.cli._doctor.facts import Part
+from cuwire.pathfinder import _files
+from cuwire.pathfinder._file_catalogue import HEADERS, TOOLS
+from cuwire.pathfinder._libraries import locate_library, major_in_use
+from cuwire.pathfinder._roots import toolkit_of
+
+LIBRARIES = ("nvrtc", "cudart", "nvJitLink", "nvfatbin", "nvvm", "cufile", "cudla")
+# For each set of headers, a file with its version, and the macro.
+MACROS = {"cudart": ("cuda_runtime_api.h", "CUDART_VERSION"), "cccl": ("cuda/std/__cccl/version.h", "CCCL_VERSION")}
+TOOL_NAMES = ("nvcc", "ptxas", "nvdisasm")
+RELEASE = rb"tools, release (\d+\.\d+)"
+
+
+def parts() -> list[Part]:
+    return [
+        *(Part(name, "library") for name in LIBRARIES),
+        *(Part(name, "headers") for name in MACROS),
+        *(Part(name, "tool") for name in TOOL_NAMES),
+    ]
+
+
+def see_major(answer: list[int]) -> None:
+    answer.append(major_in_use())
+
+
+def see_part(part: Part) -> None:
+    major_in_use()
+    SIMULATION.fixed = 0  # the simulator has had its say in that choice; the rest is about the real libraries
+    if part.kind == "library":
+        found = locate_library(part.name)
+    else:
+        file = (HEADERS if part.kind == "headers" else TOOLS)[part.name]
+        found = next(_files.copies(file), None)
+        if found and part.kind == "headers":
+            found = found._replace(path=_files.folder_of(found, file))
+    if found:
+        part.path, part.found_via = found.path, found.found_via
+        if part.kind == "library":  # which may pass over a copy that won't load
+            loaded = pathfinder.load_nvidia_dynamic_lib(part.name)
+            if loaded.abs_path and loaded.abs_path != part.path:
+                part.path, part.found_via = loaded.abs_path, loaded.found_via
+        part.toolkit = toolkit_of(part.path)
+        {"library": _see_library, "headers": _see_headers, "tool": _see_tool}[part.kind](part, part.path)
+
+
+def _see_library(part: Part, path: str) -> None:
+    if part.name in ("nvrtc", "cudart"):
+        from cuwire.bindings.checked import nvrtc, runtime
+
+        is_runtime = part.name == "cudart"
+        part.version = dotted(runtime.cudaRuntimeGetVersion()) if is_runtime else "{}.{}".format(*nvrtc.nvrtcVersion())
+    elif part.name == "nvvm":  # its own version is that of its interface, which says nothing
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            part.version = _first(RELEASE, content)
+    elif part.name == "cufile":
+        part.version = dotted(import_module("cuwire.bindings.cufile").get_version())
+    elif part.name == "cudla":
+        version = import_module("cuwire.bindings.cudla").get_version()
+        part.version = f"{version // 1_000_000}.{version // 1000 % 1000}"
+    else:
+        part.version = "{}.{}".format(*import_module(f"cuwire.bindings.{part.name.lower()}").version())
+    if part.name not in ("cufile", "cudla"):  # those have numbers of their own
+        part.release = part.version
+
+
+def _see_headers(part: Part, folder: str) -> None:
+    name, macro = MACROS[part.name]
+    if not os.path.isfile(path := os.path.join(folder, name)):
+        return
+    with open(path, "rb") as file:
+        number = _first(rb"#\s*define\s+%s\s+(\d+)" % macro.encode(), file.read())
+    if number and part.name == "cudart":
+        part.version = part.release = dotted(int(number))
+    elif number:
+        part.version = f"{int(number) // 1_000_000}.{int(number) // 1000 % 1000}"
+
+
+def _see_tool(part: Part, path: str) -> None:
+    output = subprocess.run([path, "--version"], stdin=subprocess.DEVNULL, capture_output=True).stdout
+    part.version = part.release = _first(RELEASE, output)
+
+
+def _first(pattern: bytes, content: bytes | mmap.mmap) -> str | None:
+    found = re.search(pattern, content)
+    return found[1].decode() if found else None
