@@ -6,14 +6,10 @@ import sys
 
 import pytest
 
-from support.build import ROOT, run_python
+from support.build import ROOT, code_of, run_python
 
 PAGES = [path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in path.read_text()]
 PAGES.remove(ROOT / "docs/system.md")  # it needs NVML, so tests/system runs it on a fake one
-
-
-def code_of(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""The wheel, built and installed in an environment of its own: its size, and the types that checkers see in it."""
+"""cuwire in environments of its own, from an sdist's wheel and from git: that it works, its size and its types."""
 
 import json
 import os
@@ -7,12 +7,13 @@ import shutil
 import subprocess
 import sys
 import venv
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from support.build import ROOT
+from support.build import ROOT, code_of
 
 PYRIGHT = Path(sys.prefix, "node/node_modules/.bin/pyright")
 
@@ -74,26 +75,64 @@ def run(*command, cwd, check=True):
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    """A folder with the program, and an environment that has only the wheel and NumPy."""
+def source(tmp_path_factory):
+    """A git repository with what a build may need, less what git ignores."""
     pytest.importorskip("Cython")
     pytest.importorskip("setuptools", minversion="77")
-    home, source = tmp_path_factory.mktemp("installed"), tmp_path_factory.mktemp("source")
+    source = tmp_path_factory.mktemp("source")
     shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("*.so", "__pycache__", "*.egg-info"))
-    for name in "pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE":
+    for name in "pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE", ".gitignore":
         shutil.copy(ROOT / name, source)
+    git = "git", "-c", "user.name=cuwire", "-c", "user.email=", "-c", "commit.gpgsign=false"
+    for step in ("init",), ("add", "."), ("commit", "--message", "All"):
+        run(*git, *step, cwd=source)
+    return source
+
+
+def install(requirement, home):
+    """Into an environment that has besides only NumPy, NVIDIA's C libraries and numba-cuda."""
     pip, offline = (sys.executable, "-m", "pip"), ("--no-deps", "--no-index")
-    run(*pip, "wheel", *offline, "--no-build-isolation", ".", cwd=source)
+    run(*pip, "wheel", *offline, "--no-build-isolation", "--no-cache-dir", requirement, cwd=home)
     venv.create(home / "env", symlinks=True)
-    run(*pip, "--python", home / "env/bin/python", "install", "--compile", *offline, *source.glob("*.whl"), cwd=home)
-    for folder in Path(np.__file__).parents[1].glob("numpy*"):
-        (package(home).parent / folder.name).symlink_to(folder)
-    (home / "program.py").write_text(PROGRAM)
+    run(*pip, "--python", home / "env/bin/python", "install", "--compile", *offline, *home.glob("*.whl"), cwd=home)
+    for pattern in "numpy*", "nvidia", "*numba*", "llvmlite*", "packaging":
+        for path in Path(np.__file__).parents[1].glob(pattern):
+            (package(home).parent / path.name).symlink_to(path)
     return home
+
+
+@pytest.fixture(scope="module")
+def home(source, tmp_path_factory):
+    """A folder with the program, and an environment with the wheel that an sdist builds."""
+    home = tmp_path_factory.mktemp("from an sdist é")
+    run(sys.executable, "-c", f"import setuptools.build_meta as b; b.build_sdist({str(home)!r})", cwd=source)
+    (home / "program.py").write_text(PROGRAM)
+    return install(*home.glob("*.tar.gz"), home)
+
+
+@pytest.fixture(scope="module")
+def home_from_git(source, tmp_path_factory):
+    return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("from git"))
 
 
 def package(home):
     return next(home.glob("env/lib/*/site-packages/cuwire"))
+
+
+@pytest.mark.parametrize("where", ["home", "home_from_git"])
+def test_it_does_its_job_with_none_of_the_reference(where, request):
+    home = request.getfixturevalue(where)
+    probe = "import importlib.util as u, cuwire; print(u.find_spec('cuda'), cuwire.__file__)"
+    assert run("env/bin/python", "-c", probe, cwd=home) == f"None {package(home) / '__init__.py'}\n"
+    check = "\nassert np.array_equal(y.to_numpy(), 2 * np.arange(n))"
+    run("env/bin/python", "-c", code_of(ROOT / "README.md") + check, cwd=home)
+    assert json.loads(run("env/bin/cuwire", "doctor", "--json", cwd=home))["trials"][0]["has_run"]
+    run("env/bin/cuwire", "run", ROOT / "tests/clients/core_program.py", cwd=home)
+
+
+@pytest.mark.skipif(not find_spec("numba_cuda"), reason="needs numba_cuda")
+def test_numba_needs_none_of_the_reference(home):
+    assert run("env/bin/cuwire", "run", ROOT / "tests/clients/numba_program.py", cwd=home)
 
 
 def test_it_takes_less_than_10_mb(home):

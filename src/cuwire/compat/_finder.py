@@ -78,7 +78,10 @@ def put_first() -> None:
     sys.meta_path[:] = [FINDER, *(finder for finder in sys.meta_path if finder is not FINDER)]
 
 
-def refuse_if_too_late() -> None:
+def refuse_if_obstructed() -> None:
+    spec = getattr(sys.modules.get("cuda"), "__spec__", None) or PathFinder.find_spec("cuda", sys.path[:1])
+    if spec and spec.submodule_search_locations is None:
+        raise RuntimeError(f"{spec.origin} hides the package `cuda`: give the file another name")
     for name in PACKAGES:
         if (module := sys.modules.get(name)) and module is not sys.modules.get(ours(name)):
             raise RuntimeError(

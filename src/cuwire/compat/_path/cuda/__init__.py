@@ -11,7 +11,7 @@ def _switch() -> None:
             raise
         _step_aside()
     else:
-        __path__[:] = _search_path.namespace_folders()  # type: ignore[index]
+        __path__[:] = _search_path.namespace_folders()
         _finder.put_first()
 
 

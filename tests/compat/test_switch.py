@@ -1,0 +1,195 @@
+"""cuwire.compat.install(): what each name gives, and whom it reaches."""
+
+import subprocess
+import sys
+import venv
+
+import pytest
+
+from support.build import run_python
+from support.reference import needs_reference
+
+LIBRARIES = "driver runtime nvrtc nvjitlink nvvm nvfatbin cufile nvml cudla utils".split()  # noqa: SIM905
+MODULES = [
+    *("bindings", "core", "pathfinder"),
+    *(f"bindings.{name}" for name in LIBRARIES),
+    *(f"core.{name}" for name in ("graph", "system", "system.typing", "texture", "utils", "typing", "checkpoint")),
+]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import cuda.{name}",
+        "from cuda{parent} import {last}",
+        "import cuwire.{name}, cuda.{package}",
+        "import cuda.{package}, cuwire.{name}",
+    ],
+)
+def test_both_names_are_one_module(switched, reference, statement):
+    code = f"""
+        import importlib.util, sys
+        for name in {MODULES}:
+            parent, _, last = f".{{name}}".rpartition(".")
+            exec({statement!r}.format(name=name, parent=parent, last=last, package=name.partition(".")[0]))
+            module = sys.modules["cuda." + name]
+            assert module is sys.modules["cuwire." + name] is eval("cuda." + name, {{"cuda": sys.modules["cuda"]}})
+            assert module.__name__ == module.__spec__.name == "cuwire." + name
+            assert importlib.util.find_spec("cuda." + name).origin == module.__file__
+    """
+    assert switched(code, reference) == ""
+
+
+def test_specs_are_found_before_any_import(switched, reference):
+    code = """
+        import sys
+        from importlib.util import find_spec
+        assert find_spec("cuda").submodule_search_locations is not None
+        assert find_spec("cuda.core").origin == find_spec("cuwire.core").origin
+        assert "cuwire.core" not in sys.modules
+        print(find_spec("cuda.bindings.cydriver"), find_spec("cuda.nothing"))
+    """
+    assert switched(code, reference) == "None None\n"
+
+
+def test_no_file_is_run_a_second_time_under_the_other_name(switched):
+    assert switched("import cuda.core._stream as s, cuwire.core; print(s.Stream is cuwire.core.Stream)") == "True\n"
+
+
+@pytest.mark.parametrize("before", ["", "import cuda"])
+def test_the_rest_of_the_namespace_stays(switched, tmp_path, before):
+    for folder, name in ("early", "compute"), ("late", "tile"):
+        (tmp_path / folder / "cuda" / name).mkdir(parents=True)
+        (tmp_path / folder / "cuda" / name / "__init__.py").write_text("from cuda.core import Device")
+    code = f"""
+        import cuda.compute, cuwire.core
+        sys.path.append({str(tmp_path / "late")!r})
+        from cuda import tile
+        print(cuda.compute.Device is tile.Device is cuwire.core.Device)
+    """
+    assert switched(code, f"import sys; sys.path.append({str(tmp_path / 'early')!r})\n{before}") == "True\n"
+
+
+def test_it_wins_over_a_cuda_that_is_no_namespace(switched, tmp_path):
+    (tmp_path / "cuda/bindings").mkdir(parents=True)
+    (tmp_path / "cuda/__init__.py").touch()
+    (tmp_path / "cuda/bindings/__init__.py").write_text("raise SystemExit('the other one')")
+    assert switched("import cuda.bindings as b; print(b.__name__)", cwd=tmp_path) == "cuwire.bindings\n"
+
+
+def test_a_file_called_cuda_py_is_named_as_the_obstacle(tmp_path):
+    (tmp_path / "cuda.py").write_text("raise SystemExit('it was run')")
+    done = run_python("import cuwire; cuwire.compat.install()", cwd=tmp_path, returncode=1)
+    assert f"RuntimeError: {tmp_path / 'cuda.py'} hides the package `cuda`" in done.stderr
+
+
+@needs_reference
+@pytest.mark.parametrize("package", ["bindings", "core", "pathfinder"])
+def test_after_the_reference_it_raises_and_changes_nothing(package):
+    code = f"""
+        import os, sys, cuda.{package}, cuwire.compat
+        state = lambda: (dict(os.environ), sys.path[:], sys.meta_path[:])
+        before = state()
+        try: cuwire.compat.install()
+        except RuntimeError as error: print(error)
+        assert state() == before
+    """
+    assert "has already been imported" in run_python(code).stdout
+
+
+def test_a_second_call_changes_nothing(switched):
+    code = """
+        import os, sys, cuda.core
+        state = lambda: (dict(os.environ), sys.path[:], sys.meta_path[:])
+        before = state()
+        cuwire.compat.install()
+        print(state() == before, os.environ["PYTHONPATH"].split(":")[1])
+    """
+    assert (
+        switched(code, "import os; os.environ['PYTHONPATH'] = '/mine:' + os.getenv('PYTHONPATH', '/')")
+        == "True /mine\n"
+    )
+
+
+def test_threads_that_import_at_once_all_get_the_module(switched):
+    code = """
+        import sys, threading
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-5)
+        barrier = threading.Barrier(8)
+        def load(_):
+            barrier.wait()
+            import cuda.core
+            return cuda.core.Device
+        with ThreadPoolExecutor(8) as pool:
+            print(len(set(pool.map(load, range(8)))), sys.modules["cuda.core"].__spec__.name)
+    """
+    assert switched(code) == "1 cuwire.core\n"
+
+
+CHILDREN = """
+import multiprocessing, subprocess, sys
+
+def name():
+    import cuda.bindings
+    return cuda.bindings.__name__
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        import cuwire
+        cuwire.compat.install()
+    for method in multiprocessing.get_all_start_methods():
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            print(pool.apply(name), flush=True)
+    subprocess.run(["sh", "-c", '"$0" -c "import cuda.bindings as b; print(b.__name__)"', sys.executable])
+"""
+
+
+@pytest.mark.parametrize("command", [["parent.py", "install"], ["-m", "cuwire", "run", "parent.py"]])
+def test_it_reaches_children(tmp_path, command):
+    (tmp_path / "parent.py").write_text(CHILDREN)
+    done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (done.stdout.split(), done.stderr) == (["cuwire.bindings"] * 4, "")
+
+
+def test_a_child_that_never_imports_cuda_loads_nothing(switched):
+    child = "import sys; print([name for name in sys.modules if name.partition('.')[0] == 'cuwire'])"
+    assert switched(f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])") == "[]\n"
+
+
+def test_a_python_without_cuwire_keeps_its_own_packages_and_says_so(switched, tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    theirs = next(tmp_path.glob("lib/*/site-packages")) / "cuda/core"
+    theirs.mkdir(parents=True)
+    (theirs / "__init__.py").write_text("print('their own')")
+    code = f"""
+        import os, subprocess
+        only_ours = {{"PYTHONPATH": os.environ["PYTHONPATH"].split(":")[0]}}
+        command = [{str(tmp_path / "bin/python")!r}, "-c", "import cuda.core"]
+        subprocess.run(command, env=only_ours, stderr=subprocess.STDOUT, check=True)
+    """
+    warning, *_, output = switched(code).splitlines()
+    assert warning.startswith("<string>:1: RuntimeWarning") and "has no cuwire" in warning
+    assert output == "their own"
+
+
+def test_versions_are_those_of_the_api(switched, reference):
+    code = """
+        from importlib import metadata
+        from cuda import bindings, core, pathfinder
+        print(bindings.__version__, core.__version__, pathfinder.__version__)
+        print(*map(metadata.version, ["cuda_bindings", "cuda.core", "CUDA-pathfinder", "cuda-python"]))
+        print([each.name for each in metadata.distributions() if "cuwire" in each.metadata.get("Summary", "")])
+    """
+    assert switched(code, reference, CUWIRE_CUDA_MAJOR=12) == "12.9.1 1.3.1 1.10.2\n12.9.1 1.3.1 1.10.2 12.9.1\n[]\n"
+
+
+@pytest.mark.parametrize(("simulate", "opens"), [("1", True), (None, False)])
+def test_libcuda_so_opens_without_a_driver_only_while_simulating(switched, no_driver, simulate, opens):
+    code = """
+        import ctypes, cuda.bindings
+        for name in "libcuda.so", "libcuda.so.1":
+            try: print(not hasattr(ctypes.CDLL(name), "cuInit"))
+            except OSError: print(False)
+    """
+    assert switched(code, CUWIRE_SIMULATE=simulate) == f"{opens}\nFalse\n"
