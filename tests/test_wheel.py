@@ -7,13 +7,13 @@ import shutil
 import subprocess
 import sys
 import venv
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support.build import ROOT, code_of
+from support.reference import needs_numba
 
 PYRIGHT = Path(sys.prefix, "node/node_modules/.bin/pyright")
 
@@ -130,7 +130,7 @@ def test_it_does_its_job_with_none_of_the_reference(where, request):
     run("env/bin/cuwire", "run", ROOT / "tests/clients/core_program.py", cwd=home)
 
 
-@pytest.mark.skipif(not find_spec("numba_cuda"), reason="needs numba_cuda")
+@needs_numba
 def test_numba_needs_none_of_the_reference(home):
     assert run("env/bin/cuwire", "run", ROOT / "tests/clients/numba_program.py", cwd=home)
 

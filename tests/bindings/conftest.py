@@ -12,7 +12,8 @@ from support.symbols import FileSymbols
 @pytest.fixture(scope="session")
 def symbols(tmp_path_factory, cuda_include):
     path = tmp_path_factory.mktemp("marshal") / "libmarshal.so"
-    build.shared_library(build.NATIVE / "marshal.c", path, "-I", cuda_include, "-Wno-deprecated-declarations")
+    flags = "-Wno-deprecated-declarations", "-Wl,-Bsymbolic"  # or its calls to itself go to a loaded driver
+    build.shared_library(build.NATIVE / "marshal.c", path, "-I", cuda_include, *flags)
     return FileSymbols(path)
 
 

@@ -188,7 +188,8 @@ def test_no_compiler():
         sys.argv[1:] = "doctor", "--json"
         sys.exit(cli.main())
     """
-    assert "cu13 extra" in only(json.loads(run_python(code, returncode=1, **UNSET).stdout), "error", "no-compiler")
+    report = json.loads(run_python(code, returncode=1, CUWIRE_CUDA_MAJOR=13).stdout)
+    assert "cu13 extra" in only(report, "error", "no-compiler")
 
 
 def test_a_probe_that_hangs_is_given_up():

@@ -9,7 +9,7 @@ import pytest
 from clients import numba_suite
 from cuwire import sim
 from support.build import run_command, run_python
-from support.reference import needs_reference
+from support.reference import needs_numba, needs_reference
 
 HERE = Path(__file__).parent
 WITNESSED = """
@@ -53,14 +53,14 @@ def test_pytorch():
     assert "cuwire.core" in run_switched(HERE / "torch_program.py")[1]
 
 
-@needs("numba_cuda")
+@needs_numba
 def test_a_numba_kernel_runs():
     name, modules = run_switched(HERE / "numba_program.py")
     assert ("simulated" in name.lower()) == sim.is_enabled()
     assert "cuwire.bindings.nvjitlink" in modules  # which it imports only once the private check for it has passed
 
 
-@needs("numba_cuda")
+@needs_numba
 @pytest.mark.simulator("a GPU lets it pass")
 def test_the_simulator_finds_a_numba_kernels_bug():
     code = """if True:
@@ -83,7 +83,7 @@ def test_the_simulator_finds_a_numba_kernels_bug():
     assert run_python(code, CUWIRE_SIMULATE=None).stdout == "(10, 0, 0)\n"
 
 
-@needs("numba_cuda")
+@needs_numba
 def test_numbas_nocuda_tests_pass(tmp_path):
     status = numba_suite.start("cuwire", ["nocuda"], tmp_path / "results").wait(timeout=300)
     outcomes = numba_suite.results("cuwire", tmp_path / "results")

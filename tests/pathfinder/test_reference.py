@@ -10,6 +10,7 @@ import sys
 import sysconfig
 import venv
 import warnings
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -118,7 +119,7 @@ class Environment:
         venv.create(tree.root / "env", symlinks=True)
         self.link.symlink_to(tree.root)
         self.site = sysconfig.get_path("purelib", vars={"base": "env"})
-        tree.file(f"{self.site}/cuwire.pth", os.fsencode(Path(cuwire.__file__).parents[1]))
+        (tree.root / self.site / "cuwire").symlink_to(cuwire.__path__[0])
         (tree.root / self.site / "cuda").mkdir()
         (tree.root / self.site / "cuda/pathfinder").symlink_to(reference.__path__[0])
 
@@ -190,6 +191,8 @@ def test_every_dependency_that_the_reference_loads_is_loaded(tree):
 
 
 def test_the_installed_wheels():
+    if not any(metadata.distributions(name="nvidia-nvfatbin")):
+        pytest.skip("needs the wheels of the cu13 extra: a system's toolkit is searched in another order")
     names = ["cudart", "nvrtc", "nvvm", "nvJitLink", "nvjitlink", "nvfatbin", "cufile", "cccl", "cudadevrt", "device"]
     settings = {**os.environ, "CUWIRE_CUDA_MAJOR": "13"}  # the reference takes the newest, whatever the driver can run
     done = subprocess.run([sys.executable, COMPARE, *names], env=settings, capture_output=True, text=True, timeout=120)

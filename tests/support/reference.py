@@ -1,7 +1,9 @@
 """NVIDIA's own packages, which the differential tests call beside ours."""
 
 from importlib import metadata
+from importlib.util import find_spec
 
+import numpy as np
 import pytest
 
 
@@ -10,3 +12,7 @@ def has_reference():
 
 
 needs_reference = pytest.mark.skipif(not has_reference(), reason="needs cuda-bindings 13.5.1")
+needs_numba = pytest.mark.skipif(
+    not (find_spec("numba_cuda") and find_spec("filecheck")) or np.lib.NumpyVersion(np.__version__) >= "2.5.0",
+    reason="needs numba-cuda, with filecheck and NumPy below 2.5",
+)

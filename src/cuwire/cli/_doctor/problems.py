@@ -118,7 +118,8 @@ def _of_parts(report: Report) -> Iterator[Problem]:
         yield Problem("no-headers", "warning", "CUDA's headers, such as cuda_fp16.h, were not found.", remedy)
     for part in report.parts:
         if part.error:
-            message = f"{part.path or part.name} can't be used: {part.error.partition(chr(10) + 'Run ')[0]}"
+            reason = part.error.partition("\nSearched:")[0]
+            message = f"{part.path or part.name} can't be used: {reason}"
             yield Problem(
                 "broken-part", "error" if part is nvrtc else "warning", message, "Reinstall it, or remove it."
             )

@@ -10,7 +10,7 @@ from cuwire import pathfinder
 from cuwire.bindings._errors import dotted
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.cli._doctor.facts import Part
-from cuwire.pathfinder import _files
+from cuwire.pathfinder import _catalogue, _files, _search
 from cuwire.pathfinder._file_catalogue import HEADERS, TOOLS
 from cuwire.pathfinder._libraries import locate_library, major_in_use
 from cuwire.pathfinder._roots import toolkit_of
@@ -35,10 +35,12 @@ def see_major(answer: list[int]) -> None:
 
 
 def see_part(part: Part) -> None:
-    major_in_use()
+    major = major_in_use()
     SIMULATION.fixed = 0  # the simulator has had its say in that choice; the rest is about the real libraries
     if part.kind == "library":
-        found = locate_library(part.name)
+        found, library = locate_library(part.name), _catalogue.LIBRARIES[part.name]
+        if found and found.major is None and library.signs and _search.major_by_signs(found.path, library) != major:
+            found = None  # the system's loader has one by that name, for the other major version
     else:
         file = (HEADERS if part.kind == "headers" else TOOLS)[part.name]
         found = next(_files.copies(file), None)
