@@ -170,3 +170,17 @@ def test_a_dependency_of_the_other_version_keeps_its_symbols_to_itself(tree):
     tree.library("site/nvidia/cu12/lib/mylibmathdx.so.0")
     lines = tree.run("load('mathdx'); load(); mapped(); print(ctypes.CDLL(None).version())")
     assert lines[2:] == ["libmathdx.so.0 libnvrtc.so.12 libnvrtc.so.13", "13"]
+
+
+@pytest.mark.parametrize("search", ["load()", "print(pathfinder.find_nvidia_header_directory('cublas'))"])
+def test_a_failed_search_leaves_the_version_open(tree, search):
+    tree.library("site/nvidia/cu13/lib/mylibcudart.so.13")
+    nvrtc = tree.library("toolkit/lib64/mylibnvrtc.so.12")
+    retry = f"os.environ['CUDA_HOME'] = {str(tree.root / 'toolkit')!r}; load()"
+    assert tree.run(f"{search}; {retry}")[-1] == f"CUDA_PATH {nvrtc}"
+
+
+def test_a_child_forked_during_a_load_can_load(tree):
+    nvrtc = tree.library("site/nvidia/cu13/lib/mylibnvrtc.so.13")
+    code = "import signal\n_libraries._lock.acquire()\nif os.fork(): os.wait()\nelse: signal.alarm(60); load()"
+    assert tree.run(code) == [f"site-packages {nvrtc}"]

@@ -88,6 +88,7 @@ print(all(each is first for each in rest), first.was_already_loaded_from_elsewhe
 def test_nvrtc_gets_its_builtins(tree):
     tree.library(f"site/nvidia/cu13/lib/{NVRTC}")
     tree.library("site/nvidia/cu13/lib/libnvrtc-builtins.so.13.1")
+    tree.file("site/nvidia/cu13/lib/libnvrtc-builtins.so.13.1.partial")
     assert tree.run("load(); print(bool(_dl.already_loaded('libnvrtc-builtins.so.13.1')))")[-1] == "True"
 
 

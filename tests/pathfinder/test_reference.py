@@ -37,7 +37,8 @@ from compare import isolated
 from cuwire.pathfinder._catalogue import LIBRARIES
 def mapped(package, name):
     importlib.import_module(package + ".pathfinder").load_nvidia_dynamic_lib(name)
-    return {line.rpartition("/")[2] for line in open("/proc/self/maps") if ".so" in line}
+    files = {line.rpartition("/")[2] for line in open("/proc/self/maps")}
+    return {file for file in files if ".so" in file and not file.startswith("sem.")}  # semaphores have random names
 for name in LIBRARIES:
     print(name, *isolated(mapped, "cuda", name) - isolated(mapped, "cuwire", name))
 """

@@ -3,6 +3,7 @@
 import os
 from _thread import allocate_lock
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from cuwire.pathfinder import _dl, _driver, _major, _search
 from cuwire.pathfinder._catalogue import DECIDING, DRIVER_LIBRARIES, LIBRARIES, MAJORS
@@ -12,6 +13,7 @@ from cuwire.pathfinder._search import LOADER, Found
 
 _loaded: dict[str, LoadedDL] = {}  # successes only: a failed search can be tried again
 _lock = allocate_lock()
+os.register_at_fork(after_in_child=lambda: globals().update(_lock=allocate_lock()))  # its holder did not come along
 
 
 def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
@@ -34,6 +36,7 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
 def library_path(libname: str) -> str:
     """The file of a toolkit's library that is or would be loaded. Only asking the system's loader loads it."""
     if libname not in _loaded and (found := _first_copy(libname)) and found.found_via != LOADER:
+        _major.settle()
         return found.path
     return load_nvidia_dynamic_lib(libname).abs_path or ""
 
@@ -52,7 +55,9 @@ def major_in_use() -> int:
         if LIBRARIES[libname].signs and len(_major.candidates()) > 1:  # the system's loader may yet know of one
             with _lock:
                 _load(libname, _major.candidates(), _allowed(libname), [])
-    return _major.candidates()[0]
+    major = _major.candidates()[0]
+    _major.settle()
+    return major
 
 
 def _allowed(libname: str) -> tuple[int, ...]:
@@ -92,7 +97,9 @@ def _first_copy(libname: str) -> Found | None:
 def _load_or_explain(libname: str) -> LoadedDL:
     library, wanted, allowed = LIBRARIES[libname], _major.candidates(), _allowed(libname)
     problems: list[str] = []
-    if loaded := _load(libname, wanted, allowed, problems):
+    loaded = _load(libname, wanted, allowed, problems)
+    _major.settle(loaded is not None)
+    if loaded:
         return loaded
     lines = [f"{' or '.join(_search.sonames(library, allowed))} {'would not load' if problems else 'was not found'}."]
     if len(allowed) == 1:
@@ -151,7 +158,8 @@ def _open(libname: str, found: Found, allowed: Sequence[int]) -> LoadedDL:
         folder = os.path.dirname(path)
         for name in names_in(folder):
             if name.startswith(library.companions.format(major=major)):
-                _dl.load(os.path.join(folder, name))
+                with suppress(OSError):  # such as what an interrupted update left
+                    _dl.load(os.path.join(folder, name))
     if libname in DECIDING and major is not None:
         _major.fix(major)
     if major in (None, *_major.candidates()):  # a dependency of another version must not hide this one's symbols

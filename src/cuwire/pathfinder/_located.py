@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cuwire.pathfinder import _files
+from cuwire.pathfinder import _files, _major
 from cuwire.pathfinder._file_catalogue import BITCODE_LIBRARIES, CRT_HEADERS, HEADERS, STATIC_LIBRARIES, TOOLS, File
 from cuwire.pathfinder._outcomes import BitcodeLibNotFoundError, StaticLibNotFoundError
 from cuwire.pathfinder._roots import SYSTEM
@@ -111,6 +111,7 @@ def _find(file: File, access: int = os.F_OK) -> Found | None:
     if file.name in _found:
         return _found[file.name]
     found = next((found for found in _files.copies(file) if os.access(found.path, access)), None)
+    _major.settle(found is not None)
     return found and _found.setdefault(file.name, found)
 
 
@@ -119,4 +120,6 @@ def _require(kind: str, name: str, known: Mapping[str, File], error: type[Except
         raise ValueError(_unknown(kind, name, known))
     if found := _find(known[name]):
         return os.path.realpath(found.path), known[name].name, found.found_via
-    raise error(_files.why_missing(known[name]))
+    message = _files.why_missing(known[name])
+    _major.settle(has_found=False)
+    raise error(message)

@@ -9,18 +9,29 @@ from cuwire.pathfinder._outcomes import DynamicLibNotFoundError
 from cuwire.pathfinder._search import library_copies, loaded_copies
 
 _fixed: list[int] = []  # the first entry counts, however threads race to add one
+_guess: list[int] = []  # from what is installed. It holds until an answer rests on it, or a search fails
 
 
 def fix(major: int) -> int:
-    _fixed.append(major)
+    _fixed.extend([*_guess[:1], major])  # a dependency that is of the other version does not overrule the guess
     del _fixed[1:]
     return _fixed[0]
+
+
+def settle(has_found: bool = True) -> None:
+    """Ends a search. After a failure the version is chosen anew, since the caller may put the environment right."""
+    if not has_found:
+        _guess.clear()
+    for major in _guess[:1]:
+        fix(major)
 
 
 def candidates() -> tuple[int, ...]:
     """The major version to use; or, while nothing decides it, all of them in order of preference."""
     if _fixed:
         return (_fixed[0],)
+    if guess := tuple(_guess[:1]):
+        return guess
     if (major := _from_environment() or _loaded(DECIDING)) is not None:
         return (fix(major),)
     newest = _driver_major() or MAJORS[0]
@@ -32,7 +43,8 @@ def candidates() -> tuple[int, ...]:
             # The place counts for more than the version: a CUDA 12 wheel wins over the system's CUDA 13.
             for found in library_copies(LIBRARIES[libname], majors):
                 if found.major is not None and found.major in majors:
-                    return (fix(found.major),)
+                    _guess.append(found.major)
+                    return (found.major,)
     return tuple(dict.fromkeys((*hinted, *runnable, *too_new)))
 
 
