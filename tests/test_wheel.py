@@ -16,6 +16,7 @@ from support.build import ROOT, code_of
 from support.reference import needs_numba
 
 PYRIGHT = Path(sys.prefix, "node/node_modules/.bin/pyright")
+PYTEST = "pytest", "_pytest", "py.py", "pluggy", "iniconfig", "pygments"
 
 # assert_type fails on Any. A line marked "wrong" must be rejected, and no other.
 PROGRAM = """
@@ -90,12 +91,12 @@ def source(tmp_path_factory):
 
 
 def install(requirement, home):
-    """Into an environment that has besides only NumPy, NVIDIA's C libraries and numba-cuda."""
+    """Into an environment that has besides only NumPy, NVIDIA's C libraries, numba-cuda and pytest."""
     pip, offline = (sys.executable, "-m", "pip"), ("--no-deps", "--no-index")
     run(*pip, "wheel", *offline, "--no-build-isolation", "--no-cache-dir", requirement, cwd=home)
     venv.create(home / "env", symlinks=True)
     run(*pip, "--python", home / "env/bin/python", "install", "--compile", *offline, *home.glob("*.whl"), cwd=home)
-    for pattern in "numpy*", "nvidia", "*numba*", "llvmlite*", "packaging":
+    for pattern in "numpy*", "nvidia", "*numba*", "llvmlite*", "packaging", *PYTEST:
         for path in Path(np.__file__).parents[1].glob(pattern):
             (package(home).parent / path.name).symlink_to(path)
     return home
@@ -133,6 +134,11 @@ def test_it_does_its_job_with_none_of_the_reference(where, request):
 @needs_numba
 def test_numba_needs_none_of_the_reference(home):
     assert run("env/bin/cuwire", "run", ROOT / "tests/clients/numba_program.py", cwd=home)
+
+
+def test_pytest_runs_under_the_switch_without_a_warning(home):
+    (home / "test_it.py").write_text("from cuda.bindings import driver\ndef test(): assert 'cuwire' in driver.__name__")
+    assert "1 passed in" in run("env/bin/cuwire", "run", "-m", "pytest", "-Werror", "test_it.py", cwd=home)
 
 
 def test_it_takes_less_than_10_mb(home):

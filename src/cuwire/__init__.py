@@ -1,4 +1,7 @@
-"""All of CUDA for Python. Not affiliated with NVIDIA."""
+"""All of CUDA for Python. Not affiliated with NVIDIA.
+
+PYTEST_DONT_REWRITE: `cuwire run` imports the package before pytest can, which pytest would otherwise warn of.
+"""
 
 __version__ = "0.1.0"
 

@@ -30,3 +30,12 @@ def test_a_bad_setting_is_explained():
     assert run_command("cache", returncode=1, CUWIRE_CACHE_SIZE="big").stderr.startswith(
         "cuwire cache: CUWIRE_CACHE_SIZE"
     )
+
+
+def test_a_file_in_the_folders_place_is_explained(tmp_path):
+    (tmp_path / "file").touch()
+    assert "Not a directory" in run_command("cache", returncode=1, CUWIRE_CACHE_DIR=tmp_path / "file").stderr
+
+
+def test_a_path_that_the_terminal_cannot_show(tmp_path):
+    assert "caf\\xe9" in run_command("cache", CUWIRE_CACHE_DIR=tmp_path / "café", PYTHONIOENCODING="ascii").stdout

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cuwire import core, sim
-from support.build import NATIVE, has_library, run_command, run_python, shared_library
+from support.build import NATIVE, run_command, run_python, shared_library
 
 UNSET = dict.fromkeys(["CUDA_HOME", "CUDA_PATH", "CUWIRE_CUDA_MAJOR"])
 
@@ -105,7 +105,18 @@ def test_a_mask_that_hides_every_device():
     assert "CUDA_VISIBLE_DEVICES is '-1'" in only(examine(CUDA_VISIBLE_DEVICES="-1"), "error", "devices-hidden")
 
 
-def test_nvml_tells_what_the_mask_could_be(driver, nvml):
+def test_a_mask_is_not_blamed_where_there_is_no_gpu_anyway(driver):
+    report = examine(**{**driver("-DSTARTED=CUDA_ERROR_NO_DEVICE"), "CUDA_VISIBLE_DEVICES": "0"})
+    assert "sees no GPU" in only(report, "error", "no-device")
+
+
+def test_a_driver_that_will_not_load(driver, tmp_path):
+    environment = driver()
+    (tmp_path / "libcuda.so.1").write_bytes(b"")
+    assert f"{tmp_path}/libcuda.so.1 would not load" in only(examine(**environment), "error", "driver-failed")
+
+
+def test_the_remedy_tells_what_the_mask_could_be(driver):
     assert "0, 1, 2" in only(examine(**{**driver(), "CUDA_VISIBLE_DEVICES": ""}), "error", "devices-hidden")
 
 
@@ -133,12 +144,34 @@ def test_a_toolkit_of_a_later_major_version(driver):
     assert "the driver is for CUDA 12.9" in text and "cu12 extra" in text
 
 
-def test_a_toolkit_of_a_later_minor_version_and_an_old_driver(driver):
-    if not has_library("nvrtc", 12):
-        pytest.skip("needs CUDA 12's NVRTC")
-    report = examine(**driver("-DVERSION=12040"))
+def test_a_toolkit_of_a_later_minor_version(driver):
+    report = examine(**driver("-DVERSION=13000"), CUWIRE_CUDA_MAJOR=13)
+    if report["parts"][0]["release"] == "13.0":
+        pytest.skip("needs an NVRTC newer than 13.0")
     assert "not its PTX" in only(report, "warning", "toolkit-too-new")
-    assert "The driver is for CUDA 12.4" in only(report, "error", "old-driver")
+
+
+def test_an_old_driver(driver):
+    assert "The driver is for CUDA 12.4" in only(examine(**driver("-DVERSION=12040")), "error", "old-driver")
+
+
+def test_a_compiler_that_was_cut_short(tmp_path):
+    whole = Path(examine(returncode=0, CUWIRE_CUDA_MAJOR=13)["parts"][0]["path"])
+    cut = tmp_path / "nvidia/cu13/lib" / whole.name
+    cut.parent.mkdir(parents=True)
+    with whole.open("rb") as file:
+        cut.write_bytes(file.read(10**6))
+    text = only(examine(CUWIRE_CUDA_MAJOR=13, **first_on("PYTHONPATH", tmp_path)), "error", "broken-part")
+    assert text.startswith(f"{cut} can't be used") and "--force-reinstall" in text
+
+
+def test_a_tool_that_fails(tmp_path):
+    tool = tmp_path / "nvidia/cu13/bin/nvdisasm"
+    tool.parent.mkdir(parents=True)
+    tool.write_text("#!/bin/sh\necho broken >&2; exit 127")
+    tool.chmod(0o755)
+    report = examine(returncode=0, CUWIRE_CUDA_MAJOR=13, **first_on("PYTHONPATH", tmp_path))
+    assert f"{tool} can't be used: it exits with status 127. broken" in only(report, "warning", "broken-part")
 
 
 def test_headers_of_another_toolkit(tmp_path):

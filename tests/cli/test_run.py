@@ -81,6 +81,7 @@ def test_it_writes_nothing(folder, tmp_path):
         (["missing.py"], "no file or command called 'missing.py'"),
         (["-I", "program.py"], "-I would turn the switch off"),
         (["-X", "dev", "-uE", "program.py"], "-E would turn the switch off"),
+        (["--check-hash-based-pycs", "always", "-S", "program.py"], "-S would turn the switch off"),
         ([sys.executable, "-I", "program.py"], "-I would turn the switch off"),
     ],
 )
@@ -92,3 +93,10 @@ def test_a_bad_command_line_is_explained(folder, arguments, message):
 @pytest.mark.parametrize("command", [[], ["run"], ["doctor"], ["cache"]])
 def test_help(command):
     assert run_command(*command, "--help").stdout.startswith(" ".join(["usage: cuwire", *command]))
+
+
+@pytest.mark.parametrize(("redirection", "message"), [("| true", ""), (">&-", ""), (">/dev/full", "No space left")])
+def test_output_that_goes_nowhere_is_no_traceback(redirection, message):
+    command = f'"$0" -m cuwire cache {redirection}'
+    errors = subprocess.run(["sh", "-c", command, sys.executable], capture_output=True, text=True).stderr
+    assert message in errors and errors.count("\n") == bool(message)

@@ -1,12 +1,15 @@
 """cuwire.compat.install(): what each name gives, and whom it reaches."""
 
+import os
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import pytest
 
-from support.build import run_python
+import cuwire
+from support.build import run_command, run_python
 from support.reference import needs_reference
 
 LIBRARIES = "driver runtime nvrtc nvjitlink nvvm nvfatbin cufile nvml cudla utils".split()  # noqa: SIM905
@@ -57,7 +60,7 @@ def test_no_file_is_run_a_second_time_under_the_other_name(switched):
 
 
 @pytest.mark.parametrize("before", ["", "import cuda"])
-def test_the_rest_of_the_namespace_stays(switched, tmp_path, before):
+def test_the_rest_of_the_namespace_stays(switched, reference, tmp_path, before):
     for folder, name in ("early", "compute"), ("late", "tile"):
         (tmp_path / folder / "cuda" / name).mkdir(parents=True)
         (tmp_path / folder / "cuda" / name / "__init__.py").write_text("from cuda.core import Device")
@@ -67,20 +70,28 @@ def test_the_rest_of_the_namespace_stays(switched, tmp_path, before):
         from cuda import tile
         print(cuda.compute.Device is tile.Device is cuwire.core.Device)
     """
-    assert switched(code, f"import sys; sys.path.append({str(tmp_path / 'early')!r})\n{before}") == "True\n"
+    assert (
+        switched(code, f"{reference}\nimport sys; sys.path.append({str(tmp_path / 'early')!r})\n{before}") == "True\n"
+    )
 
 
-def test_it_wins_over_a_cuda_that_is_no_namespace(switched, tmp_path):
+def test_the_namespace_grows_where_it_began_empty(switched, reference, tmp_path):
+    (tmp_path / "cuda/tile").mkdir(parents=True)
+    code = f"import cuda, sys; sys.path.append({str(tmp_path)!r}); from cuda import tile; print(*tile.__path__)"
+    assert switched(code, reference) == f"{tmp_path / 'cuda/tile'}\n"
+
+
+def test_it_wins_over_a_cuda_that_is_no_namespace_and_leaves_the_rest_of_it(tmp_path):
     (tmp_path / "cuda/bindings").mkdir(parents=True)
-    (tmp_path / "cuda/__init__.py").touch()
+    (tmp_path / "cuda/__init__.py").write_text("own = 'kept'")
     (tmp_path / "cuda/bindings/__init__.py").write_text("raise SystemExit('the other one')")
-    assert switched("import cuda.bindings as b; print(b.__name__)", cwd=tmp_path) == "cuwire.bindings\n"
+    code = "import cuda.bindings; print(cuda.own, cuda.bindings.__name__)"
+    assert run_command("run", "-c", code, cwd=tmp_path).stdout == "kept cuwire.bindings\n"
 
 
-def test_a_file_called_cuda_py_is_named_as_the_obstacle(tmp_path):
-    (tmp_path / "cuda.py").write_text("raise SystemExit('it was run')")
-    done = run_python("import cuwire; cuwire.compat.install()", cwd=tmp_path, returncode=1)
-    assert f"RuntimeError: {tmp_path / 'cuda.py'} hides the package `cuda`" in done.stderr
+def test_core_brings_the_other_two_with_it(switched):
+    code = "import cuda.core; print(cuda.bindings.driver.__name__, cuda.pathfinder.__name__)"
+    assert switched(code) == "cuwire.bindings.driver cuwire.pathfinder\n"
 
 
 @needs_reference
@@ -111,20 +122,22 @@ def test_a_second_call_changes_nothing(switched):
     )
 
 
-def test_threads_that_import_at_once_all_get_the_module(switched):
-    code = """
+def test_threads_that_import_at_once_all_get_the_modules():
+    code = """if True:
         import sys, threading
         from concurrent.futures import ThreadPoolExecutor
         sys.setswitchinterval(1e-5)
-        barrier = threading.Barrier(8)
-        def load(_):
+        names = ["core", "pathfinder", "bindings.driver", "bindings.nvrtc"] * 2
+        barrier = threading.Barrier(len(names))
+        def load(name):
             barrier.wait()
-            import cuda.core
-            return cuda.core.Device
-        with ThreadPoolExecutor(8) as pool:
-            print(len(set(pool.map(load, range(8)))), sys.modules["cuda.core"].__spec__.name)
+            __import__("cuda." + name)
+            return sys.modules["cuda." + name]
+        with ThreadPoolExecutor(len(names)) as pool:
+            modules = list(pool.map(load, names))
+        print([module.__spec__.name for module in modules] == ["cuwire." + name for name in names])
     """
-    assert switched(code) == "1 cuwire.core\n"
+    assert run_command("run", "-c", code).stdout == "True\n"
 
 
 CHILDREN = """
@@ -152,9 +165,28 @@ def test_it_reaches_children(tmp_path, command):
     assert (done.stdout.split(), done.stderr) == (["cuwire.bindings"] * 4, "")
 
 
-def test_a_child_that_never_imports_cuda_loads_nothing(switched):
-    child = "import sys; print([name for name in sys.modules if name.partition('.')[0] == 'cuwire'])"
-    assert switched(f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])") == "[]\n"
+def test_a_child_starts_as_it_would_have_but_for_the_switch(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("own = 'ran'")
+    path = f"{tmp_path}:{os.environ.get('PYTHONPATH', '/')}"
+    code = "import sys; print(sys.modules['sitecustomize'].own, sys.path, {'cuwire.bindings', 'cuda'} & {*sys.modules})"
+    assert run_command("run", "-c", code, PYTHONPATH=path).stdout == run_python(code, PYTHONPATH=path).stdout
+
+
+def test_a_version_can_be_asked_for_before_any_import():
+    code = "from importlib import metadata; print(metadata.version('cuda-bindings'))"
+    assert run_command("run", "-c", code, CUWIRE_CUDA_MAJOR=12).stdout == "12.9.1\n"
+
+
+def test_a_child_that_finds_cuwire_late_is_switched_then(switched, tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    home = str(Path(cuwire.__file__).parents[1])
+    child = f"import sys; sys.path.append({home!r}); import cuda.pathfinder as p; print(p)"
+    code = f"""
+        import os, subprocess
+        only_ours = {{"PYTHONPATH": os.environ["PYTHONPATH"].split(":")[0]}}
+        subprocess.run([{str(tmp_path / "bin/python")!r}, "-c", {child!r}], env=only_ours, check=True)
+    """
+    assert switched(code).startswith("<module 'cuwire.pathfinder'")
 
 
 def test_a_python_without_cuwire_keeps_its_own_packages_and_says_so(switched, tmp_path):
@@ -169,7 +201,7 @@ def test_a_python_without_cuwire_keeps_its_own_packages_and_says_so(switched, tm
         subprocess.run(command, env=only_ours, stderr=subprocess.STDOUT, check=True)
     """
     warning, *_, output = switched(code).splitlines()
-    assert warning.startswith("<string>:1: RuntimeWarning") and "has no cuwire" in warning
+    assert warning.startswith("<string>:1: RuntimeWarning") and "can't import cuwire" in warning
     assert output == "their own"
 
 

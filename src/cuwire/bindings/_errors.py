@@ -35,6 +35,7 @@ _STICKY = "A kernel went wrong earlier, and the context is unusable until the pr
 _FIND_KERNEL = _STICKY + "To find the kernel, run with CUDA_LAUNCH_BLOCKING=1 or under compute-sanitizer."
 REMEDIES = {
     "CUDA_ERROR_ASSERT": _STICKY + "Its message is on standard error.",
+    "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE": "Take the toolkit's `compat` folder off the loader's search path.",
     "CUDA_ERROR_CONTEXT_IS_DESTROYED": "The context was destroyed or reset; what was made in it can't be used.",
     "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE": "All blocks must be resident at once: launch fewer.",
     "CUDA_ERROR_ILLEGAL_ADDRESS": _FIND_KERNEL,

@@ -1,6 +1,9 @@
 """The `cuwire` command. Each subcommand is imported only when it is run."""
 
 import argparse
+import io
+import os
+import signal
 import sys
 
 import cuwire
@@ -15,17 +18,34 @@ def main() -> int:
 
         return run(sys.argv[2:])  # argparse would take the program's options for ours
     arguments = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a path may hold what the terminal can't show
+    try:
+        status = _report(arguments)
+        print(end="", flush=True)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (OSError, ValueError) as error:
+        if not isinstance(error, BrokenPipeError):
+            print(f"cuwire {arguments.command}: {error}", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python fails again, flushing as it exits
+        return 1
+    return status
+
+
+def _report(arguments: argparse.Namespace) -> int:
     if arguments.command == "doctor":
         from cuwire.cli._doctor import doctor
 
         return doctor(as_json=arguments.json)
     from cuwire.cli._cache import cache
 
-    return cache(clear=arguments.action == "clear", as_json=arguments.json)
+    cache(clear=arguments.action == "clear", as_json=arguments.json)
+    return 0
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="cuwire", description=cuwire.__doc__)
+    parser = argparse.ArgumentParser(prog="cuwire", description="All of CUDA for Python.")
     parser.add_argument("--version", action="version", version=f"cuwire {cuwire.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser(

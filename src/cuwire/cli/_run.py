@@ -5,16 +5,16 @@ import shutil
 import signal
 import sys
 
-from cuwire.compat import _search_path
+from cuwire.compat import _children
 
 USAGE_ERROR, NOT_RUNNABLE = 2, 126
-ISOLATING = "EI"  # Python's options that make it ignore PYTHONPATH, which carries the switch
+ISOLATING = "EIS"  # Python's options that make it ignore PYTHONPATH or sitecustomize, which carry the switch
 
 
 def run(arguments: list[str]) -> int:
     try:
         command = _command(arguments[1:] if arguments[:1] == ["--"] else arguments)
-        environment = {**os.environ, "PYTHONPATH": _search_path.for_children()}
+        environment = {**os.environ, "PYTHONPATH": _children.python_path()}
     except (ValueError, RuntimeError) as error:
         print(f"cuwire run: {error}", file=sys.stderr)
         return USAGE_ERROR
@@ -54,6 +54,8 @@ def _refuse_isolation(arguments: list[str]) -> None:
     for word in words:
         if not word.startswith("-") or word in ("-", "--"):
             return
+        if word == "--check-hash-based-pycs":  # the one long option that takes a value
+            next(words, None)
         for position, letter in enumerate("" if word.startswith("--") else word):
             if letter in ISOLATING:
                 raise ValueError(f"-{letter} would turn the switch off: call cuwire.compat.install() in the program")

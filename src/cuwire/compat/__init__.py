@@ -1,9 +1,8 @@
 """Makes `cuda.bindings`, `cuda.core` and `cuda.pathfinder` give cuwire's modules."""
 
 import os
-import sys
 
-from cuwire.compat import _finder, _search_path
+from cuwire.compat import _children, _finder
 
 __all__ = ["install"]
 
@@ -13,10 +12,6 @@ def install() -> None:
 
     Call it before anything imports NVIDIA's packages, or it raises RuntimeError. Calling it again does no harm.
     """
-    _finder.refuse_if_obstructed()
-    os.environ["PYTHONPATH"] = _search_path.for_children()
-    if _search_path.FOLDER not in sys.path:
-        sys.path.insert(1, _search_path.FOLDER)  # multiprocessing replaces a child's sys.path with this one
-    _finder.put_first()
-    cuda = __import__("cuda")
-    cuda.__path__ = list(cuda.__path__)  # if it was imported earlier it is a namespace, which our folder would freeze
+    _finder.refuse_if_too_late()
+    os.environ["PYTHONPATH"] = _children.python_path()
+    _finder.put_in_place()

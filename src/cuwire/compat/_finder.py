@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-
-from cuwire.compat import _search_path
 
 TYPE_CHECKING = False  # the switch must not slow the imports that it serves
 if TYPE_CHECKING:
@@ -56,8 +53,8 @@ class Finder:
         if name.startswith("cuda."):
             if stand_in := target_of(name):
                 return alias_spec(name, stand_in)
-            if name.count(".") == 1 and isinstance(path, list):  # like a namespace, follow changes to sys.path
-                path += [folder for folder in _search_path.namespace_folders() if folder not in path]
+            if path is NAMESPACE.folders:
+                NAMESPACE.refresh()
         elif name.startswith("cuwire.") and (stand_in := target_of(theirs(name))):
             # `from cuda.core import x` asks for cuwire.core.x, after the package's own name.
             return mirrored_spec(name, path) if stand_in == name else alias_spec(name, stand_in)
@@ -71,17 +68,34 @@ class Finder:
         return distributions_named(context.name)
 
 
-FINDER = Finder()
+class Namespace:
+    """Asked last: gives a `cuda` where nothing else does."""
+
+    def __init__(self) -> None:
+        self.folders: list[str] = []
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != "cuda":
+            return None
+        spec = ModuleSpec(name, None)
+        spec.submodule_search_locations = self.folders
+        return spec
+
+    def refresh(self) -> None:
+        """A real namespace follows changes to sys.path too."""
+        spec = PathFinder.find_spec("cuda")
+        self.folders[:] = (spec and spec.submodule_search_locations) or ()
 
 
-def put_first() -> None:
-    sys.meta_path[:] = [FINDER, *(finder for finder in sys.meta_path if finder is not FINDER)]
+FINDER, NAMESPACE = Finder(), Namespace()
 
 
-def refuse_if_obstructed() -> None:
-    spec = getattr(sys.modules.get("cuda"), "__spec__", None) or PathFinder.find_spec("cuda", sys.path[:1])
-    if spec and spec.submodule_search_locations is None:
-        raise RuntimeError(f"{spec.origin} hides the package `cuda`: give the file another name")
+def put_in_place() -> None:
+    others = [finder for finder in sys.meta_path if finder not in (FINDER, NAMESPACE)]
+    sys.meta_path = [FINDER, *others, NAMESPACE]  # a new list, as an import may be going through the old one
+
+
+def refuse_if_too_late() -> None:
     for name in PACKAGES:
         if (module := sys.modules.get(name)) and module is not sys.modules.get(ours(name)):
             raise RuntimeError(
@@ -111,8 +125,10 @@ class AliasLoader:
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         self.name = theirs(spec.name) if spec.name.startswith("cuwire.") else spec.name
         if self.name in SUCCESSORS:
+            from warnings import warn
+
             message = f"{self.name} was removed from CUDA Python: import {SUCCESSORS[self.name]} instead"
-            warnings.warn(message, DeprecationWarning, stacklevel=2)
+            warn(message, DeprecationWarning, stacklevel=2)
         module = import_module(self.stand_in)
         self.own_spec = module.__spec__
         return module
@@ -127,6 +143,9 @@ class AliasLoader:
             from cuwire.compat import _simulated
 
             _simulated.stand_in_for_driver()
+        elif self.name == "cuda.core":  # NVIDIA's imports both, so programs use them without doing so
+            import_module("cuda.bindings")
+            import_module("cuda.pathfinder")
         elif self.name == "cuda.pathfinder":
             module.DynamicLibNotFoundError.__module__ = self.name  # nvmath knows the error by this
 

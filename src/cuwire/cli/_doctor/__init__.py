@@ -24,10 +24,7 @@ def doctor(as_json: bool) -> int:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "CUDA_PATH")  # each probe would repeat what the report says once
         report = _examine()
-    if as_json:
-        print(json.dumps(asdict(report), indent=2))
-    else:  # a path may hold bytes that are no text
-        print("\n".join(text.lines(report)).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    print(json.dumps(asdict(report), indent=2) if as_json else "\n".join(text.lines(report)))
     return 0 if report.can_run_kernels else 1
 
 
@@ -42,11 +39,15 @@ def _examine() -> Report:
         return report
     report.is_simulated = SIMULATION.devices > 0
     report.cuda = _see(devices.see_cuda, Interface())
+    if not report.cuda.devices and report.cuda.status and "CUDA_VISIBLE_DEVICES" in environment:
+        report.unmasked_devices = _see(devices.see_cuda_unmasked, Interface()).devices
     if not report.is_simulated:
         report.nvml = _see(devices.see_nvml, Interface())
     majors, _ = probe(toolkit.see_major, list[int]())
     report.cuda_major = majors[0] if majors else None
-    report.parts = [_see(toolkit.see_part, part) if majors else part for part in toolkit.parts()]
+    # In two steps, so that a part which crashes its probe is still known by its path.
+    located = [_see(toolkit.locate, part) if majors else part for part in toolkit.parts()]
+    report.parts = [_see(toolkit.examine, part) if part.path else part for part in located]
     trials = [Trial(device.index) for device in report.cuda.devices] or [Trial(None)] * bool(majors)
     report.trials = [_see(devices.try_kernel, trial) for trial in trials]
     report.can_run_kernels = any(trial.has_run for trial in report.trials)

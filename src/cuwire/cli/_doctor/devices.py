@@ -1,6 +1,7 @@
 """Probes of the driver: the devices as CUDA and NVML see them, and a kernel on each."""
 
 import ctypes
+import os
 from contextlib import suppress
 from uuid import UUID
 
@@ -9,6 +10,7 @@ from cuwire import pathfinder
 from cuwire.bindings._errors import dotted
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.cli._doctor.facts import Device, Interface, Trial
+from cuwire.pathfinder import _dl
 
 THREADS = 64
 # The header makes it a test of the toolkit's headers too.
@@ -28,6 +30,7 @@ def see_cuda(facts: Interface) -> None:
         facts.version = dotted(cu.cuDriverGetVersion())
     else:
         # Not through the bindings, which refuse a stub and a driver that is too old.
+        facts.path = _dl.likely_file("libcuda.so.1")  # in case it won't load
         loaded, version = pathfinder.load_nvidia_dynamic_lib("cuda"), ctypes.c_int()
         facts.path = loaded.abs_path
         if status := ctypes.CDLL(loaded.abs_path).cuDriverGetVersion(ctypes.byref(version)):
@@ -48,6 +51,11 @@ def see_cuda(facts: Interface) -> None:
         minor = cu.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
         uuid = str(UUID(bytes=cu.cuDeviceGetUuid(device).bytes))
         facts.devices.append(Device(index, name, uuid, cu.cuDeviceTotalMem(device), f"{major}.{minor}"))
+
+
+def see_cuda_unmasked(facts: Interface) -> None:
+    del os.environ["CUDA_VISIBLE_DEVICES"]
+    see_cuda(facts)
 
 
 def see_nvml(facts: Interface) -> None:

@@ -67,6 +67,7 @@ class Report:
     is_simulated: bool = False
     cuda: Interface = field(default_factory=Interface)
     nvml: Interface = field(default_factory=Interface)
+    unmasked_devices: list[Device] = field(default_factory=list)  # asked for only if a mask leaves CUDA none
     cuda_major: int | None = None
     parts: list[Part] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from cuwire.bindings._errors import REMEDIES
 from cuwire.bindings._symbols import SIMULATION
-from cuwire.cli._doctor.facts import Part, Problem, Report
+from cuwire.cli._doctor.facts import Part, Problem, Report, Trial
 from cuwire.pathfinder import _major, _search
 from cuwire.pathfinder._file_catalogue import HEADERS
 
 OLDEST_DRIVER = (12, 9)
 KERNEL_MODULE = "/proc/driver/nvidia/version"
+REINSTALL = "Install again: for a wheel, with `pip install --force-reinstall`."
 SIMULATE = "Without a GPU, CUWIRE_SIMULATE=1 runs kernels on the CPU."
 
 
@@ -32,15 +33,17 @@ def of_facts(report: Report) -> list[Problem]:
         if trial.error and not is_explained:
             step = f"run on device {trial.device}" if trial.is_compiled else f"compile for {trial.arch}"
             problems.append(
-                Problem("kernel-failed", "error", f"A kernel did not {step}: {trial.error}", _advice(trial.error))
+                Problem("kernel-failed", "error", f"A kernel did not {step}: {trial.error}", _advice(trial))
             )
     return sorted(problems, key=lambda problem: problem.severity != "error")
 
 
-def _advice(error: str) -> str:
-    if "gpu-architecture" in error:
+def _advice(trial: Trial) -> str:
+    if trial.is_compiled or not trial.arch:
+        return "See with nvidia-smi whether the GPU is full, busy or faulty, and put right any warning here."
+    if "gpu-architecture" in (trial.error or ""):
         return "Use a toolkit that knows this GPU: CUDA 12 for one older than sm_75, and else the newest."
-    return "See with nvidia-smi whether the GPU is full, busy or faulty, and put right any warning here."
+    return f"NVRTC or CUDA's headers are missing or damaged. {REINSTALL}"
 
 
 def _of_driver(report: Report) -> Iterator[Problem]:
@@ -65,9 +68,13 @@ def _of_driver(report: Report) -> Iterator[Problem]:
             message = "There is no NVIDIA driver: libcuda.so.1 was not found."
             remedy = "Install the driver, which pip can't, or pass the GPU into the container (docker run --gpus all)."
         yield Problem("no-driver", "error", message, f"{remedy} {SIMULATE}")
-    elif mask is not None and cuda.status in ("CUDA_SUCCESS", "CUDA_ERROR_NO_DEVICE", "CUDA_ERROR_INVALID_DEVICE"):
-        indices = ", ".join(str(device.index) for device in report.nvml.devices)
-        remedy = f"Unset it, or give it some of these: {indices}." if indices else "Unset it."
+    elif cuda.error and "was not found" in cuda.error and not cuda.version and cuda.path:
+        reason = cuda.error.partition("(")[2].partition("). ")[0]
+        remedy = "If it is a stray copy, take its folder off LD_LIBRARY_PATH; otherwise reinstall the driver."
+        yield Problem("driver-failed", "error", f"{cuda.path} would not load: {reason}", remedy)
+    elif report.unmasked_devices:
+        indices = ", ".join(str(device.index) for device in report.unmasked_devices)
+        remedy = f"Unset it, or give it some of these: {indices}."
         yield Problem("devices-hidden", "error", f"CUDA_VISIBLE_DEVICES is {mask!r}, which hides every device.", remedy)
     elif cuda.status == "CUDA_ERROR_NO_DEVICE" or not cuda.error:
         remedy = (
@@ -84,26 +91,24 @@ def _of_driver(report: Report) -> Iterator[Problem]:
 
 
 def _of_versions(report: Report) -> Iterator[Problem]:
-    driver, nvrtc = _numbers(report.cuda.version), _part(report, "nvrtc")
-    toolkit = _numbers(nvrtc.release)
+    driver, toolkit = _numbers(report.cuda.version), _numbers(_part(report, "nvrtc").release)
     if report.is_simulated or not driver:
         return
     if driver < OLDEST_DRIVER:
         message = f"The driver is for CUDA {report.cuda.version}, and cuwire needs one for 12.9 or later."
         yield Problem("old-driver", "warning" if report.can_run_kernels else "error", message, "Update the driver.")
-    if toolkit <= driver:
-        return
-    message = f"NVRTC is from CUDA {nvrtc.release}, and the driver is for CUDA {report.cuda.version}."
-    if toolkit[0] > driver[0]:
-        remedy = "Update the driver."
-        if driver[0] == 12:
-            remedy = "Update the driver, or install cuwire with its cu12 extra and leave CUWIRE_CUDA_MAJOR unset."
-        yield Problem("toolkit-too-new", "error", f"{message} It can't run that toolkit's code.", remedy)
-    else:
-        remedy = f"Compile to cubins, as cuwire.compile does; or update the driver, or use CUDA {report.cuda.version}."
-        yield Problem(
-            "toolkit-too-new", "warning", f"{message} It runs that toolkit's cubins, but not its PTX.", remedy
-        )
+    elif toolkit > driver:
+        yield _too_new(report, toolkit[0] > driver[0])
+
+
+def _too_new(report: Report, by_a_major_version: bool) -> Problem:
+    driver = report.cuda.version or ""
+    message = f"NVRTC is from CUDA {_part(report, 'nvrtc').release}, and the driver is for CUDA {driver}."
+    if by_a_major_version:
+        remedy = "Update the driver, or install cuwire with its cu12 extra and leave CUWIRE_CUDA_MAJOR unset."
+        return Problem("toolkit-too-new", "error", f"{message} It can't run that toolkit's code.", remedy)
+    remedy = f"Compile to cubins, as cuwire.compile does; or update the driver, or use CUDA {driver}."
+    return Problem("toolkit-too-new", "warning", f"{message} It runs that toolkit's cubins, but not its PTX.", remedy)
 
 
 def _of_parts(report: Report) -> Iterator[Problem]:
@@ -118,11 +123,9 @@ def _of_parts(report: Report) -> Iterator[Problem]:
         yield Problem("no-headers", "warning", "CUDA's headers, such as cuda_fp16.h, were not found.", remedy)
     for part in report.parts:
         if part.error:
-            reason = part.error.partition("\nSearched:")[0]
+            reason = part.error.partition("\nRun `pip")[0]
             message = f"{part.path or part.name} can't be used: {reason}"
-            yield Problem(
-                "broken-part", "error" if part is nvrtc else "warning", message, "Reinstall it, or remove it."
-            )
+            yield Problem("broken-part", "error" if part is nvrtc else "warning", message, REINSTALL)
 
 
 def _of_mix(report: Report) -> Iterator[Problem]:
@@ -156,7 +159,7 @@ def _of_home(report: Report) -> Iterator[Problem]:
             continue
         remedy = "Unset it, or set it to the folder that holds the toolkit's `include` and `lib64`."
         yield Problem("bad-cuda-home", "warning", f"{name} is {path}, which {fault}.", remedy)
-    if len({os.path.realpath(path) for path in named.values()}) > 1:
+    if len({os.path.realpath(path) if os.path.exists(path) else path for path in named.values()}) > 1:
         message = f"CUDA_PATH ({named['CUDA_PATH']}) is used, and CUDA_HOME ({named['CUDA_HOME']}) is not."
         yield Problem("bad-cuda-home", "warning", message, "Unset one of them.")
 

@@ -10,7 +10,7 @@ from cuwire import pathfinder
 from cuwire.bindings._errors import dotted
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.cli._doctor.facts import Part
-from cuwire.pathfinder import _catalogue, _files, _search
+from cuwire.pathfinder import _catalogue, _files, _located, _search
 from cuwire.pathfinder._file_catalogue import HEADERS, TOOLS
 from cuwire.pathfinder._libraries import locate_library, major_in_use
 from cuwire.pathfinder._roots import toolkit_of
@@ -34,29 +34,31 @@ def see_major(answer: list[int]) -> None:
     answer.append(major_in_use())
 
 
-def see_part(part: Part) -> None:
+def locate(part: Part) -> None:
     major = major_in_use()
-    SIMULATION.fixed = 0  # the simulator has had its say in that choice; the rest is about the real libraries
     if part.kind == "library":
         found, library = locate_library(part.name), _catalogue.LIBRARIES[part.name]
         if found and found.major is None and library.signs and _search.major_by_signs(found.path, library) != major:
             found = None  # the system's loader has one by that name, for the other major version
-    else:
-        file = (HEADERS if part.kind == "headers" else TOOLS)[part.name]
-        found = next(_files.copies(file), None)
-        if found and part.kind == "headers":
-            found = found._replace(path=_files.folder_of(found, file))
+    elif part.kind == "tool":
+        found = _located._find(TOOLS[part.name], os.X_OK)
+    elif found := _located._find(HEADERS[part.name]):
+        found = found._replace(path=_files.folder_of(found, HEADERS[part.name]))
     if found:
-        part.path, part.found_via = found.path, found.found_via
-        if part.kind == "library":  # which may pass over a copy that won't load
-            loaded = pathfinder.load_nvidia_dynamic_lib(part.name)
-            if loaded.abs_path and loaded.abs_path != part.path:
-                part.path, part.found_via = loaded.abs_path, loaded.found_via
-        part.toolkit = toolkit_of(part.path)
-        {"library": _see_library, "headers": _see_headers, "tool": _see_tool}[part.kind](part, part.path)
+        part.path, part.found_via, part.toolkit = found.path, found.found_via, toolkit_of(found.path)
+
+
+def examine(part: Part) -> None:
+    major_in_use()
+    SIMULATION.fixed = 0  # the simulator has had its say in that choice; the rest is about the real libraries
+    {"library": _see_library, "headers": _see_headers, "tool": _see_tool}[part.kind](part, part.path or "")
 
 
 def _see_library(part: Part, path: str) -> None:
+    loaded = pathfinder.load_nvidia_dynamic_lib(part.name)
+    if loaded.abs_path and os.path.realpath(loaded.abs_path) != os.path.realpath(path):  # the first would not load
+        path = loaded.abs_path
+        part.path, part.found_via, part.toolkit = path, loaded.found_via, toolkit_of(path)
     if part.name in ("nvrtc", "cudart"):
         from cuwire.bindings.checked import nvrtc, runtime
 
@@ -89,8 +91,10 @@ def _see_headers(part: Part, folder: str) -> None:
 
 
 def _see_tool(part: Part, path: str) -> None:
-    output = subprocess.run([path, "--version"], stdin=subprocess.DEVNULL, capture_output=True).stdout
-    part.version = part.release = _first(RELEASE, output)
+    done = subprocess.run([path, "--version"], stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"it exits with status {done.returncode}. {done.stderr.decode(errors='replace')}".strip())
+    part.version = part.release = _first(RELEASE, done.stdout)
 
 
 def _first(pattern: bytes, content: bytes | mmap.mmap) -> str | None:

@@ -1,1 +1,0 @@
-"""Goes on sys.path, so it must hold nothing but `cuda`."""
