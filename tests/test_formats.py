@@ -15,6 +15,7 @@ from cuwire.core._caching import notes
 from cuwire.core._caching.folder import Folder
 from cuwire.core._compiling.cxx import Cxx
 from cuwire.core.utils import FileStreamProgramCache
+from support.build import run_command
 
 FORMATS = Path(__file__).with_name("formats")
 
@@ -39,6 +40,15 @@ def test_pickled_object_code(name):
     code = pickle.loads((FORMATS / f"{name}.v1.pickle").read_bytes())
     assert (code.name, code.code_type, code.code == "old.ptx") == ("old", "ptx", name.endswith("file"))
     assert [stored(code.get_kernel(name)) for name in ("plain", "generic<short>")] == [7, 8]
+
+
+def test_object_code_pickled_under_the_switch():
+    code = """if True:
+        import pickle
+        with open("object_code_under_the_switch.v1.pickle", "rb") as file:
+            print(pickle.dumps(pickle.load(file).get_kernel("plain")).hex())
+    """
+    assert stored(pickle.loads(bytes.fromhex(run_command("run", "-c", code, cwd=FORMATS).stdout))) == 7
 
 
 def test_a_cache_entry_and_its_note(tmp_path, monkeypatch):

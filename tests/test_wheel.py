@@ -16,7 +16,7 @@ from support.build import ROOT, code_of
 from support.reference import needs_numba
 
 PYRIGHT = Path(sys.prefix, "node/node_modules/.bin/pyright")
-PYTEST = "pytest", "_pytest", "py.py", "pluggy", "iniconfig", "pygments"
+PYTEST = "pytest", "_pytest", "py.py", "pluggy*", "iniconfig", "pygments"
 
 # assert_type fails on Any. A line marked "wrong" must be rejected, and no other.
 PROGRAM = """

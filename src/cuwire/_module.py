@@ -106,6 +106,7 @@ class Module:
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = plain(self.__options)
+        self.__code._is_pickled_with_a_kernel = True
         return _restore_module, (PICKLE_FORMAT, self.__source, options, self.__code, self.__instances)
 
     def __repr__(self) -> str:

@@ -16,6 +16,7 @@ PACKAGES = ("cuda.bindings", "cuda.core", "cuda.pathfinder")
 # Modules that exist only for clients, and those that CUDA Python 13 removed. The longest matching name counts.
 ELSEWHERE = {
     "cuda.bindings._internal": "cuwire.compat._internal",
+    "cuda.core._module": "cuwire.compat._module",
     "cuda.core._utils": "cuwire.compat._utils",
     "cuda.core.experimental": "cuwire.compat._experimental",
     "cuda.core.experimental._utils": "cuwire.compat._utils",
@@ -139,15 +140,23 @@ class AliasLoader:
         if self.name in PACKAGES:
             for name in [name for name in sys.modules.copy() if name.startswith(f"{self.stand_in}.")]:
                 mirror(name)
-        if self.name == "cuda.bindings":
-            from cuwire.compat import _simulated
+            adapt(self.name, module)
 
-            _simulated.stand_in_for_driver()
-        elif self.name == "cuda.core":  # NVIDIA's imports both, so programs use them without doing so
-            import_module("cuda.bindings")
-            import_module("cuda.pathfinder")
-        elif self.name == "cuda.pathfinder":
-            module.DynamicLibNotFoundError.__module__ = self.name  # nvmath knows the error by this
+
+def adapt(package: str, module: ModuleType) -> None:
+    """What clients need of a package besides its names."""
+    if package == "cuda.bindings":
+        from cuwire.compat import _simulated
+
+        _simulated.stand_in_for_driver()
+    elif package == "cuda.core":
+        from cuwire.compat import _pickles
+
+        _pickles.write_as_nvidia_does()
+        import_module("cuda.bindings")  # NVIDIA's imports both, so programs use them without doing so
+        import_module("cuda.pathfinder")
+    else:
+        module.DynamicLibNotFoundError.__module__ = package  # nvmath knows the error by this
 
 
 def mirrored_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:

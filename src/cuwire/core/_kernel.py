@@ -212,6 +212,7 @@ class Kernel(native.KernelBase):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._code is None:
             raise TypeError("a Kernel that was made from a bare handle can't be pickled")
+        self._code._is_pickled_with_a_kernel = True
         return _restore_kernel, (self._code, self._symbol)
 
     def __repr__(self) -> str:

@@ -22,6 +22,7 @@ Code: TypeAlias = bytes | bytearray | str | os.PathLike[str]
 Mapped: TypeAlias = Mapping[str, str | bytes] | None
 
 PICKLE_FORMAT = 1
+FACTS = "cuwire facts 1"  # the key under which a pickle that NVIDIA's class can open has them, among the symbols
 FOR_THE_LINKER = {"ltoir": "LTO-IR", "object": "an object file", "library": "a library of object files"}
 
 
@@ -43,6 +44,9 @@ class ObjectCode:
     _probes: dict[str, str]  # symbol -> a mangled name that holds the kernel's type
     _kernels: WeakValueDictionary[str, Kernel]
     _libraries: dict[None, Library]  # setdefault() on it settles a race to load
+    _is_pickled_with_a_kernel = (
+        False  # or a module: they can't use NVIDIA's class, so the switch leaves its pickle alone
+    )
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "Program.compile() or one of the from_ methods")
@@ -55,6 +59,8 @@ class ObjectCode:
         self._code = os.fsdecode(code) if isinstance(code, os.PathLike) else code
         self._type, self._name, self._symbols = code_type, name or "", dict(symbols or {})
         self._probes, self._kernels, self._libraries = {}, WeakValueDictionary(), {}
+        if facts := self._symbols.pop(FACTS, None):
+            self._learn(facts)
         return self
 
     @classmethod
@@ -196,13 +202,22 @@ class ObjectCode:
     def _explain(self, error: CUDAError) -> CUDAError:
         return explained(error, self._image())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _learned(self) -> dict[str, Any]:
+        """What a pickle holds besides the arguments of the from_ methods."""
         facts: dict[str, Any] = {"probes": self._probes, "entries": {}}
         with suppress(OSError):  # the file may be one that only the other side has
             facts["entries"] = self._entries
             if isinstance(self._code, str):
                 facts["contents"] = self._image()
-        return _restore_object_code, (PICKLE_FORMAT, self._code, self._type, self._name, self._symbols, facts)
+        return facts
+
+    def _learn(self, facts: Any) -> None:
+        self._probes, self._contents = facts["probes"], facts.get("contents")
+        if facts["entries"]:
+            self._entries = facts["entries"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_object_code, (PICKLE_FORMAT, self._code, self._type, self._name, self._symbols, self._learned())
 
     def __repr__(self) -> str:
         return f"<ObjectCode name={self._name!r} code_type={self._type!r}>"
@@ -214,7 +229,5 @@ def _restore_object_code(version: int, *state: Any) -> ObjectCode:
         raise ValueError(f"this ObjectCode was pickled in format {version}, by a newer cuwire")
     *arguments, facts = state
     code = ObjectCode._wrap(*arguments)
-    code._probes, code._contents = facts["probes"], facts.get("contents")
-    if facts["entries"]:
-        code._entries = facts["entries"]
+    code._learn(facts)
     return code

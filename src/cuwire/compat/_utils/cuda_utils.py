@@ -7,6 +7,7 @@ from cuwire.bindings import runtime as runtime
 from cuwire.bindings._errors import CUDAError as CUDAError
 from cuwire.bindings._errors import CUDAOutOfMemoryError as CUDAOutOfMemoryError
 from cuwire.bindings._errors import NVRTCError as NVRTCError
+from cuwire.core._device import ComputeCapability as ComputeCapability
 
 
 def handle_return(result: tuple[Any, ...], handle: object = None) -> Any:
