@@ -100,7 +100,7 @@ def refuse_if_too_late() -> None:
     for name in PACKAGES:
         if (module := sys.modules.get(name)) and module is not sys.modules.get(ours(name)):
             raise RuntimeError(
-                f"NVIDIA's {name} has already been imported, and a process can't have both. Call "
+                f"NVIDIA's {name} has already been imported, so it is too late to switch. Call "
                 "cuwire.compat.install() before importing anything that uses CUDA, PyTorch and CuPy included, or "
                 "start the program with `cuwire run`."
             )
