@@ -12,12 +12,11 @@ __all__ = ["main"]
 
 
 def main() -> int:
-    parser = _parser()
     if sys.argv[1:2] == ["run"] and sys.argv[2:3] not in (["-h"], ["--help"]):
         from cuwire.cli._run import run
 
         return run(sys.argv[2:])  # argparse would take the program's options for ours
-    arguments = parser.parse_args()
+    arguments = _parser().parse_args()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a path may hold what the terminal can't show
     try:

@@ -44,9 +44,8 @@ class ObjectCode:
     _probes: dict[str, str]  # symbol -> a mangled name that holds the kernel's type
     _kernels: WeakValueDictionary[str, Kernel]
     _libraries: dict[None, Library]  # setdefault() on it settles a race to load
-    _is_pickled_with_a_kernel = (
-        False  # or a module: they can't use NVIDIA's class, so the switch leaves its pickle alone
-    )
+    # Or with a module. Neither can use NVIDIA's class, so the switch leaves such a pickle alone.
+    _is_pickled_with_a_kernel = False
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "Program.compile() or one of the from_ methods")

@@ -48,7 +48,9 @@ def _examine() -> Report:
     # In two steps, so that a part which crashes its probe is still known by its path.
     located = [_see(toolkit.locate, part) if majors else part for part in toolkit.parts()]
     report.parts = [_see(toolkit.examine, part) if part.path else part for part in located]
-    trials = [Trial(device.index) for device in report.cuda.devices] or [Trial(None)] * bool(majors)
+    trials = [Trial(device.index) for device in report.cuda.devices]
+    if majors and not trials:
+        trials = [Trial(None)]
     report.trials = [_see(devices.try_kernel, trial) for trial in trials]
     report.can_run_kernels = any(trial.has_run for trial in report.trials)
     report.problems = problems.of_facts(report)

@@ -3,10 +3,9 @@
 import ctypes
 import os
 from contextlib import suppress
-from uuid import UUID
 
 import cuwire
-from cuwire import pathfinder
+from cuwire import core, pathfinder
 from cuwire.bindings._errors import dotted
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.cli._doctor.facts import Device, Interface, Trial
@@ -43,14 +42,9 @@ def see_cuda(facts: Interface) -> None:
         facts.status = error.status.name if error.status else None
         raise
     facts.status = "CUDA_SUCCESS"
-    attribute = driver.CUdevice_attribute
-    for index in range(cu.cuDeviceGetCount()):
-        device = cu.cuDeviceGet(index)
-        name = cu.cuDeviceGetName(256, device).partition(b"\0")[0].decode(errors="replace")
-        major = cu.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
-        minor = cu.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
-        uuid = str(UUID(bytes=cu.cuDeviceGetUuid(device).bytes))
-        facts.devices.append(Device(index, name, uuid, cu.cuDeviceTotalMem(device), f"{major}.{minor}"))
+    for device in core.Device.get_all_devices():
+        memory, capability = cu.cuDeviceTotalMem(device.device_id), "{}.{}".format(*device.compute_capability)
+        facts.devices.append(Device(device.device_id, device.name, device.uuid, memory, capability))
 
 
 def see_cuda_unmasked(facts: Interface) -> None:
@@ -84,8 +78,6 @@ def see_nvml(facts: Interface) -> None:
 
 def try_kernel(facts: Trial) -> None:
     import numpy as np
-
-    from cuwire import core
 
     if facts.device is None:
         facts.arch = "sm_80"  # both major versions know it

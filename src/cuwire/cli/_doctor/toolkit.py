@@ -15,7 +15,7 @@ from cuwire.pathfinder._file_catalogue import HEADERS, TOOLS
 from cuwire.pathfinder._libraries import locate_library, major_in_use
 from cuwire.pathfinder._roots import toolkit_of
 
-LIBRARIES = ("nvrtc", "cudart", "nvJitLink", "nvfatbin", "nvvm", "cufile", "cudla")
+LIBRARIES = (*_catalogue.DECIDING, "cudla")
 # For each set of headers, a file with its version, and the macro.
 MACROS = {"cudart": ("cuda_runtime_api.h", "CUDART_VERSION"), "cccl": ("cuda/std/__cccl/version.h", "CCCL_VERSION")}
 TOOL_NAMES = ("nvcc", "ptxas", "nvdisasm")
@@ -70,8 +70,7 @@ def _see_library(part: Part, path: str) -> None:
     elif part.name == "cufile":
         part.version = dotted(import_module("cuwire.bindings.cufile").get_version())
     elif part.name == "cudla":
-        version = import_module("cuwire.bindings.cudla").get_version()
-        part.version = f"{version // 1_000_000}.{version // 1000 % 1000}"
+        part.version = _dotted_millions(import_module("cuwire.bindings.cudla").get_version())
     else:
         part.version = "{}.{}".format(*import_module(f"cuwire.bindings.{part.name.lower()}").version())
     if part.name not in ("cufile", "cudla"):  # those have numbers of their own
@@ -87,7 +86,7 @@ def _see_headers(part: Part, folder: str) -> None:
     if number and part.name == "cudart":
         part.version = part.release = dotted(int(number))
     elif number:
-        part.version = f"{int(number) // 1_000_000}.{int(number) // 1000 % 1000}"
+        part.version = _dotted_millions(int(number))
 
 
 def _see_tool(part: Part, path: str) -> None:
@@ -95,6 +94,11 @@ def _see_tool(part: Part, path: str) -> None:
     if done.returncode:
         raise RuntimeError(f"it exits with status {done.returncode}. {done.stderr.decode(errors='replace')}".strip())
     part.version = part.release = _first(RELEASE, done.stdout)
+
+
+def _dotted_millions(version: int) -> str:
+    """cuDLA and CCCL give three digits to the minor version and three to the patch."""
+    return f"{version // 1_000_000}.{version // 1000 % 1000}"
 
 
 def _first(pattern: bytes, content: bytes | mmap.mmap) -> str | None:
