@@ -1,12 +1,19 @@
 """What the parts of the benchmark share: taking turns, and the form of their results."""
 
+import ctypes
 import importlib
+import os
 import random
 import statistics
+import subprocess
+import tempfile
 import timeit
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
+
+import cuwire
 
 Name = TypeVar("Name", bound=Hashable)
 Burst = Callable[[int], float]  # makes so many calls, and returns the nanoseconds that they took
@@ -79,3 +86,20 @@ def time_calls(
 def overhead_ratio(times: Mapping[str, float], ours: str, theirs: str) -> float:
     """Overhead is the time above the same calls made from C."""
     return (times[ours] - times["C"]) / (times[theirs] - times["C"])
+
+
+def table_of_times(titles: Mapping[str, str], times: Mapping[str, Mapping[str, float]], names: list[str]) -> Table:
+    def cells(row: str) -> list[str]:
+        return [f"{times[row][name]:,.0f}" if name in times[row] else "" for name in names]
+
+    return Table(["Call, in ns", *names], [[title, *cells(row)] for row, title in titles.items()])
+
+
+def c_library(name: str) -> ctypes.CDLL:
+    """Builds a C file of this folder."""
+    include = cuwire.pathfinder.find_nvidia_header_directory("cudart")
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(__file__).with_name(name), f"{folder}/baseline.so"
+        command = [os.environ.get("CC", "cc"), "-O2", "-shared", "-fPIC", f"-I{include}", "-o", output, str(source)]
+        subprocess.run(command, check=True)
+        return ctypes.CDLL(output)

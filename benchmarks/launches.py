@@ -1,0 +1,151 @@
+"""Launches: core.launch beside cuda.core's, and kernel[grid, block] beside CuPy, Triton and numba-cuda."""
+
+import ctypes
+import importlib
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import cuwire
+from benchmarks.harness import (
+    UNROLL,
+    Burst,
+    Ratio,
+    Report,
+    Table,
+    bursts,
+    c_library,
+    overhead_ratio,
+    table_of_times,
+    time_calls,
+)
+from cuwire.bindings.checked import driver as cu
+
+N = 32
+MORE = 59  # the parameters that make `wide` one of 64: pointers and floats in turn
+SOURCE = f"""
+extern "C" __global__ void saxpy(float a, const float* x, const float* y, float* out, int n) {{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) out[i] = a * x[i] + y[i];
+}}
+extern "C" __global__ void wide(float a, const float* x, const float* y, float* out, int n,
+                                {", ".join("float" if i % 2 else "const float*" for i in range(MORE))}) {{
+    if (threadIdx.x < n) out[threadIdx.x] = a * x[threadIdx.x] + y[threadIdx.x];
+}}"""
+PREPARED = {"saxpy": "`launch`, 5 prepared arguments", "wide": "`launch`, 64 prepared arguments"}
+PEER = "A CuPy `RawKernel`, on CuPy arrays"
+OURS = {
+    "cuwire": ("`kernel[grid, block]` on DeviceArrays", 0.2),
+    "torch": ("`kernel[grid, block]` on PyTorch tensors", 0.3),
+    "cupy": ("`kernel[grid, block]` on CuPy arrays", None),
+}
+
+
+def operands(make: Callable[[Any], Any] = cuwire.to_device) -> list[Any]:
+    return [make(np.full(N, value, np.float32)) for value in (1, 1, 0)]
+
+
+def arguments(name: str, x: Any, y: Any, out: Any) -> tuple[Any, ...]:
+    more = [np.float32(i) if i % 2 else x for i in range(MORE)] if name == "wide" else []
+    return np.float32(2), x, y, out, np.int32(N), *more
+
+
+def address(array: Any) -> int:
+    return int(array.__cuda_array_interface__["data"][0])
+
+
+def checked(burst: Burst, out: Any) -> Burst:
+    """A launch that does nothing would be fast."""
+    burst(UNROLL)
+    cuwire.core.Device().sync()
+    result = np.empty(N, np.float32)
+    cu.cuMemcpyDtoH(result, address(out), result.nbytes)
+    if (result != 3).any():
+        raise RuntimeError(f"the benchmark's kernel gave {result}")
+    return burst
+
+
+def from_c(name: str, stream: Any) -> Burst:
+    """It calls the very entry point that the others call."""
+    launches, arrays = c_library("launches.c").launches, operands()
+    launches.restype, launches.argtypes = ctypes.c_double, [ctypes.c_void_p] * 4 + [ctypes.c_int]
+    module = cu.cuModuleLoadData(cuwire.object_code(cuwire.compile(SOURCE)).code)
+    values = [np.array(value) for value in arguments(name, *map(address, arrays))]
+    pointers = np.array([value.ctypes.data for value in values], np.uint64)
+    launch = cuwire.bindings.driver.cuLaunchKernel.__self__.resolve()  # type: ignore[attr-defined]
+    fixed = launch, int(cu.cuModuleGetFunction(module, name.encode())), int(stream.handle), pointers.ctypes.data
+
+    def burst(count: int, kept: object = (arrays, values, pointers, stream)) -> float:
+        if (elapsed := float(launches(*fixed, count))) < 0:
+            raise RuntimeError("a launch from C failed")
+        return elapsed
+
+    return checked(burst, arrays[2])
+
+
+def prepared(package: str, name: str) -> Burst:
+    api, arrays = importlib.import_module(f"{package}.core"), operands()
+    device = api.Device(0)
+    device.set_current()
+    args = arguments(name, *(api.Buffer.from_handle(address(array), 4 * N, owner=array) for array in arrays))
+    state = {"launch": api.launch, "stream": device.create_stream(), "config": api.LaunchConfig(grid=1, block=32)}
+    state |= {"kernel": api.Program(SOURCE, "c++").compile("cubin").get_kernel(name), "args": args}
+    return checked(bursts(state, row="launch(stream, config, kernel, *args)")["row"], arrays[2])
+
+
+def expression(statement: str, kernel: Any, make: Callable[[Any], Any], **more: Any) -> Burst:
+    x, y, out = operands(make)
+    state = {"kernel": kernel, "x": x, "y": y, "out": out, "n": N, "np": np, **more}
+    return checked(bursts(state, row=statement)["row"], out)
+
+
+def expressions() -> dict[str, Burst]:
+    """Three arrays and two numbers on the default stream, as each library's users write it."""
+    from benchmarks import other_kernels as others
+
+    cp, torch, core = map(importlib.import_module, ("cupy", "torch", "cuda.core"))
+    makers: dict[str, Callable[[Any], Any]] = {"cuwire": cuwire.to_device, "cupy": cp.asarray}
+    makers["torch"] = lambda array: torch.asarray(array, device="cuda")
+    brackets = "kernel[1, 32](2.0, x, y, out, n)"
+    warnings.filterwarnings("ignore", ".*Grid size")  # numba-cuda's, about so small a launch
+    return {
+        "C": from_c("saxpy", cuwire.core.LEGACY_DEFAULT_STREAM),
+        **{OURS[name][0]: expression(brackets, cuwire.compile(SOURCE).saxpy, makers[name]) for name in OURS},
+        PEER: expression(
+            "kernel((1,), (32,), (np.float32(2), x, y, out, np.int32(n)))", cp.RawKernel(SOURCE, "saxpy"), cp.asarray
+        ),
+        "`cuda.core.launch`, on CuPy arrays' addresses": expression(
+            "launch(stream, Config(grid=1, block=32), kernel, np.float32(2), x.data.ptr, y.data.ptr, out.data.ptr, "
+            "np.int32(n))",
+            core.Program(SOURCE, "c++").compile("cubin").get_kernel("saxpy"),
+            cp.asarray,
+            launch=core.launch,
+            Config=core.LaunchConfig,
+            stream=core.Device().default_stream,
+        ),
+        "Triton, on PyTorch tensors": expression(
+            "kernel[(1,)](2.0, x, y, out, n)", others.triton_saxpy, makers["torch"]
+        ),
+        "numba-cuda, on its own arrays": expression(brackets, others.numba_saxpy, others.cuda.to_device),
+    }
+
+
+def run(effort: float) -> Report:
+    device, rounds = cuwire.core.Device(0), round(500 * effort)
+    device.set_current()
+    columns = {"C": {name: from_c(name, device.create_stream()) for name in PREPARED}}
+    columns |= {f"{each}.core": {name: prepared(each, name) for name in PREPARED} for each in ("cuda", "cuwire")}
+    times = {name: time_calls(columns, name, 2 * rounds, device.sync) for name in PREPARED}
+    report = Report([table_of_times(PREPARED, times, list(columns))])
+    for name, title in PREPARED.items():
+        ratio = overhead_ratio(times[name], "cuwire.core", "cuda.core")
+        report.ratios.append(Ratio(f"{title}: overhead", "cuda.core", ratio, 0.35))
+
+    each = time_calls({name: {"": burst} for name, burst in expressions().items()}, "", rounds, device.sync)
+    rows = [[name, f"{time:,.0f}", f"{overhead_ratio(each, name, PEER):.2f}"] for name, time in each.items()]
+    report.tables.append(Table(["Launch in one expression", "ns", "Overhead against CuPy"], rows))
+    for title, target in OURS.values():
+        report.ratios.append(Ratio(f"{title}: overhead", "CuPy RawKernel", overhead_ratio(each, title, PEER), target))
+    return report
