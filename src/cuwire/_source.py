@@ -2,7 +2,6 @@
 
 import codecs
 import os
-from pathlib import Path
 
 # UTF-32's mark begins with UTF-16's, so it comes first.
 MARKS = (
@@ -14,7 +13,8 @@ MARKS = (
 
 
 def read_source(path: os.PathLike[str]) -> str:
-    data = Path(path).read_bytes()
+    with open(path, "rb") as file:
+        data = file.read()
     encoding = next((encoding for mark, encoding in MARKS if data.startswith(mark)), "utf-8-sig")
     try:
         # Bytes that are not UTF-8, as in a Latin-1 comment, reach the compiler unchanged.

@@ -9,8 +9,8 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 from cuwire.core._options import as_options
+from cuwire.core._protocols import DeviceResourcesType
 from cuwire.core._resource import Resource, raise_closed, refuse_construction
-from cuwire.core.typing import DeviceResourcesType
 
 if TYPE_CHECKING:
     from cuwire.core._partitions import DeviceResources

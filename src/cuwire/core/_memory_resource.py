@@ -6,7 +6,7 @@ import operator
 import reprlib
 from typing import TYPE_CHECKING, SupportsIndex
 
-from cuwire.core.typing import DevicePointerType, IsStreamType
+from cuwire.core._protocols import DevicePointerType, IsStreamType
 
 if TYPE_CHECKING:
     from cuwire.core._buffer import Buffer

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -16,7 +15,6 @@ from cuwire.core._image import declared_size
 from cuwire.core._kernel import Kernel
 from cuwire.core._library import Library, explained
 from cuwire.core._resource import refuse_construction
-from cuwire.core._variables import find_variable
 
 Code: TypeAlias = bytes | bytearray | str | os.PathLike[str]
 Mapped: TypeAlias = Mapping[str, str | bytes] | None
@@ -141,6 +139,8 @@ class ObjectCode:
         """
         if not isinstance(name, str | bytes):
             raise TypeError(f"a variable's name is a str, got {type(name).__name__}")
+        from cuwire.core._variables import find_variable
+
         plain = os.fsdecode(name).removeprefix("&")
         symbol = self._mapped("&" + plain) or self._symbol(plain)
         return Buffer.from_handle(*find_variable(self._loaded(), plain, symbol), owner=self)
@@ -181,7 +181,11 @@ class ObjectCode:
     def _read(self) -> bytes:
         if isinstance(self._code, str) and "\n" in self._code:
             raise ValueError("a str is taken as the path of a file; give the code itself as bytes")
-        image = Path(self._code).read_bytes() if isinstance(self._code, str) else bytes(self._code)
+        if isinstance(self._code, str):
+            with open(self._code, "rb") as file:
+                image = file.read()
+        else:
+            image = bytes(self._code)
         if len(image) < declared_size(image):  # the driver is given no length, and would read past the end
             message = f"the {self._type} is cut short: it has {len(image)} of {declared_size(image)} bytes"
             raise CUDAError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)

@@ -10,8 +10,8 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._launch_config import LaunchConfig
+from cuwire.core._protocols import IsStreamType
 from cuwire.core._stream import as_queue
-from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
     from cuwire.core._kernel import Kernel

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeAlias
@@ -10,6 +9,7 @@ from cuwire.bindings.checked import CUDAError
 from cuwire.core import _lookup
 from cuwire.core._caching.home import cache_home
 from cuwire.core._option_values import macros, naming, number, several, text, truth
+from cuwire.core._patterns import pattern
 from cuwire.core.typing import CompilerBackendType, ObjectCodeFormatType
 from cuwire.pathfinder import DynamicLibNotFoundError
 
@@ -20,7 +20,7 @@ Macro: TypeAlias = str | tuple[str, Any]
 
 FLAGLESS = ("modules", "implied")  # the styles of NVVM's own options; NVRTC always links libdevice
 LISTS = ("texts", "numbers", "macros")
-OPTIONS_FILE = re.compile(r"-optf|--options-file")
+OPTIONS_FILE = pattern(r"-optf|--options-file")
 NVVM_BOOLEANS = {"ftz": "-ftz", "prec_sqrt": "-prec-sqrt", "prec_div": "-prec-div", "fma": "-fma"}
 NVVM_OPTIONS = {
     *NVVM_BOOLEANS,
@@ -33,7 +33,7 @@ def _option(style: str, flag: str) -> Any:
     return field(default=None, metadata={"style": style, "flag": flag})
 
 
-@dataclass
+@dataclass(repr=False)
 class ProgramOptions:
     """The compilers' options. None leaves one to the compiler; `arch` then comes from the current device."""
 

@@ -6,9 +6,7 @@ import struct
 import threading
 import weakref
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, SupportsInt, cast
-from uuid import UUID, uuid4
 
 from cuwire._native.resources import Queue
 from cuwire.bindings import driver
@@ -18,11 +16,13 @@ from cuwire.core import _lookup, _queues
 from cuwire.core._buffer import Buffer, checked_size
 from cuwire.core._event import Event
 from cuwire.core._pool import PINNED, POSIX_FILE_DESCRIPTOR, OwnedPool, Pool
+from cuwire.core._protocols import IsStreamType
 from cuwire.core._resource import held
 from cuwire.core._stream import default_stream
-from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
+    from uuid import UUID
+
     from cuwire.core._descriptors import IPCAllocationHandle, IPCBufferDescriptor
 
 EXPORT = struct.Struct("<64sQ")  # the driver's data, and the buffer's size
@@ -35,12 +35,11 @@ _imports: dict[int, _Import] = {}
 _registry: weakref.WeakValueDictionary[UUID, SharedPool] = weakref.WeakValueDictionary()
 
 
-@dataclass
 class _Import:
-    content: bytes
-    pool: object  # a hold: an imported pool can't be destroyed before its buffers
-    count: int = 0
-    last_uses: list[Event] = field(default_factory=list)  # on the streams of those that were closed
+    def __init__(self, content: bytes, pool: object) -> None:
+        self.content, self.count = content, 0
+        self.pool = pool  # a hold: an imported pool can't be destroyed before its buffers
+        self.last_uses: list[Event] = []  # on the streams of those that were closed
 
 
 class _ImportedPool(OwnedPool):
@@ -72,6 +71,8 @@ class SharedPool(Pool):
             driver.CUmemPoolProps(allocType=PINNED, handleTypes=handle_types, location=location, maxSize=max_size)
         )
         if ipc_enabled:
+            from uuid import uuid4
+
             from cuwire.core._descriptors import IPCAllocationHandle
 
             descriptor = cu.cuMemPoolExportToShareableHandle(self._handle, POSIX_FILE_DESCRIPTOR, 0)

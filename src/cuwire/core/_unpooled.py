@@ -6,8 +6,8 @@ from cuwire.bindings._symbols import PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._protocols import DevicePointerType, IsStreamType
 from cuwire.core._stream import as_queue, default_stream
-from cuwire.core.typing import DevicePointerType, IsStreamType
 
 
 class _Unpooled(MemoryResource):

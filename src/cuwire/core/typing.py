@@ -1,8 +1,9 @@
 """Protocols and string enums of the core API. Wherever an enum is taken, its string value is too."""
 
-from collections.abc import Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Literal, Protocol, SupportsIndex, TypeAlias, Union
+from typing import Literal, TypeAlias
+
+from cuwire.core._protocols import DevicePointerType, DeviceResourcesType, IsStreamType
 
 __all__ = [
     "AddressModeType",
@@ -28,19 +29,7 @@ __all__ = [
     "WorkqueueSharingScopeType",
 ]
 
-if TYPE_CHECKING:
-    from cuwire.core._partitions import SMResource, WorkqueueResource
-
-DevicePointerType: TypeAlias = SupportsIndex | None
-DeviceResourcesType: TypeAlias = Sequence[Union["SMResource", "WorkqueueResource"]]
 ProcessStateType: TypeAlias = Literal["running", "locked", "checkpointed", "failed"]
-
-
-class IsStreamType(Protocol):
-    """Any library's stream."""
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        """The protocol's version, 0, and the stream's handle."""
 
 
 class AddressModeType(StrEnum):

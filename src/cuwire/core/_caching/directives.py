@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from cuwire.core._caching import files
+from cuwire.core._patterns import pattern
 
-_CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
-_COMMENT = re.compile(  # and, in its first group, a literal that could have the look of one
+_CONTINUATION = pattern(rb"\\[ \t]*\r?\n")
+_COMMENT = pattern(  # and, in its first group, a literal that could have the look of one
     rb"""(\b(?:u8|[uUL])?R"([^\s()\\]{0,16})\((?s:.*?)\)\2"|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)')"""
     rb"""|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"""
 )
 _HASH = rb"^[^\S\n]*(?:#|%:)[^\S\n]*"
-_UNREPEATABLE = re.compile(rb"\b__(?:DATE|TIME|TIMESTAMP)__\b|\b__has_embed\b|" + _HASH + rb"embed\b", re.M)
-_CONDITION_OR_MACRO = re.compile(_HASH + rb"(?:(?:el)?if\b|define[ \t]+(\w+)(?:\(([^)\n]*)\))?)(.*)", re.M)
-_INCLUDE = re.compile(_HASH + rb"""include(?:_next)?\b[ \t]*("[^"\n]+"|<[^>\n]+>)?""", re.M)
-_NAME = re.compile(rb""""[^"]+"|<[^>]+>""")
+_UNREPEATABLE = pattern(rb"\b__(?:DATE|TIME|TIMESTAMP)__\b|\b__has_embed\b|" + _HASH + rb"embed\b", re.M)
+_CONDITION_OR_MACRO = pattern(_HASH + rb"(?:(?:el)?if\b|define[ \t]+(\w+)(?:\(([^)\n]*)\))?)(.*)", re.M)
+_INCLUDE = pattern(_HASH + rb"""include(?:_next)?\b[ \t]*("[^"\n]+"|<[^>\n]+>)?""", re.M)
+_NAME = pattern(rb""""[^"]+"|<[^>]+>""")
 
 
 def is_repeatable(text: bytes) -> bool:
@@ -56,8 +57,10 @@ def tested(texts: Sequence[bytes]) -> set[str]:
     names: set[bytes] = set()
     askers = [b"__has_include", b"__has_include_next"]
     for asker in askers:  # it grows
+        if not (asking := [text for text in texts if asker in text]):
+            continue
         use = re.compile(rb"(\bdefined\s*\(?\s*)?\b" + asker + rb"\b\s*(?:\(\s*([^)]*?)\s*\))?")
-        lines = (line for text in texts if asker in text for line in _CONDITION_OR_MACRO.findall(_code(text)))
+        lines = (line for text in asking for line in _CONDITION_OR_MACRO.findall(_code(text)))
         for macro, parameters, body in lines:
             for is_only_defined, argument in use.findall(body):
                 if is_only_defined:

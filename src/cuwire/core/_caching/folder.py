@@ -5,7 +5,6 @@ what a power cut leaves fails its checksum.
 """
 
 import os
-import re
 import struct
 import time
 from collections.abc import Iterable
@@ -13,12 +12,14 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
+from cuwire.core._patterns import pattern
+
 FORMAT = 1
 MAGIC = b"\0cuwire\0"
 TRAILER = struct.Struct("<Q32sI8s")  # the note's size, the checksum, FORMAT and MAGIC
 ABANDONED_NS = 600 * 10**9  # a temporary file of this age has lost its writer
 
-_OURS = re.compile(r"[0-9a-f]{64}\.v\d+(\.[0-9a-f]+\.tmp)?")  # of any format; no other file is ever removed
+_OURS = pattern(r"[0-9a-f]{64}\.v\d+(\.[0-9a-f]+\.tmp)?")  # of any format; no other file is ever removed
 
 
 class Entry(NamedTuple):

@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from cuwire.core._patterns import pattern
+
 MAX_LENGTH, MAX_DEPTH, MAX_TEXT, MAX_PARAMS = 1 << 16, 100, 200, 8192
 
 BUILTINS = {
@@ -39,11 +41,11 @@ BUILTINS = {
     "DF16_": "_Float16",
     "DF16b": "__bf16",
 }
-_BUILTIN = re.compile("|".join(BUILTINS))
-_NUMBER = re.compile(r"[0-9]{1,9}")
-_INDEX = re.compile(r"([0-9A-Z]{0,6})_")
-_LITERAL = re.compile(r"(n?)([0-9a-f]*)E")
-_QUALIFIERS = re.compile("r?V?K?")
+_BUILTIN = pattern("|".join(BUILTINS))
+_NUMBER = pattern(r"[0-9]{1,9}")
+_INDEX = pattern(r"([0-9A-Z]{0,6})_")
+_LITERAL = pattern(r"(n?)([0-9a-f]*)E")
+_QUALIFIERS = pattern("r?V?K?")
 
 
 class Node(NamedTuple):
@@ -106,8 +108,8 @@ class _Parser:
         self.at += len(prefix) if found else 0
         return found
 
-    def match(self, pattern: re.Pattern[str]) -> re.Match[str]:
-        found = pattern.match(self.text, self.at)
+    def match(self, expected: re.Pattern[str]) -> re.Match[str]:
+        found = expected.match(self.text, self.at)
         if found is None:
             raise _Unreadable
         self.at = found.end()

@@ -2,10 +2,12 @@
 
 import re
 
-_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_ENTRY = re.compile(rb"\.entry\s+([\w$%]+)\s*(?:\(([^(){}]*)\))?")
-_TYPE = re.compile(rb"\.([busf]\d+)\b")
-_VERSION = re.compile(rb"(?:^|\0)[ \t]*\.version\s+(\d+\.\d+)", re.MULTILINE)
+from cuwire.core._patterns import pattern
+
+_COMMENT = pattern(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_ENTRY = pattern(rb"\.entry\s+([\w$%]+)\s*(?:\(([^(){}]*)\))?")
+_TYPE = pattern(rb"\.([busf]\d+)\b")
+_VERSION = pattern(rb"(?:^|\0)[ \t]*\.version\s+(\d+\.\d+)", re.MULTILINE)
 
 
 def entries(ptx: bytes) -> dict[str, tuple[str, ...]]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from cuwire.core import _elements as e
 from cuwire.core._checking.demangle import Node, demangle
+from cuwire.core._patterns import pattern
 
 
-@dataclass(frozen=True)
-class CType:
+class CType(NamedTuple):
     """A parameter's type, as far as it is known.
 
     The kinds are int, bool, float, bfloat, complex, vector, pointer and struct; "named" for a struct or an enum, we
@@ -28,8 +27,7 @@ class CType:
     writes: bool = False  # a pointer to something that is not const
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     offset: int
     type: CType
 
@@ -65,7 +63,7 @@ SCALARS = {
         CType("struct", "__nv_fp8_e8m0", 1, elements=(e.FLOAT8_E8M0,)),
     )
 }
-_VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double|__half|__nv_bfloat16)([1-4])(?:_(16|32)a)?")
+_VECTOR = pattern(r"(u?)(char|short|int|long|longlong|float|double|__half|__nv_bfloat16)([1-4])(?:_(16|32)a)?")
 ANY_POINTER = CType("pointer", "a pointer", 8, target=CType("unknown", "void"))
 
 
@@ -118,16 +116,16 @@ def _target(node: Node) -> CType:
 def _refine(type_: CType, ptx: str, size: int) -> CType:
     """Adds what PTX says, which is float or integer but not the sign, to a type that C++ left open."""
     if type_.kind == "named" and ptx != "unknown":
-        return replace(type_, kind="struct" if ptx == "aggregate" else "int", size=size)
+        return type_._replace(kind="struct" if ptx == "aggregate" else "int", size=size)
     if type_.kind == "unknown" and ptx == "pointer":
         return ANY_POINTER
     if type_.kind == "unknown" and ptx in ("f32", "f64"):
         return SCALARS["float" if ptx == "f32" else "double"]
     if type_.kind == "unknown" and ptx[0] in "us" and ptx != "unknown":
         if size == 8:  # pointers look like this too
-            return replace(ANY_POINTER, kind="int", name="a 64-bit integer or a pointer")
+            return ANY_POINTER._replace(kind="int", name="a 64-bit integer or a pointer")
         return CType("int", f"a {8 * size}-bit integer", size)
-    return replace(type_, size=size, name=type_.name or f"{size} bytes of unknown type")
+    return type_._replace(size=size, name=type_.name or f"{size} bytes of unknown type")
 
 
 def _cpp_types(symbol: str, probe: str | None) -> tuple[Node, ...] | None:

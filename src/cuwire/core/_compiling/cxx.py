@@ -7,7 +7,6 @@ import threading
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from glob import escape, glob
 from typing import Any
 
 from cuwire import __version__
@@ -22,6 +21,7 @@ from cuwire.core._object_code import ObjectCode
 from cuwire.core._program_options import ProgramOptions
 from cuwire.core.typing import CompilerBackendType, PCHStatusType
 from cuwire.pathfinder._libraries import library_path
+from cuwire.pathfinder._roots import names_in
 
 WRITING = ("time", "fdevice_time_trace", "create_pch")
 PRECOMPILED = ("pch", "use_pch", "pch_dir")  # NVRTC does not say which headers are in a precompiled one
@@ -186,7 +186,8 @@ class Cxx(Backend):
 
     def tools(self) -> list[str]:
         library = library_path("nvrtc")
-        builtins = glob(os.path.join(escape(os.path.dirname(library)), "libnvrtc-builtins.so.*"))
+        home = os.path.dirname(library)
+        builtins = [os.path.join(home, name) for name in names_in(home) if name.startswith("libnvrtc-builtins.so.")]
         versions = [os.path.join(folder, name) for folder in self._toolkit_dirs() for name in VERSION_HEADERS]
         return [library, *sorted(builtins), *versions]
 
