@@ -17,6 +17,7 @@ SAYS = {
     "find_a_bug": ["RaceError", "reverse.cu", "With the barrier, the kernel is right"],
     "mandelbrot": ["mandelbrot.png"],
     "matmul": ["agrees with NumPy's"],
+    "poisson": ["the solution agrees with NumPy's"],
     "reduction": ["The sum of 3,000,001 numbers"],
     "saxpy": ["y = [", "saxpy() argument 3 (float*): expected float32, got a cuwire.DeviceArray of float64"],
 }
