@@ -7,33 +7,36 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 
-from benchmarks.harness import Ratio, Report, Table, in_turns
+from benchmarks.harness import Name, Ratio, Report, Table, in_turns
 
 PACKAGES = ("cuda", "cuwire")
 SAMPLE = """
+import os, site
 from time import perf_counter
 start = perf_counter()
 {timed}
 end = perf_counter()
 {check}
 print(end - start, flush=True)
-import os
 os._exit(0)  # tearing down is not timed, so don't wait for it
 """
 Script = tuple[str, str]  # what is timed, and what then checks it
 
-IMPORTS = {  # the statement, and the target
-    "import {}.bindings.driver": 0.2,
-    "import {}.core": 0.1,
-    "from {}.core import Device, Stream, Buffer, LaunchConfig, Program, launch": 0.1,
-    "import {}.bindings.runtime": None,
-    "import {}.bindings.nvml": None,
-    "import {}.bindings.cufile": None,
+TARGETS = {
+    "import {}.bindings.driver": ("Importing bindings.driver", "cuda.bindings", 0.2),
+    "import {}.core": ("Importing core", "cuda.core", 0.1),
+    "from {}.core import Device, Stream, Buffer, LaunchConfig, Program, launch": (
+        "Importing six names from core",
+        "cuda.core",
+        0.1,
+    ),
 }
+OTHER_IMPORTS = ("import {}.bindings.runtime", "import {}.bindings.nvml", "import {}.bindings.cufile")
 
 # Every contender has NumPy, compiles this or finds it in a cache, allocates, launches and waits.
 KERNEL = """
@@ -90,18 +93,19 @@ assert ("libnvrtc" in open("/proc/self/maps").read()) == {loads_nvrtc}
 """
 
 
-def sample(folder: str, script: Script, **settings: str) -> float:
+def sample(folder: str, script: Script, *flags: str, **settings: str) -> float:
     """Milliseconds. Bytecode goes to `folder`, since the packages' own may not be writable, and so do all caches."""
     unset = ("PYTHONDONTWRITEBYTECODE", "CUWIRE_SIMULATE", "CUWIRE_CACHE")
     environment = {name: value for name, value in os.environ.items() if name not in unset}
     environment |= {"CUWIRE_CACHE_DIR": folder, "CUPY_CACHE_DIR": f"{folder}/cupy", **settings}
     environment["CUDA_CACHE_DISABLE"] = "1"  # or NVRTC would answer a repeated compile from the driver's cache
-    command = [sys.executable, "-X", f"pycache_prefix={folder}", "-c", SAMPLE.format(timed=script[0], check=script[1])]
+    code = SAMPLE.format(timed=script[0], check=script[1])
+    command = [sys.executable, *flags, "-X", f"pycache_prefix={folder}", "-c", code]
     output = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
     return 1000 * float(output.splitlines()[-1])
 
 
-def measure(contenders: Mapping[str, partial[float]], rounds: float) -> dict[str, float]:
+def measure(contenders: Mapping[Name, Callable[[], float]], rounds: float) -> dict[Name, float]:
     """The round that fills the caches is not timed, so its processes run at once."""
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda contender: contender(), contenders.values()))
@@ -109,21 +113,26 @@ def measure(contenders: Mapping[str, partial[float]], rounds: float) -> dict[str
 
 
 def imports(folder: str, effort: float, report: Report) -> None:
-    statements = [statement.format(package) for statement in IMPORTS for package in PACKAGES]
-    times = measure({each: partial(sample, folder, (each, "")) for each in statements}, 5 * effort)
-    rows = []
-    for statement, target in IMPORTS.items():
-        theirs, ours = (times[statement.format(package)] for package in PACKAGES)
-        rows.append([f"`{statement.format('cuwire')}`", f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.2f}"])
-        if target:
-            module = statement.split()[1].removeprefix("{}.")
-            work = (
-                f"Import {module}"
-                if statement.startswith("import")
-                else f"Import six classes and functions of {module}"
-            )
-            report.ratios.append(Ratio(work, f"cuda.{module.split('.')[0]}", ours / theirs, target))
+    """An environment's .pth files may load much of the standard library before the clock starts, so -S is timed too."""
+
+    def contender(statement: str, is_bare: bool) -> Callable[[], float]:
+        if is_bare:
+            path = os.pathsep.join(map(os.path.abspath, sys.path))
+            return partial(sample, folder, (statement, ""), "-S", PYTHONPATH=path)
+        return partial(sample, folder, (statement, ""))
+
+    cases = [*product(TARGETS, (False, True)), *product(OTHER_IMPORTS, [False])]
+    contenders = {(each, bare, name): contender(each.format(name), bare) for each, bare in cases for name in PACKAGES}
+    times = measure(contenders, 5 * effort)
+    rows, ratios = [], {}
+    for statement, is_bare in cases:
+        theirs, ours = (times[statement, is_bare, package] for package in PACKAGES)
+        ratios[statement, is_bare] = ours / theirs
+        title = "The same, with no `.pth` files" if is_bare else f"`{statement.format('cuwire')}`"
+        rows.append([title, f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.3f}"])
     report.tables.append(Table(["Import, in ms", "NVIDIA's", "cuwire", "Ratio"], rows))
+    for statement, (work, peer, target) in TARGETS.items():
+        report.ratios.append(Ratio(work, peer, max(ratios[statement, False], ratios[statement, True]), target))
 
 
 def first_launch(folder: str, effort: float, report: Report) -> None:
@@ -134,12 +143,16 @@ def first_launch(folder: str, effort: float, report: Report) -> None:
         "cuda.core, compiling": core("cuda", False),
         "cuwire.core, compiling": core("cuwire", False),
         "cuda.core, cached": core("cuda", True),
+        "cuwire.core, cached": core("cuwire", True),
         "cuwire.compile, cached": (KERNEL + CUWIRE, "assert x.to_numpy().tolist() == list(range(32))"),
         "CuPy, cached": (KERNEL + CUPY, "assert x.get().tolist() == list(range(32))"),
     }
-    times = measure({name: partial(sample, folder, script) for name, script in scripts.items()}, 3 * effort)
+    times = measure({name: partial(sample, folder, script) for name, script in scripts.items()}, 5 * effort)
     rows = [[name, f"{time:.0f}"] for name, time in times.items()]
     report.tables.append(Table(["From a new process to a finished launch", "ms"], rows))
+    for peer in ("cuda.core", "CuPy"):
+        ratio = times["cuwire.compile, cached"] / times[f"{peer}, cached"]
+        report.ratios.append(Ratio("A new process's first launch, cached", peer, ratio))
 
 
 def cached_compile(folder: str, effort: float, report: Report) -> None:

@@ -4,25 +4,13 @@ from typing import TYPE_CHECKING
 
 from cuwire._native.launch import launch
 from cuwire.bindings.checked import CUDAError, CUDAOutOfMemoryError, NVRTCError
-from cuwire.core import typing as typing
 from cuwire.core._buffer import Buffer, MemoryResource
 from cuwire.core._context import Context, ContextOptions
 from cuwire.core._device import Device
 from cuwire.core._event import Event, EventOptions
-from cuwire.core._kernel import Kernel
 from cuwire.core._launch_config import LaunchConfig
-from cuwire.core._object_code import ObjectCode
-from cuwire.core._pools import (
-    DeviceMemoryResource,
-    DeviceMemoryResourceOptions,
-    PinnedMemoryResource,
-    PinnedMemoryResourceOptions,
-)
-from cuwire.core._program import Program
-from cuwire.core._program_options import ProgramOptions
 from cuwire.core._resource import CUDAWarning
 from cuwire.core._stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, StreamOptions
-from cuwire.core._unpooled import LegacyPinnedMemoryResource
 
 __version__ = "1.3.1"  # of the cuda.core whose API this is
 
@@ -76,7 +64,7 @@ __all__ = [
     "pack_host_copy_args",
 ]
 
-# What most programs never use is imported on first use.
+# Devices, streams, events, buffers and launches are imported at once, and the rest on first use.
 _HOMES = {
     "GraphMemoryResource": "_graph_memory",
     "GraphicsResource": "_graphics",
@@ -84,38 +72,50 @@ _HOMES = {
     "HOST_COPY_FN": "_host_launch",
     "host_launch": "_host_launch",
     "pack_host_copy_args": "_host_launch",
+    "Kernel": "_kernel",
     "Linker": "_linker",
     "LinkerOptions": "_linker_options",
     "ManagedMemoryResource": "_managed",
     "ManagedMemoryResourceOptions": "_managed",
     "ManagedBuffer": "_managed_buffer",
+    "ObjectCode": "_object_code",
     "DeviceResources": "_partitions",
     "SMResource": "_partitions",
     "SMResourceOptions": "_partitions",
     "WorkqueueResource": "_partitions",
     "WorkqueueResourceOptions": "_partitions",
+    "DeviceMemoryResource": "_pools",
+    "DeviceMemoryResourceOptions": "_pools",
+    "PinnedMemoryResource": "_pools",
+    "PinnedMemoryResourceOptions": "_pools",
+    "Program": "_program",
+    "ProgramOptions": "_program_options",
     "TensorMapDescriptor": "_tensor_map",
     "TensorMapDescriptorOptions": "_tensor_map",
+    "LegacyPinnedMemoryResource": "_unpooled",
     "VirtualMemoryBuffer": "_virtual",
     "VirtualMemoryResource": "_virtual",
     "VirtualMemoryResourceOptions": "_virtual_options",
 }
-_PACKAGES = ("checkpoint", "graph", "system", "texture", "utils")
+_PACKAGES = ("checkpoint", "graph", "system", "texture", "typing", "utils")
 
 if TYPE_CHECKING:
     from cuwire.core import checkpoint as checkpoint
     from cuwire.core import graph as graph
     from cuwire.core import system as system
     from cuwire.core import texture as texture
+    from cuwire.core import typing as typing
     from cuwire.core import utils as utils
     from cuwire.core._graph_memory import GraphMemoryResource
     from cuwire.core._graphics import GraphicsResource
     from cuwire.core._host import Host
     from cuwire.core._host_launch import HOST_COPY_FN, host_launch, pack_host_copy_args
+    from cuwire.core._kernel import Kernel
     from cuwire.core._linker import Linker
     from cuwire.core._linker_options import LinkerOptions
     from cuwire.core._managed import ManagedMemoryResource, ManagedMemoryResourceOptions
     from cuwire.core._managed_buffer import ManagedBuffer
+    from cuwire.core._object_code import ObjectCode
     from cuwire.core._partitions import (
         DeviceResources,
         SMResource,
@@ -123,7 +123,16 @@ if TYPE_CHECKING:
         WorkqueueResource,
         WorkqueueResourceOptions,
     )
+    from cuwire.core._pools import (
+        DeviceMemoryResource,
+        DeviceMemoryResourceOptions,
+        PinnedMemoryResource,
+        PinnedMemoryResourceOptions,
+    )
+    from cuwire.core._program import Program
+    from cuwire.core._program_options import ProgramOptions
     from cuwire.core._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions
+    from cuwire.core._unpooled import LegacyPinnedMemoryResource
     from cuwire.core._virtual import VirtualMemoryBuffer, VirtualMemoryResource
     from cuwire.core._virtual_options import VirtualMemoryResourceOptions
 else:
@@ -138,4 +147,4 @@ else:
         return globals().setdefault(name, getattr(import_module(f"cuwire.core.{_HOMES[name]}"), name))
 
     def __dir__() -> list[str]:
-        return sorted({*__all__, *_PACKAGES, "typing", "__version__"})
+        return sorted({*__all__, *_PACKAGES, "__version__"})

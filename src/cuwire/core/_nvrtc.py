@@ -8,14 +8,10 @@ from cuwire.bindings import nvrtc as unchecked
 from cuwire.bindings._errors import program_log
 from cuwire.bindings.checked import NVRTCError, nvrtc
 from cuwire.core._resource import Resource
-from cuwire.core.typing import PCHStatusType
 from cuwire.pathfinder._headers import compiler_include_dirs
 from cuwire.pathfinder._libraries import library_path
 
-PCH_STATUSES = {
-    "NVRTC_SUCCESS": PCHStatusType.CREATED,
-    "NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED": PCHStatusType.NOT_ATTEMPTED,
-}
+PCH_STATUSES = {"NVRTC_SUCCESS": "created", "NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED": "not_attempted"}
 UNRESTRICT = [b"--no-cache", b"--minimal", b"-Xnvvm=-Xopt", b"-Xnvvm=-nvptx-kernel-params-restrict=0"]
 
 _dirs_by_library: dict[str, list[str]] = {}
@@ -90,9 +86,10 @@ class Unit(Resource):
     def log(self) -> str:
         return program_log(self.handle)
 
-    def pch_status(self) -> PCHStatusType:
+    def pch_status(self) -> str:
+        """The value of a PCHStatusType."""
         (status,) = unchecked.nvrtcGetPCHCreateStatus(self.handle)
-        return PCH_STATUSES.get(status.name, PCHStatusType.FAILED)
+        return PCH_STATUSES.get(status.name, "failed")
 
     def grow_pch_heap(self) -> bool:
         """Makes room for this unit's precompiled header, if lack of room is why it was not made."""

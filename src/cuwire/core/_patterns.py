@@ -1,11 +1,11 @@
 """Regular expressions that are compiled on first use: each takes as long as importing a module, and most go unused."""
 
 import re
-from typing import AnyStr, cast
+from typing import Any, AnyStr, cast
 
 
 class _Uncompiled:
-    def __init__(self, source: str | bytes, flags: int) -> None:
+    def __init__(self, source: Any, flags: int) -> None:
         self._arguments = source, flags
 
     def __getattr__(self, name: str) -> object:

@@ -3,16 +3,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from cuwire.core._compiling.backend import Backend, backend_for
-from cuwire.core._object_code import ObjectCode
+from cuwire import core
 from cuwire.core._options import as_options
-from cuwire.core._program_options import ProgramOptions
 from cuwire.core._resource import Resource
-from cuwire.core.typing import CompilerBackendType, ObjectCodeFormatType, PCHStatusType, SourceCodeType
 
 if TYPE_CHECKING:
     from cuwire.bindings import driver, nvrtc
     from cuwire.core._caching.stores import ProgramCacheResource
+    from cuwire.core._compiling.backend import Backend
 
 
 class Writable(Protocol):
@@ -27,11 +25,13 @@ class Program(Resource):
     def __init__(
         self,
         code: str | bytes | bytearray,
-        code_type: SourceCodeType | str,
-        options: ProgramOptions | Mapping[str, Any] | None = None,
+        code_type: core.typing.SourceCodeType | str,
+        options: core.ProgramOptions | Mapping[str, Any] | None = None,
     ) -> None:
         try:
-            self._backend = backend_for(code, code_type, as_options(ProgramOptions, options))
+            from cuwire.core._compiling.backend import backend_for
+
+            self._backend = backend_for(code, code_type, as_options(core.ProgramOptions, options))
         except BaseException:
             self._claim()
             raise
@@ -41,8 +41,8 @@ class Program(Resource):
         self._backend.close()
 
     @property
-    def backend(self) -> CompilerBackendType:
-        return self._backend.kind
+    def backend(self) -> core.typing.CompilerBackendType:
+        return core.typing.CompilerBackendType(self._backend.kind)
 
     @property
     def handle(self) -> nvrtc.nvrtcProgram | driver.CUlinkState | int:
@@ -50,18 +50,19 @@ class Program(Resource):
         return self._backend.handle(self._closed)  # type: ignore[no-any-return]
 
     @property
-    def pch_status(self) -> PCHStatusType | None:
+    def pch_status(self) -> core.typing.PCHStatusType | None:
         """Whether the last compile made a precompiled header. None unless `pch` or `create_pch` asked for one."""
-        return self._backend.pch_status
+        status = self._backend.pch_status
+        return None if status is None else core.typing.PCHStatusType(status)
 
     def compile(
         self,
-        target_type: ObjectCodeFormatType | str,
+        target_type: core.typing.ObjectCodeFormatType | str,
         name_expressions: Sequence[str] = (),
         logs: Writable | None = None,
         *,
         cache: ProgramCacheResource | None = None,
-    ) -> ObjectCode:
+    ) -> core.ObjectCode:
         """Compiles to "cubin", "ptx" or "ltoir". `name_expressions` name the C++ kernels and templates wanted.
 
         `cache` gives earlier code only while every header that went into it is unchanged.

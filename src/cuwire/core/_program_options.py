@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeAlias
 
+from cuwire import core
 from cuwire.bindings.checked import CUDAError
 from cuwire.core import _lookup
 from cuwire.core._caching.home import cache_home
 from cuwire.core._option_values import macros, naming, number, several, text, truth
 from cuwire.core._patterns import pattern
-from cuwire.core.typing import CompilerBackendType, ObjectCodeFormatType
 from cuwire.pathfinder import DynamicLibNotFoundError
 
 Text: TypeAlias = str | os.PathLike[str]
@@ -103,7 +103,9 @@ class ProgramOptions:
         return f"ProgramOptions({', '.join(f'{name}={value!r}' for name, value in given.items())})"
 
     def as_bytes(
-        self, backend: CompilerBackendType | str, target_type: ObjectCodeFormatType | str | None = None
+        self,
+        backend: core.typing.CompilerBackendType | str,
+        target_type: core.typing.ObjectCodeFormatType | str | None = None,
     ) -> list[bytes]:
         """The command line of "nvrtc" or "nvvm"."""
         if str(backend).lower() == "nvrtc":

@@ -4,8 +4,6 @@ If that work follows an allocation from a pool, the driver hands the stream's cl
 If that thread isn't running yet, the ending thread waits for it to start while holding a lock that it needs to start.
 """
 
-import ctypes
-
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 
@@ -17,6 +15,8 @@ def prepare(context: int) -> None:
     context_id = cu.cuCtxGetId(context)
     if context_id in _prepared:
         return
+    import ctypes
+
     with _lookup.undisturbed(context):
         stream = cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING)  # joins no capture, delays no work
         try:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from cuwire.core._object_code import ObjectCode
 from cuwire.core._program_options import ProgramOptions
-from cuwire.core.typing import CompilerBackendType, PCHStatusType
 
 if TYPE_CHECKING:
     from cuwire.core._caching.files import Inputs
@@ -30,7 +29,7 @@ class Backend(ABC):
 
     code_type: ClassVar[str]
     targets: ClassVar[tuple[str, ...]]
-    pch_status: PCHStatusType | None = None
+    pch_status: str | None = None  # the value of a PCHStatusType
 
     def __init__(self, options: ProgramOptions) -> None:
         if options.extra_sources and self.code_type != "nvvm":
@@ -39,7 +38,8 @@ class Backend(ABC):
 
     @property
     @abstractmethod
-    def kind(self) -> CompilerBackendType: ...
+    def kind(self) -> str:
+        """The value of a CompilerBackendType. Most compiles need none of the enums, which are slow to make."""
 
     @abstractmethod
     def handle(self, is_closed: bool) -> Any: ...

@@ -19,7 +19,6 @@ from cuwire.core._compiling.backend import Backend, Compiled, text_of
 from cuwire.core._nvrtc import Unit, toolkit_dirs
 from cuwire.core._object_code import ObjectCode
 from cuwire.core._program_options import ProgramOptions
-from cuwire.core.typing import CompilerBackendType, PCHStatusType
 from cuwire.pathfinder._libraries import library_path
 from cuwire.pathfinder._roots import names_in
 
@@ -32,7 +31,7 @@ VERSION_HEADERS = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h")
 class Cxx(Backend):
     code_type = "c++"
     targets = ("ptx", "cubin", "ltoir")
-    kind = CompilerBackendType.NVRTC
+    kind = "NVRTC"
 
     unit: Unit | None = None  # the last compile's, or a fresh one that `handle` gave out
     is_fresh = False
@@ -131,7 +130,7 @@ class Cxx(Backend):
             unit.compile(flags, expressions)
         finally:
             self._note_pch(unit)
-        if self.pch_status == PCHStatusType.FAILED and unit.grow_pch_heap():
+        if self.pch_status == "failed" and unit.grow_pch_heap():
             self.unit = unit = Unit(unit.source, self.name)
             unit.compile(flags, expressions)
             self._note_pch(unit)
@@ -139,7 +138,7 @@ class Cxx(Backend):
 
     def _note_pch(self, unit: Unit) -> None:
         """An attempt whose probes failed may have made the header, which the next then only uses."""
-        if (self.options.pch or self.options.create_pch) and self.pch_status != PCHStatusType.CREATED:
+        if (self.options.pch or self.options.create_pch) and self.pch_status != "created":
             self.pch_status = unit.pch_status()
 
     def _learn(self, code: ObjectCode, unit: Unit, wanted: list[str], probed: list[str], flags: list[bytes]) -> None:
