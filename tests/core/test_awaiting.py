@@ -56,21 +56,19 @@ def test_other_tasks_run_until_the_work_is_done(cells, stream, gate, what):
 
 def test_a_wait_is_one_sleep_in_the_driver(stream, gate, monkeypatch):
     """Neither polling nor an event that spins."""
-    flags, queries = [], []
-    create, query = cu.cuEventCreate, cu.cuEventQuery
-    monkeypatch.setattr(cu, "cuEventQuery", lambda event: queries.append(event) or query(event))
+    sleeps, queries = [], []
+    sync, is_done = core.Event.sync, core.Event.is_done.__get__
+    monkeypatch.setattr(core.Event, "is_done", property(lambda event: queries.append(event) or is_done(event)))
+    monkeypatch.setattr(core.Event, "sync", lambda event: sleeps.append(event.is_blocking_sync) or sync(event))
 
     async def main():
-        event = stream.record()
-        monkeypatch.setattr(cu, "cuEventCreate", lambda given: flags.append(given) or create(given))
-        waiting = asyncio.gather(event, stream)
+        waiting = asyncio.gather(stream.record(), stream)
         await turns()
         gate.set()
         await waiting
 
     asyncio.run(main())
-    assert len(queries) == 1
-    assert [each & cu.CUevent_flags.CU_EVENT_BLOCKING_SYNC for each in flags] == [1, 1]
+    assert (len(queries), sleeps) == (1, [True, True])
 
 
 def test_cancelling_leaves_the_stream_and_the_other_waits_alone(cells, stream, gate):

@@ -3,7 +3,7 @@
 import ctypes
 from functools import cache
 
-from cuwire._native import launch
+from cuwire._native.driver import bind
 from cuwire.bindings import driver
 from cuwire.bindings._api.driver import FUNCTIONS
 from cuwire.bindings._catalogue import DRIVER, DRIVER_SYMBOLS
@@ -48,7 +48,7 @@ def _logging(name, address):
 
 def _rebind():
     DRIVER.rebind()
-    launch.set_driver(_lookup.address_of, DRIVER_SYMBOLS.stream)
+    bind()
 
 
 class Recorder:

@@ -2,7 +2,12 @@
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from cpython.number cimport PyIndex_Check, PyNumber_Index
+from cpython.ref cimport PyObject
 from libc.limits cimport INT_MAX
+
+from cuwire._native.classes cimport PyVectorcall_NARGS, blank_instance, construct, set_shortcut
+
+cdef object GRID = intern("grid"), BLOCK = intern("block"), SHMEM_SIZE = intern("shmem_size")
 
 
 class ShapeError(ValueError, TypeError):
@@ -46,13 +51,18 @@ def dimensions(value, str what):
     return out[0], out[1], out[2]
 
 
+cdef int read_shape(Shape* shape, object grid, object block, object shmem_size) except -1:
+    read_dimensions(grid, shape.grid, "LaunchConfig.grid")
+    read_dimensions(block, shape.block, "LaunchConfig.block")
+    shape.shared_bytes = read_shared_bytes(shmem_size, "LaunchConfig.shmem_size")
+    return 0
+
+
 cdef class LaunchConfigBase:
     """`_extras` is None unless a launch needs attributes."""
 
     def _set_shape(self, grid, block, shmem_size):
-        read_dimensions(grid, self.shape.grid, "LaunchConfig.grid")
-        read_dimensions(block, self.shape.block, "LaunchConfig.block")
-        self.shape.shared_bytes = read_shared_bytes(shmem_size, "LaunchConfig.shmem_size")
+        read_shape(&self.shape, grid, block, shmem_size)
 
     @property
     def grid(self):
@@ -81,3 +91,29 @@ cdef class LaunchConfigBase:
     @shmem_size.setter
     def shmem_size(self, value):
         self.shape.shared_bytes = read_shared_bytes(value, "LaunchConfig.shmem_size")
+
+
+def set_class(cls):
+    """Names the class that users see."""
+    set_shortcut(cls, make_config)
+
+
+cdef object make_config(PyObject* cls, PyObject** args, size_t count_and_flag, PyObject* keywords):
+    """Does without __init__() when given only grid, block and shmem_size, by the interned names of a usual call."""
+    cdef Py_ssize_t index, count = PyVectorcall_NARGS(count_and_flag)
+    if count or keywords == NULL:
+        return construct(cls, args, count, keywords)
+    grid = block = shmem_size = None
+    for index in range(len(<tuple>keywords)):
+        name = (<tuple>keywords)[index]
+        if name is GRID:
+            grid = <object>args[index]
+        elif name is BLOCK:
+            block = <object>args[index]
+        elif name is SHMEM_SIZE:
+            shmem_size = <object>args[index]
+        else:
+            return construct(cls, args, count, keywords)
+    config = blank_instance(<object>cls, LaunchConfigBase, ())
+    read_shape(&(<LaunchConfigBase>config).shape, grid, block, shmem_size)
+    return config

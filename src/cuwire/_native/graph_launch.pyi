@@ -1,9 +1,5 @@
-from collections.abc import Callable
-
 from cuwire._native.launch import _Stream
 from cuwire._native.resources import BufferBase, Closable
-
-def set_driver(address_of: Callable[[str], int]) -> None: ...
 
 class ExecutableBase(Closable):
     _handle: int

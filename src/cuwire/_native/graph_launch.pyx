@@ -1,22 +1,9 @@
 """Launches an executable graph. All but the common launch is handed to its _launch_slowly(), in Python."""
 
-from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdint cimport uint64_t
 
-from cuwire._native.raising cimport RAISED, take_raised
-from cuwire._native.resources cimport BufferBase, Closable, Queue, StreamBase
-
-ctypedef int (*OnStream)(uint64_t handle, uint64_t stream) noexcept nogil
-
-cdef enum:
-    PER_THREAD_STREAM = 2  # this and the legacy stream, 1, depend on the current context
-
-cdef OnStream launch_graph = NULL, record_event = NULL
-
-
-def set_driver(address_of):
-    global launch_graph, record_event
-    launch_graph = <OnStream><uintptr_t>address_of("cuGraphLaunch")
-    record_event = <OnStream><uintptr_t>address_of("cuEventRecord")
+from cuwire._native.driver cimport Outcome, check, cu, went_well
+from cuwire._native.resources cimport PER_THREAD_STREAM, BufferBase, Closable, Queue, StreamBase
 
 
 cdef class ExecutableBase(Closable):
@@ -38,12 +25,8 @@ cdef class ExecutableBase(Closable):
             if buffer._after is not None or buffer._queue is None or buffer._queue.handle != queue.handle:
                 return self._launch_slowly(stream)
         cdef uint64_t handle = self._handle, event = self._event
-        cdef int launched, recorded = 0
+        cdef Outcome outcome = Outcome(0, NULL)
         with nogil:
-            launched = launch_graph(handle, queue.handle)
-            if launched == 0:
-                recorded = record_event(event, queue.handle)
-        if launched == RAISED or recorded == RAISED:
-            raise take_raised()
-        if launched or recorded:
-            raise self._error("cuGraphLaunch" if launched else "cuEventRecord", launched or recorded)
+            if went_well(&outcome, cu.cuGraphLaunch(handle, queue.handle), "cuGraphLaunch"):
+                went_well(&outcome, cu.cuEventRecord(event, queue.handle), "cuEventRecord")
+        check(outcome.status, outcome.call)

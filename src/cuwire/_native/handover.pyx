@@ -1,12 +1,14 @@
 """Takes objects back from the driver's threads, which may not call CUDA and may outlive the interpreter.
 
 lend() gives a ticket for an object. The C function at GIVE_BACK takes a ticket, on any thread and without the GIL.
-collect() then drops the object, on a thread of the program's.
+sweep() then drops the object, on a thread of the program's.
 """
 
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
+
+from cuwire._native.driver cimport hooks
 
 cdef extern from *:
     "static __thread int in_host_function;"
@@ -30,7 +32,7 @@ cdef void set_in_host_function(bint is_inside) noexcept nogil:
     in_host_function = is_inside
 
 
-def is_in_host_function():
+cpdef bint is_in_host_function() noexcept:
     """Whether this thread is the driver's, which refuses its calls."""
     return in_host_function != 0
 
@@ -49,12 +51,14 @@ def cancel(uintptr_t ticket):
     give_back(<Ticket*>ticket)
 
 
-def postpone(dropped):
-    """Keeps an object until the next collect()."""
+cpdef int postpone(object dropped) except -1:
+    """Keeps an object until the next sweep()."""
     cancel(lend(dropped))
+    return 0
 
 
-def collect():
+cpdef int sweep() except -1:
+    """Drops what has come back. Then core looks at what else it has waiting, if anything."""
     cdef Ticket* ticket
     cdef PyObject* lent
     while returned != NULL:  # the GIL makes this the only taker
@@ -63,3 +67,6 @@ def collect():
             lent = ticket.lent
             free(ticket)
             Py_XDECREF(lent)
+    if hooks.postponed or hooks.pending:
+        hooks.sweep()
+    return 0

@@ -1,19 +1,14 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal, Protocol, SupportsIndex, TypeAlias
 
 from cuwire._native.arrays import Use
 from cuwire._native.config import LaunchConfigBase
-from cuwire._native.resources import Queue
 
 class _Stream(Protocol):
     def __cuda_stream__(self) -> tuple[int, int]: ...
 
 _Dimensions: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _MaybeStream: TypeAlias = _Stream | Literal[0] | None
-
-def set_driver(address_of: Callable[[str], int], stream: int) -> None: ...
-def set_stream_adapter(adapter: Callable[[object], Queue]) -> None: ...
-def set_capture_hook(hook: Callable[[Queue, object, Sequence[object], list[Use]], None]) -> None: ...
 
 class KernelBase:
     _handle: int

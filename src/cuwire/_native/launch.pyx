@@ -12,6 +12,8 @@ from libc.stdint cimport uint64_t, uintptr_t
 from cuwire._native.arrays cimport BUFFER, FOREIGN, LIBRARY, OWN_ARRAY, Memory, wrap
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
 from cuwire._native.config cimport LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
+from cuwire._native.contexts cimport queue_of
+from cuwire._native.driver cimport cu, hooks, need_driver
 from cuwire._native.packing cimport Plan
 from cuwire._native.raising cimport RAISED, take_raised
 from cuwire._native.resources cimport ANY_DEVICE, LEGACY_STREAM, BufferBase, Queue, StreamBase
@@ -23,63 +25,14 @@ cdef enum:
     INVALID_CONTEXT = 201
     CAPTURED = -2  # not the driver's: the launch succeeded, and went into a graph
 
-ctypedef int (*LaunchKernel)(
-    uint64_t, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int,
-    uint64_t, void**, void**,
-) noexcept nogil
-ctypedef int (*GetCurrent)(uint64_t*) noexcept nogil
-ctypedef int (*GetDevice)(int*) noexcept nogil
-ctypedef int (*GetContextId)(uint64_t, uint64_t*) noexcept nogil
-ctypedef int (*GetFunction)(uint64_t*, uint64_t) noexcept nogil
-ctypedef int (*IsCapturing)(uint64_t, int*) noexcept nogil
-
-cdef LaunchKernel launch_kernel = NULL
-cdef GetCurrent get_current = NULL
-cdef GetDevice get_device = NULL
-cdef GetContextId get_context_id = NULL
-cdef GetFunction get_function = NULL
-cdef IsCapturing is_capturing = NULL
-cdef uint64_t default_stream = LEGACY_STREAM
-cdef object as_queue = None, keep_for_graph = None
-
-
-def set_driver(address_of, uint64_t stream):
-    """`address_of` gives the address of a driver function, and `stream` is the default stream's handle."""
-    global launch_kernel, get_current, get_device, get_context_id, get_function, is_capturing, default_stream
-    launch_kernel = <LaunchKernel><uintptr_t>address_of("cuLaunchKernel")
-    get_current = <GetCurrent><uintptr_t>address_of("cuCtxGetCurrent")
-    get_device = <GetDevice><uintptr_t>address_of("cuCtxGetDevice")
-    get_context_id = <GetContextId><uintptr_t>address_of("cuCtxGetId")
-    get_function = <GetFunction><uintptr_t>address_of("cuKernelGetFunction")
-    is_capturing = <IsCapturing><uintptr_t>address_of("cuStreamIsCapturing")
-    default_stream = stream
-
-
-def set_stream_adapter(adapter):
-    """What turns anything but an open Stream into a Queue, or raises."""
-    global as_queue
-    as_queue = adapter
-
-
-def set_capture_hook(hook):
-    """What is told of a launch that a graph captured: its queue, kernel, arguments and uses."""
-    global keep_for_graph
-    keep_for_graph = hook
-
-
-cdef inline Queue queue_of(object stream):
-    if isinstance(stream, StreamBase) and (<StreamBase>stream)._queue is not None:
-        return (<StreamBase>stream)._queue
-    return <Queue?>as_queue(stream)
-
 
 cdef class KernelBase:
-    """A subclass provides _make_plan(strict), which calls set_driver(); _launch_slowly(); and _launch_error()."""
+    """A subclass provides _make_plan(strict), _launch_slowly() and _launch_error()."""
 
     cdef public uint64_t _handle
     cdef public unsigned int _shared_allowed  # dynamic shared memory that needs no opting in on _shared_device
     cdef public int _shared_device
-    cdef uint64_t function, function_context  # the CUfunction in the context with this ID, or 0
+    cdef uint64_t function, context, context_id  # the CUfunction in this context, or 0
     cdef Plan strict_plan, lenient_plan
     cdef object __weakref__
 
@@ -191,7 +144,8 @@ cdef int pack_and_launch(
     for index in range(plan.count):
         pointers[index] = packed + plan.slots[index].offset
 
-    cdef uint64_t stream = default_stream, context = 0
+    need_driver()
+    cdef uint64_t stream = cu.default_stream, context = 0
     cdef int device = -1
     status = 0
     if queue is not None:
@@ -203,7 +157,7 @@ cdef int pack_and_launch(
                     stream = memories[index].stream
                 break
     if context == 0:
-        status = get_current(&context) or get_device(&device)
+        status = cu.cuCtxGetCurrent(&context) or cu.cuCtxGetDevice(&device)
         if status == RAISED:
             raise take_raised()
         if status:
@@ -222,7 +176,7 @@ cdef int pack_and_launch(
     uses = [wrap(&memories[index]) for index in range(used)]
     given = tuple([<object>args[index] for index in range(count)])
     if status == CAPTURED:
-        keep_for_graph(Queue(stream, context, device, False), kernel, given, uses)
+        hooks.keep_for_graph(Queue(stream, context, device, False), kernel, given, uses)
         return 0
     kernel._launch_slowly(
         queue, uses, tuple(shape.grid), tuple(shape.block), shape.shared_bytes, <uintptr_t>pointers, config, given
@@ -235,33 +189,30 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
 
     A context's handle can be reused after it is destroyed or reset; its ID can't.
     """
-    cdef uint64_t handle = kernel._handle, function = kernel.function, known_id = kernel.function_context
-    cdef uint64_t current = 0, context_id = 0
-    cdef bint is_current
+    cdef uint64_t handle = kernel._handle, function = kernel.function if kernel.context == context else 0
+    cdef uint64_t known_id = kernel.context_id, current_id = 0, current = 0
     cdef int status, capture = 0
     with nogil:
-        if stream > LEGACY_STREAM and is_capturing(stream, &capture) == RAISED:
+        if stream > LEGACY_STREAM and cu.cuStreamIsCapturing(stream, &capture) == RAISED:
             return RAISED
-        status = get_current(&current)
-        if status == 0 and current == context:
-            status = get_context_id(context, &context_id)
-        if status == RAISED:
-            return status
-        is_current = status == 0 and current == context
-        if not is_current or context_id != known_id:
+        if cu.cuCtxGetId(0, &current_id) == RAISED:
+            return RAISED
+        if current_id != known_id:
             function = 0
-        status = launch_kernel(
+        status = cu.cuLaunchKernel(
             function or handle, shape.grid[0], shape.grid[1], shape.grid[2],
             shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, stream, params, NULL,
         )
         if status == 0 and capture:
             return CAPTURED
-        if status or function or not is_current:
+        if status or function:
             return status
-        status = get_function(&function, handle)
-        if status:  # the launch itself succeeded
+        status = cu.cuCtxGetCurrent(&current)
+        if status == 0 and current == context:
+            status = cu.cuKernelGetFunction(&function, handle)
+        if status or current != context:  # the launch itself succeeded
             return RAISED if status == RAISED else 0
-    kernel.function, kernel.function_context = function, context_id
+    kernel.function, kernel.context, kernel.context_id = function, context, current_id
     return 0
 
 

@@ -27,6 +27,7 @@ cdef class Scalar:
     """A NumPy or ctypes scalar type. `code` is "i", "u" or "f" where we can read its value, else "x"."""
 
     cdef Py_UCS4 code
+    cdef Py_ssize_t offset, size  # of the value within the object, once we know that it is always there
 
     def __init__(self, Py_UCS4 code):
         self.code = code
@@ -55,19 +56,32 @@ cdef inline bint put_float(Slot* slot, double number, char* at) noexcept:
     return slot.float_size == 8
 
 
-cdef inline int put_scalar(Slot* slot, Scalar kind, object value, char* at) except -1:
-    cdef Py_buffer view
-    cdef bint done = False
+cdef inline bint put_bits(Slot* slot, Scalar kind, char* bits, Py_ssize_t size, char* at) noexcept:
     cdef int64_t number
+    if slot.takes_any_bits and size == slot.size:
+        if size == 4:  # a constant size needs no call
+            memcpy(at, bits, 4)
+        else:
+            memcpy(at, bits, size)
+        return True
+    if kind.code == "f":
+        return put_float(slot, (<float*>bits)[0] if size == 4 else (<double*>bits)[0], at)
+    if kind.code == "x":
+        return False
+    number = <int64_t>read_integer(bits, size, kind.code == "i")
+    return (number >= 0 or kind.code == "i") and put_integer(slot, number, at)
+
+
+cdef inline int put_scalar(Slot* slot, Scalar kind, object value, char* at) except -1:
+    if kind.offset:
+        return put_bits(slot, kind, <char*><PyObject*>value + kind.offset, kind.size, at)
+    cdef Py_buffer view
     PyObject_GetBuffer(value, &view, PyBUF_SIMPLE)
-    if slot.takes_any_bits and view.len == slot.size:
-        memcpy(at, view.buf, slot.size)
-        done = True
-    elif kind.code == "f":
-        done = put_float(slot, (<float*>view.buf)[0] if view.len == 4 else (<double*>view.buf)[0], at)
-    elif kind.code != "x":
-        number = <int64_t>read_integer(<char*>view.buf, view.len, kind.code == "i")
-        done = (number >= 0 or kind.code == "i") and put_integer(slot, number, at)
+    cdef bint done = put_bits(slot, kind, <char*>view.buf, view.len, at)
+    cdef Py_ssize_t offset = <char*>view.buf - <char*><PyObject*>value
+    # NumPy's scalars are read-only and hold their value. A ctypes one may stand for memory elsewhere.
+    if view.readonly and 0 < offset <= Py_TYPE(value).tp_basicsize - view.len:
+        kind.size, kind.offset = view.len, offset
     PyBuffer_Release(&view)
     return done
 

@@ -1,6 +1,10 @@
-"""The fields of core's objects that a launch reads. Their behaviour is in Python."""
+"""When core's objects are freed, and those of their fields that a launch reads."""
 
 cimport cython
+
+from cuwire._native.classes cimport is_finalizing
+from cuwire._native.driver cimport hooks
+from cuwire._native.handover cimport is_in_host_function, postpone
 
 cdef extern from "pthread.h":
     int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
@@ -19,30 +23,67 @@ pthread_atfork(NULL, NULL, count_fork)
 
 
 cdef class Closable:
+    """Calls a subclass's _free() once: on close() or when dropped, after all holds. Never in a forked child."""
+
     def __cinit__(self):
         self.generation = forks
 
     def _claim(self):
-        """Marks this closed. True for one caller only, and for none in a forked child: that one must free it."""
-        was_open = not self._closed
+        """Marks this closed without freeing it."""
         self._closed = True
-        return was_open and self.generation == forks
 
-    def _add_hold(self):
-        self.holds += 1
+    def close(self):
+        """Frees the resource, once nothing else needs it. Calling it again does nothing."""
+        self.release()
 
-    def _put_off(self):
-        """True if it is held: the last _drop_hold() then says to free it."""
+    def __del__(self):
+        if self._closed or is_finalizing():
+            return
+        try:
+            self.close()
+        except Exception as error:
+            hooks.warn_unfreed(self, error)
+
+    cdef int release(self) except -1:
+        if self._closed:
+            return 0
+        if is_in_host_function():  # the driver would refuse, so a sweep frees it
+            postpone(Hold(self))
+        self._closed = True
+        return self.on_close() if self.generation == forks else 0
+
+    cdef int on_close(self) except -1:
         self.is_due = self.holds > 0
-        return self.is_due
+        if not self.is_due:
+            self._free()
+        return 0
 
-    def _drop_hold(self):
-        """True if the caller must now free it."""
-        self.holds -= 1
-        if self.holds or not self.is_due:
-            return False
+    cdef int refuse_closed(self) except -1:
+        raise RuntimeError(f"{type(self).__name__} has been closed")
+
+    cdef int free_late(self) except -1:
+        """The free that a hold put off. Whoever let go of that didn't ask for it, and so gets no exception."""
+        if is_in_host_function():
+            return postpone(Hold(self))
         self.is_due = False
-        return self.generation == forks
+        if self.generation == forks and not is_finalizing():
+            try:
+                self._free()
+            except Exception as error:
+                hooks.warn_unfreed(self, error)
+        return 0
+
+
+cdef class Hold:
+    """Puts off a resource's free, even that of a close(), for as long as it lives."""
+
+    def __cinit__(self, Closable resource not None):
+        self.resource = resource
+        resource.holds += 1
+
+    def __del__(self):
+        if self.resource is not None:
+            end_call(self.resource)
 
 
 @cython.final
@@ -54,13 +95,12 @@ cdef class Anchor:
     goes only after its holder has. `held` must not refer back to the holder.
     """
 
-    cdef readonly object held
-
     def __cinit__(self, held):
         self.held = held
 
 
 @cython.final
+@cython.freelist(8)
 cdef class Queue:
     """A stream in a context. Holding one holds `owner`, and so keeps a stream of ours from being destroyed.
 
@@ -68,8 +108,14 @@ cdef class Queue:
     same stream later and on any thread, which is not so for foreign streams or the per-thread one.
     """
 
-    def __cinit__(self, uint64_t handle, uint64_t context, int device, bint durable, owner=None):
+    def __init__(self, uint64_t handle, uint64_t context, int device, bint durable, owner=None):
         self.handle, self.context, self.device, self.durable, self.owner = handle, context, device, durable, owner
+
+
+cdef Queue make_queue(uint64_t handle, uint64_t context, int device, bint durable, object owner):
+    cdef Queue queue = Queue.__new__(Queue)
+    queue.handle, queue.context, queue.device, queue.durable, queue.owner = handle, context, device, durable, owner
+    return queue
 
 
 cdef class StreamBase:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from cuwire._native import dlpack
+from cuwire._native.driver import HOOKS
 from cuwire._native.resources import UNKNOWN, Queue
 from cuwire.bindings import driver
-from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _elements, _export, _keep_alive, _lookup, _queues
@@ -105,38 +105,17 @@ class Buffer(BufferLifetime):
         piece._owner, piece._capture = whole, self._capture
         return piece
 
-    def copy_to(
-        self, dst: Buffer | None = None, *, stream: IsStreamType, options: CopyOptions | Mapping[str, Any] | None = None
-    ) -> Buffer:
-        """Copies to a buffer of the same size, or to a new one from the same resource, and returns that."""
+    def _new_like(self, stream: IsStreamType) -> Buffer:
         self._check_open()
-        if dst is None:
-            if self._resource is None:
-                raise ValueError("a destination buffer must be provided: this one has no memory_resource")
-            dst = self._resource.allocate(self._size, stream=stream)
-            if dst.size > self._size:  # the resource rounds up
-                dst = dst[: self._size]
-        elif not isinstance(dst, Buffer):
-            raise TypeError(f"copy_to() argument 'dst': expected a Buffer, got {type(dst).__name__}")
-        Buffer.copy_from(dst, self, stream=stream, options=options)
-        return dst
+        if self._resource is None:
+            raise ValueError("a destination buffer must be provided: this one has no memory_resource")
+        made = self._resource.allocate(self._size, stream=stream)
+        return made[: self._size] if made.size > self._size else made  # a resource may round up
 
-    def copy_from(
-        self, src: Buffer, *, stream: IsStreamType, options: CopyOptions | Mapping[str, Any] | None = None
-    ) -> None:
-        """Copies from a buffer of the same size."""
-        if not isinstance(src, Buffer):
-            raise TypeError(f"copy_from() argument 'src': expected a Buffer, got {type(src).__name__}")
-        self._check_open()
-        src._check_open()
-        if src._size != self._size:
-            raise ValueError(f"buffer sizes mismatch: src has {src._size} bytes and dst has {self._size}")
-        if options is None:
-            self._copy(src, self._bound(stream))
-        else:
-            from cuwire.core._batches import copy_with_options
+    def _copy_with_options(self, src: Buffer, queue: Queue, options: CopyOptions | Mapping[str, Any]) -> None:
+        from cuwire.core._batches import copy_with_options
 
-            copy_with_options(self._bound(stream), [src], [self], [options])
+        copy_with_options(queue, [src], [self], [options])
 
     def _home(self) -> int:
         """The device that has the memory, or -1 if that is no one device or doesn't matter."""
@@ -149,41 +128,13 @@ class Buffer(BufferLifetime):
     def _is_across_devices(self, src: Buffer) -> bool:
         return -1 != self._home() != src._home() != -1
 
-    def _copy(self, src: Buffer, queue: Queue) -> None:
-        with _lookup.entered(queue.context):
-            is_captured = _is_captured(queue)
-            if not is_captured and self._is_across_devices(src):
-                # Only this call can stage a pool's memory between devices without peer access. It can't be captured.
-                to, from_ = _lookup.context_for(self._home()), _lookup.context_for(src._home())
-                cu.cuMemcpyPeerAsync(self._pointer, to, src._pointer, from_, self._size, queue.handle)
-            else:
-                cu.cuMemcpyAsync(self._pointer, src._pointer, self._size, queue.handle)
-            if is_captured:
-                _keep_alive.for_capture(queue, self, src)
-
-    def fill(self, value: Any, *, stream: IsStreamType) -> None:
-        """Repeats a byte given as an int, or a pattern of 1, 2 or 4 bytes such as a NumPy scalar."""
-        self._check_open()
-        width = len(pattern := fill_pattern(value))
-        if self._size % width:
-            raise ValueError(f"buffer size ({self._size}) must be divisible by {width}")
-        if self._pointer % width:
-            raise ValueError(f"for a value of {width} bytes, the buffer must start at a multiple of {width}")
-        queue = self._bound(stream)
-        with _lookup.entered(queue.context):
-            fill = getattr(cu, f"cuMemsetD{8 * width}Async")
-            fill(self._pointer, int.from_bytes(pattern, "little"), self._size // width, queue.handle)
-            if _is_captured(queue):
-                _keep_alive.for_capture(queue, self)
-
-    @property
-    def handle(self) -> int:
-        """The address."""
-        return self._pointer
-
-    @property
-    def size(self) -> int:
-        return self._size
+    def _copy_across(self, src: Buffer, queue: Queue) -> bool:
+        """Only this call can stage a pool's memory between devices without peer access. It can't be captured."""
+        if not self._is_across_devices(src) or _queues.capture_of(queue):
+            return False
+        to, from_ = _lookup.context_for(self._home()), _lookup.context_for(src._home())
+        cu.cuMemcpyPeerAsync(self._pointer, to, src._pointer, from_, self._size, queue.handle)
+        return True
 
     @property
     def memory_resource(self) -> MemoryResource | None:
@@ -269,14 +220,12 @@ def _received(resource: MemoryResource, descriptor: IPCBufferDescriptor) -> Buff
     return Buffer.from_ipc_descriptor(resource, descriptor, stream=default_stream())
 
 
-def _is_captured(queue: Queue) -> bool:
-    """The least that can be asked, in the stream's context."""
-    return queue.handle != LEGACY_STREAM and cu.cuStreamIsCapturing(queue.handle) != 0
-
-
 def _has_context() -> bool:
     """A resource of host memory must work on a machine without a GPU."""
     try:
         return _lookup.current_context() != 0
     except (DynamicLibNotFoundError, CUDAError):
         return False
+
+
+HOOKS.checked_size, HOOKS.fill_pattern = checked_size, fill_pattern

@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
-import os
-import sys
 import threading
-from typing import Any, Self
+from typing import Self
 
-from cuwire._native import handover
-from cuwire._native.resources import Anchor, BufferBase, Queue
+from cuwire._native.buffers import BufferCalls
+from cuwire._native.resources import Anchor, Hold, Queue
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._memory_resource import MemoryResource
 from cuwire.core._resource import Resource, warn_unfreed
-from cuwire.core._stream import Stream, as_queue
+from cuwire.core._stream import Stream
 from cuwire.core.typing import IsStreamType
 
 
-class BufferLifetime(BufferBase, Resource):
-    __slots__ = ("_capture", "_exports", "_owner", "_resource", "_thread", "_unfreed")
-    _resource: MemoryResource | None
-    _owner: object  # for a slice, a Whole
-    _capture: bool  # whether a stream capture allocated it
-    _thread: threading.Thread | None  # whose per-thread default stream it was given
-    _exports: set[int]
-    _unfreed: list[tuple[MemoryResource | None, int, int, object]]
+class BufferLifetime(BufferCalls, Resource):
+    __slots__ = ()
 
     @classmethod
     def _wrap(cls, pointer: int, size: int, mr: MemoryResource | None, queue: Queue | None, device: int) -> Self:
@@ -40,7 +32,6 @@ class BufferLifetime(BufferBase, Resource):
         """For memory that is there at once, and so is no graph's even if the stream is being captured."""
         self = cls.__new__(cls)
         self._pointer, self._size, self._resource, self._device = pointer, size, mr, device
-        self._owner, self._exports, self._unfreed, self._capture = None, set(), [], False
         self._free_on(queue)
         return self
 
@@ -48,26 +39,9 @@ class BufferLifetime(BufferBase, Resource):
         is_per_thread = queue is not None and queue.handle == PER_THREAD_STREAM
         self._queue, self._thread = queue, threading.current_thread() if is_per_thread else None
 
-    def close(self, stream: IsStreamType | None = None) -> None:
-        """Frees the memory after the work on `stream`, once no slice, graph or DLPack consumer holds it."""
-        if stream is not None and not self._closed:
-            self.set_deallocation_stream(stream)
-        Resource.close(self)
-
     def set_deallocation_stream(self, stream: IsStreamType) -> None:
         self._check_open()
         self._free_on(self._bound(stream))
-
-    def _bound(self, stream: IsStreamType) -> Queue:
-        """A default stream means that of the buffer's own device."""
-        own = self._queue
-        if own is None and isinstance(self._owner, Whole):
-            own = self._owner.buffer._queue
-        return _queues.bound(as_queue(stream), own.device if own is not None and own.context else None)
-
-    def _hold(self) -> object:
-        self._check_open()
-        return _Export(self)
 
     def _whole(self) -> Whole:
         """A hold on the buffer that this is a slice of, or else on this one."""
@@ -75,29 +49,18 @@ class BufferLifetime(BufferBase, Resource):
         return self._owner if isinstance(self._owner, Whole) else Whole(self)
 
     def _free(self) -> None:
-        if self._queue is None and not hasattr(self, "_unfreed"):  # made by a subclass's __init__, with no memory
-            return
-        self._unfreed.append((self._resource, self._pointer, self._size, self._owner))
-        self._resource, self._owner, self._pointer, self._size = None, None, 0, 0
-        self._free_unless_exported()
-
-    def _free_unless_exported(self) -> None:
-        if self._exports:
-            return
-        try:
-            resource, pointer, size, owner = self._unfreed.pop()
-        except IndexError:  # still open, or another thread has it
-            return
+        """For all that can't be freed at once by the native close()."""
+        assert self._unfreed is not None
+        resource, pointer, size, owner = self._unfreed
         queue, after, thread = self._queue, self._after, self._thread
         if thread and queue and queue.handle == PER_THREAD_STREAM and thread is not threading.current_thread():
             # Here the handle names another stream. The legacy one waits for those of all threads.
             queue = Queue(LEGACY_STREAM, queue.context, queue.device, True, queue.owner)
         if queue is not None and queue.context and not self._capture and _queues.is_taken_by_capture(queue):
             # A graph can free only what a graph allocated.
-            self._unfreed.append((resource, pointer, size, owner))
             _keep_alive.after_capture(queue, self._free_quietly)
             return
-        self._queue, self._after = None, None
+        self._queue, self._after, self._unfreed = None, None, None
         if resource is None or queue is None:
             return
         if owner is not None:  # a slice: no other buffer has both a resource and an owner
@@ -115,40 +78,22 @@ class BufferLifetime(BufferBase, Resource):
 
     def _free_quietly(self) -> None:
         try:
-            self._free_unless_exported()
+            self._free()
         except Exception as error:
             warn_unfreed(self, error)
 
 
-class _Export:
-    """A hold on a buffer, such as a DLPack consumer's or a graph's, which puts off the free of a close()."""
-
-    __slots__ = ("buffer", "process")
-
-    def __init__(self, buffer: BufferLifetime) -> None:
-        self.buffer, self.process = buffer, os.getpid()
-        buffer._exports.add(id(self))
-
-    def __del__(self, is_finalizing: Any = sys.is_finalizing, getpid: Any = os.getpid) -> None:
-        if not is_finalizing() and handover.is_in_host_function():  # see Resource.close()
-            handover.postpone(_Export(self.buffer))
-        self.buffer._exports.discard(id(self))
-        if not is_finalizing() and getpid() == self.process:  # a forked child frees nothing
-            self.buffer._free_quietly()
-
-
-class Whole(_Export):
+class Whole(Hold):
     """A slice's hold on its buffer, with what that forgets when it is closed."""
 
     __slots__ = ("owner", "pointer", "size")
 
     def __init__(self, buffer: BufferLifetime) -> None:
-        super().__init__(buffer)
         self.pointer, self.size, self.owner = buffer._pointer, buffer._size, buffer._owner
 
     def free_after(self, queue: Queue) -> None:
         """Puts the buffer's free after the work so far on the stream that a slice was closed on."""
-        buffer, own = self.buffer, self.buffer._queue
+        buffer, own = self.resource, self.resource._queue
         if own is None:
             return
         if buffer._after is not None:  # so that one event stands for both

@@ -5,12 +5,12 @@ import uuid
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 
+from cuwire._native.devices import DeviceBase, set_class
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _keep_alive, _lookup, _queues
-from cuwire.core._buffer import Buffer, MemoryResource
+from cuwire.core import _lookup, _queues
+from cuwire.core._buffer import MemoryResource
 from cuwire.core._context import Context, ContextOptions
 from cuwire.core._device_properties import DeviceProperties
-from cuwire.core._event import Event, EventOptions, event_flags
 from cuwire.core._pools import DeviceMemoryResource
 from cuwire.core._stream import Stream, StreamOptions, default_stream, handle_of
 from cuwire.core._unpooled import SynchronousMemoryResource
@@ -36,17 +36,15 @@ class ComputeCapability(NamedTuple):
     minor: int
 
 
-class Device:
+class Device(DeviceBase):
     """A GPU, numbered as the driver numbers it. There is one object for each.
 
     Its methods work in the current context if that is on this device, else in the device's primary context. Only
     set_current() and `with device:` change the current context.
     """
 
-    __slots__ = ("__weakref__", "_id", "_memory_resource", "_properties", "_resources")
-    _all: ClassVar[dict[int, Device]] = {}
-    _id: int
-    _memory_resource: MemoryResource | None
+    __slots__ = ("_properties", "_resources")
+    _all: ClassVar[dict[int, Device]]
     _properties: DeviceProperties
     _resources: DeviceResources | None
 
@@ -155,10 +153,7 @@ class Device:
         """A green context, whose work runs on the given part of the device. It is not made current."""
         return Context._create_green(self._id, options)
 
-    def create_stream(
-        self, obj: IsStreamType | None = None, options: StreamOptions | Mapping[str, Any] | None = None
-    ) -> Stream:
-        """A new stream; or, given another library's stream, a Stream that borrows it and keeps it alive."""
+    def _stream_from(self, obj: IsStreamType | None, options: StreamOptions | Mapping[str, Any] | None) -> Stream:
         if obj is None:
             return Stream._create(_lookup.context_for(self._id), self._id, options)
         if options is not None:
@@ -169,9 +164,6 @@ class Device:
 
     def _stream_in(self, context: int, options: StreamOptions | Mapping[str, Any] | None) -> Stream:
         return Stream._create(context, self._id, options)
-
-    def create_event(self, options: EventOptions | Mapping[str, Any] | None = None) -> Event:
-        return Event._create(_lookup.context_for(self._id), self._id, event_flags(options))
 
     # Graphs and textures are not on core's import path, as most programs never need them.
 
@@ -211,19 +203,10 @@ class Device:
     def _root_context(self) -> int:
         return _lookup.root_of(_lookup.context_for(self._id))
 
-    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
-        """Allocates from memory_resource, in stream order."""
-        with _lookup.entered(_lookup.context_for(self._id)):
-            return self.memory_resource.allocate(size, stream=stream)
-
-    def sync(self) -> None:
-        """Waits until all work in the device's context has finished."""
-        with _lookup.entered(context := _lookup.context_for(self._id)):
-            cu.cuCtxSynchronize()
-            for event in _queues.events_for_greens(context, self._id):
-                cu.cuCtxRecordEvent(event._context, event.handle)
-                event.sync()
-        _keep_alive.sweep()
+    def _wait_for_greens(self, context: int) -> None:
+        for event in _queues.events_for_greens(context, self._id):
+            cu.cuCtxRecordEvent(event._context, event.handle)
+            event.sync()
 
     def can_access_peer(self, peer: SupportsIndex) -> bool:
         other = _lookup.device_number(peer)
@@ -245,4 +228,5 @@ class Device:
         return f"<Device {self._id} ({self.name})>"
 
 
+Device._all = set_class(Device)
 _lookup.device_object = Device

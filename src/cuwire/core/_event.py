@@ -4,6 +4,8 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+from cuwire._native.driver import HOOKS
+from cuwire._native.streams import EventBase
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
@@ -39,25 +41,15 @@ def event_flags(given: EventOptions | Mapping[str, Any] | None) -> int:
     )
 
 
-class Event(Resource):
+class Event(EventBase, Resource):
     """A point in a stream's work. `end - start` is the time between two, in milliseconds."""
 
-    __slots__ = ("_context", "_descriptor", "_device", "_flags", "_handle", "_keeper")
-    _handle: int
-    _context: int
-    _device: int
-    _flags: int
-    _keeper: object
+    __slots__ = ("_descriptor",)
     _descriptor: IPCEventDescriptor  # set once it is shared
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         self._claim()
         refuse_construction(self, "Device.create_event() or Stream.record()")
-
-    @classmethod
-    def _create(cls, context: int, device: int, flags: int = DISABLE_TIMING) -> Event:
-        with _lookup.entered(context):
-            return cls._wrap(int(cu.cuEventCreate(flags)), context, device, flags)
 
     @classmethod
     def _wrap(cls, handle: int, context: int, device: int, flags: int) -> Self:
@@ -104,11 +96,6 @@ class Event(Resource):
             raise TypeError("an Event without the option ipc_enabled=True can't be copied or pickled")
         return Event.from_ipc_descriptor, (self.ipc_descriptor,)
 
-    def _free(self) -> None:
-        with _lookup.entered(self._context):
-            cu.cuEventDestroy(self._handle)
-        self._keeper = None
-
     def _open_handle(self) -> int:
         return raise_closed(self) if self._closed else self._handle
 
@@ -135,15 +122,6 @@ class Event(Resource):
     @property
     def is_ipc_enabled(self) -> bool:
         return bool(self._flags & INTERPROCESS)
-
-    @property
-    def is_done(self) -> bool:
-        """Whether the work before the last record has finished."""
-        return cu.cuEventQuery(self._open_handle())
-
-    def sync(self) -> None:
-        """Waits until the work before the last record has finished."""
-        cu.cuEventSynchronize(self._open_handle())
 
     def __await__(self) -> Generator[Any, None, None]:
         """Like sync(), but lets asyncio's other tasks run."""
@@ -176,3 +154,6 @@ class Event(Resource):
 
     def __repr__(self) -> str:
         return f"<Event handle={int(self.handle):#x}>"
+
+
+HOOKS.event_class, HOOKS.event_flags = Event, event_flags

@@ -41,7 +41,7 @@ class MappedBuffer(Buffer):
         if not self._closed:
             self._graphics.unmap(stream=stream)
 
-    def __del__(self, is_finalizing: object = None) -> None:
+    def __del__(self) -> None:
         pass
 
 

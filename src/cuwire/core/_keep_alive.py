@@ -8,7 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from cuwire._native import handover
+from cuwire._native.driver import HOOKS
+from cuwire._native.handover import sweep as sweep
 from cuwire._native.resources import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
@@ -83,8 +84,7 @@ def _sweep_on_main_thread(phase: str, info: object, is_finalizing: Callable[[], 
         sweep()
 
 
-def sweep() -> None:
-    handover.collect()
+def _sweep_waiting() -> None:
     if _postponed:
         _run_postponed()
     if _pending:
@@ -118,3 +118,6 @@ def _is_done(event: Event) -> bool:
     """After a failure, no work is left to wait for."""
     with _lookup.undisturbed(0):
         return driver.cuEventQuery(event._handle)[0] != driver.CUresult.CUDA_ERROR_NOT_READY
+
+
+HOOKS.sweep, HOOKS.postponed, HOOKS.pending, HOOKS.keep_for_capture = _sweep_waiting, _postponed, _pending, for_capture

@@ -12,7 +12,6 @@ from cuwire._native.arrays import Use
 from cuwire._native.packing import Plan
 from cuwire._native.resources import Queue
 from cuwire.bindings import driver
-from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._enums import member
 from cuwire.bindings._errors import driver_error
 from cuwire.bindings.checked import CUDAError
@@ -126,9 +125,7 @@ class Kernel(native.KernelBase):
     # The native launch calls the next three.
 
     def _make_plan(self, strict: bool) -> Plan:
-        made = plan.make_plan(self._name, self._parameters, strict)
-        native.set_driver(_lookup.address_of, DRIVER_SYMBOLS.stream)
-        return made
+        return plan.make_plan(self._name, self._parameters, strict)
 
     def _launch_error(
         self, status: int, grid: Triple, block: Triple, device: int, cluster: Triple | None = None

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, SupportsIndex, TypeAlias, TypeVar
 
-from cuwire._native.config import LaunchConfigBase, dimensions
+from cuwire._native.config import LaunchConfigBase, dimensions, set_class
 from cuwire.bindings import driver
 
 Dimensions: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -130,3 +130,6 @@ class LaunchConfig(LaunchConfigBase):
 
     def __repr__(self) -> str:
         return f"LaunchConfig({', '.join(f'{name}={getattr(self, name)!r}' for name in FIELDS)})"
+
+
+set_class(LaunchConfig)

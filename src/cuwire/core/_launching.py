@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cuwire._native.arrays import Use
-from cuwire._native.launch import set_capture_hook
+from cuwire._native.driver import HOOKS
 from cuwire._native.resources import ANYWHERE, UNKNOWN, ArrayBase, BufferBase, Queue
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
@@ -112,7 +112,7 @@ def _keep_for_graph(queue: Queue, kernel: object, args: Sequence[object], uses: 
     _keep_alive.for_captured_node(queue, kernel=[kernel], args=needed_by_graph(args, uses))
 
 
-set_capture_hook(_keep_for_graph)
+HOOKS.keep_for_graph = _keep_for_graph
 
 
 def _may_order(home: Queue, queue: Queue) -> bool:

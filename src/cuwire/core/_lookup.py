@@ -8,24 +8,28 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, SupportsIndex
-from weakref import ref
 
-from cuwire._native.resources import Anchor
+from cuwire._native.contexts import context_for as context_for
+from cuwire._native.contexts import current_context as current_context
+from cuwire._native.contexts import entered as entered
+from cuwire._native.contexts import green_contexts as green_contexts
+from cuwire._native.contexts import keeper_of as keeper_of
+from cuwire._native.contexts import undisturbed as undisturbed
+from cuwire._native.driver import HOOKS
 from cuwire.bindings import driver
-from cuwire.bindings._errors import dotted
+from cuwire.bindings._catalogue import DRIVER_SYMBOLS
+from cuwire.bindings._enums import member
+from cuwire.bindings._errors import dotted, driver_error
 from cuwire.bindings.checked import driver as cu
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device
-
-RELAXED_CAPTURE = 2
 
 # Set by the module that defines Device, which lies above streams, events and buffers.
 device_object: Callable[[int], Device]
 
 _initialized = False
 _primaries: dict[int, int] = {}
-green_contexts: dict[int, ref[object]] = {}  # ours, by their CUcontext
 
 
 def initialize() -> None:
@@ -68,24 +72,12 @@ def device_number(device: SupportsIndex | None) -> int:
     return number
 
 
-def current_context() -> int:
-    if not _initialized:
-        initialize()
-    return int(cu.cuCtxGetCurrent())
-
-
 def primary_context(device: int) -> int:
     """Retained for the life of the process, and again after another library has reset it."""
     if device not in _primaries or not cu.cuDevicePrimaryCtxGetState(device)[1]:
         with undisturbed(0):
             _primaries[device] = int(cu.cuDevicePrimaryCtxRetain(device))
     return _primaries[device]
-
-
-def context_for(device: int) -> int:
-    """The current context if it is on this device, else the device's primary one."""
-    context = current_context()
-    return context if context and int(cu.cuCtxGetDevice()) == device else primary_context(device)
 
 
 def ambient_context() -> int:
@@ -106,12 +98,6 @@ def device_of(context: int) -> int:
         return int(cu.cuCtxGetDevice())
 
 
-def keeper_of(context: int) -> object:
-    """Whatever remembers a context must hold this too: it keeps a green one from being destroyed."""
-    green = green_contexts.get(context)
-    return green and Anchor(green())
-
-
 def root_of(context: int) -> int:
     """For a green context the primary one, with which it shares memory, code and events; else the context itself."""
     if context in _primaries.values():
@@ -124,34 +110,9 @@ def root_of(context: int) -> int:
             cu.cuStreamDestroy(stream)
 
 
-class entered:
-    """Makes a context current for a block, and restores the caller's. Context 0 changes nothing."""
-
-    __slots__ = ("context", "pushed")
-
-    def __init__(self, context: int) -> None:
-        self.context = context
-
-    def __enter__(self) -> None:
-        self.pushed = self.context != 0 and int(cu.cuCtxGetCurrent()) != self.context
-        if self.pushed:
-            cu.cuCtxPushCurrent(self.context)
-
-    def __exit__(self, *exception: object) -> None:
-        if self.pushed:
-            driver.cuCtxPopCurrent()
+def _error(call: str, status: int) -> Exception:
+    return driver_error(call, member(driver.CUresult, status), ())  # type: ignore[arg-type]
 
 
-class undisturbed(entered):
-    """The same, for set-up and clean-up that may come at any time: it won't invalidate a stream capture."""
-
-    __slots__ = ("mode",)
-
-    def __enter__(self) -> None:
-        entered.__enter__(self)
-        self.mode = driver.cuThreadExchangeStreamCaptureMode(RELAXED_CAPTURE)[1]
-
-    def __exit__(self, *exception: object) -> None:
-        if self.mode is not None:
-            driver.cuThreadExchangeStreamCaptureMode(self.mode)
-        entered.__exit__(self)
+HOOKS.address_of, HOOKS.driver_error, HOOKS.device_count = address_of, _error, device_count
+HOOKS.primary_context, HOOKS.default_stream = primary_context, lambda: DRIVER_SYMBOLS.stream

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 from cuwire._native.resources import ANYWHERE, Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
+from cuwire.core import _lookup
 from cuwire.core._managed_buffer import ManagedBuffer
 from cuwire.core._options import as_options
 from cuwire.core._pool import MANAGED, ON_DEVICE, ON_HOST, ON_NUMA_NODE, Pool, nearest_node
-from cuwire.core._stream import as_queue
 from cuwire.core.typing import IsStreamType, ManagedMemoryLocationType
 
 Preference = tuple[ManagedMemoryLocationType, int | None]
@@ -68,9 +67,6 @@ class ManagedMemoryResource(Pool):
     if TYPE_CHECKING:
 
         def allocate(self, size: int, *, stream: IsStreamType) -> ManagedBuffer: ...
-
-    def _queue(self, stream: IsStreamType) -> Queue:
-        return _queues.bound(as_queue(stream))  # a preference doesn't tie it to that device
 
     def _prepare(self, queue: Queue) -> int:
         return ANYWHERE

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
+from cuwire._native.buffers import PoolBase
 from cuwire._native.resources import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAOutOfMemoryError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _keep_alive, _lookup, _queues
-from cuwire.core._buffer import Buffer, MemoryResource, checked_size
+from cuwire.core import _lookup, _queues
+from cuwire.core._buffer import Buffer, MemoryResource
 from cuwire.core._resource import Resource, raise_closed
 from cuwire.core._stream import as_queue
 from cuwire.core.typing import DevicePointerType, IsStreamType
@@ -95,12 +96,15 @@ class PoolAttributes:
         return self._get("USED_MEM_HIGH")
 
 
-class Pool(MemoryResource):
-    _handle = 0
+class Pool(PoolBase, MemoryResource):
     _owned: OwnedPool | None = None
     _is_plain_device_memory = False
-    _is_mapped = False  # true of another process's pool
     _buffer_class: ClassVar[type[Buffer]] = Buffer
+
+    @property
+    def _has_own_calls(self) -> bool:
+        """Whether it is of a user's subclass, which the native short cuts must not go past."""
+        return type(self).allocate is not Pool.allocate or type(self).deallocate is not Pool.deallocate
 
     def _create(self, properties: driver.CUmemPoolProps) -> None:
         self._handle = int(cu.cuMemPoolCreate(properties))
@@ -117,25 +121,18 @@ class Pool(MemoryResource):
         return self._handle or raise_closed(self)
 
     def _queue(self, stream: IsStreamType) -> Queue:
-        return _queues.bound(as_queue(stream), self.device_id if self.device_id >= 0 else None)
+        return _queues.bound(as_queue(stream), self._home if self._home >= 0 else None)
 
     def _prepare(self, queue: Queue) -> int:
         """Readies the pool for a stream, and returns a device that can reach its memory."""
-        return self.device_id
+        return self._home
 
-    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
-        """The memory may be used by later work on the stream."""
-        size, pool, queue = checked_size(size), self._open_handle(), self._queue(stream)
-        if self._is_mapped:
-            raise TypeError("a mapped memory resource can't allocate: only the process that created the pool can")
-        _keep_alive.sweep()
-        with _lookup.undisturbed(queue.context):
-            device = self._prepare(queue)
-            try:
-                pointer = int(cu.cuMemAllocFromPoolAsync(size, pool, queue.handle)) if size else 0
-            except CUDAOutOfMemoryError as error:
-                raise CUDAOutOfMemoryError(f"{error} {self._usage(size)}", error.status) from None
-        return self._buffer_class._wrap(pointer, size, self, queue, device)
+    def _refuse(self) -> NoReturn:
+        self._open_handle()
+        raise TypeError("a mapped memory resource can't allocate: only the process that created the pool can")
+
+    def _explain(self, error: CUDAOutOfMemoryError, size: int) -> CUDAOutOfMemoryError:
+        return CUDAOutOfMemoryError(f"{error} {self._usage(size)}", error.status)
 
     def _usage(self, size: int) -> str:
         used, reserved = self.attributes.used_mem_current, self.attributes.reserved_mem_current

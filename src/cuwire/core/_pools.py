@@ -37,13 +37,13 @@ class DeviceMemoryResource(SharedPool):
     def __init__(
         self, device_id: SupportsIndex, options: DeviceMemoryResourceOptions | Mapping[str, Any] | None = None
     ) -> None:
-        self._device = _lookup.device_number(device_id)
-        with _lookup.undisturbed(_lookup.context_for(self._device)):
+        self._home = _lookup.device_number(device_id)
+        with _lookup.undisturbed(_lookup.context_for(self._home)):
             if options is None:
-                self._borrow(cu.cuDeviceGetMemPool(self._device))
+                self._borrow(cu.cuDeviceGetMemPool(self._home))
             else:
                 chosen = as_options(DeviceMemoryResourceOptions, options)
-                self._create_pinned(on_device(self._device), chosen.ipc_enabled, chosen.max_size)
+                self._create_pinned(on_device(self._home), chosen.ipc_enabled, chosen.max_size)
                 self.peer_accessible_by.clear()  # a new pool must not have the peers of one whose handle it reuses
 
     @classmethod
@@ -52,10 +52,10 @@ class DeviceMemoryResource(SharedPool):
         return cls._map(alloc_handle, _lookup.device_number(device_id))
 
     def _set_place(self, place: int) -> None:
-        self._device = place
+        self._home = place
 
     def _how_to_map(self) -> tuple[Any, ...]:
-        return _map_device_pool, _lookup.device_object(self._device).uuid
+        return _map_device_pool, _lookup.device_object(self._home).uuid
 
     @property
     def peer_accessible_by(self) -> PeerAccessibleBySetProxy:
@@ -68,7 +68,7 @@ class DeviceMemoryResource(SharedPool):
 
     @property
     def device_id(self) -> int:
-        return self._device
+        return self._home
 
     @property
     def is_host_accessible(self) -> bool:
@@ -110,7 +110,8 @@ class PinnedMemoryResource(SharedPool):
 
     def _prepare(self, queue: Queue) -> int:
         if queue.device not in self._readers:
-            cu.cuMemPoolSetAccess(self._handle, [access_for(queue.device, READ_WRITE)], 1)
+            with _lookup.undisturbed(queue.context):
+                cu.cuMemPoolSetAccess(self._handle, [access_for(queue.device, READ_WRITE)], 1)
             self._readers.add(queue.device)
         return queue.device
 

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 
+from cuwire._native.contexts import bound as bound
+from cuwire._native.driver import HOOKS
 from cuwire._native.resources import Anchor, BufferBase, Queue
+from cuwire._native.streams import mark as mark
+from cuwire._native.streams import synchronize as synchronize
+from cuwire._native.streams import wait as wait
 from cuwire.bindings import driver
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _thread_exit
-from cuwire.core._event import DISABLE_TIMING, Event
+from cuwire.core import _lookup
+from cuwire.core._event import Event
 
 before_capture: dict[int, Event] = {}  # after the earlier work of each stream that a GraphBuilder is capturing
 
@@ -28,15 +33,13 @@ def foreign_queue(handle: int, owner: object = None) -> Queue:
     return Queue(handle, context, _lookup.device_of(context), False, (owner, _lookup.keeper_of(context)))
 
 
-def bound(queue: Queue, device: int | None = None) -> Queue:
-    """Ties a default stream to the context that it means now: on `device`, if one is given."""
-    if queue.context:
-        return queue
-    context = _lookup.ambient_context() if device is None else _lookup.context_for(device)
-    if queue.handle == PER_THREAD_STREAM:
-        _thread_exit.prepare(context)
-    device = _lookup.device_of(context) if device is None else device
-    return Queue(queue.handle, context, device, queue.durable, _lookup.keeper_of(context))
+def _prepare_thread(context: int) -> None:
+    from cuwire.core import _thread_exit  # only the per-thread default stream needs it
+
+    _thread_exit.prepare(context)
+
+
+HOOKS.prepare_thread = _prepare_thread
 
 
 def is_same(first: Queue, second: Queue) -> bool:
@@ -60,30 +63,12 @@ def is_taken_by_capture(queue: Queue) -> bool:
     return bool(capture) or status == driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
 
 
-def mark(queue: Queue, flags: int = DISABLE_TIMING) -> Event:
-    """An event after the work that is on the stream now."""
-    event = Event._create(queue.context, queue.device, flags)
-    with _lookup.entered(queue.context):
-        cu.cuEventRecord(event._handle, queue.handle)
-    return event
-
-
 def events_for_greens(context: int, device: int) -> list[Event]:
     """A primary context's wait covers its green ones, but driver 580 misses a graph launched on their streams."""
     if not _lookup.green_contexts or context != _lookup.primary_context(device):
         return []
     alive = {green: keeper for green, weak in _lookup.green_contexts.copy().items() if (keeper := weak())}
     return [Event._create(green, device) for green in alive if _lookup.device_of(green) == device]
-
-
-def wait(queue: Queue, event: Event) -> None:
-    with _lookup.entered(queue.context):
-        cu.cuStreamWaitEvent(queue.handle, event._open_handle(), 0)
-
-
-def synchronize(queue: Queue) -> None:
-    with _lookup.entered(queue.context):
-        cu.cuStreamSynchronize(queue.handle)
 
 
 def _follow(queue: Queue, earlier: Queue) -> None:

@@ -5,18 +5,18 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
-from cuwire._native.launch import set_stream_adapter
-from cuwire._native.resources import Anchor, Queue, StreamBase
+from cuwire._native.driver import HOOKS
+from cuwire._native.resources import Queue, StreamBase
+from cuwire._native.streams import StreamCalls
 from cuwire.bindings import driver
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _keep_alive, _lookup, _queues
+from cuwire.core import _lookup, _queues
 from cuwire.core._context import Context
-from cuwire.core._event import Event, EventOptions, event_flags
+from cuwire.core._event import Event
 from cuwire.core._options import as_options
-from cuwire.core._resource import Resource, raise_closed, refuse_construction
-from cuwire.core.typing import IsStreamType
+from cuwire.core._resource import raise_closed, refuse_construction
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device
@@ -32,27 +32,10 @@ class StreamOptions:
     priority: int | None = None  # lower is more urgent
 
 
-class _OwnedStream(Resource):
-    """Destroys a stream once neither its Stream nor any memory to be freed on it needs it."""
-
-    __slots__ = ("context", "handle", "keeper")
-
-    def __init__(self, handle: int, context: int) -> None:
-        self.handle, self.context, self.keeper = handle, context, _lookup.keeper_of(context)
-
-    def _free(self) -> None:
-        with _lookup.entered(self.context):
-            cu.cuStreamDestroy(self.handle)
-
-
-class Stream(StreamBase):
+class Stream(StreamCalls):
     """A queue of GPU work. It has no `with`: that would read as making it the current stream."""
 
-    __slots__ = ("_closed", "_foreign", "_handle", "_is_nonblocking")
-    _handle: int
-    _closed: bool
-    _foreign: object
-    _is_nonblocking: bool | None  # known for our own streams: asking the driver would invalidate a capture
+    __slots__ = ()
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "Device.create_stream() or Stream.from_handle()")
@@ -60,8 +43,7 @@ class Stream(StreamBase):
     @classmethod
     def _wrap(cls, handle: int, queue: Queue | None, foreign: object = None) -> Stream:
         self = cls.__new__(cls)
-        self._handle, self._queue, self._foreign, self._closed = handle, queue, foreign, False
-        self._is_nonblocking = None
+        self._handle, self._queue, self._foreign = handle, queue, foreign
         return self
 
     @classmethod
@@ -69,14 +51,10 @@ class Stream(StreamBase):
         options = as_options(StreamOptions, given)
         if not options.nonblocking and _lookup.root_of(context) != context:
             raise ValueError("a green context's streams must be nonblocking")
-        with _lookup.entered(context):
-            if options.priority is not None:
+        if options.priority is not None:
+            with _lookup.entered(context):
                 check_priority(options.priority)
-            flags = NON_BLOCKING if options.nonblocking else 0
-            handle = int(cu.cuStreamCreateWithPriority(flags, options.priority or 0))
-        self = cls._wrap(handle, Queue(handle, context, device, True, Anchor(_OwnedStream(handle, context))))
-        self._is_nonblocking = bool(flags)
-        return self
+        return cls._create_with(context, device, NON_BLOCKING if options.nonblocking else 0, options.priority or 0)
 
     @staticmethod
     def from_handle(handle: SupportsIndex) -> Stream:
@@ -93,11 +71,6 @@ class Stream(StreamBase):
 
     def _bound_queue(self) -> Queue:
         return _queues.bound(self._open_queue())
-
-    def close(self) -> None:
-        """Lets go of the stream. Its pending work still runs. The default streams stay open."""
-        if self is not LEGACY_DEFAULT_STREAM and self is not PER_THREAD_DEFAULT_STREAM:
-            self._closed, self._queue, self._foreign = True, None, None
 
     @property
     def is_closed(self) -> bool:
@@ -142,46 +115,17 @@ class Stream(StreamBase):
         with _lookup.entered(queue.context):
             return cu.cuStreamGetPriority(queue.handle)
 
-    def sync(self) -> None:
-        """Waits until the stream's work has finished."""
-        queue = self._queue or self._open_queue()
-        if queue.handle > PER_THREAD_STREAM:
-            cu.cuStreamSynchronize(queue.handle)
-        else:
-            _queues.synchronize(_queues.bound(queue))
-        _keep_alive.sweep()
-
     def __await__(self) -> Generator[Any, None, None]:
         """Like sync(), but lets asyncio's other tasks run."""
         from cuwire.core import _awaiting
 
         return _awaiting.stream_done(self).__await__()
 
-    def record(self, event: Event | None = None, options: EventOptions | Mapping[str, Any] | None = None) -> Event:
-        """Records an event after the stream's work so far: the one given, or a new one with these options."""
-        queue = self._queue
-        if queue is None or not queue.context:
-            queue = self._bound_queue()
-        if event is None:
-            event = Event._create(queue.context, queue.device, event_flags(options))
-        elif not isinstance(event, Event):
-            raise TypeError(f"record() argument 'event': expected an Event, got {type(event).__name__}")
-        if queue.handle > PER_THREAD_STREAM:
-            cu.cuEventRecord(event._open_handle(), queue.handle)
-        else:
-            with _lookup.entered(queue.context):
-                cu.cuEventRecord(event._open_handle(), queue.handle)
-        return event
-
-    def wait(self, event_or_stream: Event | IsStreamType) -> None:
-        """Makes the stream's later work wait for an event, or for another stream's work so far."""
-        queue = self._bound_queue()
-        if isinstance(event_or_stream, Event):
-            _queues.wait(queue, event_or_stream)
-        elif hasattr(event_or_stream, "__cuda_stream__"):
-            _queues.wait(queue, _queues.mark(_queues.bound(as_queue(event_or_stream))))
-        else:
-            raise ValueError(f"a stream can wait for an Event or a stream, got {type(event_or_stream).__name__}")
+    @staticmethod
+    def _event_after(stream: object) -> Event:
+        if not hasattr(stream, "__cuda_stream__"):
+            raise ValueError(f"a stream can wait for an Event or a stream, got {type(stream).__name__}")
+        return _queues.mark(_queues.bound(as_queue(stream)))
 
     def create_graph_builder(self) -> GraphBuilder:
         """A builder that captures this stream."""
@@ -243,5 +187,6 @@ def default_stream() -> Stream:
 
 LEGACY_DEFAULT_STREAM = Stream._wrap(LEGACY_STREAM, _queues.default_queue(LEGACY_STREAM))
 PER_THREAD_DEFAULT_STREAM = Stream._wrap(PER_THREAD_STREAM, _queues.default_queue(PER_THREAD_STREAM))
+LEGACY_DEFAULT_STREAM._is_built_in = PER_THREAD_DEFAULT_STREAM._is_built_in = True
 
-set_stream_adapter(as_queue)
+HOOKS.as_queue, HOOKS.stream_class = as_queue, Stream

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 import numpy as np
 
-from cuwire._native import ordering, views
+from cuwire._native import views
 from cuwire.core import _export, _lookup
 from cuwire.core._buffer import Buffer
 from cuwire.core._checking.foreign import is_from
@@ -54,7 +54,6 @@ class ViewMaking(views.ViewBase):
 
     def _follow(self, producer: int, stream_ptr: StreamPointer) -> None:
         protocols.follow(producer, protocols.stream_number(stream_ptr), self.device_id)
-        ordering.set_driver(_lookup.address_of)  # for the next tensor
 
     @classmethod
     def _from_interface(cls, obj: object, interface: dict[str, Any], is_cuda: bool) -> Self:

@@ -8,8 +8,6 @@ from weakref import ref
 from cuwire._native import graph_launch
 from cuwire._native.resources import Anchor, BufferBase
 from cuwire.bindings import driver
-from cuwire.bindings._enums import member
-from cuwire.bindings._errors import driver_error
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
@@ -87,7 +85,6 @@ class Graph(graph_launch.ExecutableBase, Resource):
                         "conditional nodes has one at a time.",
                     )
                 raise
-        graph_launch.set_driver(_lookup.address_of)
         self = cls.__new__(cls)
         self._handle, self._context, self._is_for_device = handle, context, bool(options.device_launch)
         self._anchor = Anchor(_Needs(tree.ledger.copy(), _lookup.keeper_of(context)))
@@ -145,10 +142,6 @@ class Graph(graph_launch.ExecutableBase, Resource):
             cu.cuEventRecord(self._needs.done._handle, queue.handle)
         is_common = not (self._is_for_device or self._weak_buffers)
         self._event, self._event_context = self._needs.done._handle, queue.context if is_common else 0
-
-    @staticmethod
-    def _error(call: str, status: int) -> CUDAError:
-        return driver_error(call, member(driver.CUresult, status), ())  # type: ignore[arg-type]
 
     def upload(self, stream: IsStreamType) -> None:
         """Sends the graph to the device without running it, so that the first launch is as fast as the rest."""

@@ -1,0 +1,36 @@
+from collections.abc import Mapping
+from threading import Thread
+from typing import Any
+
+from cuwire._native.resources import BufferBase, Queue
+from cuwire.core._buffer import Buffer, MemoryResource
+from cuwire.core._copy_options import CopyOptions
+from cuwire.core._protocols import IsStreamType
+
+class BufferCalls(BufferBase):
+    _resource: MemoryResource | None
+    _owner: object
+    _thread: Thread | None
+    _unfreed: tuple[MemoryResource | None, int, int, object] | None
+    _capture: bool
+    @property
+    def handle(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def close(self, stream: IsStreamType | None = None) -> None: ...
+    def _bound(self, stream: IsStreamType) -> Queue: ...
+    def copy_to(
+        self, dst: Buffer | None = None, *, stream: IsStreamType, options: CopyOptions | Mapping[str, Any] | None = None
+    ) -> Buffer: ...
+    def copy_from(
+        self, src: Buffer, *, stream: IsStreamType, options: CopyOptions | Mapping[str, Any] | None = None
+    ) -> None: ...
+    def _copy(self, src: Buffer, queue: Queue) -> None: ...
+    def fill(self, value: Any, *, stream: IsStreamType) -> None: ...
+
+class PoolBase:
+    _handle: int
+    _home: int
+    _is_mapped: bool
+    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer: ...
+    def _allocate_on(self, size: int, queue: Queue) -> Buffer: ...

@@ -1,0 +1,234 @@
+"""The everyday calls of core's buffers, and allocating them from a pool."""
+
+from cuwire._native.classes cimport blank_instance
+from cuwire._native.contexts cimport RELAXED_CAPTURE, bound_to, enter, leave, queue_of, swap_capture_mode
+from cuwire._native.driver cimport Outcome, check, cu, error_for, went_well
+from cuwire._native.handover cimport sweep
+from cuwire._native.raising cimport RAISED
+from cuwire._native.resources cimport (
+    ANY_DEVICE, LEGACY_STREAM, PER_THREAD_STREAM, Closable, Hold, begin_call, end_call,
+)
+
+cdef enum:
+    OUT_OF_MEMORY = 2
+
+
+cdef inline bint ask_capture(Outcome* outcome, Queue queue, int* capture) noexcept nogil:
+    """The legacy stream is never captured, and asking is an error while a blocking stream is."""
+    return queue.handle == LEGACY_STREAM or went_well(
+        outcome, cu.cuStreamIsCapturing(queue.handle, capture), "cuStreamIsCapturing"
+    )
+
+
+cdef class BufferCalls(BufferBase):
+    """A subclass provides _free(), _free_on(), _new_like(), _copy_with_options() and _copy_across()."""
+
+    @property
+    def handle(self):
+        """The address."""
+        return self._pointer
+
+    @property
+    def size(self):
+        return self._size
+
+    def close(self, stream=None):
+        """Frees the memory after the work on `stream`, once no slice, graph or DLPack consumer holds it."""
+        if stream is not None and not self._closed:
+            self.free_on(self._bound(stream))
+        self.release()
+
+    cdef int free_on(self, Queue queue) except -1:
+        if queue.handle == PER_THREAD_STREAM:
+            self._free_on(queue)
+        else:
+            self._queue, self._thread = queue, None
+        return 0
+
+    cdef int on_close(self) except -1:
+        resource, owner, pointer, size = self._resource, self._owner, self._pointer, self._size
+        self._resource, self._owner, self._pointer, self._size = None, None, 0, 0
+        if not self.holds and (self._queue is None or (owner is None and free_at_once(self, resource, pointer))):
+            return 0
+        self._unfreed = resource, pointer, size, owner
+        return Closable.on_close(self)
+
+    cpdef Queue _bound(self, object stream):
+        """A default stream means that of the buffer's own device."""
+        cdef Queue queue = queue_of(stream), own = self._queue
+        if queue.context:
+            return queue
+        if own is None and isinstance(self._owner, Hold) and isinstance((<Hold>self._owner).resource, BufferBase):
+            own = (<BufferBase>(<Hold>self._owner).resource)._queue
+        return bound_to(queue, own.device if own is not None and own.context else -1)
+
+    def copy_to(self, dst=None, *, stream, options=None):
+        """Copies to a buffer of the same size, or to a new one from the same resource, and returns that."""
+        if dst is None:
+            dst = <BufferCalls?>self._new_like(stream)
+        elif not isinstance(dst, BufferCalls):
+            raise TypeError(f"copy_to() argument 'dst': expected a Buffer, got {type(dst).__name__}")
+        copy(<BufferCalls>dst, self, stream, options)
+        return dst
+
+    def copy_from(self, src, *, stream, options=None):
+        """Copies from a buffer of the same size."""
+        if not isinstance(src, BufferCalls):
+            raise TypeError(f"copy_from() argument 'src': expected a Buffer, got {type(src).__name__}")
+        copy(self, <BufferCalls>src, stream, options)
+
+    def _copy(self, BufferCalls src not None, Queue queue not None):
+        copy_on(self, src, queue)
+
+    def fill(self, value, *, stream):
+        """Repeats a byte given as an int, or a pattern of 1, 2 or 4 bytes such as a NumPy scalar."""
+        cdef int64_t number = 0
+        cdef int width = 1
+        begin_call(self)
+        try:
+            if not (type(value) is int and read_int(value, &number) and 0 <= number < 256):
+                pattern = hooks.fill_pattern(value)
+                width, number = len(pattern), int.from_bytes(pattern, "little")
+            if self._size % width:
+                raise ValueError(f"buffer size ({self._size}) must be divisible by {width}")
+            if self._pointer % width:
+                raise ValueError(f"for a value of {width} bytes, the buffer must start at a multiple of {width}")
+            fill_on(self, <unsigned int>number, width, self._bound(stream))
+        finally:
+            end_call(self)
+
+
+cdef int copy(BufferCalls dst, BufferCalls src, object stream, object options) except -1:
+    begin_call(dst)
+    try:
+        begin_call(src)
+        try:
+            if src._size != dst._size:
+                raise ValueError(f"buffer sizes mismatch: src has {src._size} bytes and dst has {dst._size}")
+            if options is None:
+                return copy_on(dst, src, dst._bound(stream))
+            dst._copy_with_options(src, dst._bound(stream), options)
+            return 0
+        finally:
+            end_call(src)
+    finally:
+        end_call(dst)
+
+
+cdef inline bint may_cross_devices(BufferCalls dst, BufferCalls src) noexcept:
+    if cu.device_count == 1 or dst._device == ANY_DEVICE or src._device == ANY_DEVICE:
+        return False
+    return dst._device != src._device or dst._device < 0
+
+
+cdef int copy_on(BufferCalls dst, BufferCalls src, Queue queue) except -1:
+    cdef Outcome outcome = Outcome(0, NULL)
+    cdef Word target = dst._pointer, source = src._pointer, size = dst._size
+    cdef int capture = 0
+    cdef bint pushed = enter(queue.context)
+    try:
+        if may_cross_devices(dst, src) and dst._copy_across(src, queue):
+            return 0
+        with nogil:
+            if ask_capture(&outcome, queue, &capture):
+                went_well(&outcome, cu.cuMemcpyAsync(target, source, size, queue.handle), "cuMemcpyAsync")
+        check(outcome.status, outcome.call)
+        if capture:
+            hooks.keep_for_capture(queue, dst, src)
+        return 0
+    finally:
+        leave(pushed)
+
+
+cdef int fill_on(BufferCalls buffer, unsigned int bits, int width, Queue queue) except -1:
+    cdef Outcome outcome = Outcome(0, NULL)
+    cdef Word at = buffer._pointer, count = buffer._size // width
+    cdef int capture = 0
+    cdef bint pushed = enter(queue.context)
+    try:
+        with nogil:
+            if not ask_capture(&outcome, queue, &capture):
+                pass
+            elif width == 1:
+                went_well(&outcome, cu.cuMemsetD8Async(at, bits, count, queue.handle), "cuMemsetD8Async")
+            elif width == 2:
+                went_well(&outcome, cu.cuMemsetD16Async(at, bits, count, queue.handle), "cuMemsetD16Async")
+            else:
+                went_well(&outcome, cu.cuMemsetD32Async(at, bits, count, queue.handle), "cuMemsetD32Async")
+        check(outcome.status, outcome.call)
+        if capture:
+            hooks.keep_for_capture(queue, buffer)
+        return 0
+    finally:
+        leave(pushed)
+
+
+cdef bint free_at_once(BufferCalls buffer, object resource, Word pointer) except -1:
+    """False leaves it to the buffer's _free(): for another kind of resource, a wait, or a capture in the way."""
+    cdef Queue queue = buffer._queue
+    if not isinstance(resource, PoolBase) or not (<PoolBase>resource).is_direct or (<PoolBase>resource)._is_mapped:
+        return False
+    if not (pointer and queue.context) or buffer._after is not None or buffer._thread is not None:
+        return False
+    cdef Outcome outcome = Outcome(0, NULL)
+    cdef int asked = 0, capture = 0, mode = RELAXED_CAPTURE
+    cdef bint pushed = enter(queue.context)
+    try:
+        with nogil:
+            if not buffer._capture:
+                asked = cu.cuStreamIsCapturing(queue.handle, &capture)
+            if not (asked or capture) and swap_capture_mode(&outcome, &mode):
+                went_well(&outcome, cu.cuMemFreeAsync(pointer, queue.handle), "cuMemFreeAsync")
+                swap_capture_mode(&outcome, &mode)
+        if asked == RAISED:
+            raise error_for(asked, "")
+        if asked or capture:
+            return False
+        buffer._queue = None
+        check(outcome.status, outcome.call)
+        return True
+    finally:
+        leave(pushed)
+
+
+cdef class PoolBase:
+    """A subclass provides _buffer_class, _has_own_calls, _refuse(), _prepare() and _explain()."""
+
+    def __cinit__(self, *args, **kwargs):
+        self._home, self.is_direct, self.buffer_class = -1, not self._has_own_calls, self._buffer_class
+        if not issubclass(self.buffer_class, BufferCalls):
+            raise TypeError(f"a pool can't make a {self.buffer_class.__name__}")
+
+    def allocate(self, size, *, stream):
+        """The memory may be used by later work on the stream."""
+        cdef Word count = read_size(size)
+        return self._allocate_on(count, bound_to(queue_of(stream), self._home))
+
+    cpdef BufferCalls _allocate_on(self, Word size, Queue queue):
+        """`queue` must be bound to its context."""
+        cdef Outcome outcome = Outcome(0, NULL)
+        cdef Word pool = self._handle, pointer = 0
+        cdef int capture = 0, mode = RELAXED_CAPTURE
+        if not pool or self._is_mapped:
+            self._refuse()
+        sweep()
+        cdef int device = self._home if self._home >= 0 else self._prepare(queue)
+        cdef BufferCalls buffer = <BufferCalls>blank_instance(self.buffer_class, BufferCalls, ())
+        cdef bint pushed = enter(queue.context)
+        try:
+            with nogil:
+                if ask_capture(&outcome, queue, &capture) and size and swap_capture_mode(&outcome, &mode):
+                    went_well(
+                        &outcome, cu.cuMemAllocFromPoolAsync(&pointer, size, pool, queue.handle),
+                        "cuMemAllocFromPoolAsync",
+                    )
+                    swap_capture_mode(&outcome, &mode)
+            if outcome.status == OUT_OF_MEMORY:
+                raise self._explain(error_for(outcome.status, outcome.call), size)
+            check(outcome.status, outcome.call)
+            buffer._pointer, buffer._size, buffer._resource, buffer._device = pointer, size, self, device
+            buffer._capture = capture != 0
+            buffer.free_on(queue)
+            return buffer
+        finally:
+            leave(pushed)

@@ -1,0 +1,11 @@
+from cuwire._native.driver cimport Word
+from cuwire._native.resources cimport Queue
+
+
+cdef class DeviceBase:
+    cdef public int _id
+    cdef public object _memory_resource
+    cdef object __weakref__
+
+
+cpdef object allocate_on(Word size, Queue queue)

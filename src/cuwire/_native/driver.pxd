@@ -1,0 +1,72 @@
+from libc.stdint cimport uint64_t
+
+ctypedef uint64_t Word  # a handle, an address or a size
+
+cdef struct Driver:
+    int (*cuCtxGetCurrent)(Word*) noexcept nogil
+    int (*cuCtxGetDevice)(int*) noexcept nogil
+    int (*cuCtxGetId)(Word, Word*) noexcept nogil
+    int (*cuCtxPopCurrent)(Word*) noexcept nogil
+    int (*cuCtxPushCurrent)(Word) noexcept nogil
+    int (*cuCtxSynchronize)() noexcept nogil
+    int (*cuEventCreate)(Word*, unsigned int) noexcept nogil
+    int (*cuEventDestroy)(Word) noexcept nogil
+    int (*cuEventQuery)(Word) noexcept nogil
+    int (*cuEventRecord)(Word, Word) noexcept nogil
+    int (*cuEventSynchronize)(Word) noexcept nogil
+    int (*cuGraphLaunch)(Word, Word) noexcept nogil
+    int (*cuKernelGetFunction)(Word*, Word) noexcept nogil
+    int (*cuLaunchKernel)(
+        Word, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int,
+        Word, void**, void**,
+    ) noexcept nogil
+    int (*cuMemAllocFromPoolAsync)(Word*, Word, Word, Word) noexcept nogil
+    int (*cuMemFreeAsync)(Word, Word) noexcept nogil
+    int (*cuMemcpyAsync)(Word, Word, Word, Word) noexcept nogil
+    int (*cuMemsetD8Async)(Word, unsigned char, Word, Word) noexcept nogil
+    int (*cuMemsetD16Async)(Word, unsigned short, Word, Word) noexcept nogil
+    int (*cuMemsetD32Async)(Word, unsigned int, Word, Word) noexcept nogil
+    int (*cuStreamCreateWithPriority)(Word*, unsigned int, int) noexcept nogil
+    int (*cuStreamDestroy)(Word) noexcept nogil
+    int (*cuStreamIsCapturing)(Word, int*) noexcept nogil
+    int (*cuStreamSynchronize)(Word) noexcept nogil
+    int (*cuStreamWaitEvent)(Word, Word, unsigned int) noexcept nogil
+    int (*cuThreadExchangeStreamCaptureMode)(int*) noexcept nogil
+    Word default_stream
+    int device_count
+    bint is_bound
+
+
+# The first failure among several calls.
+cdef struct Outcome:
+    int status
+    const char* call
+
+
+cdef class Hooks:
+    cdef public object address_of, default_stream, device_count, driver_error, primary_context, prepare_thread
+    cdef public object as_queue, event_flags, event_class, stream_class, checked_size, fill_pattern
+    cdef public object keep_for_capture, keep_for_graph, sweep, postponed, pending, warn_unfreed
+
+
+cdef Driver cu
+cdef Hooks hooks
+
+cpdef int bind() except -1
+cdef object error_for(int status, const char* call)
+
+
+cdef inline int need_driver() except -1:
+    return 0 if cu.is_bound else bind()
+
+
+cdef inline int check(int status, const char* call) except -1:
+    if status:
+        raise error_for(status, call)
+    return 0
+
+
+cdef inline bint went_well(Outcome* outcome, int status, const char* call) noexcept nogil:
+    if status and not outcome.status:
+        outcome.status, outcome.call = status, call
+    return status == 0

@@ -1,3 +1,0 @@
-from collections.abc import Callable
-
-def set_driver(address_of: Callable[[str], int]) -> None: ...
