@@ -147,7 +147,7 @@ def first_launch(folder: str, effort: float, report: Report) -> None:
         "cuwire.compile, cached": (KERNEL + CUWIRE, "assert x.to_numpy().tolist() == list(range(32))"),
         "CuPy, cached": (KERNEL + CUPY, "assert x.get().tolist() == list(range(32))"),
     }
-    times = measure({name: partial(sample, folder, script) for name, script in scripts.items()}, 5 * effort)
+    times = measure({name: partial(sample, folder, script) for name, script in scripts.items()}, 3 * effort)
     rows = [[name, f"{time:.0f}"] for name, time in times.items()]
     report.tables.append(Table(["From a new process to a finished launch", "ms"], rows))
     for peer in ("cuda.core", "CuPy"):

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from cuwire._native.resources import Closable, Queue, StreamBase
-from cuwire.core._event import Event, EventOptions
+from cuwire.core import Event, EventOptions
 from cuwire.core._protocols import IsStreamType
 
 class EventBase(Closable):

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 from cuwire._native.launch import launch
 from cuwire.bindings.checked import CUDAError, CUDAOutOfMemoryError, NVRTCError
 from cuwire.core._buffer import Buffer, MemoryResource
-from cuwire.core._context import Context, ContextOptions
+from cuwire.core._context import Context
 from cuwire.core._device import Device
-from cuwire.core._event import Event, EventOptions
+from cuwire.core._event import Event
 from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._resource import CUDAWarning
-from cuwire.core._stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, StreamOptions
+from cuwire.core._stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream
 
 __version__ = "1.3.1"  # of the cuda.core whose API this is
 
@@ -79,15 +79,18 @@ _HOMES = {
     "ManagedMemoryResourceOptions": "_managed",
     "ManagedBuffer": "_managed_buffer",
     "ObjectCode": "_object_code",
+    "ContextOptions": "_option_classes",
+    "DeviceMemoryResourceOptions": "_option_classes",
+    "EventOptions": "_option_classes",
+    "PinnedMemoryResourceOptions": "_option_classes",
+    "StreamOptions": "_option_classes",
     "DeviceResources": "_partitions",
     "SMResource": "_partitions",
     "SMResourceOptions": "_partitions",
     "WorkqueueResource": "_partitions",
     "WorkqueueResourceOptions": "_partitions",
     "DeviceMemoryResource": "_pools",
-    "DeviceMemoryResourceOptions": "_pools",
     "PinnedMemoryResource": "_pools",
-    "PinnedMemoryResourceOptions": "_pools",
     "Program": "_program",
     "ProgramOptions": "_program_options",
     "TensorMapDescriptor": "_tensor_map",
@@ -116,6 +119,13 @@ if TYPE_CHECKING:
     from cuwire.core._managed import ManagedMemoryResource, ManagedMemoryResourceOptions
     from cuwire.core._managed_buffer import ManagedBuffer
     from cuwire.core._object_code import ObjectCode
+    from cuwire.core._option_classes import (
+        ContextOptions,
+        DeviceMemoryResourceOptions,
+        EventOptions,
+        PinnedMemoryResourceOptions,
+        StreamOptions,
+    )
     from cuwire.core._partitions import (
         DeviceResources,
         SMResource,
@@ -123,12 +133,7 @@ if TYPE_CHECKING:
         WorkqueueResource,
         WorkqueueResourceOptions,
     )
-    from cuwire.core._pools import (
-        DeviceMemoryResource,
-        DeviceMemoryResourceOptions,
-        PinnedMemoryResource,
-        PinnedMemoryResourceOptions,
-    )
+    from cuwire.core._pools import DeviceMemoryResource, PinnedMemoryResource
     from cuwire.core._program import Program
     from cuwire.core._program_options import ProgramOptions
     from cuwire.core._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions

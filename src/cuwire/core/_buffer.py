@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import cuwire
 from cuwire._native import dlpack
 from cuwire._native.driver import HOOKS
 from cuwire._native.resources import UNKNOWN, Queue
@@ -15,10 +16,9 @@ from cuwire.core import _elements, _export, _keep_alive, _lookup, _queues
 from cuwire.core._buffer_lifetime import BufferLifetime, Whole
 from cuwire.core._memory_resource import MemoryResource, checked_size
 from cuwire.core._pointers import PointerFacts, pointer_facts
+from cuwire.core._protocols import DevicePointerType, IsStreamType
 from cuwire.core._resource import refuse_construction
 from cuwire.core._stream import as_queue, default_stream
-from cuwire.core.typing import DevicePointerType, IsStreamType
-from cuwire.pathfinder import DynamicLibNotFoundError
 
 if TYPE_CHECKING:
     from cuwire.core._copy_options import CopyOptions
@@ -224,7 +224,7 @@ def _has_context() -> bool:
     """A resource of host memory must work on a machine without a GPU."""
     try:
         return _lookup.current_context() != 0
-    except (DynamicLibNotFoundError, CUDAError):
+    except (cuwire.pathfinder.DynamicLibNotFoundError, CUDAError):
         return False
 
 

@@ -10,9 +10,9 @@ from cuwire._native.resources import Anchor, Hold, Queue
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._memory_resource import MemoryResource
+from cuwire.core._protocols import IsStreamType
 from cuwire.core._resource import Resource, warn_unfreed
 from cuwire.core._stream import Stream
-from cuwire.core.typing import IsStreamType
 
 
 class BufferLifetime(BufferCalls, Resource):

@@ -1,27 +1,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import ref
 
+from cuwire import core
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 from cuwire.core._options import as_options
-from cuwire.core._protocols import DeviceResourcesType
 from cuwire.core._resource import Resource, raise_closed, refuse_construction
 
 if TYPE_CHECKING:
     from cuwire.core._partitions import DeviceResources
-    from cuwire.core._stream import Stream, StreamOptions
+    from cuwire.core._stream import Stream
 
 WITH_DEFAULT_STREAM = 1  # the flag that cuGreenCtxCreate insists on
-
-
-@dataclass
-class ContextOptions:
-    resources: DeviceResourcesType
 
 
 class _GreenContext(Resource):
@@ -57,10 +51,10 @@ class Context:
         return self
 
     @classmethod
-    def _create_green(cls, device: int, options: ContextOptions | Mapping[str, Any] | None) -> Context:
+    def _create_green(cls, device: int, options: core.ContextOptions | Mapping[str, Any] | None) -> Context:
         from cuwire.core._partitions import describe
 
-        resources = None if options is None else as_options(ContextOptions, options).resources
+        resources = None if options is None else as_options(core.ContextOptions, options).resources
         with _lookup.undisturbed(_lookup.primary_context(device)):
             green = _GreenContext(int(cu.cuGreenCtxCreate(describe(resources, device), device, WITH_DEFAULT_STREAM)))
         return cls._wrap(green.context, device)
@@ -87,7 +81,7 @@ class Context:
 
         return DeviceResources._of(self._device, self._open_handle())
 
-    def create_stream(self, options: StreamOptions | Mapping[str, Any] | None = None) -> Stream:
+    def create_stream(self, options: core.StreamOptions | Mapping[str, Any] | None = None) -> Stream:
         """A stream whose work runs on this context's resources."""
         return _lookup.device_object(self._device)._stream_in(self._open_handle(), options)
 

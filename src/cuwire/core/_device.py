@@ -1,20 +1,18 @@
 from __future__ import annotations
 
 import threading
-import uuid
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 
+from cuwire import core
 from cuwire._native.devices import DeviceBase, set_class
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._buffer import MemoryResource
-from cuwire.core._context import Context, ContextOptions
+from cuwire.core._context import Context
 from cuwire.core._device_properties import DeviceProperties
-from cuwire.core._pools import DeviceMemoryResource
-from cuwire.core._stream import Stream, StreamOptions, default_stream, handle_of
-from cuwire.core._unpooled import SynchronousMemoryResource
-from cuwire.core.typing import IsStreamType
+from cuwire.core._protocols import IsStreamType
+from cuwire.core._stream import Stream, default_stream, handle_of
 
 if TYPE_CHECKING:
     from cuwire.core import graph, system, texture
@@ -73,7 +71,9 @@ class Device(DeviceBase):
 
     @property
     def uuid(self) -> str:
-        return str(uuid.UUID(bytes=cu.cuDeviceGetUuid(self._id).bytes))
+        from uuid import UUID
+
+        return str(UUID(bytes=cu.cuDeviceGetUuid(self._id).bytes))
 
     @property
     def pci_bus_id(self) -> str:
@@ -113,8 +113,10 @@ class Device(DeviceBase):
     def memory_resource(self) -> MemoryResource:
         """What allocate() uses: at first the device's current memory pool, where it supports pools."""
         if self._memory_resource is None:
+            from cuwire.core._unpooled import SynchronousMemoryResource
+
             pooled = self._properties.memory_pools_supported
-            self._memory_resource = (DeviceMemoryResource if pooled else SynchronousMemoryResource)(self._id)
+            self._memory_resource = (core.DeviceMemoryResource if pooled else SynchronousMemoryResource)(self._id)
         return self._memory_resource
 
     @memory_resource.setter
@@ -149,11 +151,11 @@ class Device(DeviceBase):
         if len(_made_current.keepers) > 1:
             _made_current.keepers.pop()
 
-    def create_context(self, options: ContextOptions | Mapping[str, Any] | None = None) -> Context:
+    def create_context(self, options: core.ContextOptions | Mapping[str, Any] | None = None) -> Context:
         """A green context, whose work runs on the given part of the device. It is not made current."""
         return Context._create_green(self._id, options)
 
-    def _stream_from(self, obj: IsStreamType | None, options: StreamOptions | Mapping[str, Any] | None) -> Stream:
+    def _stream_from(self, obj: IsStreamType | None, options: core.StreamOptions | Mapping[str, Any] | None) -> Stream:
         if obj is None:
             return Stream._create(_lookup.context_for(self._id), self._id, options)
         if options is not None:
@@ -162,7 +164,7 @@ class Device(DeviceBase):
             return Stream._wrap(obj._handle, obj._open_queue())
         return Stream._wrap(handle_of(obj), None, obj)
 
-    def _stream_in(self, context: int, options: StreamOptions | Mapping[str, Any] | None) -> Stream:
+    def _stream_in(self, context: int, options: core.StreamOptions | Mapping[str, Any] | None) -> Stream:
         return Stream._create(context, self._id, options)
 
     # Graphs and textures are not on core's import path, as most programs never need them.

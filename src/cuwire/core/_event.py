@@ -1,9 +1,9 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+from cuwire import core
 from cuwire._native.driver import HOOKS
 from cuwire._native.streams import EventBase
 from cuwire.bindings import driver
@@ -21,17 +21,10 @@ if TYPE_CHECKING:
 BLOCKING_SYNC, DISABLE_TIMING, INTERPROCESS = 1, 2, 4
 
 
-@dataclass
-class EventOptions:
-    timing_enabled: bool | None = False
-    blocking_sync: bool | None = False  # sync() sleeps instead of spinning
-    ipc_enabled: bool | None = False
-
-
-def event_flags(given: EventOptions | Mapping[str, Any] | None) -> int:
+def event_flags(given: core.EventOptions | Mapping[str, Any] | None) -> int:
     if given is None:
         return DISABLE_TIMING
-    options = as_options(EventOptions, given)
+    options = as_options(core.EventOptions, given)
     if options.ipc_enabled and options.timing_enabled:
         raise TypeError("an event can't have both ipc_enabled and timing_enabled")
     return (

@@ -11,9 +11,9 @@ from cuwire.bindings.checked import CUDAOutOfMemoryError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._buffer import Buffer, MemoryResource
+from cuwire.core._protocols import DevicePointerType, IsStreamType
 from cuwire.core._resource import Resource, raise_closed
 from cuwire.core._stream import as_queue
-from cuwire.core.typing import DevicePointerType, IsStreamType
 
 if TYPE_CHECKING:
     from uuid import UUID

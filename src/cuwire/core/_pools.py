@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Self, SupportsIndex, SupportsInt
 
+from cuwire import core
 from cuwire._native.resources import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
@@ -16,33 +16,20 @@ from cuwire.core._pool import ON_HOST, ON_NUMA_NODE, PINNED, READ_WRITE, access_
 from cuwire.core._shared_pool import SharedPool
 
 
-@dataclass
-class DeviceMemoryResourceOptions:
-    ipc_enabled: bool = False
-    max_size: int = 0  # in bytes; 0 leaves it to the driver
-
-
-@dataclass
-class PinnedMemoryResourceOptions:
-    ipc_enabled: bool = False
-    max_size: int = 0
-    numa_id: int | None = None
-
-
 class DeviceMemoryResource(SharedPool):
     """Device memory: from the device's current pool, or with options from a new one."""
 
     _is_plain_device_memory = True
 
     def __init__(
-        self, device_id: SupportsIndex, options: DeviceMemoryResourceOptions | Mapping[str, Any] | None = None
+        self, device_id: SupportsIndex, options: core.DeviceMemoryResourceOptions | Mapping[str, Any] | None = None
     ) -> None:
         self._home = _lookup.device_number(device_id)
         with _lookup.undisturbed(_lookup.context_for(self._home)):
             if options is None:
                 self._borrow(cu.cuDeviceGetMemPool(self._home))
             else:
-                chosen = as_options(DeviceMemoryResourceOptions, options)
+                chosen = as_options(core.DeviceMemoryResourceOptions, options)
                 self._create_pinned(on_device(self._home), chosen.ipc_enabled, chosen.max_size)
                 self.peer_accessible_by.clear()  # a new pool must not have the peers of one whose handle it reuses
 
@@ -80,8 +67,8 @@ class PinnedMemoryResource(SharedPool):
 
     _numa_id: int
 
-    def __init__(self, options: PinnedMemoryResourceOptions | Mapping[str, Any] | None = None) -> None:
-        chosen = as_options(PinnedMemoryResourceOptions, options)
+    def __init__(self, options: core.PinnedMemoryResourceOptions | Mapping[str, Any] | None = None) -> None:
+        chosen = as_options(core.PinnedMemoryResourceOptions, options)
         if chosen.numa_id is not None and chosen.numa_id < 0:
             raise ValueError(f"numa_id must be at least 0, got {chosen.numa_id}")
         self._set_place(-1 if chosen.numa_id is None else chosen.numa_id)

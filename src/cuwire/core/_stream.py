@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
+from cuwire import core
 from cuwire._native.driver import HOOKS
 from cuwire._native.resources import Queue, StreamBase
 from cuwire._native.streams import StreamCalls
@@ -26,12 +26,6 @@ if TYPE_CHECKING:
 NON_BLOCKING = 1
 
 
-@dataclass
-class StreamOptions:
-    nonblocking: bool = True  # does not wait for the legacy default stream, nor it for this one
-    priority: int | None = None  # lower is more urgent
-
-
 class Stream(StreamCalls):
     """A queue of GPU work. It has no `with`: that would read as making it the current stream."""
 
@@ -47,8 +41,8 @@ class Stream(StreamCalls):
         return self
 
     @classmethod
-    def _create(cls, context: int, device: int, given: StreamOptions | Mapping[str, Any] | None) -> Stream:
-        options = as_options(StreamOptions, given)
+    def _create(cls, context: int, device: int, given: core.StreamOptions | Mapping[str, Any] | None) -> Stream:
+        options = as_options(core.StreamOptions, given)
         if not options.nonblocking and _lookup.root_of(context) != context:
             raise ValueError("a green context's streams must be nonblocking")
         if options.priority is not None:
