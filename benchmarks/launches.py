@@ -34,7 +34,11 @@ extern "C" __global__ void wide(float a, const float* x, const float* y, float* 
                                 {", ".join("float" if i % 2 else "const float*" for i in range(MORE))}) {{
     if (threadIdx.x < n) out[threadIdx.x] = a * x[threadIdx.x] + y[threadIdx.x];
 }}"""
-PREPARED = {"saxpy": "`launch`, 5 prepared arguments", "wide": "`launch`, 64 prepared arguments"}
+PREPARED = {  # the kernel, how its arguments are passed, and the target
+    "`launch`, 5 prepared arguments": ("saxpy", "a, x, y, out, n", 0.35),
+    "`launch`, the same 5 as `*args`": ("saxpy", "*args", None),
+    "`launch`, 64 prepared arguments as `*args`": ("wide", "*args", 0.35),
+}
 PEER = "A CuPy `RawKernel`, on CuPy arrays"
 OURS = {
     "cuwire": ("`kernel[grid, block]` on DeviceArrays", 0.2),
@@ -85,14 +89,15 @@ def from_c(name: str, stream: Any) -> Burst:
     return checked(burst, arrays[2])
 
 
-def prepared(package: str, name: str) -> Burst:
+def prepared(package: str, name: str, passing: str) -> Burst:
     api, arrays = importlib.import_module(f"{package}.core"), operands()
     device = api.Device(0)
     device.set_current()
     args = arguments(name, *(api.Buffer.from_handle(address(array), 4 * N, owner=array) for array in arrays))
     state = {"launch": api.launch, "stream": device.create_stream(), "config": api.LaunchConfig(grid=1, block=32)}
     state |= {"kernel": api.Program(SOURCE, "c++").compile("cubin").get_kernel(name), "args": args}
-    return checked(bursts(state, row="launch(stream, config, kernel, *args)")["row"], arrays[2])
+    state |= dict(zip(("a", "x", "y", "out", "n"), args, strict=False))
+    return checked(bursts(state, row=f"launch(stream, config, kernel, {passing})")["row"], arrays[2])
 
 
 def expression(statement: str, kernel: Any, make: Callable[[Any], Any], **more: Any) -> Burst:
@@ -133,15 +138,16 @@ def expressions() -> dict[str, Burst]:
 
 
 def run(effort: float) -> Report:
-    device, rounds = cuwire.core.Device(0), round(500 * effort)
+    device, rounds = cuwire.core.Device(0), round(400 * effort)
     device.set_current()
-    columns = {"C": {name: from_c(name, device.create_stream()) for name in PREPARED}}
-    columns |= {f"{each}.core": {name: prepared(each, name) for name in PREPARED} for each in ("cuda", "cuwire")}
-    times = {name: time_calls(columns, name, 2 * rounds, device.sync) for name in PREPARED}
-    report = Report([table_of_times(PREPARED, times, list(columns))])
-    for name, title in PREPARED.items():
-        ratio = overhead_ratio(times[name], "cuwire.core", "cuda.core")
-        report.ratios.append(Ratio(f"{title}: overhead", "cuda.core", ratio, 0.35))
+    columns = {"C": {title: from_c(row[0], device.create_stream()) for title, row in PREPARED.items()}}
+    for package in ("cuda", "cuwire"):
+        columns[f"{package}.core"] = {title: prepared(package, *row[:2]) for title, row in PREPARED.items()}
+    times = {title: time_calls(columns, title, rounds, device.sync) for title in PREPARED}
+    report = Report([table_of_times({title: title for title in PREPARED}, times, list(columns))])
+    for title, (_, _, target) in PREPARED.items():
+        ratio = overhead_ratio(times[title], "cuwire.core", "cuda.core")
+        report.ratios.append(Ratio(f"{title}: overhead", "cuda.core", ratio, target))
 
     each = time_calls({name: {"": burst} for name, burst in expressions().items()}, "", rounds, device.sync)
     rows = [[name, f"{time:,.0f}", f"{overhead_ratio(each, name, PEER):.2f}"] for name, time in each.items()]

@@ -32,7 +32,7 @@ cdef class KernelBase:
     cdef public uint64_t _handle
     cdef public unsigned int _shared_allowed  # dynamic shared memory that needs no opting in on _shared_device
     cdef public int _shared_device
-    cdef uint64_t function, context, context_id  # the CUfunction in this context, or 0
+    cdef uint64_t function, function_context  # the CUfunction in the context with this ID, or 0
     cdef Plan strict_plan, lenient_plan
     cdef object __weakref__
 
@@ -189,15 +189,20 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
 
     A context's handle can be reused after it is destroyed or reset; its ID can't.
     """
-    cdef uint64_t handle = kernel._handle, function = kernel.function if kernel.context == context else 0
-    cdef uint64_t known_id = kernel.context_id, current_id = 0, current = 0
+    cdef uint64_t handle = kernel._handle, function = kernel.function, known_id = kernel.function_context
+    cdef uint64_t current = 0, context_id = 0
+    cdef bint is_current
     cdef int status, capture = 0
     with nogil:
         if stream > LEGACY_STREAM and cu.cuStreamIsCapturing(stream, &capture) == RAISED:
             return RAISED
-        if cu.cuCtxGetId(0, &current_id) == RAISED:
-            return RAISED
-        if current_id != known_id:
+        status = cu.cuCtxGetCurrent(&current)
+        if status == 0 and current == context:
+            status = cu.cuCtxGetId(context, &context_id)
+        if status == RAISED:
+            return status
+        is_current = status == 0 and current == context
+        if not is_current or context_id != known_id:
             function = 0
         status = cu.cuLaunchKernel(
             function or handle, shape.grid[0], shape.grid[1], shape.grid[2],
@@ -205,14 +210,12 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
         )
         if status == 0 and capture:
             return CAPTURED
-        if status or function:
+        if status or function or not is_current:
             return status
-        status = cu.cuCtxGetCurrent(&current)
-        if status == 0 and current == context:
-            status = cu.cuKernelGetFunction(&function, handle)
-        if status or current != context:  # the launch itself succeeded
+        status = cu.cuKernelGetFunction(&function, handle)
+        if status:  # the launch itself succeeded
             return RAISED if status == RAISED else 0
-    kernel.function, kernel.context, kernel.context_id = function, context, current_id
+    kernel.function, kernel.function_context = function, context_id
     return 0
 
 

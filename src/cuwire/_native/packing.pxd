@@ -20,8 +20,24 @@ cdef struct Slot:
     uint16_t elements[4]
 
 
+# How to pass another value of the type that a parameter was last given, without looking the type up.
+cdef enum Way:
+    LOOK_IT_UP
+    FOUR_BYTES  # copied from `offset` in the object
+    EIGHT_BYTES
+    AS_BUFFER
+    AS_ARRAY
+
+
+cdef struct Habit:
+    PyObject* type  # borrowed from Plan.last_types
+    Way way
+    int offset
+
+
 cdef class Plan:
     cdef Slot* slots
+    cdef Habit* habits
     cdef int count, size, pointer_count
     cdef object fallback
     cdef list last_types, last_kinds

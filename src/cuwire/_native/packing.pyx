@@ -59,10 +59,7 @@ cdef inline bint put_float(Slot* slot, double number, char* at) noexcept:
 cdef inline bint put_bits(Slot* slot, Scalar kind, char* bits, Py_ssize_t size, char* at) noexcept:
     cdef int64_t number
     if slot.takes_any_bits and size == slot.size:
-        if size == 4:  # a constant size needs no call
-            memcpy(at, bits, 4)
-        else:
-            memcpy(at, bits, size)
+        memcpy(at, bits, size)
         return True
     if kind.code == "f":
         return put_float(slot, (<float*>bits)[0] if size == 4 else (<double*>bits)[0], at)
@@ -101,7 +98,8 @@ cdef class Plan:
     def __init__(self, list slots, fallback):
         """Each slot is a dict of Slot's fields."""
         self.slots = <Slot*>PyMem_Calloc(len(slots) + 1, sizeof(Slot))
-        if self.slots == NULL:
+        self.habits = <Habit*>PyMem_Calloc(len(slots) + 1, sizeof(Habit))
+        if self.slots == NULL or self.habits == NULL:
             raise MemoryError()
         for slot in slots:
             self.slots[self.count] = slot
@@ -114,6 +112,7 @@ cdef class Plan:
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
+        PyMem_Free(self.habits)
 
     cdef int pack(self, PyObject** args, Py_ssize_t count, char* packed, Memory* memories, PyObject** keep) except -1:
         """Returns how many `memories` it filled. What they borrow is in `args`, or in a list that it puts in `keep`."""
@@ -122,15 +121,28 @@ cdef class Plan:
         cdef Slot* slot
         cdef char* at
         cdef Memory* memory
+        cdef Habit* habit
         cdef StreamCache cache
         cache.reader = NULL
         if count != self.count:
             raise self.fallback.count_error(count)
 
         for position in range(self.count):
-            value = <object>args[position]
-            slot, memory = &self.slots[position], &memories[used]
+            slot, memory, habit = &self.slots[position], &memories[used], &self.habits[position]
             at = packed + slot.offset
+            if habit.type == <PyObject*>Py_TYPE(<object>args[position]):
+                if habit.way == FOUR_BYTES:
+                    memcpy(at, <char*>args[position] + habit.offset, 4)
+                    continue
+                if habit.way == EIGHT_BYTES:
+                    memcpy(at, <char*>args[position] + habit.offset, 8)
+                    continue
+                if read_own(habit.way, args[position], slot, position, memory) and fits(slot, memory):
+                    (<uint64_t*>at)[0] = memory.pointer
+                    used += 1
+                    continue
+
+            value = <object>args[position]
             if PyLong_CheckExact(value):
                 if read_int(value, &number) and put_integer(slot, number, at):
                     continue
@@ -142,9 +154,11 @@ cdef class Plan:
                     kind = <object>PyList_GET_ITEM(self.last_kinds, position)
                 else:
                     kind = classify(self.fallback, value)
+                    habit.type = NULL
                     self.last_kinds[position], self.last_types[position] = kind, type(value)
                 if type(kind) is Scalar:
                     if put_scalar(slot, <Scalar>kind, value, at):
+                        learn_scalar(self, position, <Scalar>kind, value)
                         continue
                 elif slot.takes_memory:
                     if value is None:
@@ -171,36 +185,47 @@ cdef class Plan:
         return used
 
 
+cdef inline void learn(Plan plan, int position, object value, Way way, int offset) noexcept:
+    if PyList_GET_ITEM(plan.last_types, position) == <PyObject*>Py_TYPE(value):  # which keeps the type alive
+        plan.habits[position] = Habit(<PyObject*>Py_TYPE(value), way, offset)
+
+
+cdef inline void learn_scalar(Plan plan, int position, Scalar kind, object value) noexcept:
+    cdef Slot* slot = &plan.slots[position]
+    if kind.offset and slot.takes_any_bits and kind.size == slot.size and kind.size in (4, 8):
+        learn(plan, position, value, FOUR_BYTES if kind.size == 4 else EIGHT_BYTES, kind.offset)
+
+
+cdef inline bint read_own(Way way, PyObject* value, Slot* slot, int position, Memory* memory) noexcept:
+    """Of a Buffer or a DeviceArray. Plain pointers keep Cython from counting references."""
+    cdef PyObject* buffer = value if way == AS_BUFFER else <PyObject*>(<ArrayBase>value)._buffer
+    if buffer == <PyObject*>None or (<BufferBase>buffer)._closed:
+        return False
+    memory.stream, memory.device, memory.contiguous, memory.readonly = 0, (<BufferBase>buffer)._device, True, False
+    memory.position, memory.value = position, buffer
+    if way == AS_BUFFER:  # raw bytes suit any element type
+        memory.pointer, memory.element, memory.source = (<BufferBase>buffer)._pointer, slot.elements[0], BUFFER
+    else:
+        memory.pointer, memory.element = (<ArrayBase>value)._pointer, (<ArrayBase>value)._element
+        memory.source = OWN_ARRAY
+    return True
+
+
 cdef inline int read_memory(
     Plan plan, int position, object kind, object value, Memory* memory, StreamCache* cache
 ) except -1:
     """Fills `memory` and returns 1, for the arrays and buffers that we can read natively."""
-    cdef BufferBase buffer
-    cdef ArrayBase array
     if kind is None:
         return 0
-    if kind is ArrayBase:
-        array = <ArrayBase>value
-        buffer = array._buffer
-        if buffer is None:
-            return 0
-        memory[0] = Memory(
-            array._pointer, 0, buffer._device, array._element, True, False, OWN_ARRAY, position, <PyObject*>buffer
-        )
-    elif kind is BufferBase:
-        buffer = <BufferBase>value
-        if buffer._closed:
-            return 0
-        element = plan.slots[position].elements[0]  # raw bytes suit any element type
-        memory[0] = Memory(
-            buffer._pointer, 0, buffer._device, element, True, False, BUFFER, position, <PyObject*>buffer
-        )
-    else:
-        try:
-            (<Reader>kind).read(value, memory, cache)
-        except Exception as error:
-            raise plan.fallback.unreadable_error(position, value, error) from error
-        memory.value, memory.position = <PyObject*>value, position
+    cdef Way way = AS_ARRAY if kind is ArrayBase else AS_BUFFER if kind is BufferBase else LOOK_IT_UP
+    if way != LOOK_IT_UP:
+        learn(plan, position, value, way, 0)
+        return read_own(way, <PyObject*>value, &plan.slots[position], position, memory)
+    try:
+        (<Reader>kind).read(value, memory, cache)
+    except Exception as error:
+        raise plan.fallback.unreadable_error(position, value, error) from error
+    memory.value, memory.position = <PyObject*>value, position
     return 1
 
 

@@ -1,0 +1,150 @@
+"""The native short cuts give what the long way gives, and step aside for subclasses and unusual arguments."""
+
+import ctypes
+import gc
+
+import numpy as np
+import pytest
+
+import cuwire
+from cuwire.core import Device, DeviceMemoryResource, LaunchConfig, launch
+from support.build import run_python
+from support.kernels import download, kernels
+
+
+def test_device_by_any_spelling_is_one_object(device):
+    number = device.device_id
+    assert {Device(), Device(number), Device(np.int8(number)), Device(device_id=number), Device(device)} == {device}
+    for bad, error in ((False, TypeError), (0.0, TypeError), (-1, ValueError), (1 << 70, ValueError)):
+        with pytest.raises(error, match="device"):
+            Device(bad)
+    with pytest.raises(TypeError):
+        Device(0, 0)
+
+
+@pytest.mark.two_devices
+def test_device_without_a_number_follows_the_context():
+    first, second = Device(0), Device(1)
+    with second:
+        assert Device() is second
+        with first:
+            assert Device() is first
+
+
+def test_a_config_is_the_same_however_it_is_made():
+    class Noted(LaunchConfig):
+        def __init__(self, **given):
+            super().__init__(**given)
+            self.note = "mine"
+
+    built_names = {"".join(name): value for name, value in ((("gr", "id"), (2, 3)), (("blo", "ck"), 4))}
+    made = [
+        LaunchConfig(grid=(2, 3), block=4, shmem_size=8),
+        LaunchConfig(shmem_size=8, block=4, grid=[2, 3]),
+        LaunchConfig((2, 3), None, 4, 8),
+        LaunchConfig(grid=(2, 3), block=4, shmem_size=8, priority=None),
+        LaunchConfig(**built_names, shmem_size=8),
+        Noted(grid=(2, 3), block=4, shmem_size=8),
+    ]
+    assert {(each.grid, each.block, each.shmem_size, each.cluster) for each in made} == {
+        ((2, 3, 1), (4, 1, 1), 8, None)
+    }
+    assert made[-1].note == "mine"
+    with pytest.raises(TypeError, match="blocks"):
+        LaunchConfig(grid=1, blocks=1)
+    with pytest.raises(ValueError, match=r"LaunchConfig\.block"):
+        LaunchConfig(grid=1)
+
+
+@pytest.mark.parametrize("name", ["allocate", "deallocate"])
+def test_a_subclass_of_a_pool_sees_every_call(device, stream, name, monkeypatch):
+    def noting(self, *args, **kwargs):
+        sizes.append(args[-1])
+        return getattr(DeviceMemoryResource, name)(self, *args, **kwargs)
+
+    sizes, pool = [], type("Noting", (DeviceMemoryResource,), {name: noting})(device, {})
+    monkeypatch.setattr(device, "memory_resource", pool)
+    pool.allocate(8, stream=stream).close()
+    device.allocate(16, stream=stream)
+    cuwire.empty(24, np.uint8, stream=stream)
+    stream.sync()
+    assert (sizes, pool.attributes.used_mem_current) == ([8, 16, 24], 0)
+
+
+def test_a_repeated_launch_still_checks_each_argument(device, stream):
+    put, config = kernels().put, LaunchConfig(grid=1, block=1)
+    buffer, closed = (device.allocate(8, stream=stream) for _ in range(2))
+    closed.close()
+
+    def result(value):
+        launch(stream, config, put, buffer, value)
+        stream.sync()
+        return download(buffer.handle)[0]
+
+    elsewhere = ctypes.c_int.from_buffer(bytearray(b"\7\0\0\0"))
+    values = [np.int32(1), np.int32(2), np.int32(3), np.int64(4), np.int64(5), ctypes.c_int(6), elsewhere, np.int32(8)]
+    assert [result(value) for value in values] == [1, 2, 3, 4, 5, 6, 7, 8]
+    with pytest.raises(OverflowError):
+        result(np.int64(1 << 40))
+    with pytest.raises(RuntimeError, match="closed"):
+        launch(stream, config, put, closed, 1)
+    with pytest.raises(ValueError, match="not a multiple of 4"):
+        launch(stream, config, put, buffer[1:], 1)
+    for _ in range(3):
+        put[1, 1](cuwire.zeros(1, np.int32), 1)
+    with pytest.raises(TypeError, match="float32"):
+        put[1, 1](cuwire.zeros(1, np.float32), 1)
+
+
+def test_scalar_types_that_come_and_go_are_not_mistaken_for_each_other(device, stream):
+    put, config, buffer = kernels().put, LaunchConfig(grid=1, block=1), device.allocate(4, stream=stream)
+    for value in range(1, 9):
+        cls = type("Mine", (np.int32 if value % 2 else np.int16,), {})
+        for _ in range(3):
+            launch(stream, config, put, buffer, cls(value))
+        stream.sync()
+        assert download(buffer.handle)[0] == value
+        del cls
+        gc.collect(0)
+
+
+@pytest.mark.simulator("it closes things from inside the driver's call")
+@pytest.mark.parametrize(
+    ("call", "statement", "free"),
+    [
+        ("cuEventSynchronize", "thing = stream.record(); thing.sync()", "cuEventDestroy"),
+        ("cuEventRecord", "thing = device.create_event(); stream.record(thing)", "cuEventDestroy"),
+        (
+            "cuMemsetD8Async",
+            "thing = device.allocate(8, stream=stream); thing.fill(1, stream=stream)",
+            "cuMemFreeAsync",
+        ),
+    ],
+)
+def test_a_close_during_a_call_waits_for_that_call(call, statement, free):
+    done = run_python(f"""
+        import ctypes
+        from cuwire._native.driver import bind
+        from cuwire.bindings._catalogue import DRIVER
+        from cuwire.core import Device
+
+        device = Device()
+        stream, kept = device.create_stream(), []
+        Call = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 4)
+
+        def watch(name, address):
+            def watching(*words):
+                if name == {call!r}:
+                    thing.close()
+                print(name)
+                return Call(address)(*words)
+
+            kept.append(Call(watching))
+            return ctypes.cast(kept[-1], ctypes.c_void_p).value if name in {(call, free)} else address
+
+        find = DRIVER.symbols.find
+        DRIVER.symbols.find = lambda name, *more: watch(name, find(name, *more))
+        DRIVER.rebind(), bind()
+        {statement}
+    """)
+    assert done.stdout.split() == [call, free]
