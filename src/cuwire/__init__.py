@@ -12,18 +12,29 @@ if TYPE_CHECKING:
     from cuwire import core as core
     from cuwire import pathfinder as pathfinder
     from cuwire import sim as sim
-    from cuwire._array import DeviceArray, empty, to_device, zeros
+    from cuwire._array import DeviceArray, empty, from_file, to_device, zeros
     from cuwire._availability import is_available
     from cuwire._benchmark import benchmark
     from cuwire._module import compile, object_code
 
-__all__ = ["DeviceArray", "benchmark", "compile", "empty", "is_available", "object_code", "to_device", "zeros"]
+__all__ = [
+    "DeviceArray",
+    "benchmark",
+    "compile",
+    "empty",
+    "from_file",
+    "is_available",
+    "object_code",
+    "to_device",
+    "zeros",
+]
 
 _HOMES = {
     "DeviceArray": "_array",
     "benchmark": "_benchmark",
     "compile": "_module",
     "empty": "_array",
+    "from_file": "_array",
     "is_available": "_availability",
     "object_code": "_module",
     "to_device": "_array",

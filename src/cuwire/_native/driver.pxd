@@ -22,13 +22,16 @@ cdef struct Driver:
     ) noexcept nogil
     int (*cuMemAllocFromPoolAsync)(Word*, Word, Word, Word) noexcept nogil
     int (*cuMemFreeAsync)(Word, Word) noexcept nogil
+    int (*cuMemHostRegister)(void*, Word, unsigned int) noexcept nogil
     int (*cuMemcpyAsync)(Word, Word, Word, Word) noexcept nogil
     int (*cuMemsetD8Async)(Word, unsigned char, Word, Word) noexcept nogil
     int (*cuMemsetD16Async)(Word, unsigned short, Word, Word) noexcept nogil
     int (*cuMemsetD32Async)(Word, unsigned int, Word, Word) noexcept nogil
+    int (*cuPointerGetAttributes)(unsigned int, int*, void**, Word) noexcept nogil
     int (*cuStreamCreateWithPriority)(Word*, unsigned int, int) noexcept nogil
     int (*cuStreamDestroy)(Word) noexcept nogil
     int (*cuStreamIsCapturing)(Word, int*) noexcept nogil
+    int (*cuStreamQuery)(Word) noexcept nogil
     int (*cuStreamSynchronize)(Word) noexcept nogil
     int (*cuStreamWaitEvent)(Word, Word, unsigned int) noexcept nogil
     int (*cuThreadExchangeStreamCaptureMode)(int*) noexcept nogil

@@ -1,52 +1,54 @@
-"""DeviceArray and its constructors."""
+"""DeviceArray."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import numpy as np
 
+from cuwire._array import copying
+from cuwire._array.host import host_array, narrowed
+from cuwire._array.layout import native
 from cuwire._native import dlpack
-from cuwire._native.resources import ArrayBase, Queue
+from cuwire._native.copy_calls import refuse_capture
+from cuwire._native.resources import Queue
+from cuwire._native.shaped import ShapedArray, set_elements
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import Buffer, Device, Stream, _export, _keep_alive, _lookup, _queues
+from cuwire.core import Buffer, Device, _export, _keep_alive, _lookup, _queues
 from cuwire.core._elements import OF_DTYPE, OPAQUE
 from cuwire.core._resource import refuse_construction
 from cuwire.core._stream import as_queue
 from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
+    from numpy.typing import ArrayLike, NDArray
 
-Shape = SupportsIndex | Sequence[SupportsIndex]
+    from cuwire._array.files import Path, Progress
+
+set_elements(OF_DTYPE)
 
 
-class DeviceArray(ArrayBase):
+class DeviceArray(ShapedArray):
     """C-contiguous device memory with a shape and a dtype. For arithmetic, hand it to CuPy or PyTorch.
 
     It remembers the stream that last used it. Later launches, copies, exports and its free come after that.
     """
 
-    __slots__ = ("_device", "_dtype", "_shape")
+    __slots__ = ()
     _buffer: Buffer
-    _shape: tuple[int, ...]
-    _dtype: np.dtype[Any]
-    _device: int
 
     def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "cuwire.to_device(), empty() or zeros()")
+        refuse_construction(self, "cuwire.to_device(), empty(), zeros() or from_file()")
 
     @classmethod
-    def _wrap(
-        cls, buffer: Buffer, pointer: int, shape: tuple[int, ...], dtype: np.dtype[Any], device: int
-    ) -> DeviceArray:
-        self = cls.__new__(cls)
-        self._bind(buffer, pointer, OF_DTYPE[dtype])
-        self._shape, self._dtype, self._device = shape, dtype, device
+    def _allocate(cls, shape: tuple[int, ...], dtype: np.dtype[Any], queue: Queue) -> DeviceArray:
+        self = cls._allocate_on(shape, dtype, queue)
+        if not queue.durable:
+            _queues.end_use([self._buffer], queue)
         return self
 
     @property
@@ -93,35 +95,50 @@ class DeviceArray(ArrayBase):
         else:
             raise IndexError(f"index {key} is out of range for a first axis of length {length}")
         pointer = self._pointer + start * math.prod(rest) * self._dtype.itemsize
-        return DeviceArray._wrap(self._buffer, pointer, shape, self._dtype, self._device)
+        return self._view(pointer, shape)
 
     def to_numpy(self, out: NDArray[Any] | None = None, *, stream: IsStreamType | None = None) -> NDArray[Any]:
         """Copies to the host, into `out` if given, and waits until that is done."""
         if out is None:
             out = np.empty(self._shape, self._dtype)
-        elif not isinstance(out, np.ndarray):
+        if self._copy_simply(out, stream, False):
+            return out
+        if not isinstance(out, np.ndarray):
             raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
-        elif not out.flags.writeable:
+        if not out.flags.writeable:
             raise ValueError("out is read-only")
         self._check_match(out, "out")
-        target = out if out.flags.c_contiguous else np.empty(self._shape, self._dtype)
-        self._copy_with_host(target.ctypes.data, self._pointer, stream)
-        if target is not out:
-            out[...] = target
+        with self._waited_on(stream) as queue:
+            copying.with_array(queue, self._pointer, np.asarray(out), False)
         return out
 
     def copy_from(self, source: DeviceArray | ArrayLike, *, stream: IsStreamType | None = None) -> None:
         """Overwrites the array with one of the same shape and dtype. Host data may be changed once this returns."""
-        if not isinstance(source, DeviceArray):
-            host = _host_array(source, "source")
-            if type(source) in (list, tuple, int, float, complex):
-                host = _narrowed(host, self._dtype)
-            self._check_match(host, "source")
-            self._copy_with_host(self._pointer, host.ctypes.data, stream)
+        if self._copy_simply(source, stream, True):
             return
+        if isinstance(source, DeviceArray):
+            self._copy_on_device(source, stream)
+            return
+        host = host_array(source, "source")
+        if type(source) in (list, tuple, int, float, complex):
+            host = narrowed(host, self._dtype)
+        self._check_match(host, "source")
+        with self._waited_on(stream) as queue:
+            copying.with_array(queue, self._pointer, host, True)
+
+    def to_file(self, path: Path, *, stream: IsStreamType | None = None, progress: Progress | None = None) -> None:
+        """Writes a .npy file if `path` ends so, and else the raw bytes. If that fails, an old file stays as it was.
+
+        `progress` is called with the bytes that are done and their total.
+        """
+        from cuwire._array import files
+
+        files.write(self, path, stream, progress)
+
+    def _copy_on_device(self, source: DeviceArray, stream: IsStreamType | None) -> None:
         self._check_match(source, "source")
         if source._buffer is self._buffer and 0 < abs(source._pointer - self._pointer) < self.nbytes:
-            spare = empty(self._shape, self._dtype, device=self._device, stream=stream)  # the two overlap
+            spare = DeviceArray._allocate(self._shape, self._dtype, self._queue_for(stream))  # the two overlap
             spare.copy_from(source, stream=stream)
             source = spare
         with self._used_on(stream, source) as queue:
@@ -132,20 +149,10 @@ class DeviceArray(ArrayBase):
                 cu.cuMemcpyPeerAsync(self._pointer, to, source._pointer, from_, self.nbytes, queue.handle)
 
     def _check_match(self, other: DeviceArray | NDArray[Any], name: str) -> None:
-        if other.dtype != self._dtype:
+        if native(other.dtype) != self._dtype:
             raise TypeError(f"{name} has dtype {other.dtype}, but the DeviceArray has {self._dtype}")
         if other.shape != self._shape:
             raise ValueError(f"{name} has shape {other.shape}, but the DeviceArray has {self._shape}")
-
-    def _copy_with_host(self, target: int, source: int, stream: IsStreamType | None) -> None:
-        if _queues.capture_of(self._queue_for(stream)):
-            raise RuntimeError(
-                "a copy to or from the host waits for its stream, which is being captured into a graph: "
-                "copy before or after the capture, or on another stream"
-            )
-        with self._used_on(stream) as queue:
-            cu.cuMemcpyAsync(target, source, self.nbytes, queue.handle)
-            cu.cuStreamSynchronize(queue.handle)
 
     def _last_queue(self) -> Queue:
         assert self._buffer._queue is not None
@@ -166,6 +173,15 @@ class DeviceArray(ArrayBase):
             _keep_alive.for_capture(queue, self, *others)
             yield queue
             _queues.end_use(buffers, queue)
+
+    @contextmanager
+    def _waited_on(self, stream: IsStreamType | None) -> Iterator[Queue]:
+        """The same for a block that waits for its work, which a capture doesn't allow. The context stays as it is."""
+        queue = self._queue_for(stream)
+        refuse_capture(queue)
+        _queues.begin_use(self._buffer, queue)
+        yield queue
+        _queues.end_use([self._buffer], queue)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _export.CUDA, self._device
@@ -210,75 +226,3 @@ class DeviceArray(ArrayBase):
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self._shape}, dtype={self._dtype}, device={self._device})"
-
-
-def _host_array(data: Any, name: str) -> NDArray[Any]:
-    """C-contiguous, and in this machine's byte order."""
-    if hasattr(data, "__cuda_array_interface__"):
-        raise TypeError(f"{name} is a {type(data).__name__} on a device already; a kernel takes it as it is")
-    if isinstance(data, np.ma.MaskedArray):
-        raise TypeError(f"{name} is a masked array, and the mask would be lost: call filled()")
-    array = np.asarray(data)
-    return np.asarray(array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="), order="C")
-
-
-def _narrowed(numbers: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Python numbers have no width of their own, so they take the array's if their kind and value allow."""
-    rank = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-    if rank.get(numbers.dtype.kind, 9) > rank.get(dtype.kind, -1):
-        return numbers
-    with np.errstate(over="ignore"):
-        narrow = numbers.astype(dtype)
-    if np.any(narrow != numbers if dtype.kind in "iu" else np.isinf(narrow) != np.isinf(numbers)):
-        raise OverflowError(f"source has a value that is out of range for {dtype}")
-    return narrow
-
-
-def empty(
-    shape: Shape, dtype: DTypeLike = float, *, device: SupportsIndex | None = None, stream: IsStreamType | None = None
-) -> DeviceArray:
-    """An array that is not initialized: on `device`, else on `stream`'s, else on the current one."""
-    lengths = tuple(shape) if isinstance(shape, Sequence) or np.ndim(shape) else (shape,)  # type: ignore[arg-type]
-    if any(isinstance(length, bool) or not hasattr(length, "__index__") for length in lengths):
-        raise TypeError(f"shape must be an integer or a tuple of them, got {shape!r}")
-    dimensions = tuple(map(operator.index, lengths))
-    if any(length < 0 for length in dimensions):
-        raise ValueError(f"shape can't have a negative length, got {shape!r}")
-    element = np.dtype(dtype)
-    if element.subdtype is not None:
-        element, dimensions = element.base, (*dimensions, *element.shape)
-    if element.hasobject or not element.itemsize or not element.isnative:
-        raise TypeError(f"a device can't hold the dtype {element}: it needs fixed-size data in native byte order")
-
-    number = None if device is None else _lookup.device_number(device)
-    queue = _queues.default_queue() if stream is None else as_queue(stream)
-    if number is None and not queue.context:
-        _lookup.ensure_context()
-    queue = _queues.bound(queue, number)
-    if number not in (None, queue.device):
-        raise ValueError(f"device is {number}, but the stream is on device {queue.device}")
-    with _lookup.entered(queue.context):
-        size = math.prod(dimensions) * element.itemsize
-        buffer = Device(queue.device).memory_resource.allocate(size, stream=Stream._wrap(queue.handle, queue))
-        _queues.end_use([buffer], queue)
-    return DeviceArray._wrap(buffer, buffer.handle, dimensions, element, queue.device)
-
-
-def zeros(
-    shape: Shape, dtype: DTypeLike = float, *, device: SupportsIndex | None = None, stream: IsStreamType | None = None
-) -> DeviceArray:
-    """Like empty(), filled with zeros."""
-    array = empty(shape, dtype, device=device, stream=stream)
-    with array._used_on(stream) as queue:
-        cu.cuMemsetD8Async(array._pointer, 0, array.nbytes, queue.handle)
-    return array
-
-
-def to_device(
-    array: DeviceArray | ArrayLike, *, device: SupportsIndex | None = None, stream: IsStreamType | None = None
-) -> DeviceArray:
-    """A copy of a host array, or of a DeviceArray, placed as by empty()."""
-    source = array if isinstance(array, DeviceArray) else _host_array(array, "array")
-    result = empty(source.shape, source.dtype, device=device, stream=stream)
-    result.copy_from(source, stream=stream)
-    return result

@@ -1,0 +1,3 @@
+from cuwire._native.resources import Queue
+
+def refuse_capture(queue: Queue) -> None: ...
