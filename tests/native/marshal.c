@@ -38,6 +38,11 @@ CUresult cuCtxSynchronize(void) {
     return OK;
 }
 
+/* Says whether the GIL is held. It fails while `flag` is negative. */
+int PyGILState_Check(void);
+CUresult cuDeviceGetCount(int *count) { SAW("%d", PyGILState_Check()); return flag < 0 ? CUDA_ERROR_NOT_INITIALIZED : OK; }
+CUresult cuCtxGetLimit(size_t *value, CUlimit shift) { *value = (1ull << shift) + 1; return OK; }
+
 /* Text and buffers */
 CUresult cuDeviceGetName(char *name, int size, CUdevice device) { snprintf(name, size, "GPU"); return OK; }
 CUresult cuKernelGetName(const char **name, CUkernel kernel) { *name = kernel ? "kernel" : NULL; return OK; }
@@ -210,6 +215,7 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
 CUresult cuGraphAddHostNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count, const CUDA_HOST_NODE_PARAMS *params) {
     return cuLaunchHostFunc(0, params->fn, params->userData);
 }
+CUresult cuGraphHostNodeSetParams(CUgraphNode node, const CUDA_HOST_NODE_PARAMS *params) { params->fn(0); return OK; }
 CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback callback, void *data, unsigned flags) {
     callback(stream, CUDA_ERROR_ASSERT, data);
     return OK;

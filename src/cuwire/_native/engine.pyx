@@ -1,20 +1,19 @@
 """The call engine: turns a list of parameter kinds and an address into a builtin function."""
 
 cimport cython
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
 from libc.errno cimport errno
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
+from cuwire._native.objects cimport CAN_REUSE, is_reusable, refill_int, unlikely
 from cuwire._native.params cimport (
-    MAX_FLOATS, MAX_PARAMS, MAX_RETURNED, MAX_WORDS, Frame, Param, call_for_struct, call_with_words,
+    MAX_FLOATS, MAX_PARAMS, MAX_RETURNED, MAX_WORDS, Frame, Param, call_for_struct, call_with_words, drop_held,
 )
 from cuwire._native.raising cimport RAISED, take_raised
-from cuwire._native.values cimport CType, Handle, HandleType, quick_word
-
-cdef extern from "objects.h":
-    bint is_reusable(PyObject* result)
+from cuwire._native.values cimport CType, Handle, HandleType, IntegerType, Range, label, quick_word, read_integer
 
 
 cdef struct Params:
@@ -24,9 +23,27 @@ cdef struct Params:
 
 # An argument of a direct call.
 cdef struct Input:
-    int64_t low
-    uint64_t high
+    Range range
     int word
+
+
+cdef enum Refill:
+    NEVER, AS_INT, AS_HANDLE
+
+
+# An output of a direct call.
+cdef struct Output:
+    PyObject* ctype  # borrowed from its parameter
+    int word, index, size
+    bint is_signed
+    Refill refill
+
+
+cdef Output output_of(Param param):
+    cdef CType ctype = param.direct_out
+    cdef Refill refill = AS_INT if type(ctype) is IntegerType else AS_HANDLE if type(ctype) is HandleType else NEVER
+    cdef bint is_signed = refill == AS_INT and (<IntegerType>ctype).is_signed
+    return Output(<PyObject*>ctype, param.word, param.index, ctype.size, is_signed, refill)
 
 
 cdef inline void append(Params* params, Param param) noexcept:
@@ -38,25 +55,29 @@ cdef inline void append(Params* params, Param param) noexcept:
 cdef class Function:
     """The `self` of a bound builtin. Its first call runs load(function), which must call configure()."""
 
+    # First what a direct call reads, so that it lies together.
     cdef PyMethodDef definition
+    cdef void* address
+    cdef Py_ssize_t direct_count  # of arguments, if every parameter can go directly; else -1
+    cdef int word_count, output_count
+    cdef bint keeps_gil, is_pure, has_plain_status
+    cdef object bare_success
+    cdef tuple last_results  # as a direct call last returned them
+    cdef Input inputs[MAX_PARAMS]
+    cdef Output outputs[MAX_PARAMS]
+
     cdef bytes c_name, c_doc
     cdef str name, module
     cdef object load
     cdef Function older_form
     cdef Py_ssize_t older_count
-
-    cdef void* address
     cdef tuple params
     cdef Params arguments, puts, reviews, effects, results
-    cdef int argument_index[MAX_PARAMS]
-    cdef int word_count
-    cdef Py_ssize_t direct_count  # of arguments, if every parameter can go directly; else -1
-    cdef Input inputs[MAX_PARAMS]
-    cdef bint keeps_gil, has_status, returns_struct, returns_count
+    cdef Py_ssize_t positions[MAX_PARAMS]  # of each parameter among the arguments
+    cdef bint has_status, returns_struct, returns_count
     cdef CType status_type, value_type
-    cdef object success, bare_success, make_error
-    cdef tuple last_pair  # (success, output), as a direct call with one output last returned it
-    cdef bint returns_pair, returns_handle
+    cdef object success, make_error
+    cdef tuple last_failure
     cdef uint32_t not_ready
 
     def __init__(self, str module, str name, load):
@@ -79,6 +100,7 @@ cdef class Function:
         """With make_error(status, arguments) a failure raises; without, the status leads a tuple of results.
 
         With `returns_count`, a negative result is a failure: its status is -errno for -1, and otherwise its magnitude.
+        `keeps_gil` takes effect after the first success, as until then a call may have to start its library.
         """
         cdef Param param
         cdef uint64_t zero = 0
@@ -96,12 +118,15 @@ cdef class Function:
         self.params = params
         for param in params:
             self.word_count = max(self.word_count, param.word + param.word_count)
+            self.positions[param.index] = self.arguments.count if param.is_argument else PY_SSIZE_T_MAX
             if param.is_argument:
-                self.argument_index[self.arguments.count] = param.index
                 if param.direct_in is not None:
-                    self.inputs[self.arguments.count] = Input(param.direct_in.low, param.direct_in.high, param.word)
+                    self.inputs[self.arguments.count].range = param.direct_in.range
+                    self.inputs[self.arguments.count].word = param.word
                 append(&self.arguments, param)
             if param.is_result:
+                if param.direct_out is not None:
+                    self.outputs[self.results.count] = output_of(param)
                 append(&self.results, param)
             if param.reviews:
                 append(&self.reviews, param)
@@ -114,11 +139,9 @@ cdef class Function:
                 append(&self.puts, param)
         self.status_type, self.has_status, self.value_type = status_type, has_status, value_type
         self.success, self.bare_success, self.make_error = success, bare_success, make_error
-        self.not_ready, self.keeps_gil, self.returns_struct = not_ready, keeps_gil, returns_struct
-        self.returns_count = returns_count
-        if is_direct and self.results.count == 1 and value_type is None and make_error is None:
-            self.returns_pair = True
-            self.returns_handle = isinstance((<Param>self.results.items[0]).direct_out, HandleType)
+        self.not_ready, self.is_pure, self.returns_struct = not_ready, keeps_gil, returns_struct
+        self.returns_count, self.has_plain_status = returns_count, value_type is None
+        self.output_count = self.results.count
         self.address = <void*>address
         if is_direct and not returns_struct:
             self.direct_count = self.arguments.count
@@ -145,63 +168,63 @@ cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject*
     """Most calls have only ints and handles to pass. They skip what the other kinds need, and all error handling."""
     cdef Frame frame
     cdef Input* expected
-    cdef PyObject* output
-    cdef int index
-    if count != function.direct_count or keywords != NULL:
+    cdef Py_ssize_t index
+    if unlikely(count != function.direct_count or keywords != NULL):
         return call_generally(function, args, count, keywords)
     for index in range(count):
         expected = &function.inputs[index]
-        if not quick_word(<object>args[index], expected.low, expected.high, &frame.words[expected.word]):
+        if unlikely(not quick_word(args[index], &expected.range, &frame.words[expected.word])):
             return call_generally(function, args, count, keywords)
-    for index in range(function.results.count):
-        output = function.results.items[index]
-        frame.cells[(<Param>output).index] = 0
-        frame.words[(<Param>output).word] = <uintptr_t>&frame.cells[(<Param>output).index]
+    for index in range(function.output_count):
+        frame.cells[function.outputs[index].index] = 0
+        frame.words[function.outputs[index].word] = <uintptr_t>&frame.cells[function.outputs[index].index]
     cdef uint64_t returned = invoke(function, &frame)
-    if <uint32_t>returned == 0 and function.results.count == 0 and function.value_type is None:
+    if unlikely(<uint32_t>returned != 0 or not function.has_plain_status):
+        return finish(function, &frame, returned, args, count)
+    if function.output_count == 0:
         return function.bare_success
-    if <uint32_t>returned == 0 and function.returns_pair:
-        refill_pair(function, <char*>&frame.cells[(<Param>function.results.items[0]).index])
-        return function.last_pair
-    return finish(function, &frame, returned, args, count)
+    if function.output_count == 1 and function.make_error is not None:
+        return (<CType>function.outputs[0].ctype).load(<char*>&frame.cells[function.outputs[0].index], None)
+    if function.last_results is not None and is_reusable(<PyObject*>function.last_results):
+        return refill_results(function, &frame)
+    results = gather(function, &frame, returned)
+    if CAN_REUSE:
+        function.last_results = <tuple>results
+    return results
 
 
-cdef inline int refill_pair(Function function, char* cell) except -1:
+cdef inline tuple refill_results(Function function, Frame* frame):
     """Callers nearly always unpack a result and drop it, so the last one can be used again, as zip() does."""
-    cdef PyObject* pair = <PyObject*>function.last_pair
+    cdef tuple results = function.last_results  # now held twice, as making an enum member lets other threads run
+    cdef Py_ssize_t index, first = PyTuple_GET_SIZE(results) - function.output_count
+    cdef Output* output
     cdef PyObject* outgoing
-    if function.last_pair is not None and function.returns_handle and is_reusable(pair):
-        outgoing = PyTuple_GET_ITEM(<object>pair, 1)
-        if is_reusable(outgoing):
-            (<Handle>outgoing).own = (<uint64_t*>cell)[0]
-            return 0
-    output = (<Param>function.results.items[0]).direct_out.load(cell, None)
-    pair = <PyObject*>function.last_pair  # making an enum member runs Python, and so other threads
-    if function.last_pair is not None and is_reusable(pair):
-        outgoing = PyTuple_GET_ITEM(<object>pair, 1)
-        set_item(<tuple>pair, 1, output)
-        Py_XDECREF(outgoing)
-    else:
-        function.last_pair = function.success, output
-    return 0
+    cdef char* cell
+    for index in range(function.output_count):
+        output, outgoing = &function.outputs[index], PyTuple_GET_ITEM(results, first + index)
+        cell = <char*>&frame.cells[output.index]
+        if output.refill == AS_HANDLE and is_reusable(outgoing):
+            (<Handle>outgoing).own = frame.cells[output.index]
+        elif output.refill != AS_INT or not refill_int(outgoing, read_integer(cell, output.size, output.is_signed)):
+            set_item(results, first + index, (<CType>output.ctype).load(cell, None))
+            Py_XDECREF(outgoing)
+    return results
 
 
 cdef object call_generally(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):
     cdef Frame frame
-    cdef int index
+    cdef Py_ssize_t index, position
     cdef uint64_t returned
     cdef Py_ssize_t total = count + (PyTuple_GET_SIZE(<object>keywords) if keywords != NULL else 0)
     if total == function.older_count:
         return call(function.older_form, args, count, keywords)
     if function.address == NULL:
         function.resolve()
-    frame.count, frame.holds = function.puts.count, False
+    frame.count, frame.holds, frame.used = function.puts.count, 0, 0
     for index in range(frame.count):
-        frame.values[index], frame.cells[index] = NULL, 0
-    if keywords == NULL and count == function.arguments.count:
-        for index in range(count):
-            frame.values[function.argument_index[index]] = args[index]
-    else:
+        position = function.positions[index]
+        frame.values[index], frame.cells[index] = args[position] if position < count else NULL, 0
+    if unlikely(keywords != NULL or count != function.arguments.count):
         bind(function, &frame, args, count, keywords)
     try:
         put_arguments(function, &frame)
@@ -215,43 +238,60 @@ cdef object call_generally(Function function, PyObject** args, Py_ssize_t count,
             (<Param>function.effects.items[index]).effect(&frame, not has_failed(function, returned))
         return finish(function, &frame, returned, frame.values, frame.count)
     finally:
-        if frame.holds:
-            for index in range(frame.count):
-                Py_XDECREF(frame.held[index])
+        drop_held(&frame)
 
 
 cdef int bind(Function function, Frame* frame, PyObject** args, Py_ssize_t count, PyObject* keywords) except -1:
     cdef Py_ssize_t index, position
     cdef Param param
-    names = [(<Param>function.arguments.items[index]).name for index in range(function.arguments.count)]
-    if count > len(names):
-        raise TypeError(f"{function.name}({', '.join(names)}) takes {len(names)} arguments, got {count}")
-    for index in range(count):
-        frame.values[function.argument_index[index]] = args[index]
+    if count > function.arguments.count:
+        raise TypeError(f"{signature(function)} takes {function.arguments.count} arguments, got {count}")
     for index in range(PyTuple_GET_SIZE(<object>keywords) if keywords != NULL else 0):
         name = <object>PyTuple_GET_ITEM(<object>keywords, index)
-        if name not in names:
-            raise TypeError(f"{function.name}({', '.join(names)}) has no argument {name!r}")
-        position = function.argument_index[<Py_ssize_t>names.index(name)]
+        position = index_of(function, name)
         if frame.values[position] != NULL:
             raise TypeError(f"{function.name}() got two values for {name!r}")
         frame.values[position] = args[count + index]
-    for index in range(function.arguments.count):
+    for index in range(count, function.arguments.count):
         param = <Param>function.arguments.items[index]
         if frame.values[param.index] == NULL:
             if not param.has_default:
-                raise TypeError(f"{function.name}({', '.join(names)}) is missing {param.name!r}")
+                raise TypeError(f"{signature(function)} is missing {param.name!r}")
             frame.values[param.index] = <PyObject*>param.default
     return 0
 
 
+cdef int index_of(Function function, object name) except -1:
+    cdef int index
+    for index in range(function.arguments.count):
+        if (<Param>function.arguments.items[index]).name == name:
+            return (<Param>function.arguments.items[index]).index
+    raise TypeError(f"{signature(function)} has no argument {name!r}")
+
+
+cdef str signature(Function function):
+    names = [(<Param>function.arguments.items[index]).name for index in range(function.arguments.count)]
+    return f"{function.name}({', '.join(names)})"
+
+
+cdef inline bint put_directly(PyObject* param, Frame* frame) noexcept:
+    cdef uint64_t word = 0
+    if (<Param>param).direct_in is None:
+        return False
+    if not quick_word(frame.values[(<Param>param).index], &(<Param>param).direct_in.range, &word):
+        return False
+    frame.words[(<Param>param).word] = frame.cells[(<Param>param).index] = word
+    return True
+
+
 cdef inline int put_arguments(Function function, Frame* frame) except -1:
-    cdef int index = 0
+    cdef Py_ssize_t index = 0
     try:
         for index in range(function.puts.count):
-            (<Param>function.puts.items[index]).put(frame)
+            if not put_directly(function.puts.items[index], frame):
+                (<Param>function.puts.items[index]).put(frame)
     except (TypeError, ValueError, OverflowError) as error:
-        error.args = (f"{function.name}() argument {(<Param>function.puts.items[index]).name!r}: {error}",)
+        label(error, f"{function.name}() argument {(<Param>function.puts.items[index]).name!r}")
         raise
     return 0
 
@@ -268,14 +308,17 @@ cdef inline uint64_t invoke(Function function, Frame* frame) noexcept:
     if function.keeps_gil:
         return call_with_words(function.address, frame.words, function.word_count)
     with nogil:
-        return call_with_words(function.address, frame.words, function.word_count)
+        returned = call_with_words(function.address, frame.words, function.word_count)
+    if unlikely(function.is_pure) and not has_failed(function, returned):
+        function.keeps_gil = True
+    return returned
 
 
 cdef inline bint has_failed(Function function, uint64_t returned) noexcept:
     return <uint32_t>returned != 0 and function.has_status
 
 
-cdef object finish(Function function, Frame* frame, uint64_t returned, PyObject** args, Py_ssize_t count):
+cdef inline object finish(Function function, Frame* frame, uint64_t returned, PyObject** args, Py_ssize_t count):
     if has_failed(function, returned):
         return failure(function, returned, args, count)
     if function.returns_count and <int64_t>returned < 0:  # taking the GIL back leaves errno as it was
@@ -288,16 +331,17 @@ cdef object finish(Function function, Frame* frame, uint64_t returned, PyObject*
 
 
 cdef object gather(Function function, Frame* frame, uint64_t returned):
-    cdef int index, first = (function.make_error is None) + (function.value_type is not None)
-    cdef char* value = <char*>&frame.returned if function.returns_struct else <char*>&returned
+    cdef Py_ssize_t index, first = (function.make_error is None) + (function.value_type is not None)
     cdef tuple results = PyTuple_New(first + function.results.count)
     if function.make_error is None:
         set_item(results, 0, function.success)
-    if function.value_type is not None:
-        set_item(results, first - 1, function.value_type.load(value, None))
     for index in range(function.results.count):
         set_item(results, first + index, (<Param>function.results.items[index]).get(frame))
-    return results[0] if function.make_error is not None and len(results) == 1 else results
+    if function.value_type is None:
+        return results
+    value = function.value_type.load(<char*>&frame.returned if function.returns_struct else <char*>&returned, None)
+    set_item(results, first - 1, value)
+    return value if function.make_error is not None and function.results.count == 0 else results
 
 
 cdef inline void set_item(tuple results, int index, object item) noexcept:
@@ -313,4 +357,7 @@ cdef object failure(Function function, uint64_t returned, PyObject** args, Py_ss
     status = function.status_type.load(<char*>&returned, None)
     if function.make_error is not None:
         raise function.make_error(status, tuple([<object>args[i] for i in range(count) if args[i] != NULL]))
-    return (status,) + (None,) * function.results.count
+    results = function.last_failure  # a loop that polls gets the same one again and again
+    if results is None or results[0] is not status:
+        results = function.last_failure = (status,) + (None,) * function.results.count
+    return results

@@ -4,7 +4,7 @@ from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.long cimport PyLong_Check
 from libc.stdint cimport uintptr_t
 
-from cuwire._native.values cimport AddressType, Block, CType, Handle, Pin, pin
+from cuwire._native.values cimport AddressType, Block, CType, Handle, Pin, label, pin
 
 from cuwire._native.values import EnumType
 
@@ -44,7 +44,7 @@ cdef class KernelParamsType(AddressType):
                         block.kept = {}
                     block.kept[<uintptr_t>(pointers + index)] = keep
         except (TypeError, ValueError, OverflowError) as error:
-            error.args = (f"value {index}: {error}",)
+            label(error, f"value {index}")
             raise
         (<char**>at)[0] = block.ptr
         return block

@@ -1,33 +1,37 @@
-"""The kinds of parameter that are common enough to be native. `Custom` hands the others to Python."""
+"""The kinds of parameter that hold one value. `Custom` hands the rare kinds to Python."""
 
 cimport cython
-from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int64_t, uint32_t, uintptr_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memcpy, memset
 
-from cuwire._native.structs cimport Items, Struct, StructType, as_list, pack_items
-from cuwire._native.values cimport AddressType, Block, Handle, Pin, root_of, to_word
+from cuwire._native.structs cimport Struct, StructType
+from cuwire._native.values cimport AddressType, Block, Handle, root_of, to_word
 
-from cuwire._native.values import ADDRESS, LengthError
+from sys import intern
+
+from cuwire._native.values import ADDRESS
 
 FIRST_FLOAT_WORD = MAX_WORDS
 
-cdef char discarded_byte
+
+@cython.cdivision(True)
+cdef char* room_for(Frame* frame, int index, Py_ssize_t size, Py_ssize_t align) except NULL:
+    """Zeroed memory that lasts for the call: in the frame if it fits, and else held by it."""
+    cdef Py_ssize_t words = size // 8 + 1
+    cdef Block block
+    if align <= 8 and fits_in(frame, words):
+        frame.used += words
+        return <char*>memset(&frame.room[frame.used - words], 0, words * 8)
+    block = Block.__new__(Block)
+    block.allocate(words * 8, align)
+    hold(frame, index, block)
+    return block.ptr
 
 
-cdef inline void hold(Frame* frame, int index, object keep) noexcept:
-    if keep is None:
-        return
-    if not frame.holds:
-        frame.holds = True
-        for position in range(MAX_PARAMS):
-            frame.held[position] = NULL
-    Py_INCREF(keep)
-    frame.held[index] = <PyObject*>keep
-
-
-cdef inline object held_by(Frame* frame, int index):
-    return <object>frame.held[index] if frame.holds and frame.held[index] != NULL else None
+cdef Py_ssize_t checked_count(uint64_t count) except -1:
+    if count >> 31:
+        raise OverflowError(f"can't have {<int64_t>count} items")
+    return count
 
 
 cdef tuple frame_values(Frame* frame):
@@ -45,7 +49,7 @@ cdef class Param:
     """
 
     def place(self, str name, int index, int word, int word_count=1):
-        self.name, self.index, self.word, self.word_count = name, index, word, word_count
+        self.name, self.index, self.word, self.word_count = intern(name), index, word, word_count
 
     def set_default(self, default):
         self.default, self.has_default = default, True
@@ -141,24 +145,23 @@ cdef class Ref(Param):
     """The address of one value. A struct or handle lends its own memory, so the call can change it."""
 
     cdef CType ctype
-    cdef bint optional, is_struct
+    cdef bint optional
 
     def __init__(self, CType ctype not None, bint optional, bint is_result=False):
-        self.ctype, self.optional, self.is_struct = ctype, optional, isinstance(ctype, StructType)
+        self.ctype, self.optional = ctype, optional
         self.is_argument, self.is_result = True, is_result
 
     cdef int put(self, Frame* frame) except -1:
         cdef char* at = <char*>&frame.cells[self.index]
         cdef Struct struct_
         value = <object>frame.values[self.index]
-        frame.cells[self.index] = 0
         if value is None and self.optional:
             at = NULL
-        elif self.is_struct:
+        elif self.ctype.is_struct:
             struct_ = (<StructType>self.ctype).accept(value)
             at = struct_.ptr
             # Another thread may assign to a field while the call runs.
-            hold(frame, self.index, struct_.kept_within(at, struct_.size))
+            hold(frame, self.index, root_of(struct_).kept)
         elif isinstance(value, Handle) and (<Handle>value).size == self.ctype.size:
             self.ctype.store(value, at)
             at = (<Handle>value).cell
@@ -174,27 +177,24 @@ cdef class Ref(Param):
 
 
 cdef inline int put_output(Param param, Frame* frame, CType ctype) except -1:
-    cdef Block block
-    if isinstance(ctype, StructType):
-        block = (<StructType>ctype).create()
+    cdef char* at = <char*>&frame.cells[param.index]
+    cdef Struct result
+    if ctype.is_struct:
+        result = (<StructType>ctype).create()
+        hold(frame, param.index, result)
+        at = result.ptr
     elif ctype.size > 8:
-        block = Block.__new__(Block)
-        block.allocate(ctype.size, ctype.align)
-    else:
-        frame.cells[param.index] = 0
-        frame.words[param.word] = <uintptr_t>&frame.cells[param.index]
-        return 0
-    hold(frame, param.index, block)
-    frame.words[param.word] = <uintptr_t>block.ptr
+        at = room_for(frame, param.index, ctype.size, ctype.align)
+    frame.words[param.word] = <uintptr_t>at
     return 0
 
 
 cdef inline object get_output(Param param, Frame* frame, CType ctype):
-    if isinstance(ctype, StructType):
-        result = held_by(frame, param.index)
-        (<StructType>ctype).adopt_lists(<Struct>result)
-        return result
-    return ctype.load(<char*>frame.words[param.word], None)
+    if not ctype.is_struct:
+        return ctype.load(<char*>frame.words[param.word], None)
+    if (<StructType>ctype).lists:
+        (<StructType>ctype).adopt_lists(<Struct>frame.held[param.index])
+    return <object>frame.held[param.index]
 
 
 @cython.final
@@ -205,7 +205,6 @@ cdef class ScalarOut(Param):
         self.ctype, self.is_result, self.direct_out = ctype, True, ctype
 
     cdef int put(self, Frame* frame) except -1:
-        frame.cells[self.index] = 0
         frame.words[self.word] = <uintptr_t>&frame.cells[self.index]
         return 0
 
@@ -222,7 +221,7 @@ cdef class StructOut(Param):
     cdef str pick
 
     def __init__(self, StructType ctype not None, uint32_t version=0, str pick=None, bint is_result=True):
-        self.ctype, self.version, self.pick, self.is_result = ctype, version, pick, is_result
+        self.ctype, self.version, self.pick, self.is_result = ctype, version, pick and intern(pick), is_result
 
     cdef int put(self, Frame* frame) except -1:
         put_output(self, frame, self.ctype)
@@ -243,7 +242,7 @@ cdef class FieldIn(Param):
     cdef str field
 
     def __init__(self, int target, str field):
-        self.target, self.field, self.is_argument, self.is_late = target, field, True, True
+        self.target, self.field, self.is_argument, self.is_late = target, intern(field), True, True
 
     cdef int put(self, Frame* frame) except -1:
         value, held = <object>frame.values[self.index], held_by(frame, self.target)
@@ -252,120 +251,46 @@ cdef class FieldIn(Param):
         return 0
 
 
-@cython.final
-cdef class TaggedOut(Param):
-    """An output whose type the parameter at `tag` selects. `types` makes its entries on demand."""
-
-    cdef object types
-    cdef int tag
+cdef class Tagged(Param):
+    """A value whose type the parameter at `tag` selects. `types` makes its entries on demand, and keeps them."""
 
     def __init__(self, types, int tag):
-        self.types, self.tag, self.is_result, self.is_late = types, tag, True, True
+        self.types, self.tag, self.is_late = types, tag, True
+
+    cdef CType type_for(self, uint64_t tag):
+        if tag < 64 and self.known[tag] != NULL:
+            return <CType>self.known[tag]
+        cdef CType ctype = <CType?>self.types[tag]
+        if tag < 64:
+            self.known[tag] = <PyObject*>ctype
+        return ctype
+
+
+@cython.final
+cdef class TaggedIn(Tagged):
+    def __cinit__(self):
+        self.is_argument = True
 
     cdef int put(self, Frame* frame) except -1:
-        return put_output(self, frame, <CType?>self.types[frame.cells[self.tag]])
+        cdef CType ctype = self.type_for(frame.cells[self.tag])
+        cdef Block block = Block.__new__(Block)
+        block.allocate(max(ctype.size, 8), ctype.align)
+        hold(frame, self.index, block)
+        block.retain(block.ptr, ctype.size, ctype.store(<object>frame.values[self.index], block.ptr))
+        frame.words[self.word] = <uintptr_t>block.ptr
+        return 0
+
+
+@cython.final
+cdef class TaggedOut(Tagged):
+    def __cinit__(self):
+        self.is_result = True
+
+    cdef int put(self, Frame* frame) except -1:
+        return put_output(self, frame, self.type_for(frame.cells[self.tag]))
 
     cdef object get(self, Frame* frame):
-        return get_output(self, frame, <CType>self.types[frame.cells[self.tag]])
-
-
-@cython.final
-cdef class BufferIn(Param):
-    """void* with a length: the parameter at `size`, or size_call(values, cells)."""
-
-    cdef CType ctype
-    cdef int size
-    cdef object size_call
-    cdef bint written
-
-    def __init__(self, CType ctype not None, int size, size_call, bint written):
-        self.ctype, self.size, self.size_call, self.written = ctype, size, size_call, written
-        self.is_argument, self.is_late, self.direct_in = True, True, ADDRESS
-
-    cdef int put(self, Frame* frame) except -1:
-        value = <object>frame.values[self.index]
-        if self.written and isinstance(value, str):
-            raise TypeError("expected a buffer to fill, got str")
-        keep = self.ctype.store(value, <char*>&frame.words[self.word])
-        if keep is None:
-            return 0
-        hold(frame, self.index, keep)
-        cdef Pin buffer = <Pin?>keep
-        cdef uint64_t have = buffer.view.len, need
-        if self.size_call is None:
-            need = frame.cells[self.size]
-        else:
-            need = self.size_call(frame_values(frame), frame_cells(frame))
-        if not self.written:
-            have += isinstance(value, (bytes, str))  # these end in a NUL, which C may count
-        if have < need:
-            raise LengthError(f"the buffer has {buffer.view.len} bytes, but the call needs {need}")
-        if self.written and buffer.view.readonly:
-            # Filling a bytes object is a convention of cuda.bindings, but CPython shares the one-byte ones.
-            if type(value) is not bytes:
-                raise ValueError(f"the call writes to the buffer, but this {type(value).__name__} is read-only")
-        if self.written and have <= (1 if buffer.view.readonly else 0):  # nvJitLink ends even an empty log with a NUL
-            frame.words[self.word] = <uintptr_t>&discarded_byte
-        return 0
-
-
-@cython.final
-cdef class ArrayIn(Param):
-    """A list. It needs `offset` items, plus the parameter at `count`, which the one at `per` may divide."""
-
-    cdef CType element
-    cdef int count, per, offset
-    cdef bint optional, takes_address
-
-    def __init__(
-        self, CType element not None, int count, int per, int offset, bint optional, bint update, bint takes_address
-    ):
-        self.takes_address = takes_address
-        self.element, self.count, self.per, self.offset, self.optional = element, count, per, offset, optional
-        self.is_argument, self.is_late, self.has_effect = True, True, update
-
-    cdef uint64_t needed(self, Frame* frame) noexcept:
-        cdef uint64_t count = frame.cells[self.count] if self.count >= 0 else 0
-        if self.per >= 0 and frame.cells[self.per] and count:
-            count = (count - 1) // frame.cells[self.per] + 1
-        return 0 if self.offset < 0 and count < <uint64_t>-self.offset else count + self.offset
-
-    cdef int put(self, Frame* frame) except -1:
-        cdef uint64_t need = self.needed(frame), length = 1
-        cdef Struct single
-        cdef Items items
-        cdef list values
-        value = <object>frame.values[self.index]
-        if self.takes_address and isinstance(value, int):
-            if value:
-                return to_word(<IntegerType>ADDRESS, value, &frame.words[self.word])
-            value = None
-        if isinstance(value, Struct) and isinstance(self.element, StructType):
-            single = (<StructType>self.element).accept(value)
-            frame.words[self.word] = <uintptr_t>single.ptr
-            if root_of(single).allocation == NULL:  # a view of the caller's own array, of unknown length
-                return 0
-        else:
-            values = as_list(value)
-            if isinstance(self.element, StructType):
-                for item in values:
-                    (<StructType>self.element).accept(item)
-            items = pack_items(self.element, values)
-            hold(frame, self.index, items)
-            length = items.length
-            frame.words[self.word] = <uintptr_t>items.ptr if length else 0
-        if length < need and not (self.optional and length == 0):
-            raise LengthError(f"the list has {length} items, but the call needs {<int64_t>need}")
-        return 0
-
-    cdef int effect(self, Frame* frame, bint succeeded) except -1:
-        """Copies what the call wrote back into the caller's structs."""
-        cdef Items items = held_by(frame, self.index)
-        cdef Py_ssize_t size = self.element.size, position
-        if items is not None:
-            for position, item in enumerate(as_list(<object>frame.values[self.index])[:items.length]):
-                memcpy((<StructType>self.element).accept(item).ptr, items.ptr + position * size, size)
-        return 0
+        return get_output(self, frame, self.type_for(frame.cells[self.tag]))
 
 
 @cython.final
@@ -377,7 +302,7 @@ cdef class Custom(Param):
     def __init__(self, marshaller):
         self.marshaller, self.is_late = marshaller, True
         self.is_argument, self.is_result = marshaller.is_argument, marshaller.is_result
-        self.has_effect, self.reviews = marshaller.has_effect, marshaller.reviews
+        self.has_effect, self.reviews, self.direct_in = marshaller.has_effect, marshaller.reviews, marshaller.direct_in
 
     cdef int put(self, Frame* frame) except -1:
         frame.words[self.word], state = self.marshaller.prepare(frame_values(frame), frame_cells(frame))

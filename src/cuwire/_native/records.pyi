@@ -2,7 +2,7 @@ from typing import Any, Self, SupportsIndex, TypeVar, overload
 
 from numpy.typing import NDArray
 
-from cuwire._native.structs import Struct
+from cuwire._native.structs import Field, Struct
 from cuwire._native.values import Block, CType
 
 _B = TypeVar("_B", bound=Block)
@@ -20,8 +20,11 @@ class Several(Struct):
 
 class Column:
     name: str
+    @property
+    def field(self) -> Field | None: ...
     def __init__(self, name: str, offset: int, item_size: int, scalar: CType | None) -> None: ...
     def __get__(self, array: Several | None, cls: type) -> Any: ...
+    def __set__(self, array: Several, value: object) -> None: ...
 
 def checked_count(count: SupportsIndex) -> int: ...
 def extent(block: Block) -> int: ...

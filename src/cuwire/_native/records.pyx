@@ -2,17 +2,18 @@
 
 from cpython.buffer cimport PyBUF_FORMAT, PyBuffer_FillInfo, PyObject_GetBuffer
 from cpython.number cimport PyNumber_Index
+from cpython.object cimport Py_TYPE
 from libc.stdint cimport uintptr_t
 
+from cuwire._native.objects cimport class_attribute, has_length, new_instance
 from cuwire._native.structs cimport Struct
 from cuwire._native.values cimport Block, CType, Pin, pin, root_of
 
-cdef extern from "objects.h":
-    object new_instance(object cls, tuple no_args)
+from cuwire._native.structs import Field
 
 
 cdef inline Py_ssize_t item_size(Struct record) except -1:
-    return (<CType?>type(record)._ctype).size
+    return (<CType?>class_attribute(Py_TYPE(record), "_ctype")).size
 
 
 cdef class Single(Struct):
@@ -52,14 +53,16 @@ cdef class Several(Struct):
 
 
 cdef class Column:
-    """A field of Several. A number, of the type `scalar`, is read as such where there is one item."""
+    """A field of Several. A number, of the type `scalar`, is read and written as such where there is one item."""
 
     cdef readonly str name
     cdef Py_ssize_t offset, item_size
     cdef CType scalar
+    cdef readonly object field  # of one item, for a number
 
     def __init__(self, str name, Py_ssize_t offset, Py_ssize_t item_size, CType scalar):
         self.name, self.offset, self.item_size, self.scalar = name, offset, item_size, scalar
+        self.field = None if scalar is None else Field(name, offset, scalar)
 
     def __get__(self, array, cls):
         if array is None:
@@ -67,6 +70,12 @@ cdef class Column:
         if self.scalar is not None and (<Several?>array).size == self.item_size:
             return self.scalar.load((<Several>array).ptr + self.offset, None)
         return array._column(self.name)
+
+    def __set__(self, array, value):
+        if self.field is not None and (<Several?>array).size == self.item_size and not has_length(value):
+            Py_TYPE(self.field).tp_descr_set(self.field, array, value)
+        else:
+            array._set_column(self, value)
 
 
 def checked_count(count):

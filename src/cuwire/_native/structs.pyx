@@ -1,17 +1,31 @@
-"""C aggregates: structs, unions, arrays, and pointers to counted arrays."""
+"""C structs and unions, and their fields."""
 
 cimport cython
-from cpython.buffer cimport PyObject_CheckBuffer
-from cpython.number cimport PyIndex_Check, PyNumber_Index
-from libc.stdint cimport uintptr_t
-from libc.string cimport memcpy, memmove, memset
+from cpython.number cimport PyNumber_Index
+from cpython.object cimport (
+    Py_TYPE, PyObject, PyObject_GenericGetAttr, PyObject_GenericSetAttr, PyObject_TypeCheck, PyTypeObject,
+)
+from cpython.ref cimport Py_XDECREF
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memcpy, memmove
 
-from cuwire._native.values cimport Pin, pin, read_integer, root_of
+from cuwire._native.lists cimport ListType, check_kept_lists
+from cuwire._native.objects cimport (
+    CAN_REUSE, LARGEST_SHARED_INT, Py_NewRef, PyVectorcall_NARGS, Spares, class_attribute, construct_slowly, keep_spare,
+    known_class_attribute, likely, make_subclass, new_instance, refill_int, set_constructor, take_reference, take_spare,
+)
+from cuwire._native.values cimport (
+    IntegerType, Range, label, quick_word, read_integer, release_memory, root_of, write_integer,
+)
 
-from cuwire._native.values import LengthError
-
-cdef extern from "objects.h":
-    object new_instance(object cls, tuple no_args)
+cdef extern from "Python.h":
+    ctypedef struct Slots "PyTypeObject":
+        PyObject* (*tp_getattro)(PyObject* owner, PyObject* name) noexcept
+        int (*tp_setattro)(PyObject* owner, PyObject* name, PyObject* value) noexcept
+    PyObject* PyLong_FromLong(long value)
+    void PyObject_GC_Track(PyObject* value)
+    void PyObject_GC_UnTrack(PyObject* value)
+    int delete_attribute "PyObject_GenericSetAttr"(object owner, object name, PyObject* null) except -1
 
 
 cdef class Struct(Block):
@@ -24,9 +38,7 @@ cdef class Struct(Block):
         if self.ptr == NULL:
             self.ptr, self.size = <char*><uintptr_t>PyNumber_Index(_ptr), ctype.size
             if self.ptr == NULL:
-                self.allocate(ctype.size, ctype.align)
-                for offset in ctype.ones:
-                    self.ptr[<Py_ssize_t>offset] = 1
+                ctype.start(self)
         if not fields:
             return
         for name, value in fields.items():
@@ -37,6 +49,21 @@ cdef class Struct(Block):
             items = <ListType>field.ctype
             if field.name in fields and items.count_type is not None and items.count_name not in fields:
                 setattr(self, items.count_name, len(getattr(self, field.name)))
+
+    # The interpreter has no quick way to a descriptor, so these find the fields themselves.
+    def __getattribute__(self, name):
+        cdef PyObject* found = class_attribute(Py_TYPE(self), name)
+        return (<Field>found).read(self) if is_field(found) else PyObject_GenericGetAttr(self, name)
+
+    def __setattr__(self, name, value):
+        cdef PyObject* found = class_attribute(Py_TYPE(self), name)
+        if is_field(found):
+            (<Field>found).write(self, value)
+        else:
+            PyObject_GenericSetAttr(self, name, value)
+
+    def __delattr__(self, name):
+        delete_attribute(self, name, NULL)
 
     def __repr__(self):
         shown = []
@@ -69,32 +96,45 @@ cdef class Struct(Block):
 cdef class Field:
     cdef str name
     cdef CType ctype
-    cdef Py_ssize_t offset
+    cdef Py_ssize_t offset, size, end
+    cdef bint takes_int, gives_int, is_signed
+    cdef Range range
+    cdef object last_int  # to be refilled, if its reader has dropped it
 
     def __init__(self, str name, Py_ssize_t offset, CType ctype not None):
-        self.name, self.offset, self.ctype = name, offset, ctype
+        self.name, self.ctype, self.last_int = name, ctype, 0
+        self.offset, self.size, self.end = offset, ctype.size, offset + ctype.size
+        self.takes_int, self.gives_int = ctype.is_integer, type(ctype) is IntegerType
+        if self.takes_int:
+            self.range, self.is_signed = (<IntegerType>ctype).range, (<IntegerType>ctype).is_signed
 
     cdef inline char* locate(self, Struct owner) except NULL:
-        if owner is None or self.offset + self.ctype.size > owner.size:
+        if owner is None or self.end > owner.size:
             raise TypeError(f"this {type(owner).__name__} has no memory for the field {self.name}")
         return owner.ptr + self.offset
 
     def __get__(self, owner, cls):
-        if owner is None:
-            return self
-        return self.ctype.load(self.locate(<Struct?>owner), <Block>owner)
+        return self if owner is None else self.read(<Struct?>owner)
 
     def __set__(self, owner, value):
-        cdef char* at = self.locate(<Struct?>owner)
-        if (<Block>owner).is_readonly:
+        self.write(<Struct?>owner, value)
+
+    cdef object read(self, Struct owner):
+        value = self.ctype.load(self.locate(owner), owner)
+        if CAN_REUSE and self.gives_int:
+            self.last_int = value
+        return value
+
+    cdef int write(self, Struct owner, object value) except -1:
+        cdef char* at = self.locate(owner)
+        if owner.is_readonly:
             raise ValueError(f"this {type(owner).__name__} is read-only")
         try:
             keep = self.ctype.store(value, at)
         except (TypeError, ValueError, OverflowError) as error:
-            error.args = (f"{type(owner).__name__}.{self.name}: {error}",)
+            label(error, f"{type(owner).__name__}.{self.name}")
             raise
-        if self.ctype.holds_pointers:
-            (<Block>owner).retain(at, self.ctype.size, keep)
+        return owner.retain(at, self.size, keep) if self.ctype.holds_pointers else 0
 
     def __repr__(self):
         return f"<field {self.name}: {self.ctype.size} bytes at offset {self.offset}>"
@@ -105,13 +145,84 @@ cdef class Field:
         return self.offset, self.ctype.size
 
 
+cdef inline bint is_field(PyObject* found) noexcept:
+    return found != NULL and found.ob_type == <PyTypeObject*>Field
+
+
+# The next two are the classes' slots. They serve integers without a call, and leave the rest to Struct's own.
+cdef PyObject* get_attribute(PyObject* owner, PyObject* name) noexcept:
+    cdef PyObject* field = known_class_attribute(owner.ob_type, name)
+    cdef uint64_t word
+    if likely(is_field(field) and (<Field>field).gives_int and (<Field>field).end <= (<Struct>owner).size):
+        word = read_integer((<Struct>owner).ptr + (<Field>field).offset, (<Field>field).size, (<Field>field).is_signed)
+        if word <= LARGEST_SHARED_INT:
+            return PyLong_FromLong(word)
+        if likely(refill_int(<PyObject*>(<Field>field).last_int, word)):
+            return Py_NewRef(<PyObject*>(<Field>field).last_int)
+    return (<Slots*>Struct).tp_getattro(owner, name)
+
+
+cdef int set_attribute(PyObject* owner, PyObject* name, PyObject* value) noexcept:
+    cdef PyObject* field = known_class_attribute(owner.ob_type, name)
+    cdef uint64_t word = 0
+    if likely(
+        is_field(field) and (<Field>field).takes_int and (<Field>field).end <= (<Struct>owner).size
+        and not (<Struct>owner).is_readonly and value != NULL and quick_word(value, &(<Field>field).range, &word)
+    ):
+        write_integer((<Struct>owner).ptr + (<Field>field).offset, (<Field>field).size, word)
+        return 0
+    return (<Slots*>Struct).tp_setattro(owner, name, value)
+
+
+cdef Spares spare_structs
+
+
+cdef inline Struct new_struct(object cls):
+    """An instance with no memory yet."""
+    cdef PyObject* spare = take_spare(&spare_structs, <PyObject*>cls)
+    if spare == NULL:
+        return <Struct>new_instance(cls, ())
+    PyObject_GC_Track(spare)
+    return <Struct>take_reference(spare)
+
+
+cdef object construct_struct(object cls, PyObject** args, size_t count, PyObject* names):
+    cdef StructType ctype = <StructType?>class_attribute(<PyTypeObject*>cls, "_ctype")
+    cdef Py_ssize_t index
+    if PyVectorcall_NARGS(count) or (names != NULL and ctype.lists):
+        return construct_slowly(cls, args, count, names)
+    result = ctype.start(new_struct(cls))
+    if names != NULL:
+        for index, name in enumerate(<tuple>names):
+            if name not in ctype.fields:
+                return construct_slowly(cls, args, count, names)
+            setattr(result, name, <object>args[index])
+    return result
+
+
+cdef void free_struct(PyObject* dead) noexcept:
+    """It must not count a reference to the dead object."""
+    cdef PyTypeObject* cls = dead.ob_type
+    PyObject_GC_UnTrack(dead)
+    (<Struct>dead).root = (<Struct>dead).kept = None
+    (<Struct>dead).ptr, (<Struct>dead).size, (<Struct>dead).is_readonly = NULL, 0, False
+    release_memory(dead)
+    if <void*>cls.tp_dealloc != <void*>free_struct or not keep_spare(&spare_structs, dead):  # a subclass is larger
+        Py_XDECREF(<PyObject*>(<Struct>dead).root)
+        Py_XDECREF(<PyObject*>(<Struct>dead).kept)
+        cls.tp_free(dead)
+    Py_XDECREF(<PyObject*>cls)
+
+
 cdef class StructType(CType):
     """Makes the class `cls` too. With `base`, that class is a typedef of the base's; otherwise it extends `root`."""
 
     def __init__(self, str module, str name, Py_ssize_t size, Py_ssize_t align, StructType base=None, root=Struct):
-        self.size, self.align, self.holds_pointers = size, align, True
-        namespace = {"__slots__": (), "__module__": module, "_ctype": self}
-        self.cls = type(name, (root if base is None else base.cls,), namespace)
+        self.size, self.align, self.holds_pointers, self.is_struct = size, align, True, True
+        full_name, parent = f"{module}.{name}".encode(), root if base is None else base.cls
+        self.cls = make_subclass(full_name, parent, <void*>free_struct, <void*>get_attribute, <void*>set_attribute)
+        self.cls._ctype = self
+        set_constructor(self.cls, construct_struct)
         self.family = self.cls if base is None else base.family
         self.fields = {} if base is None else base.fields
         self.lists = [] if base is None else base.lists
@@ -128,22 +239,28 @@ cdef class StructType(CType):
             self.lists.append(field)
 
     cdef Struct create(self):
-        cdef Struct result = <Struct>new_instance(self.cls, ())
+        cdef Struct result = new_struct(self.cls)
         result.allocate(self.size, self.align)
         return result
+
+    cdef Struct start(self, Struct value):
+        """Gives an instance its memory and its first values."""
+        value.allocate(self.size, self.align)
+        for offset in self.ones:
+            value.ptr[<Py_ssize_t>offset] = 1
+        return value
 
     cdef Struct accept(self, object value):
         """Checks a value before C reads it: its class, and that no count runs past its list."""
         cdef Field field
         cdef ListType items
-        if not isinstance(value, self.family) or (<Struct>value).size != self.size:
-            raise TypeError(f"expected {self.cls.__name__}, got {type(value).__name__}")
-        cdef Struct struct_ = <Struct>value
+        cdef Struct struct_ = of_type(self, value)
         for field in self.lists:
             items = <ListType>field.ctype
             if (<char**>field.locate(struct_))[0] == NULL and items.count_type is not None and not items.is_output:
-                check_count(items, field.locate(struct_), 0)
-        check_kept_lists(struct_)
+                items.check_count(field.locate(struct_), 0)
+        if root_of(struct_).kept is not None:
+            check_kept_lists(struct_)
         return struct_
 
     cdef int adopt_lists(self, Struct value) except -1:
@@ -154,9 +271,7 @@ cdef class StructType(CType):
         return 0
 
     cdef object store(self, object value, char* at):
-        if not isinstance(value, self.family) or (<Struct>value).size != self.size:
-            raise TypeError(f"expected {self.cls.__name__}, got {type(value).__name__}")
-        cdef Struct source = <Struct>value
+        cdef Struct source = of_type(self, value)
         memmove(at, source.ptr, self.size)
         return source.kept_within(source.ptr, self.size)
 
@@ -166,185 +281,13 @@ cdef class StructType(CType):
             result = self.create()
             memcpy(result.ptr, at, self.size)
         else:
-            result = <Struct>new_instance(self.cls, ())
+            result = new_struct(self.cls)
             result.ptr, result.size, result.root = at, self.size, root_of(owner)
             result.is_readonly = owner.is_readonly
         return result
 
 
-cdef int check_kept_lists(Block block) except -1:
-    cdef Items items
-    cdef char* at
-    cdef dict kept = block.kept_within(block.ptr, block.size)
-    if kept is not None:
-        for offset, item in kept.items():
-            at = block.ptr + <Py_ssize_t>offset
-            if type(item) is Items and (<char**>at)[0] == (<Items>item).ptr:
-                items = <Items>item
-                check_count(items.field_type, at, items.length)
-    return 0
-
-
-cdef int check_count(ListType field_type, char* at, Py_ssize_t length) except -1:
-    cdef size_t count = field_type.count(at)
-    if count > <size_t>length:
-        raise LengthError(f"{field_type.count_name} is {count}, but {field_type.name} has {length} items")
-    return 0
-
-
-@cython.final
-cdef class Items(Block):
-    """A C array that was made from a list."""
-
-
-cdef list as_list(object value):
-    """None is an empty list, and a single value a list of one."""
-    if value is None:
-        return []
-    if isinstance(value, (bytes, str)) or not hasattr(value, "__len__"):
-        return [value]
-    return list(value)
-
-
-cdef Items pack_items(CType element, list values):
-    cdef Items items = Items.__new__(Items)
-    cdef Py_ssize_t index = 0
-    cdef char* at
-    items.length = len(values)
-    items.allocate(items.length * element.size, element.align)
-    try:
-        for index in range(items.length):
-            at = items.ptr + index * element.size
-            keep = element.store(values[index], at)
-            if keep is not None:
-                items.retain(at, element.size, keep)
-    except (TypeError, ValueError, OverflowError) as error:
-        error.args = (f"item {index}: {error}",)
-        raise
-    return items
-
-
-def pack(CType element not None, list values):
-    """A new C array of these values."""
-    return pack_items(element, values)
-
-
-class LiveList(list):
-    """The elements of a C array. Assigning to one writes through, unless the list has been resized."""
-
-    __slots__ = ("_address", "_element", "_length", "_owner")
-
-    def __setitem__(self, index, value):
-        cdef CType element = self._element
-        cdef char* at
-        if isinstance(index, slice) or len(self) != self._length:
-            list.__setitem__(self, index, value)
-            if len(self) == self._length:
-                for position in range(self._length)[index]:
-                    self[position] = self[position]
-            return
-        at = <char*><uintptr_t>self._address + <Py_ssize_t>range(self._length)[index] * element.size
-        (<Block>self._owner).retain(at, element.size, element.store(value, at))
-        list.__setitem__(self, index, element.load(at, self._owner))
-
-    def __reduce__(self):
-        return list, (list(self),)
-
-
-cdef object load_items(CType element, char* at, Py_ssize_t length, Block owner):
-    values = [element.load(at + index * element.size, owner) for index in range(length)]
-    if owner is None:
-        return values
-    live = LiveList(values)
-    live._element, live._address, live._length, live._owner = element, <uintptr_t>at, length, owner
-    return live
-
-
-def read_items(CType element not None, uintptr_t address, Py_ssize_t length):
-    """Copies of the elements of a C array."""
-    return load_items(element, <char*>address, length, None)
-
-
-cdef class ArrayType(CType):
-    """T[N]. A shorter list leaves zeros in the rest."""
-
-    cdef CType element
-    cdef Py_ssize_t length
-
-    def __init__(self, CType element not None, Py_ssize_t length):
-        self.element, self.length = element, length
-        self.size, self.align, self.holds_pointers = element.size * length, element.align, element.holds_pointers
-
-    cdef object store(self, object value, char* at):
-        cdef Items items = pack_items(self.element, as_list(value))
-        if items.length > self.length:
-            raise ValueError(f"expected at most {self.length} items, got {items.length}")
-        memset(at, 0, self.size)
-        memcpy(at, items.ptr, items.size)
-        return items.kept_within(items.ptr, items.size)
-
-    cdef object load(self, char* at, Block owner):
-        return load_items(self.element, at, self.length, owner)
-
-
-cdef class BytesType(CType):
-    """char[N]. As a `string` it ends at its first NUL, and always has room for one. With `decodes` it is a str."""
-
-    cdef bint string, decodes
-
-    def __init__(self, Py_ssize_t size, bint string=False, bint decodes=False):
-        self.size, self.align, self.string, self.decodes = size, 1, string, decodes
-
-    cdef object store(self, object value, char* at):
-        if isinstance(value, str):
-            value = value.encode()
-        elif isinstance(value, (list, tuple)):
-            value = bytes([byte + 256 if -128 <= byte < 0 else byte for byte in value])
-        elif not PyObject_CheckBuffer(value):
-            raise TypeError(f"expected bytes, got {type(value).__name__}")
-        cdef Pin source = pin(value)
-        if source.view.len > self.size - self.string:
-            raise ValueError(f"expected at most {self.size - self.string} bytes, got {source.view.len}")
-        memmove(at, source.view.buf, source.view.len)
-        memset(at + source.view.len, 0, self.size - source.view.len)
-
-    cdef object load(self, char* at, Block owner):
-        cdef bytes data = at[:self.size]
-        if self.string:
-            data = data.partition(b"\0")[0]
-        return data.decode("utf-8", "replace") if self.decodes else data
-
-
-cdef class ListType(CType):
-    """A field that points to an array. Its count is fixed, or in the field `count_delta` bytes further on."""
-
-    def __init__(self, str name, CType element not None, count, IntegerType count_type, count_delta, is_output):
-        self.size = self.align = 8
-        self.holds_pointers = True
-        self.name, self.element, self.is_output = name, element, is_output
-        self.count_type, self.count_delta = count_type, count_delta
-        self.count_name, self.fixed_count = ("the count", count) if count_type is None else (count, 0)
-
-    cdef Py_ssize_t count(self, char* at) noexcept:
-        if self.count_type is None:
-            return self.fixed_count
-        return read_integer(at + self.count_delta, self.count_type.size, self.count_type.is_signed)
-
-    cdef object store(self, object value, char* at):
-        if PyIndex_Check(value) and not hasattr(value, "__len__") and isinstance(self.element, StructType):
-            (<uintptr_t*>at)[0] = PyNumber_Index(value)
-            return None
-        cdef Items items = pack_items(self.element, as_list(value))
-        items.field_type = self
-        (<char**>at)[0] = items.ptr if items.length else NULL
-        return items if items.length else None
-
-    cdef object load(self, char* at, Block owner):
-        cdef char* first = (<char**>at)[0]
-        if first == NULL:
-            return []
-        if owner is not None and root_of(owner).kept is not None:
-            items = root_of(owner).kept.get(<uintptr_t>at)
-            if type(items) is Items and (<Items>items).ptr == first:
-                return load_items(self.element, first, (<Items>items).length, <Items>items)
-        return load_items(self.element, first, self.count(at), None)
+cdef inline Struct of_type(StructType ctype, object value):
+    if not PyObject_TypeCheck(value, <PyTypeObject*>ctype.family) or (<Struct>value).size != ctype.size:
+        raise TypeError(f"expected {ctype.cls.__name__}, got {type(value).__name__}")
+    return <Struct>value

@@ -1,12 +1,9 @@
-from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
-from cpython.ref cimport PyObject
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free
+from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-
-cdef extern from "objects.h":
-    bint read_small_int(object value, int64_t* number)
-    PyObject* allocate_instance(PyObject* cls) except NULL
-    object take_reference(PyObject* new)
+from cuwire._native.objects cimport is_instance, is_int, likely, read_small_int
 
 
 cdef class Block:
@@ -16,6 +13,7 @@ cdef class Block:
     cdef Block root
     cdef dict kept
     cdef bint is_readonly
+    cdef uint64_t small[16]  # the allocation, where it fits
 
     cdef int allocate(self, Py_ssize_t size, Py_ssize_t align) except -1
     cdef int retain(self, char* at, Py_ssize_t size, object keep) except -1
@@ -35,17 +33,23 @@ cdef class Handle:
 
 cdef class CType:
     cdef readonly Py_ssize_t size, align
-    cdef bint holds_pointers
+    cdef bint holds_pointers, is_integer, is_struct
 
     cdef object store(self, object value, char* at)
     cdef object load(self, char* at, Block owner)
 
 
+# The values that an integer type takes.
+cdef struct Range:
+    int64_t low
+    uint64_t high
+    bint takes_none  # as 0
+
+
 cdef class IntegerType(CType):
     cdef readonly str name
     cdef bint is_signed
-    cdef int64_t low
-    cdef uint64_t high
+    cdef Range range
 
     cdef int convert(self, object value, uint64_t* word) except -1
 
@@ -65,16 +69,23 @@ cdef class AddressType(CType):
 
 
 cdef Pin pin(object value)
+cdef int label(object error, str where) except -1
 
 
 cdef inline Block root_of(Block block):
     return block if block.root is None else block.root
 
 
+cdef inline void release_memory(PyObject* block) noexcept:
+    if (<Block>block).allocation != NULL and (<Block>block).allocation != <void*>(<Block>block).small:
+        PyMem_Free((<Block>block).allocation)
+    (<Block>block).allocation = NULL
+
+
 cdef inline uint64_t read_integer(const char* at, Py_ssize_t size, bint is_signed) noexcept:
-    if size == 8:
+    if likely(size == 8):
         return (<uint64_t*>at)[0]
-    if size == 4:
+    if likely(size == 4):
         return <uint64_t>(<int32_t*>at)[0] if is_signed else (<uint32_t*>at)[0]
     if size == 2:
         return <uint64_t>(<int16_t*>at)[0] if is_signed else (<uint16_t*>at)[0]
@@ -82,9 +93,9 @@ cdef inline uint64_t read_integer(const char* at, Py_ssize_t size, bint is_signe
 
 
 cdef inline void write_integer(char* at, Py_ssize_t size, uint64_t word) noexcept:
-    if size == 8:
+    if likely(size == 8):
         (<uint64_t*>at)[0] = word
-    elif size == 4:
+    elif likely(size == 4):
         (<uint32_t*>at)[0] = <uint32_t>word
     elif size == 2:
         (<uint16_t*>at)[0] = <uint16_t>word
@@ -96,36 +107,37 @@ cdef inline uint64_t handle_value(Handle handle) noexcept:
     return read_integer(handle.cell, handle.size, handle.is_signed)
 
 
-cdef inline PyObject* new_handle(HandleType ctype, uint64_t value) except NULL:
-    """A new reference. Plain pointers keep Cython from counting references, which would double the cost."""
-    cdef PyObject* handle = allocate_instance(<PyObject*>ctype.cls)
-    (<Handle>handle).own, (<Handle>handle).cell = value, <char*>&(<Handle>handle).own
-    (<Handle>handle).size, (<Handle>handle).is_signed = ctype.size, ctype.is_signed
-    return handle
-
-
 cdef inline bint read_int(object value, int64_t* number) noexcept:
     """False if an int does not fit."""
     cdef int overflow = 0
-    if not read_small_int(value, number):
+    if not read_small_int(<PyObject*>value, number):
         number[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
     return not overflow
 
 
-cdef inline bint quick_word(object value, int64_t low, uint64_t high, uint64_t* word) noexcept:
-    """Converts the usual ints and handles. False leaves the value to IntegerType.convert()."""
+cdef inline bint quick_word(PyObject* value, Range* allowed, uint64_t* word) noexcept:
+    """Converts the usual ints and handles, and runs no Python. False leaves the value to IntegerType.convert()."""
     cdef int64_t number = 0
-    if PyLong_Check(value):
-        if not read_int(value, &number):
+    if is_int(value):
+        if not read_small_int(value, &number):
             return False
-    elif isinstance(value, Handle):
-        number, low = <int64_t>handle_value(<Handle>value), 0
-    else:
+        if number < 0:
+            word[0] = <uint64_t>number
+            return number >= allowed.low
+    elif likely(value.ob_type.tp_base == <PyTypeObject*>Handle) or is_instance(value, <PyTypeObject*>Handle):
+        number = <int64_t>read_integer((<Handle>value).cell, (<Handle>value).size, (<Handle>value).is_signed)
+    elif value != <PyObject*>None or not allowed.takes_none:
         return False
     word[0] = <uint64_t>number
-    return number >= low and (number <= 0 or <uint64_t>number <= high)
+    return likely(number >= 0 and <uint64_t>number <= allowed.high)
 
 
 cdef inline int to_word(IntegerType ctype, object value, uint64_t* word) except -1:
     """Converts a value to a register's worth of bits."""
-    return 0 if quick_word(value, ctype.low, ctype.high, word) else ctype.convert(value, word)
+    return 0 if quick_word(<PyObject*>value, &ctype.range, word) else ctype.convert(value, word)
+
+
+cdef inline object as_int(uint64_t word, bint is_signed):
+    if is_signed:
+        return <int64_t>word
+    return word

@@ -4,26 +4,40 @@ cimport cython
 from cpython.buffer cimport (
     PyBUF_ANY_CONTIGUOUS, PyBuffer_FillInfo, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer,
 )
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.mem cimport PyMem_Calloc
 from cpython.number cimport PyIndex_Check, PyNumber_Index
+from cpython.ref cimport Py_XDECREF
 from libc.math cimport isfinite
 from libc.stdint cimport uintptr_t
+from libc.string cimport memset
+
+from cuwire._native.objects cimport (
+    PyVectorcall_NARGS, Spares, class_attribute, construct_slowly, has_length, keep_spare, make_subclass,
+    set_constructor, take_reference, take_spare,
+)
 
 from os import PathLike, fsencode
 
-cdef extern from "objects.h":
-    object make_plain_subclass(const char* name, object base)
+cdef extern from "Python.h":
+    Py_ssize_t reference_count "Py_REFCNT"(PyObject* value)
+    PyObject* _PyObject_New(PyTypeObject* cls) except NULL
 
 
 class LengthError(ValueError, RuntimeError):
     """A list or buffer is shorter than its count says. It is a RuntimeError too, as in cuda.bindings."""
 
 
+cdef int label(object error, str where) except -1:
+    """Makes an error about a value say where that was."""
+    error.args = (f"{where}: {error}",)
+    return 0
+
+
 cdef class Block:
     """Zeroed memory, or a view of some, that keeps alive whatever the pointers inside it point to."""
 
     def __dealloc__(self):
-        PyMem_Free(self.allocation)
+        release_memory(<PyObject*>self)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.ptr, self.size, self.is_readonly, flags)
@@ -33,9 +47,12 @@ cdef class Block:
 
     cdef int allocate(self, Py_ssize_t size, Py_ssize_t align) except -1:
         cdef uintptr_t slack = align - 1 if align > 8 else 0
-        self.allocation = PyMem_Calloc(1, size + slack)
-        if self.allocation == NULL:
-            raise MemoryError(f"no host memory for {size} bytes")
+        if size + slack <= sizeof(self.small):
+            self.allocation = memset(self.small, 0, size + slack)
+        else:
+            self.allocation = PyMem_Calloc(1, size + slack)
+            if self.allocation == NULL:
+                raise MemoryError(f"no host memory for {size} bytes")
         self.ptr = <char*>((<uintptr_t>self.allocation + slack) & ~slack)
         self.size = size
         return 0
@@ -43,18 +60,24 @@ cdef class Block:
     cdef int retain(self, char* at, Py_ssize_t size, object keep) except -1:
         """Replaces what a range keeps alive with what CType.store() returned for it."""
         cdef Block root = root_of(self)
+        if keep is None and not root.kept:
+            return 0
+        if root.kept is None:
+            root.kept = {}
+        elif reference_count(<PyObject*>root.kept) > 1:  # a call in progress holds it
+            root.kept = root.kept.copy()
         start = <uintptr_t>at
+        if size == 8 and keep is not None and type(keep) is not dict:
+            root.kept[start] = keep
+            return 0
         outgoing = self.kept_within(at, size)
         for offset in outgoing or ():
             del root.kept[start + offset]
-        if keep is not None:
-            if root.kept is None:
-                root.kept = {}
-            if type(keep) is dict:
-                for offset, item in (<dict>keep).items():
-                    root.kept[start + offset] = item
-            else:
-                root.kept[start] = keep
+        if type(keep) is dict:
+            for offset, item in (<dict>keep).items():
+                root.kept[start + offset] = item
+        elif keep is not None:
+            root.kept[start] = keep
         return 0
 
     cdef dict kept_within(self, char* at, Py_ssize_t size):
@@ -141,10 +164,34 @@ cdef class Handle:
         return type(self), (int(self),)
 
 
-cdef inline object as_int(uint64_t word, bint is_signed):
-    if is_signed:
-        return <int64_t>word
-    return word
+cdef Spares spare_handles
+
+
+cdef inline object new_handle(HandleType ctype, uint64_t value):
+    """Plain pointers keep Cython from counting references, which would double the cost."""
+    cdef PyObject* handle = take_spare(&spare_handles, <PyObject*>ctype.cls)
+    if handle == NULL:
+        handle = _PyObject_New(<PyTypeObject*>ctype.cls)
+    (<Handle>handle).own, (<Handle>handle).cell = value, <char*>&(<Handle>handle).own
+    (<Handle>handle).size, (<Handle>handle).is_signed = ctype.size, ctype.is_signed
+    return take_reference(handle)
+
+
+cdef object construct_handle(object cls, PyObject** args, size_t count, PyObject* names):
+    cdef HandleType ctype = <HandleType?>class_attribute(<PyTypeObject*>cls, "_ctype")
+    cdef uint64_t word = 0
+    if names != NULL or PyVectorcall_NARGS(count) > 1:
+        return construct_slowly(cls, args, count, names)
+    if PyVectorcall_NARGS(count):
+        to_word(ctype, <object>args[0], &word)
+    return new_handle(ctype, read_integer(<char*>&word, ctype.size, False))
+
+
+cdef void free_handle(PyObject* handle) noexcept:
+    cdef PyTypeObject* cls = handle.ob_type
+    if <void*>cls.tp_dealloc != <void*>free_handle or not keep_spare(&spare_handles, handle):  # a subclass is larger
+        cls.tp_free(handle)
+    Py_XDECREF(<PyObject*>cls)
 
 
 cdef class CType:
@@ -168,15 +215,18 @@ cdef class CType:
 cdef class IntegerType(CType):
     def __init__(self, str name, int size, bint is_signed):
         self.name, self.size, self.align, self.is_signed = name, size, size, is_signed
-        self.high = <uint64_t>-1 >> (64 - 8 * size + is_signed)
-        self.low = -<int64_t>self.high - 1 if is_signed else 0
+        self.is_integer = True
+        self.range.high = <uint64_t>-1 >> (64 - 8 * size + is_signed)
+        self.range.low = -<int64_t>self.range.high - 1 if is_signed else 0
 
     cdef int convert(self, object value, uint64_t* word) except -1:
         if not PyIndex_Check(value):
             raise TypeError(f"expected {self.name}, got {type(value).__name__}")
         number = PyNumber_Index(value)
-        if not self.low <= number <= <object>self.high:
-            raise OverflowError(f"{number:d} is out of range for {self.name} ({self.low} to {self.high})")
+        if quick_word(<PyObject*>number, &self.range, word):
+            return 0
+        if not self.range.low <= number <= <object>self.range.high:
+            raise OverflowError(f"{number:d} is out of range for {self.name} ({self.range.low} to {self.range.high})")
         word[0] = <uint64_t><int64_t>number if number < 0 else <uint64_t>number
         return 0
 
@@ -192,7 +242,7 @@ cdef class IntegerType(CType):
 cdef class BoolType(IntegerType):
     def __init__(self):
         IntegerType.__init__(self, "bool", 1, False)
-        self.high = 1
+        self.range.high = 1
 
     cdef int convert(self, object value, uint64_t* word) except -1:
         if getattr(value, "shape", None) == () and getattr(value, "dtype", None) == bool:
@@ -208,7 +258,7 @@ cdef class EnumType(IntegerType):
 
     def __init__(self, str name, bint is_signed, unknown):
         IntegerType.__init__(self, name, 4, is_signed)
-        self.low, self.high = -0x80000000LL, 0xFFFFFFFFULL
+        self.range.low, self.range.high = -0x80000000LL, 0xFFFFFFFFULL
         self.members, self.unknown = {}, unknown
 
     cdef object load(self, char* at, Block owner):
@@ -224,21 +274,20 @@ cdef class HandleType(IntegerType):
 
     def __init__(self, str module, str name, int size, bint is_signed, bint is_pointer, base=Handle):
         IntegerType.__init__(self, name, size, is_signed)
-        self.is_pointer = is_pointer
-        self.cls = make_plain_subclass(f"{module}.{name}".encode(), base)
+        self.is_pointer, self.range.takes_none = is_pointer, True
+        self.cls = make_subclass(f"{module}.{name}".encode(), base, <void*>free_handle, NULL, NULL)
         self.cls._ctype = self
+        set_constructor(self.cls, construct_handle)
 
     cdef int convert(self, object value, uint64_t* word) except -1:
-        if value is None:
-            value = 0
-        elif isinstance(value, Block):
+        if isinstance(value, Block):
             pass  # a record's int() is its address, which is never the handle that was meant
         elif not PyIndex_Check(value) and hasattr(value, "__int__") and not hasattr(value, "__float__"):
             value = int(value)  # some of cuda.bindings' own handles have no __index__
         return IntegerType.convert(self, value, word)
 
     cdef object load(self, char* at, Block owner):
-        return take_reference(new_handle(self, read_integer(at, self.size, False)))
+        return new_handle(self, read_integer(at, self.size, False))
 
 
 cdef class PlainHandleType(HandleType):
@@ -246,6 +295,7 @@ cdef class PlainHandleType(HandleType):
 
     def __init__(self, str name):
         IntegerType.__init__(self, name, 8, False)
+        self.range.takes_none = True
 
     cdef object load(self, char* at, Block owner):
         return (<uintptr_t*>at)[0]
@@ -257,7 +307,8 @@ cdef class FloatType(CType):
 
     cdef object store(self, object value, char* at):
         # NumPy's complex scalars have a __float__ that drops the imaginary part.
-        if not hasattr(value, "__float__") or hasattr(value, "__complex__"):
+        cdef bint is_usual = type(value) is float or type(value) is int
+        if not is_usual and (not hasattr(value, "__float__") or hasattr(value, "__complex__")):
             raise TypeError(f"expected a real number, got {type(value).__name__}")
         cdef double number = value
         if self.size == 8:
@@ -285,14 +336,18 @@ cdef class AddressType(CType):
 
     cdef object store(self, object value, char* at):
         cdef Pin held
+        cdef uint64_t word = 0
+        if quick_word(<PyObject*>value, &address_type.range, &word):
+            (<uint64_t*>at)[0] = word
+            return None
         if self.takes_text and isinstance(value, str):
             value = value.encode()
         # A NumPy integer has a buffer too, but stands for its value.
-        if PyObject_CheckBuffer(value) and not (PyIndex_Check(value) and not hasattr(type(value), "__len__")):
+        if PyObject_CheckBuffer(value) and (has_length(value) or not PyIndex_Check(value)):
             held = pin(value)
             (<void**>at)[0] = held.view.buf
             return held
-        if value is not None and not PyIndex_Check(value) and not hasattr(value, "getPtr"):
+        if not PyIndex_Check(value) and not hasattr(value, "getPtr"):
             raise TypeError(f"expected None, an address or a contiguous buffer, got {type(value).__name__}")
         to_word(address_type, value, <uint64_t*>at)
 
@@ -317,7 +372,7 @@ cdef class TextType(CType):
         if self.takes_address and PyIndex_Check(value):
             to_word(address_type, value, <uint64_t*>at)
             return None
-        if isinstance(value, (str, PathLike)):
+        if not isinstance(value, bytes) and isinstance(value, (str, PathLike)):
             value = value.encode("utf-8", "surrogateescape") if isinstance(value, str) else fsencode(value)
             if b"\0" in value.rstrip(b"\0"):
                 raise ValueError("the text has a NUL character, where C would cut it off")

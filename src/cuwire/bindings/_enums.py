@@ -1,11 +1,28 @@
 """C enums as IntEnums that survive values newer than the headers."""
 
-from collections.abc import Iterable
-from enum import IntEnum
-from typing import Any
+from __future__ import annotations
+
+from _operator import attrgetter
+from enum import EnumType, IntEnum
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
 
 
-class CEnum(IntEnum):
+class CEnumType(EnumType):
+    def __call__(cls, value: Any, *args: Any, **kwargs: Any) -> Any:
+        """A short cut for the look-up of a member."""
+        if not args and not kwargs and type(value) is int and value in cls._value2member_map_:
+            return cls._value2member_map_[value]
+        return super().__call__(value, *args, **kwargs)
+
+
+class CEnum(IntEnum, metaclass=CEnumType):
+    if not TYPE_CHECKING:  # the standard ones are written in Python
+        name, value = property(attrgetter("_name_")), property(attrgetter("_value_"))
+
     def __str__(self) -> str:
         return repr(self)
 

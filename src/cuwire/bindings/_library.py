@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 
 from cuwire._native.engine import Function
+from cuwire._native.modules import QuickModule
 from cuwire._native.structs import Struct
 from cuwire._native.values import Handle
-from cuwire.bindings._params import HIDDEN_KINDS, ParamBuilder
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings._types import Types
 
@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from cuwire.bindings._params import ParamBuilder
     from cuwire.bindings._symbols import ExportedSymbols
+
+HIDDEN_KINDS = ("value_size", "constant", "ignored", "count", "length", "request")  # neither an argument nor a result
 
 
 def sizeof(objType: type) -> int:
@@ -70,6 +73,8 @@ class Library:
         names = {*api.CONSTANTS, *api.FUNCTIONS, *type_names, *dtypes, *handwritten, *extras}
         namespace["__all__"] = sorted(name for name in names if not name.startswith("_"))
         namespace.update(api.CONSTANTS, **extras)
+        if module := sys.modules.get(namespace["__name__"]):
+            module.__class__ = QuickModule
 
         def __getattr__(name: str) -> Any:
             if name in api.FUNCTIONS:
@@ -79,8 +84,8 @@ class Library:
             elif name in dtypes:
                 made = types.cls(dtypes[name])._layout.dtype(published=True)
             elif name in handwritten:
-                module = f"cuwire.bindings._handwritten.{'checked_' * checked}{api.LIBRARY['name']}"
-                made = getattr(__import__(module, fromlist=[name]), name)
+                source = f"cuwire.bindings._handwritten.{'checked_' * checked}{api.LIBRARY['name']}"
+                made = getattr(__import__(source, fromlist=[name]), name)
             else:
                 raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
             return namespace.setdefault(name, made)
@@ -104,6 +109,8 @@ class Library:
 
     def builder(self, params: Any, result: str) -> ParamBuilder:
         if not self.types.plain:
+            from cuwire.bindings._params import ParamBuilder
+
             return ParamBuilder(self.types, params, result, self.function)
         from cuwire.bindings._raising_params import RaisingParamBuilder
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from cuwire._native.structs import ArrayType, read_items
-from cuwire._native.values import Block, CType, LengthError, scratch
+from cuwire._native.array_params import first_items
+from cuwire._native.values import Block, CType, IntegerType, LengthError, scratch
 from cuwire.bindings._callbacks import REGISTRY, Thunk, is_c_function
 
 TYPE_CHECKING = False
@@ -21,6 +21,7 @@ class Marshaller:
     """What the engine calls for a parameter at position `index`."""
 
     is_argument = is_result = has_effect = reviews = False
+    direct_in: IntegerType | None = None  # set if an int or a handle of this type needs no marshalling
     index: int
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
@@ -43,12 +44,6 @@ def word_of(ctype: CType, value: object) -> tuple[int, Any]:
     cell = scratch(8)
     keep = ctype.write(value, cell.getPtr())
     return int.from_bytes(cell, "little"), keep
-
-
-def checked_count(count: int) -> int:
-    if count >= 1 << 31:
-        raise OverflowError(f"can't have {count - (1 << 64) if count >> 63 else count} items")
-    return count
 
 
 def _dimensions(value: Any) -> dict[str, Any]:
@@ -80,76 +75,15 @@ class ValueTypes(dict[int, CType]):
         return self.names[tag]
 
     def __missing__(self, tag: int) -> CType:
-        ctype = self[tag] = self.types[self.name(tag).partition(":")[0]]
-        return ctype
+        return self.setdefault(tag, self.types[self.name(tag).partition(":")[0]])
 
-    def sized(self, tag: int, size: int | None) -> CType:
-        """The type for a value of `size` bytes, where the caller says how much room to give."""
-        name = self.name(tag)
-        if size is None or not name.endswith("[]"):
-            return self[tag]
-        element = self.types[name[:-2]]
-        return ArrayType(element, checked_count(size) // element.size)
-
-
-class OutArray(Marshaller):
-    """An array that we allocate and the call fills. An array of char comes back as bytes.
-
-    With `trim`, the result is only as long as the count is after the call.
-    """
-
-    is_result = True
-
-    def __init__(self, element: CType, is_text: bool, count: Callable[[Cells], int], trim: bool) -> None:
-        self.element, self.is_text, self.count, self.trim = element, is_text, count, trim
-
-    def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        count = checked_count(self.count(cells))
-        block = scratch(count * self.element.size)
-        if self.is_text:
-            memoryview(block)[:] = b" " * count  # what cuda.bindings leaves after the NUL
-        # With a null array, a two-call query gives the count.
-        return block.getPtr() if count else 0, (block, count)
-
-    def result(self, state: tuple[Block, int], cells: Cells) -> Any:
-        block, count = state
-        count = min(count, self.count(cells)) if self.trim else count
-        return bytes(block) if self.is_text else read_items(self.element, block.getPtr(), count)
-
-
-class OutBorrowed(Marshaller):
-    """An array that the library owns. It is copied at once, as the next call may free it."""
-
-    is_result = True
-
-    def __init__(self, element: CType, count: int) -> None:
-        self.element, self.count = element, count
-
-    def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        cell = scratch(8)
-        return cell.getPtr(), cell
-
-    def result(self, state: Block, cells: Cells) -> Any:
-        address = int.from_bytes(state, "little")
-        return read_items(self.element, address, cells[self.count]) if address else []
-
-
-class Value(Marshaller):
-    """The address of a value whose type the parameter at `tag` selects."""
-
-    is_argument = True
-
-    def __init__(self, types: ValueTypes, tag: int) -> None:
-        self.types, self.tag = types, tag
-
-    def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        ctype = self.types[cells[self.tag]]
-        block = scratch(max(ctype.size, 8))
-        return block.getPtr(), (block, ctype.write(values[self.index], block.getPtr()))
+    def arrays(self) -> dict[int, CType]:
+        """The element, for each member that selects as many as the caller gives room for."""
+        return {tag: self.types[name[:-2]] for tag, name in self.names.items() if name.endswith("[]")}
 
 
 class ValueSize(Marshaller):
-    """The address of the size of such a value. That of a string going in is its length with the NUL."""
+    """The address of the size of a value that a tag types. That of a string going in counts its NUL."""
 
     def __init__(self, types: ValueTypes, tag: int, value: int) -> None:
         self.types, self.tag, self.value = types, tag, value
@@ -160,36 +94,6 @@ class ValueSize(Marshaller):
         cell = scratch(8)
         memoryview(cell)[:] = size.to_bytes(8, "little")
         return cell.getPtr(), cell
-
-
-class OutValues(Marshaller):
-    """Outputs typed by an enum, where `size` gives their room. With a `count`, an array of pointers to them."""
-
-    is_result = True
-
-    def __init__(self, types: ValueTypes, tag: int, count: int | None, size: int | None) -> None:
-        self.types, self.tag, self.count, self.size = types, tag, count, size
-
-    def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        count = 1 if self.count is None else cells[self.count]
-        tags = first(values[self.tag], count, "attributes")
-        sizes = [None] * count if self.size is None else first(values[self.size], count, "sizes")
-        ctypes = [self.types.sized(tag, size) for tag, size in zip(tags, sizes, strict=True)]
-        blocks = [scratch(max(ctype.size, size or 0, 8)) for ctype, size in zip(ctypes, sizes, strict=True)]
-        pointers = words([block.getPtr() for block in blocks])
-        return (blocks[0] if self.count is None else pointers).getPtr(), (ctypes, blocks, pointers)
-
-    def result(self, state: tuple[list[CType], list[Block], Block], cells: Cells) -> Any:
-        results = [ctype.read(block.getPtr()) for ctype, block in zip(*state[:2], strict=True)]
-        return results[0] if self.count is None else results
-
-
-def first(items: Any, count: int, what: str) -> list[Any]:
-    """The items that a count covers. As elsewhere, None is no items and a single value is one."""
-    given = [] if items is None else list(items) if hasattr(items, "__len__") else [items]
-    if len(given) < count:
-        raise LengthError(f"the list of {what} has {len(given)} items, but the call needs {count}")
-    return given[:count]
 
 
 def words(numbers: list[int]) -> Block:
@@ -203,7 +107,7 @@ class OptionValues:
 
     def __init__(self, types: ValueTypes, tags: list[int], given: Any) -> None:
         self.given, self.types = given, [types[tag] for tag in tags]
-        items = first(given, len(tags), "values")
+        items = first_items(given, len(tags), "values")
         self.before, self.kept = [], []
         for tag, ctype, item in zip(tags, self.types, items, strict=True):
             word, keep = word_of(ctype, item)
@@ -238,7 +142,8 @@ class Options(Marshaller):
         self.types, self.tag, self.count, self.owner = types, tag, count, owner
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        options = OptionValues(self.types, first(values[self.tag], cells[self.count], "options"), values[self.index])
+        tags = first_items(values[self.tag], cells[self.count], "options")
+        options = OptionValues(self.types, tags, values[self.index])
         return options.block.getPtr() if options.types else 0, options
 
     def effect(self, state: OptionValues, cells: Cells, succeeded: bool) -> None:
@@ -278,6 +183,7 @@ class Callback(Marshaller):
 
     def __init__(self, types: Types, name: str, lifetime: str, is_captured: Callable[[Cells], bool]) -> None:
         self.types, self.name, self.lifetime, self.is_captured = types, name, lifetime, is_captured
+        self.direct_in = types[name]  # type: ignore[assignment]
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
         value = values[self.index]

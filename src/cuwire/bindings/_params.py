@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cuwire._native import array_params
 from cuwire._native import params as native
 from cuwire._native.structs import StructType
 from cuwire._native.values import IntegerType
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
 
     Described = tuple[str, str, str, tuple[tuple[str, Any], ...]]  # name, kind, type, options
     Made = native.Param | _marshal.Marshaller
-
-HIDDEN_KINDS = ("value_size", "constant", "ignored", "count", "length", "request")  # neither an argument nor a result
 
 
 class ParamBuilder:
@@ -57,6 +56,10 @@ class ParamBuilder:
     def _position(self, name: str | None) -> int | None:
         return None if name is None else self.positions[name]
 
+    def _count(self, given: str | int) -> tuple[int, int]:
+        """A parameter's position, or -1 and a constant."""
+        return (self.positions[given], 0) if isinstance(given, str) else (-1, given)
+
     def kind_constant(self, type_: str, value: int) -> Made:
         return native.Constant(value)
 
@@ -84,17 +87,8 @@ class ParamBuilder:
         ctype = self.types["image" if type_ == "image" else "void*"]
         if size_call:
             ask = self._size_query(size_call)
-            return native.BufferIn(ctype, -1, lambda values, _: ask(values[0]), written)
-        if extent.keys() == {"size"} and isinstance(extent["size"], str):
-            return native.BufferIn(ctype, self.positions[extent["size"]], None, written)
-
-        def needed(_: object, cells: tuple[int, ...]) -> int:
-            got = {key: cells[self.positions[of]] if isinstance(of, str) else of for key, of in extent.items()}
-            size, rows = got["size"], got.get("rows", 1)
-            last_row = got.get("offset", 0) + (rows - 1) * got.get("pitch", 0)
-            return min(last_row + size, 2**64 - 1) if size and rows else 0
-
-        return native.BufferIn(ctype, -1, needed, written)
+            return array_params.BufferIn(ctype, written, lambda values, _: ask(values[0]))
+        return array_params.BufferIn(ctype, written, None, **{key: self._count(of) for key, of in extent.items()})
 
     def _size_query(self, name: str) -> Callable[..., int]:
         """A failure gives 0: the call itself will fail in the same way, and report that in its own form."""
@@ -115,26 +109,21 @@ class ParamBuilder:
         counter = size or (count if isinstance(count, str) else None)
         offset = (count if isinstance(count, int) else 0) - less
         at, divisor = self.positions.get(counter or "", -1), self.positions.get(per or "", -1)
-        return native.ArrayIn(self.types[type_], at, divisor, offset, optional, update, address)
+        return array_params.ArrayIn(self.types[type_], at, divisor, offset, optional, update, address)
 
     def kind_out_array(
         self, type_: str, count: str | int = 0, count_call: str | None = None, trim: bool = False
     ) -> Made:
         ask = self._size_query(count_call) if count_call else None
-
-        def length(cells: tuple[int, ...]) -> int:
-            return ask() if ask else count if isinstance(count, int) else cells[self.positions[count]]
-
-        return self._out_array(type_, length, trim)
-
-    def _out_array(self, type_: str, length: Callable[[tuple[int, ...]], int], trim: bool) -> Made:
-        return _marshal.OutArray(self.types[type_], type_ == "char", length, trim)
+        return array_params.ArrayOut(
+            self.types[type_], self._count(count), ask, trim, bytes if type_ == "char" else None
+        )
 
     def kind_out_borrowed(self, type_: str, count: str) -> Made:
-        return _marshal.OutBorrowed(self.types[type_], self.positions[count])
+        return array_params.BorrowedOut(self.types[type_], self.positions[count])
 
     def kind_value(self, type_: str, tag: str, table: str) -> Made:
-        return _marshal.Value(_marshal.ValueTypes(self.types, table), self.positions[tag])
+        return native.TaggedIn(_marshal.ValueTypes(self.types, table), self.positions[tag])
 
     def kind_value_size(self, type_: str, of: str) -> Made:
         options = dict(self.described[self.positions[of]][3])
@@ -148,7 +137,7 @@ class ParamBuilder:
 
     def kind_out_values(self, type_: str, tag: str, table: str, count: str | None, size: str | None = None) -> Made:
         types = _marshal.ValueTypes(self.types, table)
-        return _marshal.OutValues(types, self.positions[tag], self._position(count), self._position(size))
+        return array_params.ValuesOut(types, *(self.positions.get(name or "", -1) for name in (tag, count, size)))
 
     def kind_options(self, type_: str, tag: str, table: str, count: str, owner: str | None = None) -> Made:
         types = _marshal.ValueTypes(self.types, table)

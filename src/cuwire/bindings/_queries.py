@@ -1,10 +1,11 @@
-"""The kinds of parameter that only the "raising" convention has: two-call queries, and records with a version."""
+"""The kinds of parameter that only the "raising" convention has: records with a version or a list to fill."""
 
 from __future__ import annotations
 
 from cuwire._native import records
-from cuwire._native.values import Block, LengthError, scratch
-from cuwire.bindings._marshal import Marshaller, checked_count, word_of
+from cuwire._native.queries import Room
+from cuwire._native.values import LengthError
+from cuwire.bindings._marshal import Marshaller, word_of
 from cuwire.bindings._records import Record, RecordArray
 from cuwire.bindings._types import BASIC
 
@@ -18,81 +19,7 @@ if TYPE_CHECKING:
 
     R = TypeVar("R", bound=Record | RecordArray)
 
-TYPECODES = {"i8": "b", "u8": "B", "i32": "i", "u32": "I", "i64": "q", "u64": "Q", "handle": "q"}
-ATTEMPTS = 10  # the list may grow between two calls, as when a process starts
-
-
-def items(types: Types, element: str, block: Block, count: int) -> Any:
-    """The first items of a block: text, a RecordArray, or a memoryview of numbers."""
-    if element in types.api.STRUCTS:
-        return records.view(types.cls(element), block.getPtr(), count * types[element].size, block)
-    data = memoryview(block)[: count * types[element].size]
-    if element == "char":
-        return bytes(data).partition(b"\0")[0].decode(errors="replace")
-    return data.cast(TYPECODES.get(element, "I"))  # type: ignore[call-overload]
-
-
-class Room:
-    """The array of one call to a query."""
-
-    def __init__(self, count: int, size: int) -> None:
-        self.size, self.attempts = size, 0
-        self.resize(count)
-
-    def resize(self, count: int) -> None:
-        self.count, self.block = count, scratch(checked_count(count) * self.size + 1)  # a length may omit the NUL
-        self.attempts += 1
-
-    @property
-    def address(self) -> int:
-        return self.block.getPtr() if self.count else 0
-
-    def review(self, needed: int, status: int, too_small: int) -> bool | None:
-        """True if there is now more room for another call, False if there are no items, None if the status stands."""
-        if status == too_small and needed == self.count == 0:
-            return False
-        is_short = needed > self.count and (status == too_small or (status == 0 and self.count == 0))
-        if not is_short or self.attempts > ATTEMPTS:
-            return None
-        self.resize(needed)
-        return True
-
-
-class Filled(Marshaller):
-    """An array that we allocate and the call fills."""
-
-    is_result = True
-
-    def __init__(self, types: Types, element: str, count: Callable[[Cells], int]) -> None:
-        self.types, self.element, self.length = types, element, count
-
-    def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        room = Room(self.length(cells), self.types[self.element].size)
-        return room.block.getPtr(), room
-
-    def result(self, state: Room, cells: Cells) -> Any:
-        return items(self.types, self.element, state.block, state.count)
-
-
-class Listed(Filled):
-    """The array of a two-call query. The cell at `count` says how much room there is, and then how much is needed."""
-
-    reviews = True
-
-    def __init__(self, types: Types, element: str, count: int) -> None:
-        super().__init__(types, element, lambda cells: cells[count] & 0xFFFFFFFF)
-
-    def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        _, room = super().prepare(values, cells)
-        return room.address, room
-
-    def review(self, state: Room, cells: Cells, status: int) -> int | bool | None:
-        again = state.review(self.length(cells), status, self.types.api.LIBRARY["grows"])
-        return state.address if again else again
-
-    def result(self, state: Room, cells: Cells) -> Any:
-        used = state.count if self.element == "char" else min(self.length(cells), state.count)
-        return items(self.types, self.element, state.block, used)
+RECORDS = Record, RecordArray
 
 
 def stamp(record: Record | RecordArray) -> None:
@@ -156,7 +83,7 @@ def of_class(cls: type | None) -> Callable[[Any], Any]:
     """A check that lets addresses and buffers pass, but no record of another kind."""
 
     def check(value: Any) -> Any:
-        if isinstance(value, Record | RecordArray):
+        if isinstance(value, RECORDS):
             if cls is None or not isinstance(value, cls):
                 expected = f"{cls.__name__}, " if cls else ""
                 raise TypeError(f"expected {expected}an address or a buffer, got {type(value).__name__}")
@@ -190,19 +117,3 @@ class Versioned(Marshaller):
         record = records.view(self.cls, address, size, held, held is not None and records.borrow(value)[2])
         stamp(writable(self.cls, record) if self.written else (record := record.__copy__()))
         return record.ptr, record
-
-
-class Length(Marshaller):
-    """The number of items in the buffer at `of`."""
-
-    def __init__(self, of: int, size: int) -> None:
-        self.of, self.size = of, size
-
-    def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        value = values[self.of]
-        if value is None or (hasattr(value, "__index__") and not hasattr(value, "__len__")):
-            raise TypeError("an address does not say how many items there are: pass the array itself")
-        size = records.extent(value) if isinstance(value, Block) else records.borrow(value)[1]
-        if size % self.size:
-            raise ValueError(f"expected a multiple of {self.size} bytes, got {size}")
-        return size // self.size, None

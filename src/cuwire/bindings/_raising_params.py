@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cuwire._native import array_params, queries
 from cuwire._native import params as native
 from cuwire._native.structs import StructType
 from cuwire._native.values import AdaptedType
@@ -11,9 +12,14 @@ from cuwire.bindings._params import ParamBuilder
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
     from cuwire.bindings._params import Made
+
+TYPECODES = {"char": "c", "i8": "b", "u8": "B", "i32": "i", "u32": "I", "i64": "q", "u64": "Q", "handle": "q"}
+
+
+def _code(element: str) -> str:
+    return TYPECODES.get(element, "I")
 
 
 class RaisingParamBuilder(ParamBuilder):
@@ -52,25 +58,26 @@ class RaisingParamBuilder(ParamBuilder):
         return native.Constant(initial, by_address=True)
 
     def kind_out_list(self, type_: str, count: str) -> Made:
-        return _queries.Listed(self.types, type_, self.positions[count])
+        return queries.Listed(self.types[type_], _code(type_), self._count(count), self.types.api.LIBRARY["grows"])
 
-    def _out_array(self, type_: str, length: Callable[[tuple[int, ...]], int], trim: bool) -> Made:
-        assert not trim, "a list whose length the call sets is an out_list"
-        return _queries.Filled(self.types, type_, length)
+    def kind_out_array(
+        self, type_: str, count: str | int = 0, count_call: str | None = None, trim: bool = False
+    ) -> Made:
+        assert not trim and not count_call, "a list whose length the library gives is an out_list"
+        if type_ == "char":
+            return array_params.ArrayOut(self.types[type_], self._count(count), None, False, str)
+        return queries.Filled(self.types[type_], _code(type_), self._count(count))
 
     def kind_length(self, type_: str, of: str) -> Made:
-        return _queries.Length(self.positions[of], self.types[self.described[self.positions[of]][2]].size)
+        return queries.Length(self.positions[of], self.types[self.described[self.positions[of]][2]].size)
 
     def kind_pointer(self, type_: str, count: str | None = None, written: bool = False) -> Made:
         if self._version(type_):
             return _queries.Versioned(self.types, type_, written)
-        ctype, at = self.types[type_], self._position(count)
-        is_implied = any(p[1] == "length" for p in self.described)
-
-        def size(values: tuple[Any, ...], cells: tuple[int, ...]) -> int:
-            if at is None:
-                return 0 if is_implied else ctype.size
-            return ctype.size * (_queries.peek(values[at]) if self.described[at][1] == "pointer" else cells[at])
-
+        ctype = self.types[type_]
         address = AdaptedType(self.types["void*"], _queries.of_class(getattr(ctype, "cls", None)))
-        return native.BufferIn(address, -1, size, written)
+        if count is not None and self.described[at := self.positions[count]][1] == "pointer":
+            return array_params.BufferIn(address, written, lambda values, _: ctype.size * _queries.peek(values[at]))
+        is_implied = any(p[1] == "length" for p in self.described)
+        item, rows = self._count(ctype.size), self._count(count or int(not is_implied))
+        return array_params.BufferIn(address, written, size=item, pitch=item, rows=rows)

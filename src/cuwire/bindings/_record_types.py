@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from cuwire._native import records, structs
-from cuwire._native.values import Block, CType, LengthError
+from cuwire._native import lists, records, structs
+from cuwire._native.values import Block, LengthError
 from cuwire.bindings._records import Record, RecordArray, view_items
 
 TYPE_CHECKING = False
@@ -31,7 +31,7 @@ def make(types: Types, name: str) -> structs.StructType:
             descriptor = structs.Field(field, offset, types[type_])
         if is_array and not is_counted:
             is_number = not type_.endswith("]") and type_ not in types.api.STRUCTS
-            descriptor = Column(field, offset, size, types[type_] if is_number else None)
+            descriptor = records.Column(field, offset, size, types[type_] if is_number else None)
         setattr(ctype.cls, field, descriptor)
     return ctype
 
@@ -59,7 +59,9 @@ class Layout:
 
     def check(self, record: Record | RecordArray) -> None:
         """Raises if a count exceeds its array, here or in a record that this one points to."""
-        for item in (record if isinstance(record, RecordArray) else [record]) if self.arrays else ():
+        if not self.arrays:
+            return
+        for item in record if isinstance(record, RecordArray) else [record]:
             for name, offset, counter, element, room in self.arrays:
                 held = None if room else records.pointee(item, offset)
                 length = held[1] // self.types[element].size if held and counter else room
@@ -98,30 +100,6 @@ class Layout:
         if type_.endswith("*") or type_ in self.types.api.ENUMS:
             return "i8" if type_.endswith("*") else "i4"
         return FORMATS.get(type_) or f"{type_[0]}{int(type_[1:]) // 8}"
-
-
-class Column(records.Column):
-    """A field of a RecordArray. Reading it is native."""
-
-    def __init__(self, name: str, offset: int, item_size: int, scalar: CType | None) -> None:
-        super().__init__(name, offset, item_size, scalar)
-        self.scalar = None if scalar is None else structs.Field(name, offset, scalar)
-
-    def __set__(self, array: RecordArray, value: Any) -> None:
-        if records.is_readonly(array):
-            raise ValueError(f"this {type(array).__name__} is read-only")
-        if self.scalar is None:
-            array._data[self.name] = value._data if isinstance(value, Record | RecordArray) else value
-            return
-        # Item by item, as NumPy would cut a float short and wrap an integer.
-        is_column = hasattr(value, "__len__") and not isinstance(value, Block | bytes | bytearray | memoryview)
-        values = list(value) if is_column else [value]
-        if len(values) not in (1, len(array)):
-            raise ValueError(f"{type(array).__name__}.{self.name}: expected {len(array)} values, got {len(values)}")
-        for value in values if len(array) > 1 else ():  # so that a bad value changes nothing
-            self.scalar.__set__(type(array)(), value)
-        for index, item in enumerate(array):
-            self.scalar.__set__(item, values[index % len(values)])
 
 
 class Sequence:
@@ -170,6 +148,6 @@ class Sequence:
         elif isinstance(value, Record | RecordArray) and type(value) is getattr(element, "cls", None):
             self.field.__set__(record, value)  # not a copy, so that the caller sees what the library writes
         else:
-            self.field.__set__(record, structs.pack(element, items) if items else None)
+            self.field.__set__(record, lists.pack(element, items) if items else None)
         if self.count is not None:
             setattr(record, self.count, len(items))

@@ -31,13 +31,13 @@ class _Base(Struct):
                 raise TypeError(f"{type(self).__name__} has no field {name!r}; it has {', '.join(self._layout.names)}")
             setattr(self, name, value)
 
-    @property
-    def ptr(self) -> int:
-        """The address of the first byte. It is valid for as long as this object lives."""
-        return self.getPtr()
+    if TYPE_CHECKING:
 
-    def __int__(self) -> int:
-        return self.getPtr()
+        @property
+        def ptr(self) -> int: ...
+    else:
+        ptr = property(Block.getPtr, doc="The address of the first byte. It is valid for as long as this object lives.")
+    __int__ = Block.getPtr
 
     def _bytes(self) -> memoryview:
         return memoryview(records.view(Block, self.getPtr(), records.extent(self), self))
@@ -143,6 +143,22 @@ class RecordArray(records.Several, _Base):
 
         column = self._data[name]
         return column.view(np.recarray) if column.dtype.names else column
+
+    def _set_column(self, column: records.Column, value: Any) -> None:
+        if records.is_readonly(self):
+            raise ValueError(f"this {type(self).__name__} is read-only")
+        if column.field is None:
+            self._data[column.name] = value._data if isinstance(value, _Base) else value
+            return
+        # Item by item, as NumPy would cut a float short and wrap an integer.
+        is_column = hasattr(value, "__len__") and not isinstance(value, Block | bytes | bytearray | memoryview)
+        values = list(value) if is_column else [value]
+        if len(values) not in (1, len(self)):
+            raise ValueError(f"{type(self).__name__}.{column.name}: expected {len(self)} values, got {len(values)}")
+        for value in values if len(self) > 1 else ():  # so that a bad value changes nothing
+            column.field.__set__(type(self)(), value)
+        for position, item in enumerate(self):
+            column.field.__set__(item, values[position % len(values)])
 
     def _items(self, start: int, count: int) -> Self:
         size = self._ctype.size

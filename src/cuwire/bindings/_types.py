@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _thread import RLock
 
-from cuwire._native import structs, values
+from cuwire._native import lists, structs, values
 from cuwire._native.kernel_params import KernelParamsType
 from cuwire.bindings._callbacks import REGISTRY
 
@@ -109,10 +109,10 @@ class Types:
         if name.endswith("]"):
             element, length = name[:-1].rsplit("[", 1)
             if self.plain and element == "char":
-                return structs.BytesType(int(length), string=True, decodes=True)
+                return lists.BytesType(int(length), string=True, decodes=True)
             if not self.plain and element in ("char", "u8", "string"):
-                return structs.BytesType(int(length), string=element == "string")
-            return structs.ArrayType(self[element], int(length))
+                return lists.BytesType(int(length), string=element == "string")
+            return lists.ArrayType(self[element], int(length))
         if root in api.STRUCTS and self.plain:
             from cuwire.bindings import _record_types
 
@@ -161,8 +161,8 @@ class Types:
             starts = [0] if name == ones else [offset for _, offset, type_, _ in fields if type_ == ones]
             ctype.start_at_one(start + offset for start in starts for _, offset, *_ in self.api.STRUCTS[ones][2])
         counts = {field: dict(options).get("count") for field, _, _, options in fields}
-        for setter, lists in self.api.JOINT_SETTERS.get(name, {}).items():
-            setattr(ctype.cls, setter, _joint_setter(lists, counts[lists[0]]))  # type: ignore[arg-type]
+        for setter, names in self.api.JOINT_SETTERS.get(name, {}).items():
+            setattr(ctype.cls, setter, _joint_setter(names, counts[names[0]]))  # type: ignore[arg-type]
         return ctype
 
     def _slot(self, type_: str) -> values.CType:
@@ -171,26 +171,26 @@ class Types:
         # The library copies the pointer out of the struct and may call it at any later time.
         return values.AdaptedType(self[type_], lambda value: REGISTRY.address(self, type_, value))
 
-    def _list(self, name: str, layout: dict[str, tuple[int, str]], options: dict[str, Any]) -> structs.ListType:
+    def _list(self, name: str, layout: dict[str, tuple[int, str]], options: dict[str, Any]) -> lists.ListType:
         offset, type_ = layout[name]
         count, count_type, delta = options["count"], None, 0
         if isinstance(count, str):
             count_type, delta = self[layout[count][1]], layout[count][0] - offset
-        return structs.ListType(name, self[type_[:-1]], count, count_type, delta, options.get("output", False))
+        return lists.ListType(name, self[type_[:-1]], count, count_type, delta, options.get("output", False))
 
 
-def _joint_setter(lists: tuple[str, ...], count: str) -> Callable[..., None]:
+def _joint_setter(names: tuple[str, ...], count: str) -> Callable[..., None]:
     from inspect import Parameter, Signature
 
-    signature = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", *lists)])
+    signature = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", *names)])
 
     def setter(*args: Any, **kwargs: Any) -> None:
         """Sets these lists, which must have one length, and the count that they share."""
         given = signature.bind(*args, **kwargs).arguments
-        lengths = {len(given[name]) for name in lists}
+        lengths = {len(given[name]) for name in names}
         if len(lengths) != 1:
-            raise ValueError(f"{' and '.join(lists)} must have the same length")
-        for name in lists:
+            raise ValueError(f"{' and '.join(names)} must have the same length")
+        for name in names:
             setattr(given["self"], name, given[name])
         setattr(given["self"], count, lengths.pop())
 

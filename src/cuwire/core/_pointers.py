@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 
 HOST_MEMORY = 1
+_ASKED = [2, 8, 9, 16]  # CU_POINTER_ATTRIBUTE_: MEMORY_TYPE, IS_MANAGED, DEVICE_ORDINAL and ACCESS_FLAGS
 
 
 class PointerFacts(NamedTuple):
@@ -17,12 +17,15 @@ class PointerFacts(NamedTuple):
     is_reachable: bool  # from the current context
 
 
+_ORDINARY = PointerFacts(False, True, False, -1, False)
+
+
 def pointer_facts(address: int) -> PointerFacts:
-    names = ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL", "ACCESS_FLAGS")
-    attributes = [driver.CUpointer_attribute["CU_POINTER_ATTRIBUTE_" + name] for name in names]
-    with _lookup.entered(_lookup.ambient_context()):
-        kind, managed, device, access = cu.cuPointerGetAttributes(len(attributes), attributes, address)
-        if not kind:
-            return PointerFacts(False, True, False, -1, False)
-        reachable = bool(managed or access) or (kind != HOST_MEMORY and device == int(cu.cuCtxGetDevice()))
+    if not _lookup.current_context():
+        with _lookup.entered(_lookup.ambient_context()):
+            return pointer_facts(address)
+    kind, managed, device, access = cu.cuPointerGetAttributes(len(_ASKED), _ASKED, address)
+    if not kind:
+        return _ORDINARY
+    reachable = bool(managed or access) or (kind != HOST_MEMORY and device == int(cu.cuCtxGetDevice()))
     return PointerFacts(True, managed or kind == HOST_MEMORY, managed, device, reachable)

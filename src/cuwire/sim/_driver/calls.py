@@ -13,7 +13,7 @@ from functools import cache, partial
 from sys import is_finalizing
 from typing import Any, TypeVar
 
-from cuwire._native.structs import read_items
+from cuwire._native.lists import read_items
 from cuwire._native.values import Handle
 from cuwire.bindings._api import driver as description
 from cuwire.bindings._catalogue import DRIVER

@@ -1,0 +1,3 @@
+from types import ModuleType
+
+class QuickModule(ModuleType): ...

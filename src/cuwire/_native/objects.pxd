@@ -1,0 +1,34 @@
+# See objects.h and attributes.h.
+
+from cpython.object cimport PyObject, PyTypeObject
+from libc.stdint cimport int64_t, uint64_t
+
+cdef extern from "Python.h":
+    bint is_int "PyLong_Check"(PyObject* value)
+    bint is_instance "__Pyx_TypeCheck"(PyObject* value, PyTypeObject* cls)
+    bint likely(bint condition)
+    bint unlikely(bint condition)
+    PyObject* Py_NewRef(PyObject* value)
+
+cdef extern from "objects.h":
+    ctypedef struct Spares:
+        pass
+    enum:
+        CAN_REUSE
+        LARGEST_SHARED_INT
+    object make_subclass(const char* name, object base, void* dealloc, void* get, void* set)
+    object take_reference(PyObject* new)
+    object new_instance(object cls, tuple no_args)
+    void set_constructor(object cls, object (*construct)(object, PyObject**, size_t, PyObject*))
+    object construct_slowly(object cls, PyObject** args, size_t count, PyObject* names)
+    Py_ssize_t PyVectorcall_NARGS(size_t count)
+    bint has_length(object value)
+    bint keep_spare(Spares* spares, PyObject* dead)
+    PyObject* take_spare(Spares* spares, PyObject* cls)
+    bint read_small_int(PyObject* value, int64_t* number)
+    bint is_reusable(PyObject* value)
+    bint refill_int(PyObject* number, uint64_t value)
+
+cdef extern from "attributes.h":
+    PyObject* known_class_attribute(PyTypeObject* cls, PyObject* name)
+    PyObject* class_attribute(PyTypeObject* cls, object name)
