@@ -148,3 +148,48 @@ def test_a_close_during_a_call_waits_for_that_call(call, statement, free):
         {statement}
     """)
     assert done.stdout.split() == [call, free]
+
+
+def test_a_repeated_launch_with_attributes_follows_changes_to_its_config(stream):
+    count = cuwire.compile("__global__ void count(int* out) { atomicAdd(out, 1); }").count
+    out, config = cuwire.zeros(1, np.int32, stream=stream), LaunchConfig(grid=2, block=3, is_cooperative=True)
+
+    def threads():
+        before = out.to_numpy()[0]
+        launch(stream, config, count, out)
+        return out.to_numpy()[0] - before
+
+    assert [threads(), threads()] == [6, 6]
+    config.grid = 4
+    assert threads() == 12
+    config.grid = 1 << 20
+    with pytest.raises(ValueError, match="cooperative launch has room for"):
+        threads()
+    config.grid, config.priority = 1, -1000
+    for _ in range(2):
+        with pytest.raises(ValueError, match="priority"):
+            threads()
+    config.priority = 0
+    builder = stream.create_graph_builder()
+    assert threads() == 3
+    launch(builder.begin_building(), config, count, out)
+    config.grid = 1 << 20
+    with pytest.raises(ValueError, match="cooperative launch has room for"):
+        launch(builder, config, count, out)
+    builder.end_building().complete().launch(stream)
+    assert out.to_numpy()[0] == 30
+
+
+@pytest.mark.gpu("clusters are not simulated")
+def test_a_repeated_launch_counts_its_grid_in_clusters(device, stream):
+    if device.compute_capability < (9, 0):
+        pytest.skip("the device has no clusters")
+    size = cuwire.compile("__global__ void size(int* out) { *out = gridDim.x * 100 + __clusterDim().x; }").size
+    out, config = cuwire.zeros(1, np.int32, stream=stream), LaunchConfig(grid=3, cluster=2, block=1)
+    seen = []
+    for config.grid, cluster in ((3, 2), (3, None), (5, None), (5, 4), (1, None)):
+        if cluster:
+            config.cluster = cluster
+        launch(stream, config, size, out)
+        seen.append(out.to_numpy()[0])
+    assert seen == [602, 602, 1002, 2004, 404]

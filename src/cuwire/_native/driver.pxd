@@ -20,6 +20,7 @@ cdef struct Driver:
         Word, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int,
         Word, void**, void**,
     ) noexcept nogil
+    int (*cuLaunchKernelEx)(void*, Word, void**, void**) noexcept nogil
     int (*cuMemAllocFromPoolAsync)(Word*, Word, Word, Word) noexcept nogil
     int (*cuMemFreeAsync)(Word, Word) noexcept nogil
     int (*cuMemHostRegister)(void*, Word, unsigned int) noexcept nogil

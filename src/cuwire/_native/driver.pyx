@@ -36,6 +36,7 @@ cpdef int bind() except -1:
     find(&cu.cuGraphLaunch, "cuGraphLaunch")
     find(&cu.cuKernelGetFunction, "cuKernelGetFunction")
     find(&cu.cuLaunchKernel, "cuLaunchKernel")
+    find(&cu.cuLaunchKernelEx, "cuLaunchKernelEx")
     find(&cu.cuMemAllocFromPoolAsync, "cuMemAllocFromPoolAsync")
     find(&cu.cuMemFreeAsync, "cuMemFreeAsync")
     find(&cu.cuMemHostRegister, "cuMemHostRegister")

@@ -7,11 +7,12 @@ to the kernel's _launch_slowly(), in Python: see cuwire.core._launching.
 cimport cython
 from cpython.ref cimport Py_XDECREF, PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
+from libc.limits cimport INT_MAX
 from libc.stdint cimport uint64_t, uintptr_t
 
 from cuwire._native.arrays cimport BUFFER, FOREIGN, LIBRARY, OWN_ARRAY, Memory, wrap
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
-from cuwire._native.config cimport LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
+from cuwire._native.config cimport Accepted, Extended, LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
 from cuwire._native.contexts cimport queue_of
 from cuwire._native.driver cimport cu, hooks, need_driver
 from cuwire._native.packing cimport Plan
@@ -24,6 +25,7 @@ cdef extern from "alloca.h":
 cdef enum:
     INVALID_CONTEXT = 201
     CAPTURED = -2  # not the driver's: the launch succeeded, and went into a graph
+    DECLINED = -3  # nor this: nothing was launched
 
 
 cdef class KernelBase:
@@ -147,6 +149,7 @@ cdef int pack_and_launch(
     need_driver()
     cdef uint64_t stream = cu.default_stream, context = 0
     cdef int device = -1
+    cdef Accepted accepted
     status = 0
     if queue is not None:
         stream, context, device = queue.handle, queue.context, queue.device
@@ -163,15 +166,19 @@ cdef int pack_and_launch(
         if status:
             context = 0
 
-    if context and config is None and is_ready(memories, used, stream, context, device) and (
+    if context and is_ready(memories, used, stream, context, device) and (
         shape.shared_bytes == 0 or (shape.shared_bytes <= kernel._shared_allowed and device == kernel._shared_device)
     ):
-        status = call_driver(kernel, shape, stream, context, pointers)
+        if config is None:
+            status = call_driver(kernel, shape, stream, context, pointers)
+        else:
+            accepted = (<LaunchConfigBase>config)._accepted  # ours, in case another thread changes the config
+            status = call_with_attributes(kernel, shape, stream, context, pointers, accepted)
         if status == 0:
             return 0
         if status == RAISED:
             raise take_raised()
-        if status != INVALID_CONTEXT and status != CAPTURED:
+        if status not in (INVALID_CONTEXT, CAPTURED, DECLINED):
             raise kernel._launch_error(status, tuple(shape.grid), tuple(shape.block), device)
     uses = [wrap(&memories[index]) for index in range(used)]
     given = tuple([<object>args[index] for index in range(count)])
@@ -217,6 +224,28 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
             return RAISED if status == RAISED else 0
     kernel.function, kernel.function_context = function, context_id
     return 0
+
+
+cdef int call_with_attributes(
+    KernelBase kernel, Shape* shape, uint64_t stream, uint64_t context, void** params, Accepted accepted
+) noexcept:
+    """Python explains any failure, and takes a launch that is captured: a failure would spoil the capture."""
+    if accepted is None or accepted.context != context:
+        return DECLINED
+    cdef Extended config = accepted.config
+    cdef uint64_t handle = kernel._handle
+    cdef int axis, status = 0, capture = 0
+    config.shape, config.stream = shape[0], stream
+    for axis in range(3):  # the driver counts blocks, not clusters
+        if shape.grid[axis] > INT_MAX // accepted.cluster[axis]:
+            return DECLINED
+        config.shape.grid[axis] *= accepted.cluster[axis]
+    with nogil:
+        if stream > LEGACY_STREAM:
+            status = cu.cuStreamIsCapturing(stream, &capture)
+        if status == 0 and not capture:
+            status = cu.cuLaunchKernelEx(&config, handle, params, NULL)
+    return status if status in (0, RAISED) and not capture else DECLINED
 
 
 cdef inline bint is_ready(Memory* memories, int used, uint64_t stream, uint64_t context, int device) noexcept:

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from cuwire._native import launch as native
 from cuwire._native.arrays import Use
+from cuwire._native.config import Accepted
 from cuwire._native.packing import Plan
 from cuwire._native.resources import Queue
 from cuwire.bindings import driver
@@ -164,8 +165,9 @@ class Kernel(native.KernelBase):
                 if config is None:
                     (status,) = driver.cuLaunchKernel(self._handle, *grid, *block, shared, queue.handle, params, 0)
                 else:
-                    grid = config._blocks()
-                    (status,) = driver.cuLaunchKernelEx(config._for_driver(queue.handle), self._handle, params, 0)
+                    grid, made = config._blocks(), config._for_driver(queue.handle)
+                    config._accepted = Accepted(made, config.cluster or (1, 1, 1), queue.context)
+                    (status,) = driver.cuLaunchKernelEx(made, self._handle, params, 0)
                 if status:
                     raise self._launch_error(status, grid, block, queue.device, config.cluster if config else None)
                 _launching.keep_if_captured(queue, self, args, uses)
