@@ -12,7 +12,7 @@ cdef class BufferCalls(BufferBase):
     cdef public bint _capture  # whether a stream capture allocated it
 
     cdef int free_on(self, Queue queue) except -1
-    cpdef Queue _bound(self, object stream)
+    cdef Queue bound(self, object stream)
 
 
 cdef class PoolBase:
@@ -22,7 +22,7 @@ cdef class PoolBase:
     cdef bint is_direct  # no subclass has its own allocate() or deallocate()
     cdef object buffer_class
 
-    cpdef BufferCalls _allocate_on(self, Word size, Queue queue)
+    cdef BufferCalls allocate_on(self, Word size, Queue queue)
 
 
 cdef inline Word read_size(object size) except? 1:

@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 from threading import Thread
-from typing import Any
+from typing import Any, Self
 
 from cuwire._native.resources import BufferBase, Queue
 from cuwire.core._buffer import Buffer, MemoryResource
@@ -13,6 +13,11 @@ class BufferCalls(BufferBase):
     _thread: Thread | None
     _unfreed: tuple[MemoryResource | None, int, int, object] | None
     _capture: bool
+    @classmethod
+    def _wrap_existing(
+        cls, pointer: int, size: int, resource: MemoryResource | None, queue: Queue | None, device: int
+    ) -> Self: ...
+    def set_deallocation_stream(self, stream: IsStreamType) -> None: ...
     @property
     def handle(self) -> int: ...
     @property
@@ -33,4 +38,3 @@ class PoolBase:
     _home: int
     _is_mapped: bool
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer: ...
-    def _allocate_on(self, size: int, queue: Queue) -> Buffer: ...

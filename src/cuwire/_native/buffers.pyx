@@ -21,7 +21,12 @@ cdef inline bint ask_capture(Outcome* outcome, Queue queue, int* capture) noexce
 
 
 cdef class BufferCalls(BufferBase):
-    """A subclass provides _free(), _free_on(), _new_like(), _copy_with_options() and _copy_across()."""
+    """A subclass provides _free(), _new_like(), _copy_with_options() and _copy_across()."""
+
+    @classmethod
+    def _wrap_existing(cls, Word pointer, Word size, resource, Queue queue, int device):
+        """For memory that is there at once, and so is no graph's even if the stream is being captured."""
+        return wrap(cls, pointer, size, resource, queue, device)
 
     @property
     def handle(self):
@@ -35,14 +40,19 @@ cdef class BufferCalls(BufferBase):
     def close(self, stream=None):
         """Frees the memory after the work on `stream`, once no slice, graph or DLPack consumer holds it."""
         if stream is not None and not self._closed:
-            self.free_on(self._bound(stream))
+            self.free_on(self.bound(stream))
         self.release()
 
+    def set_deallocation_stream(self, stream):
+        if self._closed:
+            self.refuse_closed()
+        self.free_on(self.bound(stream))
+
     cdef int free_on(self, Queue queue) except -1:
-        if queue.handle == PER_THREAD_STREAM:
-            self._free_on(queue)
-        else:
-            self._queue, self._thread = queue, None
+        self._queue, self._thread = queue, None
+        if queue is not None and queue.handle == PER_THREAD_STREAM:
+            from threading import current_thread
+            self._thread = current_thread()
         return 0
 
     cdef int on_close(self) except -1:
@@ -53,7 +63,10 @@ cdef class BufferCalls(BufferBase):
         self._unfreed = resource, pointer, size, owner
         return Closable.on_close(self)
 
-    cpdef Queue _bound(self, object stream):
+    def _bound(self, stream):
+        return self.bound(stream)
+
+    cdef Queue bound(self, object stream):
         """A default stream means that of the buffer's own device."""
         cdef Queue queue = queue_of(stream), own = self._queue
         if queue.context:
@@ -93,9 +106,16 @@ cdef class BufferCalls(BufferBase):
                 raise ValueError(f"buffer size ({self._size}) must be divisible by {width}")
             if self._pointer % width:
                 raise ValueError(f"for a value of {width} bytes, the buffer must start at a multiple of {width}")
-            fill_on(self, <unsigned int>number, width, self._bound(stream))
+            fill_on(self, <unsigned int>number, width, self.bound(stream))
         finally:
             end_call(self)
+
+
+cdef inline BufferCalls wrap(object cls, Word pointer, Word size, object resource, Queue queue, int device):
+    cdef BufferCalls buffer = <BufferCalls>blank_instance(cls, BufferCalls, ())
+    buffer._pointer, buffer._size, buffer._resource, buffer._device = pointer, size, resource, device
+    buffer.free_on(queue)
+    return buffer
 
 
 cdef int copy(BufferCalls dst, BufferCalls src, object stream, object options) except -1:
@@ -106,8 +126,8 @@ cdef int copy(BufferCalls dst, BufferCalls src, object stream, object options) e
             if src._size != dst._size:
                 raise ValueError(f"buffer sizes mismatch: src has {src._size} bytes and dst has {dst._size}")
             if options is None:
-                return copy_on(dst, src, dst._bound(stream))
-            dst._copy_with_options(src, dst._bound(stream), options)
+                return copy_on(dst, src, dst.bound(stream))
+            dst._copy_with_options(src, dst.bound(stream), options)
             return 0
         finally:
             end_call(src)
@@ -202,9 +222,9 @@ cdef class PoolBase:
     def allocate(self, size, *, stream):
         """The memory may be used by later work on the stream."""
         cdef Word count = read_size(size)
-        return self._allocate_on(count, bound_to(queue_of(stream), self._home))
+        return self.allocate_on(count, bound_to(queue_of(stream), self._home))
 
-    cpdef BufferCalls _allocate_on(self, Word size, Queue queue):
+    cdef BufferCalls allocate_on(self, Word size, Queue queue):
         """`queue` must be bound to its context."""
         cdef Outcome outcome = Outcome(0, NULL)
         cdef Word pool = self._handle, pointer = 0
@@ -213,7 +233,6 @@ cdef class PoolBase:
             self._refuse()
         sweep()
         cdef int device = self._home if self._home >= 0 else self._prepare(queue)
-        cdef BufferCalls buffer = <BufferCalls>blank_instance(self.buffer_class, BufferCalls, ())
         cdef bint pushed = enter(queue.context)
         try:
             with nogil:
@@ -226,9 +245,8 @@ cdef class PoolBase:
             if outcome.status == OUT_OF_MEMORY:
                 raise self._explain(error_for(outcome.status, outcome.call), size)
             check(outcome.status, outcome.call)
-            buffer._pointer, buffer._size, buffer._resource, buffer._device = pointer, size, self, device
+            buffer = wrap(self.buffer_class, pointer, size, self, queue, device)
             buffer._capture = capture != 0
-            buffer.free_on(queue)
             return buffer
         finally:
             leave(pushed)

@@ -28,9 +28,12 @@ def bound(Queue queue not None, device=None):
 
 
 cdef Queue bind_default(Queue queue, int device):
-    if device < 0:
-        device = current_device() if current() else 0
-    cdef Word context = context_for(device)
+    cdef Word context = current() if device < 0 else 0
+    if context:
+        device = current_device()
+    else:
+        device = max(device, 0)
+        context = context_for(device)
     if queue.handle == PER_THREAD_STREAM:
         hooks.prepare_thread(context)
     return make_queue(queue.handle, context, device, queue.durable, keeper_of(context))

@@ -44,7 +44,7 @@ cpdef object allocate_on(Word size, Queue queue):
     cdef DeviceBase device = <DeviceBase?>device_class(queue.device)
     cdef PoolBase pool = own_pool(device)
     if pool is not None:
-        return pool._allocate_on(size, queue)
+        return pool.allocate_on(size, queue)
     return allocate_in(queue.context, device, size, hooks.stream_class._wrap(queue.handle, queue))
 
 
@@ -74,7 +74,7 @@ cdef class DeviceBase:
         if pool is None:
             return allocate_in(context_for(self._id), self, size, stream)
         cdef Word count = read_size(size)
-        return pool._allocate_on(count, bound_to(queue_of(stream), self._id))
+        return pool.allocate_on(count, bound_to(queue_of(stream), self._id))
 
     def sync(self):
         """Waits until all work in the device's context has finished."""

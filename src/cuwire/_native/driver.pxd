@@ -11,6 +11,7 @@ cdef struct Driver:
     int (*cuCtxSynchronize)() noexcept nogil
     int (*cuEventCreate)(Word*, unsigned int) noexcept nogil
     int (*cuEventDestroy)(Word) noexcept nogil
+    int (*cuEventElapsedTime)(float*, Word, Word) noexcept nogil
     int (*cuEventQuery)(Word) noexcept nogil
     int (*cuEventRecord)(Word, Word) noexcept nogil
     int (*cuEventSynchronize)(Word) noexcept nogil

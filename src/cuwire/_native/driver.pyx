@@ -30,6 +30,7 @@ cpdef int bind() except -1:
     find(&cu.cuCtxSynchronize, "cuCtxSynchronize")
     find(&cu.cuEventCreate, "cuEventCreate")
     find(&cu.cuEventDestroy, "cuEventDestroy")
+    find(&cu.cuEventElapsedTime, "cuEventElapsedTime")
     find(&cu.cuEventQuery, "cuEventQuery")
     find(&cu.cuEventRecord, "cuEventRecord")
     find(&cu.cuEventSynchronize, "cuEventSynchronize")

@@ -17,12 +17,15 @@ from cuwire._native.contexts cimport queue_of
 from cuwire._native.driver cimport cu, hooks, need_driver
 from cuwire._native.packing cimport Plan
 from cuwire._native.raising cimport RAISED, take_raised
-from cuwire._native.resources cimport ANY_DEVICE, LEGACY_STREAM, BufferBase, Queue, StreamBase
+from cuwire._native.resources cimport ANY_DEVICE, LEGACY_STREAM, UNKNOWN_DEVICE, BufferBase, Queue, StreamBase
 
 cdef extern from "alloca.h":
     void* alloca(size_t size)
 
 cdef enum:
+    MEMORY_TYPE = 2  # two of a pointer's attributes
+    DEVICE_ORDINAL = 9
+    DEVICE_MEMORY = 2
     INVALID_CONTEXT = 201
     CAPTURED = -2  # not the driver's: the launch succeeded, and went into a graph
     DECLINED = -3  # nor this: nothing was launched
@@ -248,13 +251,30 @@ cdef int call_with_attributes(
     return status if status in (0, RAISED) and not capture else DECLINED
 
 
-cdef inline bint is_ready(Memory* memories, int used, uint64_t stream, uint64_t context, int device) noexcept:
+cdef int place(Memory* memory, int device) except -1:
+    """A Buffer made from an address learns that it is on the launch's device, if the driver says so."""
+    cdef int status, kind = 0, owner = -1
+    cdef int names[2]
+    cdef void* answers[2]
+    names[0], names[1], answers[0], answers[1] = MEMORY_TYPE, DEVICE_ORDINAL, &kind, &owner
+    with nogil:
+        status = cu.cuPointerGetAttributes(2, names, answers, memory.pointer)
+    if status == RAISED:
+        raise take_raised()
+    if status == 0 and kind == DEVICE_MEMORY and owner == device and isinstance(<object>memory.value, BufferBase):
+        memory.device = (<BufferBase>memory.value)._device = device
+    return 0
+
+
+cdef inline bint is_ready(Memory* memories, int used, uint64_t stream, uint64_t context, int device) except -1:
     """Whether all the memory is within reach, with no pending work on another stream."""
     cdef int index
     cdef Memory* memory
     cdef PyObject* last
     for index in range(used):
         memory = &memories[index]
+        if memory.device == UNKNOWN_DEVICE and memory.source == BUFFER:
+            place(memory, device)
         if memory.source == FOREIGN or (memory.device != device and memory.device != ANY_DEVICE):
             return False
         if memory.source == LIBRARY and memory.stream != stream:

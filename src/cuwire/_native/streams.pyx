@@ -2,13 +2,14 @@
 
 from cuwire._native.classes cimport blank_instance
 from cuwire._native.contexts cimport bound_to, enter, keeper_of, leave, queue_of
-from cuwire._native.driver cimport check, cu, hooks
+from cuwire._native.driver cimport check, cu, error_for, hooks
 from cuwire._native.handover cimport sweep
 from cuwire._native.resources cimport (
     PER_THREAD_STREAM, Anchor, Queue, StreamBase, begin_call, end_call, make_queue,
 )
 
 cdef enum:
+    INVALID_HANDLE = 400
     NOT_READY = 600
 
 ctypedef int (*OnHandle)(Word) noexcept nogil
@@ -54,6 +55,36 @@ cdef class EventBase(Closable):
         finally:
             end_call(self)
 
+    def __sub__(self, start):
+        if not isinstance(start, EventBase):
+            return NotImplemented
+        begin_call(<EventBase>start)
+        try:
+            begin_call(self)
+            try:
+                return elapsed(<EventBase>start, self)
+            finally:
+                end_call(self)
+        finally:
+            end_call(<EventBase>start)
+
+
+cdef object elapsed(EventBase start, EventBase end):
+    cdef float milliseconds = 0
+    cdef int status
+    if (start._flags | end._flags) & DISABLE_TIMING:
+        raise RuntimeError("to be subtracted, both events need EventOptions(timing_enabled=True)")
+    with nogil:
+        status = cu.cuEventElapsedTime(&milliseconds, start._handle, end._handle)
+    if status == 0:
+        return milliseconds
+    error = error_for(status, "cuEventElapsedTime")
+    if status == INVALID_HANDLE:
+        raise RuntimeError("to be subtracted, both events must have been recorded, on one device") from error
+    if status == NOT_READY:
+        raise RuntimeError("an event has not completed yet: call sync() on the later one first") from error
+    raise error
+
 
 cdef unsigned int flags_for(object options) except? 99:
     return DISABLE_TIMING if options is None else hooks.event_flags(options)
@@ -87,7 +118,7 @@ cdef class OwnedStream(Closable):
 
 
 cdef class StreamCalls(StreamBase):
-    """A subclass provides _open_queue() and _event_after(). `_queue` is None too until a borrowed one is used."""
+    """A subclass provides _open_queue(). `_queue` is None too until a borrowed one is used."""
 
     cdef public Word _handle
     cdef public bint _closed, _is_built_in
@@ -123,9 +154,13 @@ cdef class StreamCalls(StreamBase):
     def wait(self, event_or_stream):
         """Makes the stream's later work wait for an event, or for another stream's work so far."""
         cdef Queue queue = bound_to(queue_of(self), -1)
-        if not isinstance(event_or_stream, EventBase):
-            event_or_stream = <EventBase?>self._event_after(event_or_stream)
-        record_or_wait(queue, <EventBase>event_or_stream, queue.context, False)
+        if isinstance(event_or_stream, EventBase):
+            event = event_or_stream
+        elif isinstance(event_or_stream, StreamBase) or hasattr(event_or_stream, "__cuda_stream__"):
+            event = mark(bound_to(queue_of(event_or_stream), -1))
+        else:
+            raise ValueError(f"a stream can wait for an Event or a stream, got {type(event_or_stream).__name__}")
+        record_or_wait(queue, <EventBase>event, queue.context, False)
 
 
 cdef inline Word context_needed(Queue queue) noexcept:
@@ -150,7 +185,7 @@ cdef inline int record_or_wait(Queue queue, EventBase event, Word context, bint 
         leave(pushed)
 
 
-def mark(Queue queue not None, unsigned int flags=DISABLE_TIMING):
+cpdef EventBase mark(Queue queue, unsigned int flags=DISABLE_TIMING):
     """An event after the work that is on the stream now."""
     cdef EventBase event = create_event(hooks.event_class, queue.context, queue.device, flags)
     record_or_wait(queue, event, queue.context, True)

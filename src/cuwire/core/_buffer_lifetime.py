@@ -10,7 +10,6 @@ from cuwire._native.resources import Anchor, Hold, Queue
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._memory_resource import MemoryResource
-from cuwire.core._protocols import IsStreamType
 from cuwire.core._resource import Resource, warn_unfreed
 from cuwire.core._stream import Stream
 
@@ -24,24 +23,6 @@ class BufferLifetime(BufferCalls, Resource):
         self = cls._wrap_existing(pointer, size, mr, queue, device)
         self._capture = queue is not None and queue.context != 0 and _queues.capture_of(queue) != 0
         return self
-
-    @classmethod
-    def _wrap_existing(
-        cls, pointer: int, size: int, mr: MemoryResource | None, queue: Queue | None, device: int
-    ) -> Self:
-        """For memory that is there at once, and so is no graph's even if the stream is being captured."""
-        self = cls.__new__(cls)
-        self._pointer, self._size, self._resource, self._device = pointer, size, mr, device
-        self._free_on(queue)
-        return self
-
-    def _free_on(self, queue: Queue | None) -> None:
-        is_per_thread = queue is not None and queue.handle == PER_THREAD_STREAM
-        self._queue, self._thread = queue, threading.current_thread() if is_per_thread else None
-
-    def set_deallocation_stream(self, stream: IsStreamType) -> None:
-        self._check_open()
-        self._free_on(self._bound(stream))
 
     def _whole(self) -> Whole:
         """A hold on the buffer that this is a slice of, or else on this one."""

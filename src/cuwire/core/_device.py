@@ -41,8 +41,9 @@ class Device(DeviceBase):
     set_current() and `with device:` change the current context.
     """
 
-    __slots__ = ("_properties", "_resources")
+    __slots__ = ("_capability", "_properties", "_resources")
     _all: ClassVar[dict[int, Device]]
+    _capability: ComputeCapability | None
     _properties: DeviceProperties
     _resources: DeviceResources | None
 
@@ -52,7 +53,7 @@ class Device(DeviceBase):
         if number not in cls._all:
             self = super().__new__(cls)
             self._id, self._memory_resource, self._properties = number, None, DeviceProperties(number)
-            self._resources = None
+            self._capability = self._resources = None
             cls._all.setdefault(number, self)
         return cls._all[number]
 
@@ -94,7 +95,10 @@ class Device(DeviceBase):
 
     @property
     def compute_capability(self) -> ComputeCapability:
-        return ComputeCapability(self._properties.compute_capability_major, self._properties.compute_capability_minor)
+        if self._capability is None:
+            known = self._properties
+            self._capability = ComputeCapability(known.compute_capability_major, known.compute_capability_minor)
+        return self._capability
 
     @property
     def arch(self) -> str:

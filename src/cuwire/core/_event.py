@@ -122,21 +122,6 @@ class Event(EventBase, Resource):
 
         return _awaiting.event_done(self).__await__()
 
-    def __sub__(self, start: Event) -> float:
-        if not isinstance(start, Event):
-            return NotImplemented
-        handles = start._open_handle(), self._open_handle()
-        if not (self.is_timing_enabled and start.is_timing_enabled):
-            raise RuntimeError("to be subtracted, both events need EventOptions(timing_enabled=True)")
-        try:
-            return cu.cuEventElapsedTime(*handles)
-        except CUDAError as error:
-            if error.status == driver.CUresult.CUDA_ERROR_INVALID_HANDLE:
-                raise RuntimeError("to be subtracted, both events must have been recorded, on one device") from error
-            if error.status == driver.CUresult.CUDA_ERROR_NOT_READY:
-                raise RuntimeError("an event has not completed yet: call sync() on the later one first") from error
-            raise
-
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Event):
             return NotImplemented

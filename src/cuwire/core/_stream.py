@@ -14,7 +14,6 @@ from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._context import Context
-from cuwire.core._event import Event
 from cuwire.core._options import as_options
 from cuwire.core._resource import raise_closed, refuse_construction
 
@@ -114,12 +113,6 @@ class Stream(StreamCalls):
         from cuwire.core import _awaiting
 
         return _awaiting.stream_done(self).__await__()
-
-    @staticmethod
-    def _event_after(stream: object) -> Event:
-        if not hasattr(stream, "__cuda_stream__"):
-            raise ValueError(f"a stream can wait for an Event or a stream, got {type(stream).__name__}")
-        return _queues.mark(_queues.bound(as_queue(stream)))
 
     def create_graph_builder(self) -> GraphBuilder:
         """A builder that captures this stream."""
