@@ -3,6 +3,8 @@ from typing import Any
 ANYWHERE: int
 UNKNOWN: int
 
+def is_in_destructor() -> bool: ...
+
 class Closable:
     @property
     def _closed(self) -> bool: ...
@@ -42,4 +44,3 @@ class ArrayBase:
     _buffer: BufferBase
     _pointer: int
     _element: int
-    def _bind(self, buffer: BufferBase, pointer: int, element: int) -> None: ...

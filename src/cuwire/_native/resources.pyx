@@ -6,8 +6,15 @@ from cuwire._native.classes cimport is_finalizing
 from cuwire._native.driver cimport hooks
 from cuwire._native.handover cimport is_in_host_function, postpone
 
+cdef extern from "Python.h":
+    object PyObject_CallMethodNoArgs(object receiver, object name)
+
 cdef extern from "pthread.h":
     int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
+
+cdef extern from *:
+    "static __thread int quiet_calls;"
+    int quiet_calls
 
 ANYWHERE, UNKNOWN = ANY_DEVICE, UNKNOWN_DEVICE
 
@@ -20,6 +27,23 @@ cdef void count_fork() noexcept:
 
 
 pthread_atfork(NULL, NULL, count_fork)
+
+
+cdef int call_quietly(object resource, str method) except -1:
+    global quiet_calls
+    quiet_calls += 1
+    try:
+        PyObject_CallMethodNoArgs(resource, method)
+    except Exception as error:
+        hooks.warn_unfreed(resource, error)
+    finally:
+        quiet_calls -= 1
+    return 0
+
+
+def is_in_destructor():
+    """Whether this thread is in one of ours. Being native, they leave no frame to tell by."""
+    return quiet_calls != 0
 
 
 cdef class Closable:
@@ -39,10 +63,7 @@ cdef class Closable:
     def __del__(self):
         if self._closed or is_finalizing():
             return
-        try:
-            self.close()
-        except Exception as error:
-            hooks.warn_unfreed(self, error)
+        call_quietly(self, "close")
 
     cdef int release(self) except -1:
         if self._closed:
@@ -67,10 +88,7 @@ cdef class Closable:
             return postpone(Hold(self))
         self.is_due = False
         if self.generation == forks and not is_finalizing():
-            try:
-                self._free()
-            except Exception as error:
-                hooks.warn_unfreed(self, error)
+            call_quietly(self, "_free")
         return 0
 
 
@@ -128,6 +146,3 @@ cdef class BufferBase(Closable):
 
 cdef class ArrayBase:
     """`_element` is DLPack's type code times 256, plus the bits."""
-
-    def _bind(self, BufferBase buffer not None, uint64_t pointer, uint16_t element):
-        self._buffer, self._pointer, self._element = buffer, pointer, element

@@ -8,6 +8,7 @@ import sys
 import traceback
 import weakref
 
+from cuwire._native import resources
 from cuwire.sim._driver.places import Context
 from cuwire.sim._driver.state import Process
 
@@ -40,7 +41,7 @@ def _is_in_destructor() -> bool:
         if frame.f_code.co_name == "__del__" or frame.f_code is weakref.finalize.__call__.__code__:
             return True
         frame = frame.f_back
-    return False
+    return resources.is_in_destructor()
 
 
 @atexit.register
