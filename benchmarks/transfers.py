@@ -83,7 +83,7 @@ def check(names: dict[str, Any]) -> None:
 
 
 def time_copies(names: dict[str, Any], effort: float) -> dict[str, Times]:
-    """Seconds a call."""
+    """Seconds a call. check() has warmed each up."""
     size = names["source"].nbytes
     burst, rounds = min(max((4 << 20) // size, 1), 20), min(max(GIB // 2 // size, 3), 61)
 
@@ -92,7 +92,7 @@ def time_copies(names: dict[str, Any], effort: float) -> dict[str, Times]:
         return lambda: timer.timeit(burst) / burst
 
     return {
-        call: in_turns({name: sample(each) for name, each in statements.items()}, max(round(rounds * effort), 3))
+        call: in_turns({name: sample(each) for name, each in statements.items()}, max(round(rounds * effort), 3), 0)
         for call, statements in CALLS.items()
     }
 
@@ -117,7 +117,8 @@ def time_files(source: Any, folder: str, rounds: int) -> dict[str, Times]:
     written = in_turns({name: sample(writers[name], path, True) for name, path in paths.items()}, rounds)
     for reader, path in zip(readers.values(), reversed(paths.values()), strict=True):  # each reads the other's
         assert are_equal(reader(path), theirs), path
-    read = in_turns({name: sample(reader, paths["NumPy and CuPy"], False) for name, reader in readers.items()}, rounds)
+    shared = paths["NumPy and CuPy"]
+    read = in_turns({name: sample(reader, shared, False) for name, reader in readers.items()}, rounds, 0)
     return {"from_file": read, "to_file": written}
 
 

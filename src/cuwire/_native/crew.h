@@ -5,12 +5,14 @@
  */
 #pragma once
 #include <errno.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 #if defined(__x86_64__)
@@ -28,17 +30,19 @@ typedef struct Job {
     int64_t file_offset, size, piece_size, pieces, slots;
 
     struct Job *next;
-    atomic_int seated, error;
+    atomic_int called, seated; /* threads that are asked to help, and that do */
+    atomic_int error;
     _Atomic int64_t claimed, allowed;  /* pieces from `claimed` up to `allowed` are there to take */
     _Atomic int64_t moved[MAX_SLOTS]; /* one more than the last piece that is done in each slot */
 } Job;
 
 static struct {
-    pthread_mutex_t lock;
-    pthread_cond_t call;
+    atomic_flag lock; /* of `jobs`, and of taking a seat */
     Job *jobs;
+    atomic_int bell; /* a futex, which wakes many threads at once far sooner than a condition variable does */
+    pthread_mutex_t hiring;
     int threads;
-} crew = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, 0};
+} crew = {ATOMIC_FLAG_INIT, NULL, 0, PTHREAD_MUTEX_INITIALIZER, 0};
 
 static inline int64_t now_ns(void) {
     struct timespec time;
@@ -54,6 +58,18 @@ static inline void relax(void) {
     __asm__ volatile("yield");
 #endif
 }
+
+/* For a wait that is short, unless the other thread has lost its core or is reading a disk. */
+static inline void wait_since(int64_t start) {
+    if (now_ns() - start < PATIENCE_NS) relax();
+    else usleep(100);
+}
+
+static inline void lock_crew(void) {
+    for (int64_t start = now_ns(); atomic_flag_test_and_set(&crew.lock);) wait_since(start);
+}
+
+static inline void unlock_crew(void) { atomic_flag_clear(&crew.lock); }
 
 /* An ordinary store first reads its cache line from memory. glibc avoids that only for far larger copies. */
 static void copy_past_cache(char *to, const char *from, size_t size) {
@@ -82,8 +98,6 @@ static int move_with_file(const Job *job, char *slot, int64_t position, int64_t 
     }
     return 0;
 }
-
-static inline int64_t job_backlog(Job *job) { return job->error ? 0 : job->allowed - job->claimed; }
 
 /* Moves one piece, and says whether there was one. */
 static int job_step(Job *job) {
@@ -116,41 +130,47 @@ static inline int64_t job_moved(Job *job, int64_t known) {
     return known;
 }
 
-/* Wakes one thread if there is a seat and a piece for it. A call that is missed only delays its help. */
-static inline void call_for_help(Job *job) {
-    if (job->seated < job->seats && job_backlog(job) > 1) pthread_cond_signal(&crew.call);
+/* Only the caller's thread does this. Threads that are busy with other jobs come when they have done. */
+static void call_for_help(Job *job) {
+    int called = job->called, missing = job->seats - called - job->seated;
+    if (missing <= 0) return;
+    job->called += missing;
+    crew.bell++;
+    syscall(SYS_futex, &crew.bell, FUTEX_WAKE_PRIVATE, missing, NULL, NULL, 0);
 }
 
 static inline void job_allow(Job *job, int64_t pieces) {
     if (pieces > job->allowed) job->allowed = pieces;
-    call_for_help(job);
+    if (job->allowed - job->claimed > 1) call_for_help(job);
 }
 
-static void help_with(Job *job) {
-    call_for_help(job); /* each wakes two more, which spares the caller's thread */
-    call_for_help(job);
-    for (int64_t busy = now_ns(); job->claimed < job->pieces && now_ns() - busy < PATIENCE_NS;) {
-        if (job_step(job)) busy = now_ns();
-        else relax();
+/* In the job with the least help, of those that have called for some. */
+static Job *take_seat(void) {
+    Job *found = NULL;
+    lock_crew();
+    for (Job *job = crew.jobs; job; job = job->next)
+        if (job->called && (!found || job->seated < found->seated)) found = job;
+    if (found) {
+        found->seated++;
+        found->called--;
     }
+    unlock_crew();
+    return found;
 }
 
 static void *serve(void *unused) {
-    pthread_mutex_lock(&crew.lock);
     for (;;) {
-        Job *neediest = NULL;
-        for (Job *job = crew.jobs; job; job = job->next)
-            if (job->seated < job->seats && job_backlog(job) > 0 && (!neediest || job->seated < neediest->seated))
-                neediest = job;
-        if (!neediest) {
-            pthread_cond_wait(&crew.call, &crew.lock);
+        int bell = crew.bell;
+        Job *job = take_seat();
+        if (!job) {
+            syscall(SYS_futex, &crew.bell, FUTEX_WAIT_PRIVATE, bell, NULL, NULL, 0);
             continue;
         }
-        neediest->seated++;
-        pthread_mutex_unlock(&crew.lock);
-        help_with(neediest);
-        neediest->seated--;
-        pthread_mutex_lock(&crew.lock);
+        for (int64_t busy = now_ns(); job->claimed < job->pieces && now_ns() - busy < PATIENCE_NS;) {
+            if (job_step(job)) busy = now_ns();
+            else relax();
+        }
+        job->seated--;
     }
     return unused;
 }
@@ -158,7 +178,7 @@ static void *serve(void *unused) {
 /* Starts those that are missing, and returns how many of them there are. They last as long as the process.
  * A forked child has none of them, and never gets here if its parent did: CUDA fails it first. */
 static int hire(int wanted) {
-    pthread_mutex_lock(&crew.lock);
+    pthread_mutex_lock(&crew.hiring);
     if (crew.threads < wanted) {
         sigset_t blocked, before;
         sigfillset(&blocked); /* signals are for Python's threads, but a fault is for whoever made it */
@@ -172,33 +192,28 @@ static int hire(int wanted) {
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     int hired = crew.threads < wanted ? crew.threads : wanted;
-    pthread_mutex_unlock(&crew.lock);
+    pthread_mutex_unlock(&crew.hiring);
     return hired;
 }
 
-/* The fields above `next` must be set. */
+/* The job must be zeroed, but for the fields above `next`. */
 static void job_open(Job *job) {
-    job->seated = job->error = 0;
-    job->claimed = job->allowed = 0;
-    memset((void *)job->moved, 0, job->slots * sizeof *job->moved);
-    pthread_mutex_lock(&crew.lock);
+    lock_crew();
     job->next = crew.jobs;
     crew.jobs = job;
-    pthread_mutex_unlock(&crew.lock);
+    unlock_crew();
+    call_for_help(job); /* they wake while the first pieces arrive */
 }
 
 /* After this no thread touches the job, its ring, its memory or its file. */
 static void job_close(Job *job) {
     job->allowed = 0;
-    pthread_mutex_lock(&crew.lock);
+    lock_crew();
     Job **link = &crew.jobs;
     while (*link != job) link = &(*link)->next;
     *link = job->next;
-    pthread_mutex_unlock(&crew.lock);
-    for (int64_t start = now_ns(); job->seated;) {
-        if (now_ns() - start < PATIENCE_NS) relax();
-        else usleep(100);
-    }
+    unlock_crew();
+    for (int64_t start = now_ns(); job->seated;) wait_since(start);
 }
 
 static inline int job_error(Job *job) { return job->error; }
