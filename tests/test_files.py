@@ -247,6 +247,18 @@ def test_files_keep_the_streams_order(device, stream):
     assert np.fromfile("raw", np.int32)[:2].tolist() == [7, 1]
 
 
+def test_work_that_a_callback_starts_is_not_forgotten(device, stream):
+    array = cuwire.to_device(GRID)
+
+    def at_the_end(done, total):
+        if done:
+            core.host_launch(stream, lambda: ctypes.CDLL(None).usleep(20_000))
+            kernels().put[1, 1, stream](array, 7)
+
+    array.to_file("raw", stream=device.create_stream(), progress=at_the_end)
+    assert array.to_numpy()[0, 0] == 7
+
+
 @pytest.mark.two_devices
 def test_on_another_device(device):
     GRID.tofile("raw")

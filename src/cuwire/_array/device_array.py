@@ -108,8 +108,7 @@ class DeviceArray(ShapedArray):
         if not out.flags.writeable:
             raise ValueError("out is read-only")
         self._check_match(out, "out")
-        with self._waited_on(stream) as queue:
-            copying.with_array(queue, self._pointer, np.asarray(out), False)
+        copying.with_array(self._ready_on(stream), self._pointer, np.asarray(out), False)
         return out
 
     def copy_from(self, source: DeviceArray | ArrayLike, *, stream: IsStreamType | None = None) -> None:
@@ -123,8 +122,7 @@ class DeviceArray(ShapedArray):
         if type(source) in (list, tuple, int, float, complex):
             host = narrowed(host, self._dtype)
         self._check_match(host, "source")
-        with self._waited_on(stream) as queue:
-            copying.with_array(queue, self._pointer, host, True)
+        copying.with_array(self._ready_on(stream), self._pointer, host, True)
 
     def to_file(self, path: Path, *, stream: IsStreamType | None = None, progress: Progress | None = None) -> None:
         """Writes a .npy file if `path` ends so, and else the raw bytes. If that fails, an old file stays as it was.
@@ -174,14 +172,13 @@ class DeviceArray(ShapedArray):
             yield queue
             _queues.end_use(buffers, queue)
 
-    @contextmanager
-    def _waited_on(self, stream: IsStreamType | None) -> Iterator[Queue]:
-        """The same for a block that waits for its work, which a capture doesn't allow. The context stays as it is."""
+    def _ready_on(self, stream: IsStreamType | None) -> Queue:
+        """The same for a copy that the caller is about to make and wait for, which a capture doesn't allow."""
         queue = self._queue_for(stream)
         refuse_capture(queue)
         _queues.begin_use(self._buffer, queue)
-        yield queue
         _queues.end_use([self._buffer], queue)
+        return queue
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _export.CUDA, self._device

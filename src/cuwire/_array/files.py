@@ -44,12 +44,12 @@ def read(
     stream: IsStreamType | None,
     progress: Progress | None,
 ) -> None:
-    with array._waited_on(stream) as queue:
-        if array.size and (found.is_fortran or not is_native(found.dtype)):
-            mapped = np.memmap(file, found.dtype, "r", found.offset, found.shape, "F" if found.is_fortran else "C")
-            copying.with_array(queue, array._pointer, np.asarray(mapped), True, _Meter(progress, array.nbytes))
-        else:
-            _move(array, queue, file.fileno(), path, found.offset, True, progress)
+    queue = array._ready_on(stream)
+    if array.size and (found.is_fortran or not is_native(found.dtype)):
+        mapped = np.memmap(file, found.dtype, "r", found.offset, found.shape, "F" if found.is_fortran else "C")
+        copying.with_array(queue, array._pointer, np.asarray(mapped), True, _Meter(progress, array.nbytes))
+    else:
+        _move(array, queue, file.fileno(), path, found.offset, True, progress)
 
 
 def write(array: DeviceArray, path: Path, stream: IsStreamType | None, progress: Progress | None) -> None:
@@ -58,8 +58,7 @@ def write(array: DeviceArray, path: Path, stream: IsStreamType | None, progress:
 
     def fill(file: int) -> None:
         _write_header(file, name, header)
-        with array._waited_on(stream) as queue:
-            _move(array, queue, file, name, len(header), False, progress)
+        _move(array, array._ready_on(stream), file, name, len(header), False, progress)
 
     replacing.replace(name, fill)
 
