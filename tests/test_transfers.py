@@ -41,7 +41,7 @@ def run(code):
 
 @pytest.mark.parametrize(
     "size",
-    [0, 1, 63, *(edge + step for edge in (768 * KIB, 2 * MIB, 32 * MIB) for step in (-1, 0, 1)), LARGE],
+    [0, 1, 63, *(edge + step for edge in (640 * KIB, 2 * MIB, 32 * MIB) for step in (-1, 0, 1)), LARGE],
 )
 def test_any_size_and_alignment_is_exact_and_stays_within_bounds(size):
     data, room, out = noise(size, 3), cuwire.zeros(size + 14, np.uint8), np.full(size + 10, 7, np.uint8)

@@ -36,7 +36,7 @@ cdef extern from "crew.h" nogil:
     int usable_cores()
 
 cdef enum:
-    PIPELINE_BYTES = 768 << 10  # below this, waking threads costs more than they save
+    PIPELINE_BYTES = 640 << 10  # below this, waking threads costs more than they save
     MANY_THREADS_BYTES = 32 << 20
     RUN_BYTES = 4 << 20  # the most that one call of the driver's moves
     RUNS = 8  # that can be under way
