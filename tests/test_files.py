@@ -103,6 +103,8 @@ def test_with_an_offset_any_file_is_raw():
 
 
 RAW, NPY, INT = GRID.tobytes(), npy_bytes(GRID), {"dtype": "i4"}
+HEADER = "{'descr': '<i4', 'fortran_order': False, 'shape': (%s,)}"
+BAD_SHAPES = "-1", "True", f"0, {10**30}", "1, " * 70 + "1", "-" * 9000 + "1"
 
 
 @pytest.mark.parametrize(
@@ -131,7 +133,7 @@ RAW, NPY, INT = GRID.tobytes(), npy_bytes(GRID), {"dtype": "i4"}
         ("a.npy", b"\x93NUMPY\4\0", {}, ValueError, "version 4.0"),
         ("a.npy", b"\x93NUMPY\2\0\xff\xff\xff\xff", {}, ValueError, "damaged"),
         ("a.npy", with_header("{'descr': "), {}, ValueError, "damaged"),
-        ("a.npy", with_header("{'descr': '<i4', 'fortran_order': False, 'shape': (-1,)}"), {}, ValueError, "damaged"),
+        *(("a.npy", with_header(HEADER % shape), {}, ValueError, "damaged") for shape in BAD_SHAPES),
         ("a.npy", npy_bytes(np.array([{}])), {}, TypeError, "pickled Python objects"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -147,6 +149,9 @@ def test_a_bad_file_or_argument(name, content, arguments, error, message, folder
     [
         ("no/file", FileNotFoundError, "'no/file'"),
         ("no/", FileNotFoundError, "'no/'"),
+        ("no/.", FileNotFoundError, "'no/.'"),
+        ("no/../pipe", FileNotFoundError, "'no/../pipe'"),
+        ("astray", FileNotFoundError, "'astray'"),
         ("", FileNotFoundError, "''"),
         (".", IsADirectoryError, "'.'"),
         ("pipe", ValueError, "'pipe' is a pipe"),
@@ -155,10 +160,11 @@ def test_a_bad_file_or_argument(name, content, arguments, error, message, folder
 )
 def test_a_bad_path(path, error, message):
     os.mkfifo("pipe")
+    os.symlink("no/../pipe", "astray")
     for call in lambda: cuwire.from_file(path, "u1"), lambda: cuwire.zeros(1).to_file(path):
         with pytest.raises(error, match=message):
             call()
-    assert os.listdir() == ["pipe"] and stat.S_ISFIFO(os.stat("pipe").st_mode)
+    assert sorted(os.listdir()) == ["astray", "pipe"] and stat.S_ISFIFO(os.stat("pipe").st_mode)
 
 
 @pytest.mark.parametrize(("size", "dtype"), [(0, "u1"), (5, "u1"), (LARGE, "u1"), (20 * MIB, ">u2")])
@@ -224,6 +230,14 @@ def test_replacing_keeps_the_mode_and_follows_a_link(folder):
     array[1].to_file("link")
     assert (os.readlink("link"), stat.S_IMODE(os.stat(name).st_mode)) == (name, 0o640)
     assert (folder / name).read_bytes() == GRID[1].tobytes()
+
+
+def test_a_file_without_a_name_is_not_replaced(folder):
+    with open("gone", "wb") as file:
+        os.unlink("gone")
+        with pytest.raises(ValueError, match="has no name"):
+            cuwire.zeros(1).to_file(f"/dev/fd/{file.fileno()}")
+    assert not os.listdir(folder)
 
 
 def test_a_read_only_file_is_not_replaced(folder):

@@ -12,6 +12,7 @@ from numpy.lib import format as numpy_format
 MAGIC = b"\x93NUMPY"
 VERSIONS = {b"\1\0": (2, "latin-1"), b"\2\0": (4, "latin-1"), b"\3\0": (4, "utf-8")}  # the length's width, the encoding
 MAX_HEADER = 1 << 18  # parsing a longer one could take any time
+MAX_DIMENSIONS = 64  # NumPy's
 ALIGNMENT = 64
 
 
@@ -40,9 +41,9 @@ def read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.dt
         text = header.decode(encoding).encode("ascii", "backslashreplace")
         stream = io.BytesIO(len(text).to_bytes(4, "little") + text)
         shape, is_fortran, dtype = numpy_format.read_array_header_2_0(stream, max_header_size=len(text))
-    except (ValueError, TypeError, IndexError, SyntaxError, TokenError, RecursionError) as error:
+    except (ValueError, TypeError, IndexError, SyntaxError, TokenError, RecursionError, MemoryError) as error:
         raise ValueError(f"{path!r} has a damaged .npy header: {error}") from None
-    if any(length < 0 for length in shape):
+    if len(shape) > MAX_DIMENSIONS or any(type(length) is not int or not 0 <= length < 1 << 63 for length in shape):
         raise ValueError(f"{path!r} has a damaged .npy header: its shape is {shape}")
     return shape, is_fortran, dtype
 

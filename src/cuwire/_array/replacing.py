@@ -19,6 +19,8 @@ def check_regular(path: str, status: os.stat_result) -> None:
 def replace(path: str, write: Callable[[int], None]) -> None:
     """Has `write` fill a new file by its descriptor, which then replaces what `path` names or links to."""
     old, target = _existing(path), os.path.realpath(path)
+    if old is not None and not (os.path.exists(target) and os.path.samestat(old, os.stat(target))):
+        raise ValueError(f"{path!r} leads to a file that has no name, and so can't be replaced")
     temporary = os.path.join(os.path.dirname(target), f".cuwire-{os.urandom(8).hex()}.tmp")
     mode = 0o666 if old is None else 0o600
     try:
@@ -39,13 +41,21 @@ def _existing(path: str) -> os.stat_result | None:
     try:
         old = os.stat(path)
     except FileNotFoundError:
-        if not os.path.basename(path):  # realpath() would make a file's name of it
+        if not _may_create(path):
             raise
         return None
     check_regular(path, old)
     if not os.access(path, os.W_OK, effective_ids=True):  # a rename would not ask
         raise _error(errno.EACCES, path)
     return old
+
+
+def _may_create(path: str) -> bool:
+    """realpath() would make a file's name of "missing/" or "missing/.", and would drop "missing/.." unseen."""
+    while os.path.islink(path):
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    folder, name = os.path.split(path)
+    return name != "" and os.path.isdir(folder or ".")
 
 
 def _inherit(file: int, old: os.stat_result) -> None:
