@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import cuwire
-from cuwire.core import Device, DeviceMemoryResource, LaunchConfig, launch
+from cuwire.bindings.checked import driver as cu
+from cuwire.core import Buffer, Device, DeviceMemoryResource, LaunchConfig, MemoryResource, launch
 from support.build import run_python
 from support.kernels import download, kernels
 
@@ -69,6 +70,78 @@ def test_a_subclass_of_a_pool_sees_every_call(device, stream, name, monkeypatch)
     cuwire.empty(24, np.uint8, stream=stream)
     stream.sync()
     assert (sizes, pool.attributes.used_mem_current) == ([8, 16, 24], 0)
+
+
+class Mine(MemoryResource):
+    is_device_accessible, is_host_accessible, device_id = True, False, 0
+
+    def __init__(self, make):
+        self.make = make
+
+    def allocate(self, size, *, stream):
+        return self.make(self, size, stream)
+
+    def deallocate(self, ptr, size, *, stream):
+        cu.cuMemFreeAsync(ptr, stream.handle)
+
+
+@pytest.mark.parametrize("kind", ["without its stream", "a slice"])
+def test_an_array_from_a_users_resource_remembers_its_stream(device, stream, kind, monkeypatch):
+    def make(resource, size, stream):
+        pointer = cu.cuMemAllocAsync(size, stream.handle) if kind != "a slice" else arena.handle
+        cu.cuMemsetD8Async(pointer, 9, size, stream.handle)
+        return arena[:size] if kind == "a slice" else Buffer.from_handle(pointer, size, mr=resource)
+
+    arena, data = device.allocate(64, stream=stream), np.arange(4.0)
+    monkeypatch.setattr(device, "memory_resource", Mine(make))
+    array = cuwire.empty(4, stream=stream)
+    array.copy_from(data)
+    stream.sync()
+    assert array.to_numpy().tolist() == cuwire.to_device(data, stream=stream).to_numpy().tolist() == data.tolist()
+
+
+@pytest.mark.parametrize("result", [None, 4096, Buffer.from_handle(4096, 8)])
+def test_an_array_refuses_what_is_no_buffer_of_its_size(device, result, monkeypatch):
+    monkeypatch.setattr(device, "memory_resource", Mine(lambda *_: result))
+    with pytest.raises(TypeError, match=r"Mine.allocate\(\) must return a Buffer of 32 bytes"):
+        cuwire.empty(4)
+
+
+def test_objects_that_a_subclass_left_blank_raise_and_do_not_crash():
+    done = run_python("""
+        from cuwire import core
+        Event, Buffer, Stream = (
+            type("Blank", (cls,), {"__init__": lambda self: None}) for cls in (core.Event, core.Buffer, core.Stream)
+        )
+        Event().close(), Buffer().close(), Stream().close()
+        try:
+            Event().sync()
+        except core.CUDAError as error:
+            print(error.status.name)
+    """)
+    assert done.stdout == "CUDA_ERROR_INVALID_HANDLE\n"
+
+
+@pytest.mark.simulator("a real driver need not refuse")
+def test_a_host_function_that_drops_and_allocates_is_refused():
+    done = run_python("""
+        from cuwire import core
+        device = core.Device()
+        device.set_current()
+        stream = device.create_stream()
+        buffers = [device.allocate(8, stream=stream)]
+
+        def misuse():
+            buffers.clear()
+            try:
+                buffers.append(device.allocate(8, stream=stream))
+            except core.CUDAError as error:
+                print(error.status.name)
+
+        core.host_launch(stream, misuse)
+        stream.sync()
+    """)
+    assert done.stdout == "CUDA_ERROR_NOT_PERMITTED\n"
 
 
 def test_a_repeated_launch_still_checks_each_argument(device, stream):

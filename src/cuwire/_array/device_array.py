@@ -44,13 +44,6 @@ class DeviceArray(ShapedArray):
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "cuwire.to_device(), empty(), zeros() or from_file()")
 
-    @classmethod
-    def _allocate(cls, shape: tuple[int, ...], dtype: np.dtype[Any], queue: Queue) -> DeviceArray:
-        self = cls._allocate_on(shape, dtype, queue)
-        if not queue.durable:
-            _queues.end_use([self._buffer], queue)
-        return self
-
     @property
     def shape(self) -> tuple[int, ...]:
         return self._shape

@@ -97,16 +97,17 @@ cdef class BufferCalls(BufferBase):
         """Repeats a byte given as an int, or a pattern of 1, 2 or 4 bytes such as a NumPy scalar."""
         cdef int64_t number = 0
         cdef int width = 1
+        if not (type(value) is int and read_int(value, &number) and 0 <= number < 256):
+            pattern = hooks.fill_pattern(value)
+            width, number = len(pattern), int.from_bytes(pattern, "little")
+        cdef Queue queue = self.bound(stream)
         begin_call(self)
         try:
-            if not (type(value) is int and read_int(value, &number) and 0 <= number < 256):
-                pattern = hooks.fill_pattern(value)
-                width, number = len(pattern), int.from_bytes(pattern, "little")
             if self._size % width:
                 raise ValueError(f"buffer size ({self._size}) must be divisible by {width}")
             if self._pointer % width:
                 raise ValueError(f"for a value of {width} bytes, the buffer must start at a multiple of {width}")
-            fill_on(self, <unsigned int>number, width, self.bound(stream))
+            fill_on(self, <unsigned int>number, width, queue)
         finally:
             end_call(self)
 
@@ -119,6 +120,7 @@ cdef inline BufferCalls wrap(object cls, Word pointer, Word size, object resourc
 
 
 cdef int copy(BufferCalls dst, BufferCalls src, object stream, object options) except -1:
+    cdef Queue queue = dst.bound(stream)  # first, as it may run Python, and so let another thread close them
     begin_call(dst)
     try:
         begin_call(src)
@@ -126,8 +128,8 @@ cdef int copy(BufferCalls dst, BufferCalls src, object stream, object options) e
             if src._size != dst._size:
                 raise ValueError(f"buffer sizes mismatch: src has {src._size} bytes and dst has {dst._size}")
             if options is None:
-                return copy_on(dst, src, dst.bound(stream))
-            dst._copy_with_options(src, dst.bound(stream), options)
+                return copy_on(dst, src, queue)
+            dst._copy_with_options(src, queue, options)
             return 0
         finally:
             end_call(src)

@@ -19,7 +19,7 @@ cdef class Accepted:
     cdef Extended config
     cdef unsigned int cluster[3]
     cdef uint64_t context
-    cdef object owner
+    cdef object owner, extras
 
 
 cdef class LaunchConfigBase:

@@ -61,13 +61,13 @@ cdef int read_shape(Shape* shape, object grid, object block, object shmem_size) 
 cdef class Accepted:
     """A CUlaunchConfig whose attributes have been checked for a context, so that later launches need no Python."""
 
-    def __cinit__(self, config, tuple cluster, uint64_t context):
+    def __cinit__(self, config, extras, tuple cluster, uint64_t context):
         self.config = (<Extended*><uint64_t>config.getPtr())[0]
-        self.owner, self.cluster, self.context = config, cluster, context
+        self.owner, self.extras, self.cluster, self.context = config, extras, cluster, context
 
 
 cdef class LaunchConfigBase:
-    """`_extras` is None unless a launch needs attributes. Changing it must clear `_accepted`."""
+    """`_extras` is None unless a launch needs attributes. It is replaced, never changed, which outdates `_accepted`."""
 
     def _set_shape(self, grid, block, shmem_size):
         read_shape(&self.shape, grid, block, shmem_size)

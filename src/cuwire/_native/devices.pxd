@@ -8,4 +8,4 @@ cdef class DeviceBase:
     cdef object __weakref__
 
 
-cpdef object allocate_on(Word size, Queue queue)
+cdef object allocate_for_array(Word size, Queue queue)

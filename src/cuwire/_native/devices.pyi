@@ -1,14 +1,12 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from cuwire._native.resources import Queue
 from cuwire.core import Buffer, Event, EventOptions, MemoryResource, Stream, StreamOptions
 from cuwire.core._protocols import IsStreamType
 
 _Device = TypeVar("_Device", bound=DeviceBase)
 
 def set_class(cls: type[_Device]) -> dict[int, _Device]: ...
-def allocate_on(size: int, queue: Queue) -> Buffer: ...
 
 class DeviceBase:
     _id: int

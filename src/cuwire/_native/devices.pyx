@@ -7,6 +7,7 @@ from cuwire._native.classes cimport PyVectorcall_NARGS, construct, set_shortcut
 from cuwire._native.contexts cimport bound_to, context_for, current, current_device, enter, greens, leave, queue_of
 from cuwire._native.driver cimport check, cu, hooks
 from cuwire._native.handover cimport sweep
+from cuwire._native.resources cimport BufferBase
 from cuwire._native.streams cimport NON_BLOCKING, create_event, create_stream, flags_for
 
 cdef dict made = {}
@@ -39,13 +40,22 @@ cdef inline PoolBase own_pool(DeviceBase device):
     return None
 
 
-cpdef object allocate_on(Word size, Queue queue):
-    """A Buffer from the memory resource of the device that a bound queue is on."""
+cdef object allocate_for_array(Word size, Queue queue):
+    """A Buffer from the memory resource of the device that a bound queue is on, with that as its last use."""
     cdef DeviceBase device = <DeviceBase?>device_class(queue.device)
     cdef PoolBase pool = own_pool(device)
     if pool is not None:
-        return pool.allocate_on(size, queue)
-    return allocate_in(queue.context, device, size, hooks.stream_class._wrap(queue.handle, queue))
+        buffer = pool.allocate_on(size, queue)
+    else:
+        buffer = allocate_in(queue.context, device, size, hooks.stream_class._wrap(queue.handle, queue))
+        if not isinstance(buffer, BufferBase) or (<BufferBase>buffer)._size < size:
+            raise TypeError(
+                f"{type(device.memory_resource).__name__}.allocate() must return a Buffer of {size} bytes or more, "
+                f"got {buffer!r}"
+            )
+    if pool is None or not queue.durable:
+        hooks.end_use([buffer], queue)
+    return buffer
 
 
 cdef object allocate_in(Word context, DeviceBase device, object size, object stream):

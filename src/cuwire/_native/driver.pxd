@@ -51,7 +51,7 @@ cdef struct Outcome:
 cdef class Hooks:
     cdef public object address_of, default_stream, device_count, driver_error, primary_context, prepare_thread
     cdef public object as_queue, event_flags, event_class, stream_class, checked_size, fill_pattern
-    cdef public object keep_for_capture, keep_for_graph, sweep, postponed, pending, warn_unfreed
+    cdef public object end_use, keep_for_capture, keep_for_graph, sweep, postponed, pending, warn_unfreed
 
 
 cdef Driver cu

@@ -2,7 +2,7 @@ from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 from cuwire._native.arrays import Use
-from cuwire._native.resources import Queue
+from cuwire._native.resources import BufferBase, Queue
 from cuwire._native.streams import EventBase, StreamCalls
 
 class Hooks:
@@ -18,6 +18,7 @@ class Hooks:
     stream_class: type[StreamCalls]
     checked_size: Callable[[Any], int]
     fill_pattern: Callable[[Any], bytes]
+    end_use: Callable[[Sequence[BufferBase], Queue], None]
     keep_for_capture: Callable[..., None]
     keep_for_graph: Callable[[Queue, object, Sequence[object], list[Use]], None]
     sweep: Callable[[], None]

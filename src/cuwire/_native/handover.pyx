@@ -61,6 +61,8 @@ cpdef int sweep() except -1:
     """Drops what has come back. Then core looks at what else it has waiting, if anything."""
     cdef Ticket* ticket
     cdef PyObject* lent
+    if in_host_function:  # nothing can be freed here, so all would come straight back
+        return 0
     while returned != NULL:  # the GIL makes this the only taker
         ticket = returned
         if swap(&returned, ticket, ticket.next):

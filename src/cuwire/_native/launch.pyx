@@ -152,7 +152,6 @@ cdef int pack_and_launch(
     need_driver()
     cdef uint64_t stream = cu.default_stream, context = 0
     cdef int device = -1
-    cdef Accepted accepted
     status = 0
     if queue is not None:
         stream, context, device = queue.handle, queue.context, queue.device
@@ -175,8 +174,7 @@ cdef int pack_and_launch(
         if config is None:
             status = call_driver(kernel, shape, stream, context, pointers)
         else:
-            accepted = (<LaunchConfigBase>config)._accepted  # ours, in case another thread changes the config
-            status = call_with_attributes(kernel, shape, stream, context, pointers, accepted)
+            status = call_with_attributes(kernel, shape, stream, context, pointers, <LaunchConfigBase>config)
         if status == 0:
             return 0
         if status == RAISED:
@@ -230,10 +228,11 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
 
 
 cdef int call_with_attributes(
-    KernelBase kernel, Shape* shape, uint64_t stream, uint64_t context, void** params, Accepted accepted
+    KernelBase kernel, Shape* shape, uint64_t stream, uint64_t context, void** params, LaunchConfigBase given
 ) noexcept:
     """Python explains any failure, and takes a launch that is captured: a failure would spoil the capture."""
-    if accepted is None or accepted.context != context:
+    cdef Accepted accepted = given._accepted
+    if accepted is None or accepted.extras is not given._extras or accepted.context != context:
         return DECLINED
     cdef Extended config = accepted.config
     cdef uint64_t handle = kernel._handle

@@ -2,7 +2,7 @@
 
 from cuwire._native.buffers cimport read_size
 from cuwire._native.contexts cimport bound_to, current
-from cuwire._native.devices cimport allocate_on
+from cuwire._native.devices cimport allocate_for_array
 from cuwire._native.driver cimport cu
 from cuwire._native.pipeline cimport copy_memory
 from cuwire._native.resources cimport LEGACY_STREAM, ArrayBase, Queue, StreamBase, make_queue
@@ -24,7 +24,7 @@ cdef ShapedArray allocate(object cls, tuple shape, object dtype, Queue queue):
     for length in shape:
         size *= length
     cdef ShapedArray array = ShapedArray.__new__(cls)
-    array._buffer = allocate_on(read_size(size), queue)
+    array._buffer = allocate_for_array(read_size(size), queue)
     array._pointer, array._element = array._buffer._pointer, element_of[dtype]
     array._shape, array._dtype, array._device = shape, dtype, queue.device
     return array
@@ -36,7 +36,7 @@ cdef class ShapedArray(ArrayBase):
     cdef readonly int _device
 
     @classmethod
-    def _allocate_on(cls, tuple shape not None, dtype, Queue queue not None):
+    def _allocate(cls, tuple shape not None, dtype, Queue queue not None):
         return allocate(cls, shape, dtype, queue)
 
     @classmethod

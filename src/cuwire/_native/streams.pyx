@@ -2,7 +2,7 @@
 
 from cuwire._native.classes cimport blank_instance
 from cuwire._native.contexts cimport bound_to, enter, keeper_of, leave, queue_of
-from cuwire._native.driver cimport check, cu, error_for, hooks
+from cuwire._native.driver cimport check, cu, error_for, hooks, need_driver
 from cuwire._native.handover cimport sweep
 from cuwire._native.resources cimport (
     PER_THREAD_STREAM, Anchor, Queue, StreamBase, begin_call, end_call, make_queue,
@@ -26,20 +26,26 @@ cdef inline int call_in(Word context, OnHandle function, Word handle, const char
         leave(pushed)
 
 
+cdef inline int begin_use(EventBase event) except -1:
+    need_driver()
+    return begin_call(event)
+
+
 cdef class EventBase(Closable):
     @classmethod
     def _create(cls, Word context, int device, unsigned int flags=DISABLE_TIMING):
         return create_event(cls, context, device, flags)
 
     def _free(self):
-        call_in(self._context, cu.cuEventDestroy, self._handle, "cuEventDestroy")
+        if self._handle:  # a subclass's __init__ makes an object with none
+            call_in(self._context, cu.cuEventDestroy, self._handle, "cuEventDestroy")
         self._keeper = None
 
     @property
     def is_done(self):
         """Whether the work before the last record has finished."""
         cdef int status
-        begin_call(self)
+        begin_use(self)
         try:
             with nogil:
                 status = cu.cuEventQuery(self._handle)
@@ -49,7 +55,7 @@ cdef class EventBase(Closable):
 
     def sync(self):
         """Waits until the work before the last record has finished."""
-        begin_call(self)
+        begin_use(self)
         try:
             call_in(0, cu.cuEventSynchronize, self._handle, "cuEventSynchronize")
         finally:
@@ -58,7 +64,7 @@ cdef class EventBase(Closable):
     def __sub__(self, start):
         if not isinstance(start, EventBase):
             return NotImplemented
-        begin_call(<EventBase>start)
+        begin_use(<EventBase>start)
         try:
             begin_call(self)
             try:

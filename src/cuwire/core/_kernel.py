@@ -153,7 +153,7 @@ class Kernel(native.KernelBase):
         config: LaunchConfig | None,
         args: tuple[object, ...],
     ) -> None:
-        queue = _launching.choose_queue(given, uses)
+        queue, extras = _launching.choose_queue(given, uses), config and config._extras
         with _lookup.entered(queue.context):
             if shared:
                 self._allow_shared(shared, queue.device)
@@ -166,7 +166,7 @@ class Kernel(native.KernelBase):
                     (status,) = driver.cuLaunchKernel(self._handle, *grid, *block, shared, queue.handle, params, 0)
                 else:
                     grid, made = config._blocks(), config._for_driver(queue.handle)
-                    config._accepted = Accepted(made, config.cluster or (1, 1, 1), queue.context)
+                    config._accepted = Accepted(made, extras, config.cluster or (1, 1, 1), queue.context)
                     (status,) = driver.cuLaunchKernelEx(made, self._handle, params, 0)
                 if status:
                     raise self._launch_error(status, grid, block, queue.device, config.cluster if config else None)

@@ -37,7 +37,7 @@ class _Extra(Generic[Value]):
 
     def __set__(self, config: LaunchConfig, value: Any) -> None:
         extras = {**(config._extras or {}), self.name: self.unset if value is None else self.check(value)}
-        config._extras, config._accepted = {name: item for name, item in extras.items() if item} or None, None
+        config._extras = {name: item for name, item in extras.items() if item} or None
 
 
 def _policy(name: str) -> str:

@@ -39,9 +39,6 @@ def _prepare_thread(context: int) -> None:
     _thread_exit.prepare(context)
 
 
-HOOKS.prepare_thread = _prepare_thread
-
-
 def is_same(first: Queue, second: Queue) -> bool:
     return first.handle == second.handle and first.context == second.context
 
@@ -122,3 +119,6 @@ def end_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
             buffer._queue = Queue(LEGACY_STREAM, last.context, last.device, True, _lookup.keeper_of(last.context))
         elif is_graph_memory(buffer) and capture_of(last) == capture_of(queue):  # its free must follow a fork's use
             buffer._queue = queue
+
+
+HOOKS.prepare_thread, HOOKS.end_use = _prepare_thread, end_use
