@@ -27,7 +27,7 @@ typedef uint64_t (*call_all)(TWENTY_FOUR(uint64_t), TWENTY_FOUR(uint64_t), SIX(d
 /* `words` holds MAX_WORDS integers, then MAX_FLOATS floats as bits. The first `count` are in use. */
 static inline uint64_t call_with_words(void *function, const uint64_t *words, int count) {
     double floats[MAX_FLOATS];
-    if (count <= 6) return ((call_6)function)(SIX_OF(words, 0));
+    if (__builtin_expect(count <= 6, 1)) return ((call_6)function)(SIX_OF(words, 0));
     if (count <= 12) return ((call_12)function)(SIX_OF(words, 0), SIX_OF(words, 6));
     if (count <= 24) return ((call_24)function)(TWENTY_FOUR_OF(words, 0));
     __builtin_memcpy(floats, words + MAX_WORDS, sizeof floats);

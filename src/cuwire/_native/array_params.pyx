@@ -1,6 +1,7 @@
 """The kinds of parameter that hold many values: buffers, and arrays that go in or come out."""
 
 cimport cython
+from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport UINT64_MAX, int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
@@ -10,11 +11,13 @@ from cuwire._native.params cimport (
     room_for,
 )
 from cuwire._native.structs cimport Struct, StructType
-from cuwire._native.values cimport CType, IntegerType, Pin, PyObject, quick_word, root_of, to_word, write_integer
+from cuwire._native.values cimport CType, IntegerType, Pin, quick_word, root_of, to_word
 
 from cuwire._native.values import ADDRESS, LengthError
 
 cdef extern from *:
+    Py_ssize_t list_length "PyList_GET_SIZE"(PyObject* values)
+    PyObject* list_item "PyList_GET_ITEM"(PyObject* values, Py_ssize_t index)
     bint sum_overflows "__builtin_add_overflow"(uint64_t, uint64_t, uint64_t* result)
     bint product_overflows "__builtin_mul_overflow"(uint64_t, uint64_t, uint64_t* result)
 
@@ -100,25 +103,26 @@ cdef class ArrayIn(Param):
         return 0 if self.offset < 0 and count < <uint64_t>-self.offset else count + self.offset
 
     cdef int put(self, Frame* frame) except -1:
-        value = <object>frame.values[self.index]
-        if self.element.is_integer and type(value) is list and self.put_quickly(frame, <list>value):
-            return 0
-        return self.put_generally(frame, value)
+        cdef PyObject* value = frame.values[self.index]
+        if self.element.is_integer and value.ob_type == <PyTypeObject*>list:
+            with cython.critical_section(<object>value):
+                if self.put_quickly(frame, value):
+                    return 0
+        return self.put_generally(frame, <object>value)
 
-    cdef inline bint put_quickly(self, Frame* frame, list values) except -1:
+    cdef inline bint put_quickly(self, Frame* frame, PyObject* values) noexcept:
         """A list of the usual ints and handles, if it is long enough and fits in the frame."""
-        cdef Py_ssize_t index, length = len(values), size = self.element.size
-        cdef char* first = <char*>&frame.room[frame.used]
+        cdef Py_ssize_t index, length = list_length(values)
+        cdef char* at = <char*>&frame.room[frame.used]
         cdef uint64_t word = 0
         if length == 0 or <uint64_t>length < self.needed(frame) or not fits_in(frame, length):
             return False
+        frame.words[self.word] = <uintptr_t>at
         for index in range(length):
-            value = values[index]
-            if not quick_word(<PyObject*>value, &(<IntegerType>self.element).range, &word):
+            if not quick_word(list_item(values, index), &(<IntegerType>self.element).range, &word):
                 return False
-            write_integer(first + index * size, size, word)
+            memcpy(at + index * self.element.size, &word, 8)  # the next item overwrites the excess
         frame.used += length
-        frame.words[self.word] = <uintptr_t>first
         return True
 
     cdef int put_generally(self, Frame* frame, object value) except -1:

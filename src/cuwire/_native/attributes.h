@@ -4,8 +4,7 @@
  * what was found. Without the GIL nothing is remembered.
  */
 #pragma once
-#include <Python.h>
-#include <stdint.h>
+#include "objects.h"
 
 typedef struct {
     uint64_t version;
@@ -52,7 +51,7 @@ static inline PyObject *class_attribute(PyTypeObject *cls, PyObject *name) {
 static __attribute__((noinline, unused)) PyObject *search_module(PyObject *module, PyObject *name, Lookup *entry) {
     PyObject *names = PyModule_GetDict(module), *found = PyDict_GetItem(names, name);
     if (!found) return PyModule_Type.tp_getattro(module, name);
-    return Py_NewRef(remember(entry, ((PyDictObject *)names)->ma_version_tag, name, found));
+    return new_reference(remember(entry, ((PyDictObject *)names)->ma_version_tag, name, found));
 }
 
 static inline PyObject *module_attribute(PyObject *module, PyObject *name) {
@@ -60,7 +59,7 @@ static inline PyObject *module_attribute(PyObject *module, PyObject *name) {
     PyDictObject *names = *(PyDictObject **)((char *)module + Py_TYPE(module)->tp_dictoffset);
     Lookup *entry = entry_for(&lookups, module, name);
     if (__builtin_expect(entry->name == name && entry->version == names->ma_version_tag, 1))
-        return Py_NewRef(entry->found);
+        return new_reference(entry->found);
     return search_module(module, name, entry);
 }
 #pragma GCC diagnostic pop

@@ -1,16 +1,16 @@
 """The call engine: turns a list of parameter kinds and an address into a builtin function."""
 
 cimport cython
-from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
 from libc.errno cimport errno
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
-from cuwire._native.objects cimport CAN_REUSE, is_reusable, refill_int, unlikely
+from cuwire._native.objects cimport CAN_REUSE, is_reusable, read_small_int, refill_int, unlikely
 from cuwire._native.params cimport (
     MAX_FLOATS, MAX_PARAMS, MAX_RETURNED, MAX_WORDS, Frame, Param, call_for_struct, call_with_words, drop_held,
+    lowest_bit,
 )
 from cuwire._native.raising cimport RAISED, take_raised
 from cuwire._native.values cimport CType, Handle, HandleType, IntegerType, Range, label, quick_word, read_integer
@@ -21,10 +21,11 @@ cdef struct Params:
     PyObject* items[MAX_PARAMS]  # borrowed from Function.params
 
 
-# An argument of a direct call.
+# An argument. A direct one needs no put() if it is an int or a handle within `range`.
 cdef struct Input:
     Range range
-    int word
+    int word, index
+    bint is_direct
 
 
 cdef enum Refill:
@@ -39,10 +40,19 @@ cdef struct Output:
     Refill refill
 
 
+cdef Input input_of(Param param) noexcept:
+    cdef Range allowed = Range(0, 0, False) if param.direct_in is None else param.direct_in.range
+    cdef Input result
+    result.range, result.word, result.index = allowed, param.word, param.index
+    result.is_direct = param.direct_in is not None
+    return result
+
+
 cdef Output output_of(Param param):
     cdef CType ctype = param.direct_out
-    cdef Refill refill = AS_INT if type(ctype) is IntegerType else AS_HANDLE if type(ctype) is HandleType else NEVER
-    cdef bint is_signed = refill == AS_INT and (<IntegerType>ctype).is_signed
+    cdef bint is_int = ctype.is_integer and (<IntegerType>ctype).gives_int
+    cdef Refill refill = AS_INT if is_int else AS_HANDLE if type(ctype) is HandleType else NEVER
+    cdef bint is_signed = is_int and (<IntegerType>ctype).is_signed
     return Output(<PyObject*>ctype, param.word, param.index, ctype.size, is_signed, refill)
 
 
@@ -62,7 +72,8 @@ cdef class Function:
     cdef int word_count, output_count
     cdef bint keeps_gil, is_pure, has_plain_status
     cdef object bare_success
-    cdef tuple last_results  # as a direct call last returned them
+    cdef tuple last_results  # to be refilled, if the caller has dropped them
+    cdef object last_int  # likewise, where that is the only result
     cdef Input inputs[MAX_PARAMS]
     cdef Output outputs[MAX_PARAMS]
 
@@ -72,9 +83,12 @@ cdef class Function:
     cdef Function older_form
     cdef Py_ssize_t older_count
     cdef tuple params
-    cdef Params arguments, puts, reviews, effects, results
-    cdef Py_ssize_t positions[MAX_PARAMS]  # of each parameter among the arguments
-    cdef bint has_status, returns_struct, returns_count
+    cdef Py_ssize_t argument_count  # -1 until the function is configured
+    cdef int param_count
+    cdef uint32_t hidden, late  # a bit for each parameter that is no argument, or is put last
+    cdef PyObject* by_index[MAX_PARAMS]  # borrowed from `params`
+    cdef Params results, reviews, effects
+    cdef bint has_status, returns_struct, returns_count, keeps_results
     cdef CType status_type, value_type
     cdef object success, make_error
     cdef tuple last_failure
@@ -82,7 +96,8 @@ cdef class Function:
 
     def __init__(self, str module, str name, load):
         self.module, self.name, self.load = module, name, load
-        self.older_count = self.direct_count = -1
+        self.older_count = self.direct_count = self.argument_count = -1
+        self.last_int = 0
 
     def builtin(self, str doc):
         self.c_name, self.c_doc = self.name.encode(), doc.encode()
@@ -115,16 +130,18 @@ cdef class Function:
         cdef bint is_direct = all([param.direct_in is not None or param.direct_out is not None for param in params])
         if self.address != NULL:  # another thread got here first, and may be in a call
             return
-        self.params = params
+        cdef Py_ssize_t count = 0
+        self.params, self.param_count, self.keeps_results = params, len(params), CAN_REUSE and value_type is None
         for param in params:
             self.word_count = max(self.word_count, param.word + param.word_count)
-            self.positions[param.index] = self.arguments.count if param.is_argument else PY_SSIZE_T_MAX
+            self.by_index[param.index] = <PyObject*>param
+            self.hidden |= (not param.is_argument) << param.index
+            self.late |= param.is_late << param.index
             if param.is_argument:
-                if param.direct_in is not None:
-                    self.inputs[self.arguments.count].range = param.direct_in.range
-                    self.inputs[self.arguments.count].word = param.word
-                append(&self.arguments, param)
+                self.inputs[count] = input_of(param)
+                count += 1
             if param.is_result:
+                self.keeps_results &= param.is_light
                 if param.direct_out is not None:
                     self.outputs[self.results.count] = output_of(param)
                 append(&self.results, param)
@@ -132,19 +149,16 @@ cdef class Function:
                 append(&self.reviews, param)
             if param.has_effect:
                 append(&self.effects, param)
-            if not param.is_late:
-                append(&self.puts, param)
-        for param in params:
-            if param.is_late:
-                append(&self.puts, param)
         self.status_type, self.has_status, self.value_type = status_type, has_status, value_type
         self.success, self.bare_success, self.make_error = success, bare_success, make_error
         self.not_ready, self.is_pure, self.returns_struct = not_ready, keeps_gil, returns_struct
         self.returns_count, self.has_plain_status = returns_count, value_type is None
         self.output_count = self.results.count
-        self.address = <void*>address
+        self.address, self.argument_count = <void*>address, count
         if is_direct and not returns_struct:
-            self.direct_count = self.arguments.count
+            self.direct_count = count
+        else:
+            self.definition.ml_meth = <void*>call_generally
 
     def resolve(self):
         """The address of the C function."""
@@ -184,116 +198,141 @@ cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject*
     if function.output_count == 0:
         return function.bare_success
     if function.output_count == 1 and function.make_error is not None:
-        return (<CType>function.outputs[0].ctype).load(<char*>&frame.cells[function.outputs[0].index], None)
-    if function.last_results is not None and is_reusable(<PyObject*>function.last_results):
-        return refill_results(function, &frame)
-    results = gather(function, &frame, returned)
-    if CAN_REUSE:
-        function.last_results = <tuple>results
-    return results
+        return only_result(function, &frame)
+    return refill_results(function, &frame) if can_refill(function) else gather(function, &frame, returned)
+
+
+cdef inline bint can_refill(Function function) noexcept:
+    """Callers nearly always unpack a result and drop it, so the last one can be used again, as zip() does."""
+    return function.last_results is not None and is_reusable(<PyObject*>function.last_results)
+
+
+cdef inline bint refill(PyObject* old, Output* output, Frame* frame) noexcept:
+    """Whether an earlier result has the output's value, or could be given it."""
+    cdef int64_t number = 0
+    cdef uint64_t word = frame.cells[output.index]
+    if output.refill == AS_HANDLE and is_reusable(old):
+        (<Handle>old).own = word
+        return True
+    if output.refill != AS_INT:
+        return False
+    word = read_integer(<char*>&word, output.size, output.is_signed)
+    return (read_small_int(old, &number) and number >= 0 and <uint64_t>number == word) or refill_int(old, word)
+
+
+cdef inline object only_result(Function function, Frame* frame):
+    cdef Output* output = &function.outputs[0]
+    if CAN_REUSE and output.refill == AS_INT and refill(<PyObject*>function.last_int, output, frame):
+        return function.last_int
+    result = (<CType>output.ctype).load(<char*>&frame.cells[output.index], None)
+    if CAN_REUSE and output.refill == AS_INT:
+        function.last_int = result
+    return result
 
 
 cdef inline tuple refill_results(Function function, Frame* frame):
-    """Callers nearly always unpack a result and drop it, so the last one can be used again, as zip() does."""
+    """Unlike gather(), this refills the ints and handles too."""
     cdef tuple results = function.last_results  # now held twice, as making an enum member lets other threads run
     cdef Py_ssize_t index, first = PyTuple_GET_SIZE(results) - function.output_count
     cdef Output* output
-    cdef PyObject* outgoing
-    cdef char* cell
     for index in range(function.output_count):
-        output, outgoing = &function.outputs[index], PyTuple_GET_ITEM(results, first + index)
-        cell = <char*>&frame.cells[output.index]
-        if output.refill == AS_HANDLE and is_reusable(outgoing):
-            (<Handle>outgoing).own = frame.cells[output.index]
-        elif output.refill != AS_INT or not refill_int(outgoing, read_integer(cell, output.size, output.is_signed)):
-            set_item(results, first + index, (<CType>output.ctype).load(cell, None))
-            Py_XDECREF(outgoing)
+        output = &function.outputs[index]
+        if unlikely(not refill(PyTuple_GET_ITEM(results, first + index), output, frame)):
+            set_item(results, first + index, (<CType>output.ctype).load(<char*>&frame.cells[output.index], None))
     return results
 
 
 cdef object call_generally(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):
     cdef Frame frame
-    cdef Py_ssize_t index, position
-    cdef uint64_t returned
-    cdef Py_ssize_t total = count + (PyTuple_GET_SIZE(<object>keywords) if keywords != NULL else 0)
-    if total == function.older_count:
-        return call(function.older_form, args, count, keywords)
-    if function.address == NULL:
-        function.resolve()
-    frame.count, frame.holds, frame.used = function.puts.count, 0, 0
-    for index in range(frame.count):
-        position = function.positions[index]
-        frame.values[index], frame.cells[index] = args[position] if position < count else NULL, 0
-    if unlikely(keywords != NULL or count != function.arguments.count):
-        bind(function, &frame, args, count, keywords)
+    cdef Input* expected
+    cdef Py_ssize_t index
+    cdef uint64_t returned = 0, word = 0
+    cdef uint32_t pending = function.hidden
+    if unlikely(count != function.argument_count or keywords != NULL):
+        return bind_and_call(function, args, count, keywords)
+    frame.count, frame.hidden, frame.holds, frame.used = function.param_count, function.hidden, 0, 0
+    for index in range(count):
+        expected = &function.inputs[index]
+        frame.values[expected.index] = args[index]
+        if expected.is_direct and quick_word(args[index], &expected.range, &word):
+            frame.words[expected.word] = frame.cells[expected.index] = word
+        else:
+            pending |= 1u << expected.index
     try:
-        put_arguments(function, &frame)
-        if function.returns_struct:
+        put_pending(function, &frame, pending)
+        if unlikely(function.returns_struct):
             with nogil:
                 frame.returned = call_for_struct(function.address, frame.words)
-        returned = 0 if function.returns_struct else invoke(function, &frame)
-        while function.reviews.count and must_repeat(function, &frame, &returned):
+        else:
+            returned = invoke(function, &frame)
+        while unlikely(function.reviews.count != 0) and must_repeat(function, &frame, &returned):
             returned = invoke(function, &frame)
         for index in range(function.effects.count):
             (<Param>function.effects.items[index]).effect(&frame, not has_failed(function, returned))
-        return finish(function, &frame, returned, frame.values, frame.count)
+        return finish(function, &frame, returned, args, count)
     finally:
         drop_held(&frame)
 
 
-cdef int bind(Function function, Frame* frame, PyObject** args, Py_ssize_t count, PyObject* keywords) except -1:
-    cdef Py_ssize_t index, position
-    cdef Param param
-    if count > function.arguments.count:
-        raise TypeError(f"{signature(function)} takes {function.arguments.count} arguments, got {count}")
-    for index in range(PyTuple_GET_SIZE(<object>keywords) if keywords != NULL else 0):
-        name = <object>PyTuple_GET_ITEM(<object>keywords, index)
-        position = index_of(function, name)
-        if frame.values[position] != NULL:
-            raise TypeError(f"{function.name}() got two values for {name!r}")
-        frame.values[position] = args[count + index]
-    for index in range(count, function.arguments.count):
-        param = <Param>function.arguments.items[index]
-        if frame.values[param.index] == NULL:
-            if not param.has_default:
-                raise TypeError(f"{signature(function)} is missing {param.name!r}")
-            frame.values[param.index] = <PyObject*>param.default
+cdef inline int put_pending(Function function, Frame* frame, uint32_t pending) except -1:
+    """`pending` has a bit for each parameter that is not yet in the frame."""
+    cdef uint64_t order = (pending & ~function.late) | <uint64_t>(pending & function.late) << 32
+    cdef int index = 0
+    try:
+        while order:
+            index = lowest_bit(order) & 31
+            order &= order - 1
+            frame.cells[index] = 0
+            (<Param>function.by_index[index]).put(frame)
+    except (TypeError, ValueError, OverflowError) as error:
+        label(error, f"{function.name}() argument {(<Param>function.by_index[index]).name!r}")
+        raise
     return 0
 
 
-cdef int index_of(Function function, object name) except -1:
-    cdef int index
-    for index in range(function.arguments.count):
-        if (<Param>function.arguments.items[index]).name == name:
-            return (<Param>function.arguments.items[index]).index
+cdef object bind_and_call(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    """The first call, and any with keywords, defaults or the wrong count."""
+    cdef PyObject* bound[MAX_PARAMS]
+    cdef Py_ssize_t index, position, named = PyTuple_GET_SIZE(<object>keywords) if keywords != NULL else 0
+    cdef Param param
+    if count + named == function.older_count:
+        return call(function.older_form, args, count, keywords)
+    if function.address == NULL:
+        function.resolve()
+    if count > function.argument_count:
+        raise TypeError(f"{signature(function)} takes {function.argument_count} arguments, got {count}")
+    for index in range(function.argument_count):
+        bound[index] = args[index] if index < count else NULL
+    for index in range(named):
+        name = <object>PyTuple_GET_ITEM(<object>keywords, index)
+        position = position_of(function, name)
+        if bound[position] != NULL:
+            raise TypeError(f"{function.name}() got two values for {name!r}")
+        bound[position] = args[count + index]
+    for index in range(count, function.argument_count):
+        if bound[index] == NULL:
+            param = argument(function, index)
+            if not param.has_default:
+                raise TypeError(f"{signature(function)} is missing {param.name!r}")
+            bound[index] = <PyObject*>param.default
+    return call(function, bound, function.argument_count, NULL)
+
+
+cdef inline Param argument(Function function, Py_ssize_t position):
+    return <Param>function.by_index[function.inputs[position].index]
+
+
+cdef Py_ssize_t position_of(Function function, object name) except -1:
+    cdef Py_ssize_t position
+    for position in range(function.argument_count):
+        if argument(function, position).name == name:
+            return position
     raise TypeError(f"{signature(function)} has no argument {name!r}")
 
 
 cdef str signature(Function function):
-    names = [(<Param>function.arguments.items[index]).name for index in range(function.arguments.count)]
+    names = [argument(function, position).name for position in range(function.argument_count)]
     return f"{function.name}({', '.join(names)})"
-
-
-cdef inline bint put_directly(PyObject* param, Frame* frame) noexcept:
-    cdef uint64_t word = 0
-    if (<Param>param).direct_in is None:
-        return False
-    if not quick_word(frame.values[(<Param>param).index], &(<Param>param).direct_in.range, &word):
-        return False
-    frame.words[(<Param>param).word] = frame.cells[(<Param>param).index] = word
-    return True
-
-
-cdef inline int put_arguments(Function function, Frame* frame) except -1:
-    cdef Py_ssize_t index = 0
-    try:
-        for index in range(function.puts.count):
-            if not put_directly(function.puts.items[index], frame):
-                (<Param>function.puts.items[index]).put(frame)
-    except (TypeError, ValueError, OverflowError) as error:
-        label(error, f"{function.name}() argument {(<Param>function.puts.items[index]).name!r}")
-        raise
-    return 0
 
 
 cdef bint must_repeat(Function function, Frame* frame, uint64_t* returned) except -1:
@@ -332,21 +371,29 @@ cdef inline object finish(Function function, Frame* frame, uint64_t returned, Py
 
 cdef object gather(Function function, Frame* frame, uint64_t returned):
     cdef Py_ssize_t index, first = (function.make_error is None) + (function.value_type is not None)
-    cdef tuple results = PyTuple_New(first + function.results.count)
-    if function.make_error is None:
-        set_item(results, 0, function.success)
+    cdef tuple results
+    if can_refill(function):
+        results = function.last_results
+    else:
+        results = PyTuple_New(first + function.results.count)
+        if function.make_error is None:
+            set_item(results, 0, function.success)
     for index in range(function.results.count):
         set_item(results, first + index, (<Param>function.results.items[index]).get(frame))
     if function.value_type is None:
+        if function.keeps_results:
+            function.last_results = results
         return results
     value = function.value_type.load(<char*>&frame.returned if function.returns_struct else <char*>&returned, None)
     set_item(results, first - 1, value)
     return value if function.make_error is not None and function.results.count == 0 else results
 
 
-cdef inline void set_item(tuple results, int index, object item) noexcept:
+cdef inline void set_item(tuple results, Py_ssize_t index, object item) noexcept:
+    cdef PyObject* outgoing = PyTuple_GET_ITEM(results, index)
     Py_INCREF(item)
     PyTuple_SET_ITEM(results, index, item)
+    Py_XDECREF(outgoing)
 
 
 cdef object failure(Function function, uint64_t returned, PyObject** args, Py_ssize_t count):
@@ -356,7 +403,7 @@ cdef object failure(Function function, uint64_t returned, PyObject** args, Py_ss
         return False
     status = function.status_type.load(<char*>&returned, None)
     if function.make_error is not None:
-        raise function.make_error(status, tuple([<object>args[i] for i in range(count) if args[i] != NULL]))
+        raise function.make_error(status, tuple([<object>args[i] for i in range(count)]))
     results = function.last_failure  # a loop that polls gets the same one again and again
     if results is None or results[0] is not status:
         results = function.last_failure = (status,) + (None,) * function.results.count

@@ -1,3 +1,5 @@
+cimport cython
+
 from cuwire._native.values cimport Block, CType, IntegerType
 
 cdef extern from "string.h":
@@ -9,6 +11,7 @@ cdef class Items(Block):
     cdef ListType field_type
 
 
+@cython.final
 cdef class ListType(CType):
     cdef str name, count_name
     cdef CType element
@@ -17,6 +20,7 @@ cdef class ListType(CType):
     cdef bint is_output
 
     cdef Py_ssize_t count(self, char* at) noexcept
+    cdef int check_null(self, char* at) except -1
     cdef int check_count(self, char* at, Py_ssize_t length) except -1
 
 

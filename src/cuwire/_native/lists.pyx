@@ -2,12 +2,14 @@
 
 cimport cython
 from cpython.buffer cimport PyObject_CheckBuffer
+from cpython.dict cimport PyDict_Next
 from cpython.number cimport PyIndex_Check, PyNumber_Index
-from libc.stdint cimport uintptr_t
+from cpython.object cimport PyObject, PyTypeObject
+from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
 
 from cuwire._native.objects cimport has_length
-from cuwire._native.values cimport Pin, label, pin, read_integer, root_of
+from cuwire._native.values cimport Pin, label, pin, read_int, read_integer, root_of
 
 from cuwire._native.values import LengthError
 
@@ -21,14 +23,22 @@ cdef int check_kept_lists(Block block) except -1:
     """Checks that no count in a block runs past the list that it was given."""
     cdef dict kept = block.kept if block.root is None else block.kept_within(block.ptr, block.size)
     cdef char* origin = NULL if block.root is None else block.ptr
-    cdef char* at
-    if kept is not None:
-        for key, item in kept.items():
-            if type(item) is Items and (<Items>item).field_type is not None:
-                at = origin + <uintptr_t>key
-                if block.ptr <= at < block.ptr + block.size and (<char**>at)[0] == (<Items>item).ptr:
-                    (<Items>item).field_type.check_count(at, (<Items>item).length)
+    cdef Py_ssize_t position = 0, left = 0 if kept is None else len(kept)
+    cdef PyObject* key
+    cdef PyObject* item
+    cdef int64_t offset = 0
+    with cython.critical_section(kept):
+        while left and PyDict_Next(kept, &position, &key, &item):
+            left -= 1
+            if item.ob_type == <PyTypeObject*>Items and read_int(<object>key, &offset):
+                check_list(<Items>item, block, origin + offset)
     return 0
+
+
+cdef inline int check_list(Items items, Block block, char* at) except -1:
+    if items.field_type is None or not block.ptr <= at < block.ptr + block.size or (<char**>at)[0] != items.ptr:
+        return 0
+    return items.field_type.check_count(at, items.length)
 
 
 cdef list as_list(object value):
@@ -160,6 +170,7 @@ cdef class BytesType(CType):
         return at[:strnlen(at, self.size) if self.string else self.size]
 
 
+@cython.final
 cdef class ListType(CType):
     """A field that points to an array. Its count is fixed, or in the field `count_delta` bytes further on."""
 
@@ -174,6 +185,9 @@ cdef class ListType(CType):
         if self.count_type is None:
             return self.fixed_count
         return read_integer(at + self.count_delta, self.count_type.size, self.count_type.is_signed)
+
+    cdef int check_null(self, char* at) except -1:
+        return 0 if self.count_type is None or self.is_output else self.check_count(at, 0)
 
     cdef int check_count(self, char* at, Py_ssize_t length) except -1:
         cdef size_t count = self.count(at)

@@ -3,6 +3,22 @@
 #include <Python.h>
 #include <stdint.h>
 
+/* In 3.12 and 3.13 Py_INCREF stores half of the count, and the processor stalls when Py_DECREF then loads all of it.
+ * This one stores all. As there, a count whose lower half is negative marks an immortal object. */
+#if PY_VERSION_HEX >= 0x030C0000 && PY_VERSION_HEX < 0x030E0000 && !defined(Py_GIL_DISABLED) && !defined(Py_REF_DEBUG)
+static inline void count_reference(PyObject *object) {
+    uint32_t count = object->ob_refcnt_split[0];
+    if ((int32_t)count >= 0) object->ob_refcnt = count + 1;
+}
+#undef Py_INCREF
+#define Py_INCREF(object) count_reference((PyObject *)(object))
+#endif
+
+static inline PyObject *new_reference(PyObject *object) {
+    Py_INCREF(object);
+    return object;
+}
+
 /* A class whose instances have no more fields than its base's. Unlike a class statement, this brings in neither the
  * garbage collector nor a general deallocator. Without `get`, both it and `set` are inherited. */
 static inline PyObject *make_subclass(const char *name, PyObject *base, void *dealloc, void *get, void *set) {

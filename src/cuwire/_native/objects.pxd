@@ -8,7 +8,6 @@ cdef extern from "Python.h":
     bint is_instance "__Pyx_TypeCheck"(PyObject* value, PyTypeObject* cls)
     bint likely(bint condition)
     bint unlikely(bint condition)
-    PyObject* Py_NewRef(PyObject* value)
 
 cdef extern from "objects.h":
     ctypedef struct Spares:
@@ -17,6 +16,7 @@ cdef extern from "objects.h":
         CAN_REUSE
         LARGEST_SHARED_INT
     object make_subclass(const char* name, object base, void* dealloc, void* get, void* set)
+    PyObject* new_reference(PyObject* value)
     object take_reference(PyObject* new)
     object new_instance(object cls, tuple no_args)
     void set_constructor(object cls, object (*construct)(object, PyObject**, size_t, PyObject*))

@@ -13,6 +13,7 @@ cdef extern from "abi.h" nogil:
         pass
     returned_struct call_for_struct(void* function, const uint64_t* words)
     uint64_t call_with_words(void* function, const uint64_t* words, int count)
+    int lowest_bit "__builtin_ctzll"(uint64_t bits)
 
 
 # One call in progress. `cells`, `values` and `held` go by a parameter's position in the C prototype.
@@ -21,7 +22,7 @@ cdef struct Frame:
     uint64_t cells[MAX_PARAMS]  # each scalar's value, or the place that a scalar output is written to
     PyObject* values[MAX_PARAMS]  # the Python arguments, borrowed
     PyObject* held[MAX_PARAMS]  # what must live until the call is over, owned
-    uint32_t holds  # a bit for each of `held` that is set
+    uint32_t hidden, holds  # a bit for each of `values` that is not set, and for each of `held` that is
     int count
     Py_ssize_t used  # words of `room`
     returned_struct returned  # a result that is too large for a register
@@ -38,6 +39,7 @@ cdef class Param:
     cdef readonly str name
     cdef int index, word, word_count
     cdef bint is_argument, is_result, is_late, has_effect, reviews, has_default
+    cdef bint is_light  # whether its result is small and can keep nothing alive, so that it may linger
     cdef object default
     # Set where the engine can do without put(): for an int or a handle going in, and for a scalar coming out.
     cdef IntegerType direct_in
@@ -84,8 +86,7 @@ cdef inline object held_by(Frame* frame, int index):
 
 
 cdef inline void drop_held(Frame* frame) noexcept:
-    cdef int index = 0
-    while frame.holds >> index:
-        if frame.holds >> index & 1:
-            Py_XDECREF(frame.held[index])
-        index += 1
+    cdef uint32_t holds = frame.holds
+    while holds:
+        Py_XDECREF(frame.held[lowest_bit(holds)])
+        holds &= holds - 1

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from cuwire._native.structs cimport Struct, StructType
-from cuwire._native.values cimport AddressType, Block, Handle, root_of, to_word
+from cuwire._native.values cimport AddressType, Block, Handle, to_word
 
 from sys import intern
 
@@ -35,7 +35,7 @@ cdef Py_ssize_t checked_count(uint64_t count) except -1:
 
 
 cdef tuple frame_values(Frame* frame):
-    return tuple([<object>frame.values[i] if frame.values[i] != NULL else None for i in range(frame.count)])
+    return tuple([None if frame.hidden >> i & 1 else <object>frame.values[i] for i in range(frame.count)])
 
 
 cdef tuple frame_cells(Frame* frame):
@@ -149,7 +149,7 @@ cdef class Ref(Param):
 
     def __init__(self, CType ctype not None, bint optional, bint is_result=False):
         self.ctype, self.optional = ctype, optional
-        self.is_argument, self.is_result = True, is_result
+        self.is_argument, self.is_result, self.is_light = True, is_result, not ctype.is_struct
 
     cdef int put(self, Frame* frame) except -1:
         cdef char* at = <char*>&frame.cells[self.index]
@@ -161,7 +161,7 @@ cdef class Ref(Param):
             struct_ = (<StructType>self.ctype).accept(value)
             at = struct_.ptr
             # Another thread may assign to a field while the call runs.
-            hold(frame, self.index, root_of(struct_).kept)
+            hold(frame, self.index, struct_.kept if struct_.root is None else struct_.root.kept)
         elif isinstance(value, Handle) and (<Handle>value).size == self.ctype.size:
             self.ctype.store(value, at)
             at = (<Handle>value).cell
@@ -202,7 +202,7 @@ cdef class ScalarOut(Param):
     cdef CType ctype
 
     def __init__(self, CType ctype not None):
-        self.ctype, self.is_result, self.direct_out = ctype, True, ctype
+        self.ctype, self.is_result, self.is_light, self.direct_out = ctype, True, True, ctype
 
     cdef int put(self, Frame* frame) except -1:
         frame.words[self.word] = <uintptr_t>&frame.cells[self.index]
@@ -222,6 +222,7 @@ cdef class StructOut(Param):
 
     def __init__(self, StructType ctype not None, uint32_t version=0, str pick=None, bint is_result=True):
         self.ctype, self.version, self.pick, self.is_result = ctype, version, pick and intern(pick), is_result
+        self.is_light = ctype.is_plain()
 
     cdef int put(self, Frame* frame) except -1:
         put_output(self, frame, self.ctype)
@@ -284,7 +285,7 @@ cdef class TaggedIn(Tagged):
 @cython.final
 cdef class TaggedOut(Tagged):
     def __cinit__(self):
-        self.is_result = True
+        self.is_result = self.is_light = True
 
     cdef int put(self, Frame* frame) except -1:
         return put_output(self, frame, self.type_for(frame.cells[self.tag]))

@@ -1,9 +1,10 @@
 """C structs and unions, and their fields."""
 
 cimport cython
+from cpython.list cimport PyList_GET_ITEM
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport (
-    Py_TYPE, PyObject, PyObject_GenericGetAttr, PyObject_GenericSetAttr, PyObject_TypeCheck, PyTypeObject,
+    Py_TYPE, PyObject, PyObject_GenericGetAttr, PyObject_GenericSetAttr, PyTypeObject,
 )
 from cpython.ref cimport Py_XDECREF
 from libc.stdint cimport uint64_t, uintptr_t
@@ -11,8 +12,9 @@ from libc.string cimport memcpy, memmove
 
 from cuwire._native.lists cimport ListType, check_kept_lists
 from cuwire._native.objects cimport (
-    CAN_REUSE, LARGEST_SHARED_INT, Py_NewRef, PyVectorcall_NARGS, Spares, class_attribute, construct_slowly, keep_spare,
-    known_class_attribute, likely, make_subclass, new_instance, refill_int, set_constructor, take_reference, take_spare,
+    CAN_REUSE, LARGEST_SHARED_INT, PyVectorcall_NARGS, Spares, class_attribute, construct_slowly,
+    is_instance, keep_spare, known_class_attribute, likely, make_subclass, new_instance, new_reference, refill_int,
+    set_constructor, take_reference, take_spare,
 )
 from cuwire._native.values cimport (
     IntegerType, Range, label, quick_word, read_integer, release_memory, root_of, write_integer,
@@ -104,8 +106,8 @@ cdef class Field:
     def __init__(self, str name, Py_ssize_t offset, CType ctype not None):
         self.name, self.ctype, self.last_int = name, ctype, 0
         self.offset, self.size, self.end = offset, ctype.size, offset + ctype.size
-        self.takes_int, self.gives_int = ctype.is_integer, type(ctype) is IntegerType
-        if self.takes_int:
+        if ctype.is_integer:
+            self.takes_int, self.gives_int = True, (<IntegerType>ctype).gives_int
             self.range, self.is_signed = (<IntegerType>ctype).range, (<IntegerType>ctype).is_signed
 
     cdef inline char* locate(self, Struct owner) except NULL:
@@ -158,7 +160,7 @@ cdef PyObject* get_attribute(PyObject* owner, PyObject* name) noexcept:
         if word <= LARGEST_SHARED_INT:
             return PyLong_FromLong(word)
         if likely(refill_int(<PyObject*>(<Field>field).last_int, word)):
-            return Py_NewRef(<PyObject*>(<Field>field).last_int)
+            return new_reference(<PyObject*>(<Field>field).last_int)
     return (<Slots*>Struct).tp_getattro(owner, name)
 
 
@@ -214,6 +216,7 @@ cdef void free_struct(PyObject* dead) noexcept:
     Py_XDECREF(<PyObject*>cls)
 
 
+@cython.final
 cdef class StructType(CType):
     """Makes the class `cls` too. With `base`, that class is a typedef of the base's; otherwise it extends `root`."""
 
@@ -238,6 +241,10 @@ cdef class StructType(CType):
         if isinstance(ctype, ListType):
             self.lists.append(field)
 
+    cdef bint is_plain(self):
+        """Whether an instance is known to keep nothing alive."""
+        return self.fields and not any([(<Field>field).ctype.holds_pointers for field in self.fields.values()])
+
     cdef Struct create(self):
         cdef Struct result = new_struct(self.cls)
         result.allocate(self.size, self.align)
@@ -252,14 +259,14 @@ cdef class StructType(CType):
 
     cdef Struct accept(self, object value):
         """Checks a value before C reads it: its class, and that no count runs past its list."""
-        cdef Field field
-        cdef ListType items
         cdef Struct struct_ = of_type(self, value)
-        for field in self.lists:
-            items = <ListType>field.ctype
-            if (<char**>field.locate(struct_))[0] == NULL and items.count_type is not None and not items.is_output:
-                items.check_count(field.locate(struct_), 0)
-        if root_of(struct_).kept is not None:
+        cdef PyObject* field
+        cdef Py_ssize_t index
+        for index in range(len(self.lists)):
+            field = PyList_GET_ITEM(self.lists, index)
+            if (<char**>(struct_.ptr + (<Field>field).offset))[0] == NULL:
+                (<ListType>(<Field>field).ctype).check_null(struct_.ptr + (<Field>field).offset)
+        if struct_.kept is not None or struct_.root is not None:
             check_kept_lists(struct_)
         return struct_
 
@@ -288,6 +295,6 @@ cdef class StructType(CType):
 
 
 cdef inline Struct of_type(StructType ctype, object value):
-    if not PyObject_TypeCheck(value, <PyTypeObject*>ctype.family) or (<Struct>value).size != ctype.size:
+    if not is_instance(<PyObject*>value, <PyTypeObject*>ctype.family) or (<Struct>value).size != ctype.size:
         raise TypeError(f"expected {ctype.cls.__name__}, got {type(value).__name__}")
     return <Struct>value

@@ -3,7 +3,7 @@ from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from cuwire._native.objects cimport is_instance, is_int, likely, read_small_int
+from cuwire._native.objects cimport is_instance, is_int, likely, read_small_int, unlikely
 
 
 cdef class Block:
@@ -49,6 +49,7 @@ cdef struct Range:
 cdef class IntegerType(CType):
     cdef readonly str name
     cdef bint is_signed
+    cdef bint gives_int  # and neither a subclass of it nor a handle
     cdef Range range
 
     cdef int convert(self, object value, uint64_t* word) except -1
@@ -121,7 +122,7 @@ cdef inline bint quick_word(PyObject* value, Range* allowed, uint64_t* word) noe
     if is_int(value):
         if not read_small_int(value, &number):
             return False
-        if number < 0:
+        if unlikely(number < 0):
             word[0] = <uint64_t>number
             return number >= allowed.low
     elif likely(value.ob_type.tp_base == <PyTypeObject*>Handle) or is_instance(value, <PyTypeObject*>Handle):

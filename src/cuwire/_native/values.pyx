@@ -215,7 +215,7 @@ cdef class CType:
 cdef class IntegerType(CType):
     def __init__(self, str name, int size, bint is_signed):
         self.name, self.size, self.align, self.is_signed = name, size, size, is_signed
-        self.is_integer = True
+        self.is_integer, self.gives_int = True, type(self) is IntegerType
         self.range.high = <uint64_t>-1 >> (64 - 8 * size + is_signed)
         self.range.low = -<int64_t>self.range.high - 1 if is_signed else 0
 
@@ -295,7 +295,7 @@ cdef class PlainHandleType(HandleType):
 
     def __init__(self, str name):
         IntegerType.__init__(self, name, 8, False)
-        self.range.takes_none = True
+        self.range.takes_none = self.gives_int = True
 
     cdef object load(self, char* at, Block owner):
         return (<uintptr_t*>at)[0]

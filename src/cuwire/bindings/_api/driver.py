@@ -5097,7 +5097,7 @@ FUNCTIONS = {
         ("hArray", "in", "CUarray", ()),
         ("Flags", "in", "u32", ()),
     )),
-    "cuTensorMapEncodeIm2col": ("cuTensorMapEncodeIm2col", 12000, "CUresult", (), (
+    "cuTensorMapEncodeIm2col": ("cuTensorMapEncodeIm2col", 12000, "CUresult", (("keep_gil", True),), (
         ("tensorMap", "out", "CUtensorMap", ()),
         ("tensorDataType", "in", "CUtensorMapDataType", ()),
         ("tensorRank", "in", "cuuint32_t", ()),
@@ -5114,7 +5114,7 @@ FUNCTIONS = {
         ("l2Promotion", "in", "CUtensorMapL2promotion", ()),
         ("oobFill", "in", "CUtensorMapFloatOOBfill", ()),
     )),
-    "cuTensorMapEncodeIm2colWide": ("cuTensorMapEncodeIm2colWide", 12080, "CUresult", (), (
+    "cuTensorMapEncodeIm2colWide": ("cuTensorMapEncodeIm2colWide", 12080, "CUresult", (("keep_gil", True),), (
         ("tensorMap", "out", "CUtensorMap", ()),
         ("tensorDataType", "in", "CUtensorMapDataType", ()),
         ("tensorRank", "in", "cuuint32_t", ()),
@@ -5132,7 +5132,7 @@ FUNCTIONS = {
         ("l2Promotion", "in", "CUtensorMapL2promotion", ()),
         ("oobFill", "in", "CUtensorMapFloatOOBfill", ()),
     )),
-    "cuTensorMapEncodeTiled": ("cuTensorMapEncodeTiled", 12000, "CUresult", (), (
+    "cuTensorMapEncodeTiled": ("cuTensorMapEncodeTiled", 12000, "CUresult", (("keep_gil", True),), (
         ("tensorMap", "out", "CUtensorMap", ()),
         ("tensorDataType", "in", "CUtensorMapDataType", ()),
         ("tensorRank", "in", "cuuint32_t", ()),
@@ -5146,7 +5146,7 @@ FUNCTIONS = {
         ("l2Promotion", "in", "CUtensorMapL2promotion", ()),
         ("oobFill", "in", "CUtensorMapFloatOOBfill", ()),
     )),
-    "cuTensorMapReplaceAddress": ("cuTensorMapReplaceAddress", 12000, "CUresult", (), (
+    "cuTensorMapReplaceAddress": ("cuTensorMapReplaceAddress", 12000, "CUresult", (("keep_gil", True),), (
         ("tensorMap", "ref", "CUtensorMap", ()),
         ("globalAddress", "in", "void*", ()),
     )),
