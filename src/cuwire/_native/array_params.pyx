@@ -190,6 +190,7 @@ cdef class ArrayOut(Param):
     def __init__(self, CType element not None, count, count_call, bint trim, text):
         self.element, self.count, self.count_call = element, as_count(count), count_call
         self.trim, self.text, self.is_result, self.is_late = trim, text, True, True
+        self.is_light = text is not None
 
     cdef int put(self, Frame* frame) except -1:
         cdef uint64_t count = count_in(frame, self.count) if self.count_call is None else <uint64_t>self.count_call()

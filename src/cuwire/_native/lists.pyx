@@ -132,9 +132,16 @@ cdef class ArrayType(CType):
         self.size, self.align, self.holds_pointers = element.size * length, element.align, element.holds_pointers
 
     cdef object store(self, object value, char* at):
-        cdef Items items = pack_items(self.element, as_list(value))
-        if items.length > self.length:
-            raise ValueError(f"expected at most {self.length} items, got {items.length}")
+        cdef int64_t staged[32]  # so that a bad item changes nothing
+        cdef list values = as_list(value)
+        cdef Py_ssize_t length = len(values)
+        if length > self.length:
+            raise ValueError(f"expected at most {self.length} items, got {length}")
+        if not self.holds_pointers and self.size <= <Py_ssize_t>sizeof(staged):
+            store_items(self.element, values, <char*>memset(staged, 0, self.size), length, None)
+            memcpy(at, staged, self.size)
+            return None
+        cdef Items items = pack_items(self.element, values[:length])
         memset(at, 0, self.size)
         memcpy(at, items.ptr, items.size)
         return items.kept_within(items.ptr, items.size)

@@ -2,7 +2,7 @@ from typing import Any, Self, SupportsIndex, TypeVar, overload
 
 from numpy.typing import NDArray
 
-from cuwire._native.structs import Field, Struct
+from cuwire._native.structs import Struct
 from cuwire._native.values import Block, CType
 
 _B = TypeVar("_B", bound=Block)
@@ -20,8 +20,7 @@ class Several(Struct):
 
 class Column:
     name: str
-    @property
-    def field(self) -> Field | None: ...
+    field: Any  # a Field or None; a type checker would take that for a descriptor
     def __init__(self, name: str, offset: int, item_size: int, scalar: CType | None) -> None: ...
     def __get__(self, array: Several | None, cls: type) -> Any: ...
     def __set__(self, array: Several, value: object) -> None: ...

@@ -12,11 +12,13 @@ if TYPE_CHECKING:
 
 
 class CEnumType(EnumType):
-    def __call__(cls, value: Any, *args: Any, **kwargs: Any) -> Any:
-        """A short cut for the look-up of a member."""
-        if not args and not kwargs and type(value) is int and value in cls._value2member_map_:
+    def __call__(cls, value: Any) -> Any:  # type: ignore[override]
+        """The member that has a value, by a shorter way than the usual."""
+        try:
             return cls._value2member_map_[value]
-        return super().__call__(value, *args, **kwargs)
+        except (KeyError, TypeError):
+            pass
+        return super().__call__(value)
 
 
 class CEnum(IntEnum, metaclass=CEnumType):
@@ -35,7 +37,7 @@ class CEnum(IntEnum, metaclass=CEnumType):
 
 
 def make(module: str, name: str, members: Iterable[tuple[str, int]]) -> type[CEnum]:
-    return CEnum(name, list(members), module=module, qualname=name)  # type: ignore[call-arg,return-value,arg-type]
+    return EnumType.__call__(CEnum, name, list(members), module=module, qualname=name)  # type: ignore[return-value]
 
 
 def member(cls: type[CEnum], value: int) -> CEnum:
