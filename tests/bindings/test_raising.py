@@ -204,3 +204,16 @@ def test_cudla_asks_for_the_count_of_descriptors_first():
     assert cudla.module_get_attributes(1, kinds.NUM_OUTPUT_TENSORS) == 2
     assert [found.name for found in cudla.module_get_attributes(1, kinds.OUTPUT_TENSOR_DESCRIPTORS)] == ["", "scores"]
     assert cudla.module_get_attributes(1, kinds.INPUT_TENSOR_DESCRIPTORS) == []
+
+
+def test_no_result_shows_anything_of_the_one_before():
+    names = ["GPU 1", "GPU 1", "GPU 2", "GPU", "GPU é", "GPU é", "", "GPU 1"]
+    texts = [ctypes.create_string_buffer(name.encode()) for name in names]
+    assert [nvml.device_get_name(ctypes.addressof(text)) for text in texts] == names
+    powers = [1000, 1000, 2000, 5, 2**31, 3000]
+    assert [str(nvml.device_get_power_usage(power)) for power in powers] == list(map(str, powers))
+    assert [nvml.device_get_power_usage(power) for power in powers] == powers
+    assert [nvml.device_get_utilization_rates(device).memory for device in (1, 2, 3)] == [1, 0, 1]
+    kept = [nvml.device_get_utilization_rates(1), memoryview(nvml.device_get_utilization_rates(2)).cast("I")]
+    nvml.device_get_utilization_rates(3)
+    assert (kept[0].gpu, kept[1][0]) == (1, 2)

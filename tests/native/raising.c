@@ -12,6 +12,14 @@ unsigned seen_version;
 const char *nvmlErrorString(nvmlReturn_t result) { return "some words"; }
 nvmlReturn_t nvmlInit_v2(void) { return status; }
 
+/* These give what `device` says, and leave out the memory's figure for an even one. */
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size) { return strcpy(name, (char *)device), 0; }
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *power) { return *power = (size_t)device, 0; }
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates) {
+    if ((rates->gpu = (size_t)device) % 2) rates->memory = 1;
+    return NVML_SUCCESS;
+}
+
 /* `starting` more processes appear after each of that many calls. */
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *infos) {
     unsigned room = *count;

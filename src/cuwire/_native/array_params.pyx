@@ -3,9 +3,9 @@
 cimport cython
 from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport UINT64_MAX, int64_t, uint64_t, uintptr_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
-from cuwire._native.lists cimport Items, as_list, decode_text, load_items, pack_items, store_items
+from cuwire._native.lists cimport Items, as_list, decode_text, load_items, pack_items, store_items, strnlen
 from cuwire._native.params cimport (
     Count, Frame, Param, Tagged, checked_count, count_in, fits_in, frame_cells, frame_values, held_by, hold,
     room_for,
@@ -16,6 +16,8 @@ from cuwire._native.values cimport CType, IntegerType, Pin, quick_word, root_of,
 from cuwire._native.values import ADDRESS, LengthError
 
 cdef extern from *:
+    bint is_ascii "PyUnicode_IS_ASCII"(str text)
+    void* ascii_data "PyUnicode_DATA"(str text)
     Py_ssize_t list_length "PyList_GET_SIZE"(PyObject* values)
     PyObject* list_item "PyList_GET_ITEM"(PyObject* values, Py_ssize_t index)
     bint sum_overflows "__builtin_add_overflow"(uint64_t, uint64_t, uint64_t* result)
@@ -186,11 +188,12 @@ cdef class ArrayOut(Param):
     cdef Count count
     cdef object count_call, text
     cdef bint trim
+    cdef str last_text
 
     def __init__(self, CType element not None, count, count_call, bint trim, text):
         self.element, self.count, self.count_call = element, as_count(count), count_call
         self.trim, self.text, self.is_result, self.is_late = trim, text, True, True
-        self.is_light = text is not None
+        self.is_light, self.last_text = text is not None, ""
 
     cdef int put(self, Frame* frame) except -1:
         cdef uint64_t count = count_in(frame, self.count) if self.count_call is None else <uint64_t>self.count_call()
@@ -205,9 +208,19 @@ cdef class ArrayOut(Param):
     cdef object get(self, Frame* frame):
         cdef char* first = <char*>frame.words[self.word]
         cdef uint64_t count = frame.cells[self.index]
-        if self.text is not None:
-            return decode_text(first, count) if self.text is str else first[:count] if count else b""
+        if self.text is str:
+            return self.decode(first, count)
+        if self.text is bytes:
+            return first[:count] if count else b""
         return load_items(self.element, first, min(count, count_in(frame, self.count)) if self.trim else count, None)
+
+    cdef inline str decode(self, char* first, size_t room):
+        """Names and versions seldom change, so the last text usually serves."""
+        cdef str text = self.last_text
+        cdef size_t length = strnlen(first, room)
+        if not is_ascii(text) or <size_t>len(text) != length or memcmp(ascii_data(text), first, length):
+            text = self.last_text = decode_text(first, length)
+        return text
 
 
 @cython.final

@@ -31,7 +31,7 @@ class ScalarOut(Param):
 
 class StructOut(Param):
     def __init__(
-        self, ctype: StructType, version: int = 0, pick: str | None = None, is_result: bool = True
+        self, ctype: StructType, version: int = 0, pick: str | None = None, is_result: bool = True, reuses: bool = False
     ) -> None: ...
 
 class FieldIn(Param):

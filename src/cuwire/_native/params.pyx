@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
+from cuwire._native.objects cimport CAN_REUSE, is_reusable
 from cuwire._native.structs cimport Struct, StructType
 from cuwire._native.values cimport AddressType, Block, Handle, to_word
 
@@ -214,18 +215,31 @@ cdef class ScalarOut(Param):
 
 @cython.final
 cdef class StructOut(Param):
-    """A struct that we make. It starts with `version`, and the result is the struct or its field `pick`."""
+    """A struct that we make. It starts with `version`, and the result is the struct or its field `pick`.
+
+    With `reuses`, for a struct that can keep nothing alive, the last one serves again if its caller has dropped it.
+    """
 
     cdef StructType ctype
     cdef uint32_t version
     cdef str pick
+    cdef bint reuses
+    cdef Struct last
 
-    def __init__(self, StructType ctype not None, uint32_t version=0, str pick=None, bint is_result=True):
+    def __init__(
+        self, StructType ctype not None, uint32_t version=0, str pick=None, bint is_result=True, bint reuses=False
+    ):
         self.ctype, self.version, self.pick, self.is_result = ctype, version, pick and intern(pick), is_result
-        self.is_light = ctype.is_plain()
+        self.is_light, self.reuses = ctype.is_plain(), reuses and CAN_REUSE
 
     cdef int put(self, Frame* frame) except -1:
-        put_output(self, frame, self.ctype)
+        if self.last is not None and is_reusable(<PyObject*>self.last):
+            hold(frame, self.index, self.last)
+            frame.words[self.word] = <uintptr_t>memset(self.last.ptr, 0, self.last.size)
+        else:
+            put_output(self, frame, self.ctype)
+            if self.reuses:
+                self.last = <Struct>frame.held[self.index]
         if self.version:
             (<uint32_t*>frame.words[self.word])[0] = self.version
         return 0

@@ -34,7 +34,9 @@ class RaisingParamBuilder(ParamBuilder):
         if fills is not None:
             return _queries.ListedInRecord(self.types, type_, fills)
         if isinstance(ctype, StructType):
-            return native.StructOut(ctype, self._version(type_), pick)
+            return native.StructOut(
+                ctype, self._version(type_), pick, reuses=not self.types.cls(type_)._layout.has_pointer()
+            )
         return native.ScalarOut(ctype)
 
     def kind_request(self, type_: str) -> Made:

@@ -73,10 +73,15 @@ class Layout:
     def _nested(self, type_: str) -> Layout | None:
         return self.types.cls(type_)._layout if type_ in self.types.api.STRUCTS else None
 
+    def _all_nested(self) -> list[Layout]:
+        return [nested for _, _, type_, _ in self.fields if (nested := self._nested(type_.partition("[")[0]))]
+
+    def has_pointer(self) -> bool:
+        return any("*" in type_ for _, _, type_, _ in self.fields) or any(map(Layout.has_pointer, self._all_nested()))
+
     def has_union(self) -> bool:
-        nested = (self._nested(type_.partition("[")[0]) for _, _, type_, _ in self.fields)
         overlaps = len({offset for _, offset, *_ in self.fields}) < len(self.fields)
-        return overlaps or any(layout is not None and layout.has_union() for layout in nested)
+        return overlaps or any(map(Layout.has_union, self._all_nested()))
 
     def dtype(self, published: bool = False) -> np.dtype[Any]:
         """The module's `*_dtype` is `published`: it is that of cuda.bindings, also where that narrows a field."""
