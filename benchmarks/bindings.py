@@ -62,7 +62,7 @@ ROWS = {
 
 
 class Operands:
-    """What all contenders work on. One stream serves all, as streams differ in speed."""
+    """The streams, events, memory and kernel that all contenders share."""
 
     def __init__(self) -> None:
         self.device = cuwire.core.Device(0)
