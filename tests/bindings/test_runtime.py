@@ -102,3 +102,26 @@ def test_on_a_gpu(run, per_thread):
     assert run(code, CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=per_thread).split() == [
         *("device", "memory", "pools", "streams", "launches", "graphs", "capture", "errors")
     ]
+
+
+@pytest.mark.gpu("the runtime is not simulated")
+def test_the_queries_that_keep_the_gil_do_not_wait_for_a_call_that_waits_for_python(run):
+    """If one did, the callback could never take the GIL back, and the process would hang."""
+    code = """
+        import ctypes, threading
+        from cuwire.bindings.checked import runtime as r
+
+        queries = r.cudaGetDevice, r.cudaGetDeviceCount, r.cudaGetLastError, r.cudaPeekAtLastError
+        memory, gate, inside = r.cudaMalloc(256), threading.Event(), threading.Event()
+        hold_up = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: (inside.set(), gate.wait()) and None)
+        expected = [query() for query in queries]
+        for wait in r.cudaDeviceSynchronize, lambda: r.cudaFree(memory):
+            gate.clear(), inside.clear()
+            r.cudaLaunchHostFunc(0, ctypes.cast(hold_up, ctypes.c_void_p).value, 0)
+            inside.wait()
+            waiter = threading.Thread(target=wait)
+            waiter.start(), waiter.join(0.2)
+            print(waiter.is_alive(), [query() for query in queries] == expected)
+            gate.set(), waiter.join()
+    """
+    assert run(code).split() == ["True"] * 4

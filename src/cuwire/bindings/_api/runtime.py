@@ -2587,10 +2587,10 @@ FUNCTIONS = {
         ("desc", "out", "cudaChannelFormatDesc", ()),
         ("array", "in", "cudaArray_const_t", ()),
     )),
-    "cudaGetDevice": ("cudaGetDevice", 12090, "cudaError_t", (), (
+    "cudaGetDevice": ("cudaGetDevice", 12090, "cudaError_t", (("keep_gil", True),), (
         ("device", "out", "i32", ()),
     )),
-    "cudaGetDeviceCount": ("cudaGetDeviceCount", 12090, "cudaError_t", (), (
+    "cudaGetDeviceCount": ("cudaGetDeviceCount", 12090, "cudaError_t", (("keep_gil", True),), (
         ("count", "out", "i32", ()),
     )),
     "cudaGetDeviceFlags": ("cudaGetDeviceFlags", 12090, "cudaError_t", (), (
@@ -2631,7 +2631,7 @@ FUNCTIONS = {
         ("kernelPtr", "out", "cudaKernel_t", ()),
         ("entryFuncAddr", "in", "void*", ()),
     )),
-    "cudaGetLastError": ("cudaGetLastError", 12090, "cudaError_t", (), (
+    "cudaGetLastError": ("cudaGetLastError", 12090, "cudaError_t", (("keep_gil", True),), (
     )),
     "cudaGetMipmappedArrayLevel": ("cudaGetMipmappedArrayLevel", 12090, "cudaError_t", (), (
         ("levelArray", "out", "cudaArray_t", ()),
@@ -3862,7 +3862,7 @@ FUNCTIONS = {
         ("func", "in", "void*", ()),
         ("launchConfig", "ref", "cudaLaunchConfig_t", ()),
     )),
-    "cudaPeekAtLastError": ("cudaPeekAtLastError", 12090, "cudaError_t", (), (
+    "cudaPeekAtLastError": ("cudaPeekAtLastError", 12090, "cudaError_t", (("keep_gil", True),), (
     )),
     "cudaPointerGetAttributes": ("cudaPointerGetAttributes", 12090, "cudaError_t", (), (
         ("attributes", "out", "cudaPointerAttributes", ()),
