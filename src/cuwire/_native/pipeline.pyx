@@ -160,7 +160,7 @@ cdef class Transfer:
         else:
             if self.calls.is_pinned(job.host, job.size):
                 return False
-            job.seats = hire(min(cores, 8 if job.size < MANY_THREADS_BYTES else 12) - 1)
+            job.seats = hire(min(cores, 8 if job.size < MANY_THREADS_BYTES else 16 if job.upward else 12) - 1)
             if not job.seats or not ring.pin(self.calls):
                 return False
             job.piece_size = 64 << 10
