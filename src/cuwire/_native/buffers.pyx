@@ -1,9 +1,9 @@
 """The everyday calls of core's buffers, and allocating them from a pool."""
 
-from cuwire._native.classes cimport blank_instance
 from cuwire._native.contexts cimport RELAXED_CAPTURE, bound_to, enter, leave, queue_of, swap_capture_mode
 from cuwire._native.driver cimport Outcome, check, cu, error_for, went_well
 from cuwire._native.handover cimport sweep
+from cuwire._native.objects cimport blank_instance
 from cuwire._native.raising cimport RAISED
 from cuwire._native.resources cimport (
     ANY_DEVICE, LEGACY_STREAM, PER_THREAD_STREAM, Closable, Hold, begin_call, end_call,

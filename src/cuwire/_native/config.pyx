@@ -5,7 +5,7 @@ from cpython.number cimport PyIndex_Check, PyNumber_Index
 from cpython.ref cimport PyObject
 from libc.limits cimport INT_MAX
 
-from cuwire._native.classes cimport PyVectorcall_NARGS, blank_instance, construct, set_shortcut
+from cuwire._native.objects cimport PyVectorcall_NARGS, blank_instance, construct_slowly, set_constructor
 
 cdef object GRID = intern("grid"), BLOCK = intern("block"), SHMEM_SIZE = intern("shmem_size")
 
@@ -103,14 +103,14 @@ cdef class LaunchConfigBase:
 
 def set_class(cls):
     """Names the class that users see."""
-    set_shortcut(cls, make_config)
+    set_constructor(cls, make_config)
 
 
-cdef object make_config(PyObject* cls, PyObject** args, size_t count_and_flag, PyObject* keywords):
+cdef object make_config(object cls, PyObject** args, size_t count_and_flag, PyObject* keywords):
     """Does without __init__() when given only grid, block and shmem_size, by the interned names of a usual call."""
     cdef Py_ssize_t index, count = PyVectorcall_NARGS(count_and_flag)
     if count or keywords == NULL:
-        return construct(cls, args, count, keywords)
+        return construct_slowly(cls, args, count_and_flag, keywords)
     grid = block = shmem_size = None
     for index in range(len(<tuple>keywords)):
         name = (<tuple>keywords)[index]
@@ -121,7 +121,7 @@ cdef object make_config(PyObject* cls, PyObject** args, size_t count_and_flag, P
         elif name is SHMEM_SIZE:
             shmem_size = <object>args[index]
         else:
-            return construct(cls, args, count, keywords)
-    config = blank_instance(<object>cls, LaunchConfigBase, ())
+            return construct_slowly(cls, args, count_and_flag, keywords)
+    config = blank_instance(cls, LaunchConfigBase, ())
     read_shape(&(<LaunchConfigBase>config).shape, grid, block, shmem_size)
     return config

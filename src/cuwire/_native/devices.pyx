@@ -3,10 +3,10 @@
 from cpython.ref cimport PyObject
 
 from cuwire._native.buffers cimport PoolBase, read_size
-from cuwire._native.classes cimport PyVectorcall_NARGS, construct, set_shortcut
 from cuwire._native.contexts cimport bound_to, context_for, current, current_device, enter, greens, leave, queue_of
 from cuwire._native.driver cimport check, cu, hooks
 from cuwire._native.handover cimport sweep
+from cuwire._native.objects cimport PyVectorcall_NARGS, construct_slowly, set_constructor
 from cuwire._native.resources cimport BufferBase
 from cuwire._native.streams cimport NON_BLOCKING, create_event, create_stream, flags_for
 
@@ -18,18 +18,18 @@ def set_class(cls):
     """Names the class that users see. Returns where it must keep its objects, by number."""
     global device_class
     device_class = cls
-    set_shortcut(cls, find_device)
+    set_constructor(cls, find_device)
     return made
 
 
-cdef object find_device(PyObject* cls, PyObject** args, size_t count_and_flag, PyObject* keywords):
+cdef object find_device(object cls, PyObject** args, size_t count_and_flag, PyObject* keywords):
     cdef Py_ssize_t count = PyVectorcall_NARGS(count_and_flag)
     found = None
     if keywords == NULL and count == 0:
         found = made.get(current_device() if current() else 0)
     elif keywords == NULL and count == 1 and type(<object>args[0]) is int:
         found = made.get(<object>args[0])
-    return construct(cls, args, count, keywords) if found is None else found
+    return construct_slowly(cls, args, count_and_flag, keywords) if found is None else found
 
 
 cdef inline PoolBase own_pool(DeviceBase device):

@@ -32,6 +32,9 @@ static inline PyObject *make_subclass(const char *name, PyObject *base, void *de
 
 #define new_instance(cls, no_args) ((PyTypeObject *)(cls))->tp_new((PyTypeObject *)(cls), no_args, NULL)
 
+/* An instance of a subclass of the native class `base`, without running the subclass's __new__ or __init__. */
+#define blank_instance(cls, base, no_args) ((PyTypeObject *)(base))->tp_new((PyTypeObject *)(cls), no_args, NULL)
+
 /* Makes calls of a class go to `construct`, and not through __new__ and __init__. Subclasses don't inherit that. */
 #define set_constructor(cls, construct) (((PyTypeObject *)(cls))->tp_vectorcall = (vectorcallfunc)(construct))
 
@@ -48,6 +51,12 @@ static inline PyObject *construct_slowly(PyObject *cls, PyObject **args, size_t 
     Py_XDECREF(keywords);
     return result;
 }
+
+#if PY_VERSION_HEX >= 0x030D0000
+#define is_finalizing Py_IsFinalizing
+#else
+#define is_finalizing _Py_IsFinalizing
+#endif
 
 /* Whether len() would work. */
 static inline int has_length(PyObject *value) {

@@ -19,6 +19,8 @@ cdef extern from "objects.h":
     PyObject* new_reference(PyObject* value)
     object take_reference(PyObject* new)
     object new_instance(object cls, tuple no_args)
+    object blank_instance(object cls, object base, tuple no_args)
+    bint is_finalizing()
     void set_constructor(object cls, object (*construct)(object, PyObject**, size_t, PyObject*))
     object construct_slowly(object cls, PyObject** args, size_t count, PyObject* names)
     Py_ssize_t PyVectorcall_NARGS(size_t count)

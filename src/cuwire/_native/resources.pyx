@@ -2,9 +2,9 @@
 
 cimport cython
 
-from cuwire._native.classes cimport is_finalizing
 from cuwire._native.driver cimport hooks
 from cuwire._native.handover cimport is_in_host_function, postpone
+from cuwire._native.objects cimport is_finalizing
 
 cdef extern from "Python.h":
     object PyObject_CallMethodNoArgs(object receiver, object name)

@@ -1,9 +1,9 @@
 """The everyday calls of core's streams and events."""
 
-from cuwire._native.classes cimport blank_instance
 from cuwire._native.contexts cimport bound_to, enter, keeper_of, leave, queue_of
 from cuwire._native.driver cimport check, cu, error_for, hooks, need_driver
 from cuwire._native.handover cimport sweep
+from cuwire._native.objects cimport blank_instance
 from cuwire._native.resources cimport (
     PER_THREAD_STREAM, Anchor, Queue, StreamBase, begin_call, end_call, make_queue,
 )
