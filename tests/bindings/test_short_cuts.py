@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from cuwire.bindings import driver, nvml
+from support.build import run_python
 
 # Around the ints that CPython shares, and each change in the number of its digits.
 EDGES = [0, 256, 257, 300, 2**30 - 1, 2**30, 2**31, 2**45, 2**60 - 1, 2**60, 2**63, 2**64 - 1, 999, 2**40, 7]
@@ -184,3 +185,18 @@ def test_threads_get_their_own_results(raw):
     for thread in threads:
         thread.join()
     assert wrong == []
+
+
+def test_a_function_is_the_same_key_after_its_first_call():
+    code = """
+        from cuwire.bindings import driver
+        table = {function: 1 for function in (driver.cuInit, driver.cuDeviceGetName)}
+        driver.cuInit(0), driver.cuDeviceGetName(9, 0)
+        print(driver.cuInit in table, driver.cuDeviceGetName in table)
+    """
+    assert run_python(code).stdout == "True True\n"
+
+
+def test_the_base_of_the_records_is_refused():
+    with pytest.raises(TypeError, match="Record stands for no C type"):
+        nvml.Memory.__mro__[1]()

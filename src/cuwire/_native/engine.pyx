@@ -157,8 +157,6 @@ cdef class Function:
         self.address, self.argument_count = <void*>address, count
         if is_direct and not returns_struct:
             self.direct_count = count
-        else:
-            self.definition.ml_meth = <void*>call_generally
 
     def resolve(self):
         """The address of the C function."""

@@ -34,3 +34,11 @@ cdef extern from "objects.h":
 cdef extern from "attributes.h":
     PyObject* known_class_attribute(PyTypeObject* cls, PyObject* name)
     PyObject* class_attribute(PyTypeObject* cls, object name)
+
+
+cdef inline PyObject* ctype_of(PyTypeObject* cls) except NULL:
+    """A borrowed reference."""
+    cdef PyObject* found = class_attribute(cls, "_ctype")
+    if found == NULL:
+        raise TypeError(f"{(<object>cls).__name__} stands for no C type: use one of its subclasses")
+    return found

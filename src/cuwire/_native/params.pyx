@@ -233,7 +233,7 @@ cdef class StructOut(Param):
         self.is_light, self.reuses = ctype.is_plain(), reuses and CAN_REUSE
 
     cdef int put(self, Frame* frame) except -1:
-        if self.last is not None and is_reusable(<PyObject*>self.last):
+        if type(self.last) is self.ctype.cls and is_reusable(<PyObject*>self.last):
             hold(frame, self.index, self.last)
             frame.words[self.word] = <uintptr_t>memset(self.last.ptr, 0, self.last.size)
         else:

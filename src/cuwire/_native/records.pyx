@@ -5,7 +5,7 @@ from cpython.number cimport PyNumber_Index
 from cpython.object cimport Py_TYPE
 from libc.stdint cimport uintptr_t
 
-from cuwire._native.objects cimport class_attribute, has_length, new_instance
+from cuwire._native.objects cimport ctype_of, has_length, new_instance
 from cuwire._native.structs cimport Struct
 from cuwire._native.values cimport Block, CType, Pin, pin, root_of
 
@@ -13,7 +13,7 @@ from cuwire._native.structs import Field
 
 
 cdef inline Py_ssize_t item_size(Struct record) except -1:
-    return (<CType?>class_attribute(Py_TYPE(record), "_ctype")).size
+    return (<CType?>ctype_of(Py_TYPE(record))).size
 
 
 cdef class Single(Struct):

@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memmove
 
 from cuwire._native.lists cimport ListType, check_kept_lists
 from cuwire._native.objects cimport (
-    CAN_REUSE, LARGEST_SHARED_INT, PyVectorcall_NARGS, Spares, class_attribute, construct_slowly,
+    CAN_REUSE, LARGEST_SHARED_INT, PyVectorcall_NARGS, Spares, class_attribute, construct_slowly, ctype_of,
     is_instance, keep_spare, known_class_attribute, likely, make_subclass, new_instance, new_reference, refill_int,
     set_constructor, take_reference, take_spare,
 )
@@ -189,7 +189,7 @@ cdef inline Struct new_struct(object cls):
 
 
 cdef object construct_struct(object cls, PyObject** args, size_t count, PyObject* names):
-    cdef StructType ctype = <StructType?>class_attribute(<PyTypeObject*>cls, "_ctype")
+    cdef StructType ctype = <StructType?>ctype_of(<PyTypeObject*>cls)
     cdef Py_ssize_t index
     if PyVectorcall_NARGS(count) or (names != NULL and ctype.lists):
         return construct_slowly(cls, args, count, names)

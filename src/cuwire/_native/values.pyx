@@ -12,7 +12,7 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
 from cuwire._native.objects cimport (
-    PyVectorcall_NARGS, Spares, class_attribute, construct_slowly, has_length, keep_spare, make_subclass,
+    PyVectorcall_NARGS, Spares, construct_slowly, ctype_of, has_length, keep_spare, make_subclass,
     set_constructor, take_reference, take_spare,
 )
 
@@ -178,7 +178,7 @@ cdef inline object new_handle(HandleType ctype, uint64_t value):
 
 
 cdef object construct_handle(object cls, PyObject** args, size_t count, PyObject* names):
-    cdef HandleType ctype = <HandleType?>class_attribute(<PyTypeObject*>cls, "_ctype")
+    cdef HandleType ctype = <HandleType?>ctype_of(<PyTypeObject*>cls)
     cdef uint64_t word = 0
     if names != NULL or PyVectorcall_NARGS(count) > 1:
         return construct_slowly(cls, args, count, names)
