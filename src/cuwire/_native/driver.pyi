@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cuwire._native.arrays import Use
@@ -22,8 +22,7 @@ class Hooks:
     keep_for_capture: Callable[..., None]
     keep_for_graph: Callable[[Queue, object, Sequence[object], list[Use]], None]
     sweep: Callable[[], None]
-    postponed: Sized
-    pending: Sized
+    has_backlog: bool
     warn_unfreed: Callable[[object, Exception], None]
 
 HOOKS: Hooks

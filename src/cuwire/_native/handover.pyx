@@ -61,7 +61,8 @@ cpdef int sweep() except -1:
     """Drops what has come back. Then core looks at what else it has waiting, if anything."""
     cdef Ticket* ticket
     cdef PyObject* lent
-    if in_host_function:  # nothing can be freed here, so all would come straight back
+    # Nothing can be freed in a host function, so there all would come straight back.
+    if (returned == NULL and not hooks.has_backlog) or in_host_function:
         return 0
     while returned != NULL:  # the GIL makes this the only taker
         ticket = returned
@@ -69,6 +70,6 @@ cpdef int sweep() except -1:
             lent = ticket.lent
             free(ticket)
             Py_XDECREF(lent)
-    if hooks.postponed or hooks.pending:
+    if hooks.has_backlog:
         hooks.sweep()
     return 0

@@ -25,17 +25,20 @@ os.register_at_fork(after_in_child=_postponed.clear)  # they free the parent's m
 
 def after_capture(queue: Queue, action: Callable[[], None]) -> None:
     _postponed.append((queue, action))
+    HOOKS.has_backlog = True
 
 
 def hold(objects: object, queue: Queue) -> None:
     """Holds arrays until the stream's work so far is done, as we can't tell their library's allocator to wait."""
     sweep()
     _pending.append((_queues.mark(queue), objects))
+    HOOKS.has_backlog = True
 
 
 def hold_until(event: Event, objects: object) -> None:
     if not _is_done(event):
         _pending.append((event, objects))
+        HOOKS.has_backlog = True
 
 
 def for_capture(queue: Queue, *objects: object) -> None:
@@ -85,10 +88,13 @@ def _sweep_on_main_thread(phase: str, info: object, is_finalizing: Callable[[], 
 
 
 def _sweep_waiting() -> None:
-    if _postponed:
+    try:
         _run_postponed()
-    if _pending:
         _drop_finished()
+    finally:
+        HOOKS.has_backlog = False  # first, so that what another thread adds meanwhile is not missed
+        if _postponed or _pending:
+            HOOKS.has_backlog = True
 
 
 def _run_postponed() -> None:
@@ -120,4 +126,4 @@ def _is_done(event: Event) -> bool:
         return driver.cuEventQuery(event._handle)[0] != driver.CUresult.CUDA_ERROR_NOT_READY
 
 
-HOOKS.sweep, HOOKS.postponed, HOOKS.pending, HOOKS.keep_for_capture = _sweep_waiting, _postponed, _pending, for_capture
+HOOKS.sweep, HOOKS.keep_for_capture = _sweep_waiting, for_capture
