@@ -48,6 +48,7 @@ def main() -> None:
         host="127.0.0.1",
         scheduler_port=0,
         dashboard_address=None,
+        heartbeat_interval="1 minute",  # Dask logs an error for one that is under way when the cluster closes
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # it serves health checks even with no dashboard
     )
     with cluster, Client(cluster) as client:
