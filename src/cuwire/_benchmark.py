@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import EventOptions, Stream, _lookup, _queues
+from cuwire.core._protocols import IsStreamType
 from cuwire.core._stream import as_queue, default_stream
-from cuwire.core.typing import IsStreamType
 
 BUDGET = 0.25  # seconds of samples, where the caller gives no number
 FEWEST, MOST = 5, 200

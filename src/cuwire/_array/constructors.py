@@ -12,8 +12,8 @@ from cuwire._array.layout import Shape, check_dtype, lengths_of, native
 from cuwire._native.resources import Queue
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
+from cuwire.core._protocols import IsStreamType
 from cuwire.core._stream import as_queue
-from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike

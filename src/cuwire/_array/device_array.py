@@ -20,9 +20,9 @@ from cuwire._native.shaped import ShapedArray, set_elements
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import Buffer, Device, _export, _keep_alive, _lookup, _queues
 from cuwire.core._elements import OF_DTYPE, OPAQUE
+from cuwire.core._protocols import IsStreamType
 from cuwire.core._resource import refuse_construction
 from cuwire.core._stream import as_queue
-from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

@@ -12,7 +12,7 @@ from cuwire._array import copying, gds, npy, replacing
 from cuwire._array.layout import is_native
 from cuwire._native import pipeline
 from cuwire._native.resources import Queue
-from cuwire.core.typing import IsStreamType
+from cuwire.core._protocols import IsStreamType
 
 if TYPE_CHECKING:
     from cuwire._array.contents import Contents
