@@ -4,13 +4,12 @@ cimport cython
 from libc.stdint cimport uintptr_t
 
 from cuwire._native.contexts cimport RELAXED_CAPTURE, swap_capture_mode
-from cuwire._native.driver cimport check, cu, need_driver, went_well
+from cuwire._native.driver cimport NOT_READY, check, cu, need_driver, went_well
 from cuwire._native.raising cimport RAISED
+from cuwire._native.streams cimport DISABLE_TIMING
 
 cdef enum:
-    NOT_READY = 600
     CAPTURE_IMPLICIT = 906
-    DISABLE_TIMING = 2
     PORTABLE = 1
     RANGE_START = 11
     RANGE_SIZE = 12

@@ -2,6 +2,9 @@ from libc.stdint cimport uint64_t
 
 ctypedef uint64_t Word  # a handle, an address or a size
 
+cdef enum:
+    NOT_READY = 600
+
 cdef struct Driver:
     int (*cuCtxGetCurrent)(Word*) noexcept nogil
     int (*cuCtxGetDevice)(int*) noexcept nogil

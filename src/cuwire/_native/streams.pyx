@@ -1,7 +1,7 @@
 """The everyday calls of core's streams and events."""
 
 from cuwire._native.contexts cimport bound_to, enter, keeper_of, leave, queue_of
-from cuwire._native.driver cimport check, cu, error_for, hooks, need_driver
+from cuwire._native.driver cimport NOT_READY, check, cu, error_for, hooks, need_driver
 from cuwire._native.handover cimport sweep
 from cuwire._native.objects cimport blank_instance
 from cuwire._native.resources cimport (
@@ -10,7 +10,6 @@ from cuwire._native.resources cimport (
 
 cdef enum:
     INVALID_HANDLE = 400
-    NOT_READY = 600
 
 ctypedef int (*OnHandle)(Word) noexcept nogil
 

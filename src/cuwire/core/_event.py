@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 BLOCKING_SYNC, DISABLE_TIMING, INTERPROCESS = 1, 2, 4
 
 
-def event_flags(given: core.EventOptions | Mapping[str, Any] | None) -> int:
-    if given is None:
-        return DISABLE_TIMING
+def event_flags(given: core.EventOptions | Mapping[str, Any]) -> int:
     options = as_options(core.EventOptions, given)
     if options.ipc_enabled and options.timing_enabled:
         raise TypeError("an event can't have both ipc_enabled and timing_enabled")

@@ -13,8 +13,6 @@ from cuwire._native.config import Accepted
 from cuwire._native.packing import Plan
 from cuwire._native.resources import Queue
 from cuwire.bindings import driver
-from cuwire.bindings._enums import member
-from cuwire.bindings._errors import driver_error
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _launching, _lookup
@@ -116,7 +114,7 @@ class Kernel(native.KernelBase):
         return signature(self._symbol, layout, probe, ptx)
 
     def _error(self, call: str, status: int, detail: str | None = None) -> CUDAError:
-        error = driver_error(call, member(driver.CUresult, status), ())  # type: ignore[arg-type]
+        error = _lookup.error_for(call, status)
         error.args = (f"{self._name}(): {error}" + (f" {detail}" if detail else ""),)
         return self._code._explain(error) if self._code else error
 

@@ -19,7 +19,7 @@ from cuwire._native.driver import HOOKS
 from cuwire.bindings import driver
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._enums import member
-from cuwire.bindings._errors import dotted, driver_error
+from cuwire.bindings._errors import CUDAError, dotted, driver_error
 from cuwire.bindings.checked import driver as cu
 
 if TYPE_CHECKING:
@@ -110,9 +110,10 @@ def root_of(context: int) -> int:
             cu.cuStreamDestroy(stream)
 
 
-def _error(call: str, status: int) -> Exception:
+def error_for(call: str, status: int) -> CUDAError:
+    """For a status that native code got."""
     return driver_error(call, member(driver.CUresult, status), ())  # type: ignore[arg-type]
 
 
-HOOKS.address_of, HOOKS.driver_error, HOOKS.device_count = address_of, _error, device_count
+HOOKS.address_of, HOOKS.driver_error, HOOKS.device_count = address_of, error_for, device_count
 HOOKS.primary_context, HOOKS.default_stream = primary_context, lambda: DRIVER_SYMBOLS.stream
