@@ -24,7 +24,7 @@ setup(
         extensions,
         build_dir="build/cython",
         include_path=["src"],
-        compiler_directives={"language_level": 3, "auto_pickle": False},
+        compiler_directives={"language_level": 3, "auto_pickle": False, "freethreading_compatible": True},
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
