@@ -58,6 +58,7 @@ class DeviceArray(ShapedArray):
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self._shape)
 
     @property

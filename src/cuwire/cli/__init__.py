@@ -12,6 +12,7 @@ __all__ = ["main"]
 
 
 def main() -> int:
+    """Runs the command in sys.argv, and returns its exit status."""
     if sys.argv[1:2] == ["run"] and sys.argv[2:3] not in (["-h"], ["--help"]):
         from cuwire.cli._run import run
 

@@ -73,10 +73,12 @@ class Context:
 
     @property
     def is_green(self) -> bool:
+        """Whether it has only a part of its device's multiprocessors."""
         return self._handle != 0 and _lookup.root_of(self._handle) != self._handle
 
     @property
     def resources(self) -> DeviceResources:
+        """The multiprocessors and work queues that it has."""
         from cuwire.core._partitions import DeviceResources
 
         return DeviceResources._of(self._device, self._open_handle())

@@ -14,7 +14,7 @@ VOLATILE = {"clock_rate", "compute_mode", "kernel_exec_timeout", "memory_clock_r
 
 
 class _Attribute(Generic[Value]):
-    """The CU_DEVICE_ATTRIBUTE_ of the same name."""
+    """The driver's device attribute of this name."""
 
     def __init__(self, convert: Callable[[int], Value]) -> None:
         self.convert = convert

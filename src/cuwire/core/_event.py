@@ -108,6 +108,7 @@ class Event(EventBase, Resource):
 
     @property
     def is_blocking_sync(self) -> bool:
+        """Whether sync() sleeps, where it would otherwise spin."""
         return bool(self._flags & BLOCKING_SYNC)
 
     @property

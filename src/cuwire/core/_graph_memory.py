@@ -70,6 +70,7 @@ class GraphMemoryResource(MemoryResource):
         return _queues.bound(as_queue(stream), self._device)
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
+        """Adds an allocation to the graph that the stream is being captured into."""
         size, queue = checked_size(size), self._queue(stream)
         if not _queues.capture_of(queue):
             raise RuntimeError("a GraphMemoryResource allocates only during a capture: call begin_building() first")
@@ -80,6 +81,7 @@ class GraphMemoryResource(MemoryResource):
         return Buffer._wrap(pointer, size, self, queue, self._device)
 
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType) -> None:
+        """Frees in the stream's order, inside the graph or after its launch."""
         queue = self._queue(stream)
         if int(driver.CUdeviceptr(ptr)):
             with _lookup.entered(queue.context):

@@ -75,9 +75,11 @@ class Linker(Resource):
         )
 
     def get_error_log(self) -> str:
+        """What the linker has said of errors."""
         return self._log("error")
 
     def get_info_log(self) -> str:
+        """What else the linker has said."""
         return self._log("info")
 
     def _checked(self, target: ObjectCodeFormatType | str) -> str:

@@ -19,21 +19,26 @@ class MemoryResource:
     _is_plain_device_memory: bool | None = None  # whether its memory is on one device: our own resources say
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
+        """A buffer of `size` bytes, which is ready for work that is queued on the stream from now on."""
         raise self._missing("allocate")
 
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType) -> None:
+        """Frees after the stream's earlier work. A buffer calls this itself, when it is closed or dropped."""
         raise self._missing("deallocate")
 
     @property
     def is_device_accessible(self) -> bool:
+        """Whether a kernel can use its memory."""
         raise self._missing("is_device_accessible")
 
     @property
     def is_host_accessible(self) -> bool:
+        """Whether the host can read and write its memory."""
         raise self._missing("is_host_accessible")
 
     @property
     def is_managed(self) -> bool:
+        """Whether the driver moves its memory to the processor that uses it."""
         return False
 
     @property

@@ -31,11 +31,13 @@ class KernelOccupancy:
         self._kernel = kernel
 
     def max_active_blocks_per_multiprocessor(self, block_size: int, dynamic_shared_memory_size: int) -> int:
+        """How many blocks of so many threads and bytes a multiprocessor runs at once."""
         handle = self._kernel._load()
         with _lookup.undisturbed(_lookup.ambient_context()):
             return cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(handle, block_size, dynamic_shared_memory_size)
 
     def available_dynamic_shared_memory_per_block(self, num_blocks_per_multiprocessor: int, block_size: int) -> int:
+        """The most bytes that a block can have, if so many blocks are to share a multiprocessor."""
         handle = self._kernel._load()
         with _lookup.undisturbed(_lookup.ambient_context()):
             return cu.cuOccupancyAvailableDynamicSMemPerBlock(handle, num_blocks_per_multiprocessor, block_size)
@@ -58,9 +60,11 @@ class KernelOccupancy:
         return MaxPotentialBlockSizeOccupancyResult(*found)
 
     def max_active_clusters(self, config: LaunchConfig, *, stream: IsStreamType) -> int:
+        """How many clusters of that configuration the device runs at once."""
         return self._ask(cu.cuOccupancyMaxActiveClusters, config, stream)
 
     def max_potential_cluster_size(self, config: LaunchConfig, *, stream: IsStreamType) -> int:
+        """The most blocks that a cluster of that configuration can have."""
         return self._ask(cu.cuOccupancyMaxPotentialClusterSize, config, stream)
 
     def _ask(self, call: Callable[[int, driver.CUlaunchConfig], int], config: LaunchConfig, stream: object) -> int:

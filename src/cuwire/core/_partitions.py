@@ -93,6 +93,7 @@ class SMResource:
 
     @property
     def min_partition_size(self) -> int:
+        """The fewest multiprocessors that split() gives a group."""
         return self._granularity[0]
 
     @property

@@ -32,6 +32,7 @@ class Process:
 
     @property
     def state(self) -> ProcessStateType:
+        """Where the process is in the steps from lock() to unlock()."""
         name = self._call(cu.cuCheckpointProcessGetState).name
         return cast(ProcessStateType, name.removeprefix("CU_PROCESS_STATE_").lower())
 

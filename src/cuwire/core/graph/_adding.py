@@ -73,9 +73,11 @@ class Adding:
         return cast("g.ChildGraphNode", definition._node(definition._insert_child(child, after)))
 
     def record(self, event: Event) -> g.EventRecordNode:
+        """Adds a node that records the event."""
         return cast("g.EventRecordNode", self._add(_params.event("EVENT_RECORD", event)))
 
     def wait(self, event: Event) -> g.EventWaitNode:
+        """Adds a node that waits for the event."""
         return cast("g.EventWaitNode", self._add(_params.event("WAIT_EVENT", event)))
 
     def callback(self, fn: Callable[..., object], *, user_data: Any = None) -> g.HostCallbackNode:

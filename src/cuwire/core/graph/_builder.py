@@ -109,6 +109,7 @@ class GraphBuilder(StreamBase):
 
     @property
     def is_building(self) -> bool:
+        """Whether it is between begin_building() and end_building(). Raises if the capture has failed."""
         capture = self._open_capture()
         if capture.is_broken:
             raise RuntimeError(BROKEN)

@@ -165,6 +165,7 @@ class GraphDefinition(Adding):
         cu.cuGraphDebugDotPrint(self._open_handle(), os.fsencode(path), flags)
 
     def nodes(self) -> set[GraphNode]:
+        """Its own nodes, without those of its child graphs and bodies."""
         return set(map(self._node, listed(cu.cuGraphGetNodes, self._open_handle())))
 
     def edges(self) -> set[tuple[GraphNode, GraphNode]]:

@@ -39,6 +39,8 @@ def explained(context: int, config: LaunchConfig, kernel: Kernel) -> Iterator[No
 
 
 class KernelNode(GraphNode):
+    """Launches a kernel."""
+
     __slots__ = ("_kernel", "_params", "_values")
 
     def _read(self) -> None:

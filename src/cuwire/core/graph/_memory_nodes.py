@@ -15,6 +15,8 @@ HOST_MEMORY, ARRAY = 1, 3  # CUmemorytype
 
 
 class AllocNode(GraphNode):
+    """Allocates memory, at an address that is known when the node is added."""
+
     __slots__ = ("_params", "_peers")
 
     def _read(self) -> None:
@@ -23,6 +25,7 @@ class AllocNode(GraphNode):
 
     @property
     def dptr(self) -> int:
+        """The address."""
         return int(self._params.dptr)
 
     @property
@@ -42,6 +45,7 @@ class AllocNode(GraphNode):
 
     @property
     def peer_access(self) -> tuple[int, ...]:
+        """The other devices that can reach the memory."""
         return self._peers
 
     def _details(self) -> str:
@@ -49,6 +53,8 @@ class AllocNode(GraphNode):
 
 
 class FreeNode(GraphNode):
+    """Frees what an AllocNode allocated."""
+
     __slots__ = ("_dptr",)
 
     def _read(self) -> None:
@@ -76,6 +82,8 @@ def _keep_side(node: GraphNode, spec: Spec, name: str, memory: Memory | None, ow
 
 
 class MemsetNode(GraphNode):
+    """Fills `height` rows of `width` elements with a value."""
+
     __slots__ = ("_params",)
 
     def _read(self) -> None:
@@ -132,6 +140,8 @@ class MemsetNode(GraphNode):
 
 
 class MemcpyNode(GraphNode):
+    """Copies `size` bytes from the address `src` to `dst`."""
+
     __slots__ = ("_params",)
 
     def _read(self) -> None:

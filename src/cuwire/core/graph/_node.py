@@ -74,6 +74,7 @@ class GraphNode(Adding):
 
     @property
     def is_valid(self) -> bool:
+        """False once it or its graph has been destroyed."""
         return self._handle != 0
 
     @property

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class EmptyNode(GraphNode):
+    """Does nothing but order other nodes."""
+
     __slots__ = ()
 
 
@@ -59,16 +61,22 @@ class _EventNode(GraphNode):
 
 
 class EventRecordNode(_EventNode):
+    """Records an event."""
+
     __slots__ = ()
     _type_name, _query = "EVENT_RECORD", "cuGraphEventRecordNodeGetEvent"
 
 
 class EventWaitNode(_EventNode):
+    """Waits for an event."""
+
     __slots__ = ()
     _type_name, _query = "WAIT_EVENT", "cuGraphEventWaitNodeGetEvent"
 
 
 class HostCallbackNode(GraphNode):
+    """Calls a function on the host."""
+
     __slots__ = ()
 
     @property
@@ -93,6 +101,8 @@ class _Nesting(GraphNode):
 
 
 class ChildGraphNode(_Nesting):
+    """Runs a copy of another graph."""
+
     __slots__ = ()
 
     @property
@@ -147,6 +157,8 @@ class ConditionalNode(_Nesting):
 
 
 class IfNode(ConditionalNode):
+    """Runs `then` if the condition is not zero."""
+
     __slots__ = ()
 
     @property
@@ -155,6 +167,8 @@ class IfNode(ConditionalNode):
 
 
 class IfElseNode(ConditionalNode):
+    """Runs `then` if the condition is not zero, and otherwise `else_`."""
+
     __slots__ = ()
 
     @property
@@ -167,6 +181,8 @@ class IfElseNode(ConditionalNode):
 
 
 class WhileNode(ConditionalNode):
+    """Runs `body` for as long as the condition is not zero."""
+
     __slots__ = ()
 
     @property
@@ -175,4 +191,6 @@ class WhileNode(ConditionalNode):
 
 
 class SwitchNode(ConditionalNode):
+    """Runs the branch whose index is the condition's value, if there is one."""
+
     __slots__ = ()

@@ -35,18 +35,23 @@ class ClockInfo(DevicePart):
         self._type = CLOCK_TYPE.encode(clock_type)
 
     def get_current_mhz(self, clock_id: ClockId | str = ClockId.CURRENT) -> int:
+        """The clock's speed, or the target that `clock_id` names."""
         return nvml.device_get_clock(self._handle, self._type, CLOCK_ID.encode(clock_id))
 
     def get_max_mhz(self) -> int:
+        """The highest speed in any state."""
         return nvml.device_get_max_clock_info(self._handle, self._type)
 
     def get_max_customer_boost_mhz(self) -> int:
+        """The highest boost that the card's maker allows."""
         return nvml.device_get_max_customer_boost_clock(self._handle, self._type)
 
     def get_min_max_clock_of_pstate_mhz(self, pstate: int) -> tuple[int, int]:
+        """The range of speeds in a performance state."""
         pstate = checked_index("P-state", pstate, PSTATES)
         return nvml.device_get_min_max_clock_of_p_state(self._handle, self._type, pstate)
 
     def get_offsets(self, pstate: int) -> ClockOffsets:
+        """The clock's offset in a performance state, and its bounds."""
         found = nvml.device_get_clock_offsets(self._handle, self._type, checked_index("P-state", pstate, PSTATES))
         return ClockOffsets(found.clock_offset_m_hz, found.min_clock_offset_m_hz, found.max_clock_offset_m_hz)

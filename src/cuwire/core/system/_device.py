@@ -108,6 +108,7 @@ class Device:
 
     @classmethod
     def get_device_count(cls) -> int:
+        """How many devices NVML sees, whatever CUDA_VISIBLE_DEVICES says."""
         return get_num_devices()
 
     @classmethod
@@ -157,6 +158,7 @@ class Device:
 
     @property
     def index(self) -> int:
+        """NVML's number for it, which need not be CUDA's."""
         return nvml.device_get_index(self._handle)
 
     @property
@@ -271,6 +273,7 @@ class Device:
     # Clocks and performance states
 
     def get_clock(self, clock_type: ClockType | str) -> ClockInfo:
+        """One of its clocks, such as that of the multiprocessors or of the memory."""
         return ClockInfo(self, clock_type)
 
     @property
@@ -317,6 +320,7 @@ class Device:
         return nvml.device_get_num_fans(self._handle)
 
     def get_fan(self, fan: int = 0) -> FanInfo:
+        """One of its `num_fans` fans."""
         return FanInfo(self, checked_index("Fan index", fan, self.num_fans))
 
     # Fields
@@ -340,12 +344,15 @@ class Device:
         return self.pci_info.bus_id
 
     def get_nvlink_count(self) -> int:
+        """How many links it has, active or not."""
         return int(self.get_field_values([FieldId.DEV_NVLINK_LINK_COUNT])[0].value)
 
     def get_nvlink(self, link: int) -> NvlinkInfo:
+        """One of its links."""
         return NvlinkInfo(self, checked_index("Link index", link, self.get_nvlink_count()))
 
     def get_nvlinks(self) -> Iterator[NvlinkInfo]:
+        """Each of its links."""
         for link in range(self.get_nvlink_count()):
             yield NvlinkInfo(self, link)
 
@@ -378,11 +385,13 @@ class Device:
         nvml.device_set_cpu_affinity(self._handle)
 
     def clear_cpu_affinity(self) -> None:
+        """Undoes set_cpu_affinity() for this thread."""
         nvml.device_clear_cpu_affinity(self._handle)
 
     # Events
 
     def get_supported_event_types(self) -> list[EventType]:
+        """What register_events() can ask for."""
         return _codes.EVENT_TYPE.decode_mask(nvml.device_get_supported_event_types(self._handle))
 
     def register_events(self, events: EventType | str | Iterable[EventType | str]) -> DeviceEvents:

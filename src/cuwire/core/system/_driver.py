@@ -22,11 +22,13 @@ def get_user_mode_driver_version() -> tuple[int, int]:
 
 
 def get_nvml_version() -> tuple[int, ...]:
+    """The parts of NVML's version."""
     initialize()
     return _numbers(nvml.system_get_nvml_version())
 
 
 def get_driver_branch() -> str:
+    """The name of the driver's release branch."""
     initialize()
     return nvml.system_get_driver_branch()
 

@@ -68,6 +68,7 @@ class FieldValues(tuple[FieldValue, ...]):
             field._validate()
 
     def get_all_values(self) -> list[int | float]:
+        """Each field's value. Raises the error of any that could not be read."""
         return [field.value for field in self]
 
 

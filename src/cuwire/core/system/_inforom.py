@@ -7,9 +7,12 @@ from cuwire.core.system.typing import InforomObject
 
 
 class InforomInfo(DevicePart):
+    """What a board's own read-only memory says of it."""
+
     __slots__ = ()
 
     def get_version(self, inforom: InforomObject | str) -> str:
+        """The version of one of its objects."""
         return nvml.device_get_inforom_version(self._handle, INFOROM_OBJECT.encode(inforom))
 
     @property

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class MigInfo(DevicePart):
+    """A device's division into instances that work as GPUs of their own."""
+
     __slots__ = ()
 
     @property
@@ -54,6 +56,7 @@ class MigInfo(DevicePart):
         return self._device._wrap(nvml.device_get_mig_device_handle_by_index(self._handle, index))
 
     def get_all_devices(self) -> Iterator[Device]:
+        """The instances that exist."""
         for index in range(self.device_count):
             try:
                 instance = self.get_device_by_index(index)

@@ -41,6 +41,7 @@ def read_processes(handle: int) -> list[ProcessInfo]:
 
 
 def get_process_name(pid: int) -> str:
+    """The name of a process that uses a GPU."""
     # NVML may know a process only once a device has listed it. A device that we can't ask must not hide the others'.
     for index in range(get_num_devices()):
         with suppress(nvml.NvmlError):

@@ -34,6 +34,8 @@ class ThermalSettings(tuple[ThermalSensor, ...]):
 
 
 class Temperature(DevicePart):
+    """A device's temperatures and thresholds, in degrees Celsius."""
+
     __slots__ = ()
 
     def get_sensor(self) -> int:
@@ -46,6 +48,7 @@ class Temperature(DevicePart):
         return nvml.device_get_margin_temperature(self._handle)
 
     def get_threshold(self, threshold_type: TemperatureThresholds | str) -> int:
+        """The temperature at which the device slows down or shuts off, for example."""
         number = THRESHOLD.encode(threshold_type)
         if threshold_type in REPLACING_FIELDS and self._device.arch >= DeviceArch.ADA:
             warnings.warn(
@@ -57,6 +60,7 @@ class Temperature(DevicePart):
         return nvml.device_get_temperature_threshold(self._handle, number)
 
     def get_thermal_settings(self, sensor_index: ThermalTarget | str) -> ThermalSettings:
+        """The readings and ranges of a sensor, or of all."""
         if sensor_index == ThermalTarget.UNKNOWN:
             raise ValueError("ThermalTarget.UNKNOWN selects no sensor: ask for ThermalTarget.ALL")
         found = nvml.device_get_thermal_settings(self._handle, THERMAL_TARGET.encode(sensor_index))

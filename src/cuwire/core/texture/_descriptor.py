@@ -44,10 +44,12 @@ class ResourceDescriptor:
 
     @classmethod
     def from_opaque_array(cls, array: OpaqueArray) -> ResourceDescriptor:
+        """Describes the whole array."""
         return cls._of("array", "array", array, OpaqueArray)
 
     @classmethod
     def from_mipmapped_array(cls, mipmapped_array: MipmappedArray) -> ResourceDescriptor:
+        """Describes all of the array's levels."""
         return cls._of("mipmapped_array", "mipmapped_array", mipmapped_array, MipmappedArray)
 
     @classmethod
