@@ -17,6 +17,7 @@ from cuwire._native import dlpack
 from cuwire._native.copy_calls import refuse_capture
 from cuwire._native.resources import Queue
 from cuwire._native.shaped import ShapedArray, set_elements
+from cuwire._native.turns import turn_with
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import Buffer, Device, _export, _keep_alive, _lookup, _queues
 from cuwire.core._elements import OF_DTYPE, OPAQUE
@@ -159,7 +160,7 @@ class DeviceArray(ShapedArray):
     def _used_on(self, stream: IsStreamType | Queue | None, *others: DeviceArray) -> Iterator[Queue]:
         """Orders the block's work, which goes on `stream` or else on the stream that last used the array."""
         queue, buffers = self._queue_for(stream), [array._buffer for array in (self, *others)]
-        with _lookup.entered(queue.context):
+        with _lookup.entered(queue.context), turn_with(*buffers):
             for buffer in buffers:
                 _queues.begin_use(buffer, queue)
             _keep_alive.for_capture(queue, self, *others)
@@ -170,8 +171,7 @@ class DeviceArray(ShapedArray):
         """The same for a copy that the caller is about to make and wait for, which a capture doesn't allow."""
         queue = self._queue_for(stream)
         refuse_capture(queue)
-        _queues.begin_use(self._buffer, queue)
-        _queues.end_use([self._buffer], queue)
+        _queues.note_use([self._buffer], queue)
         return queue
 
     def __dlpack_device__(self) -> tuple[int, int]:

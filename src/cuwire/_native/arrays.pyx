@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from cuwire._native.dlpack cimport (
     DL_COMPLEX, DL_COPIED, DL_CUDA, DL_CUDA_MANAGED, DL_READ_ONLY, OPAQUE, Managed, Tensor, Versioned, exchange_api,
 )
-from cuwire._native.resources cimport LEGACY_STREAM, UNKNOWN_DEVICE
+from cuwire._native.resources cimport LEGACY_STREAM, UNKNOWN_DEVICE, Closable
 
 
 @cython.final
@@ -19,7 +19,7 @@ cdef class Use:
         self.owner = owner
 
     @staticmethod
-    def of_handle(owner, uint64_t handle, int device):
+    def of_handle(Closable owner not None, uint64_t handle, int device):
         """For an object that means something on one device only."""
         cdef Use use = Use(owner, handle, OPAQUE, True, False, 0)
         use.memory.device, use.memory.source = device, BUFFER

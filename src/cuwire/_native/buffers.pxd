@@ -1,5 +1,5 @@
 from cuwire._native.driver cimport Word, hooks
-from cuwire._native.resources cimport BufferBase, Queue
+from cuwire._native.resources cimport BufferBase, Closable, Queue
 from cuwire._native.values cimport read_int
 from libc.stdint cimport int64_t
 
@@ -8,7 +8,6 @@ cdef class BufferCalls(BufferBase):
     cdef public object _resource
     cdef public object _owner  # for a slice, a Whole
     cdef public object _thread  # whose per-thread default stream it was given
-    cdef public object _unfreed  # what close() took from it, until that is freed
     cdef public bint _capture  # whether a stream capture allocated it
 
     cdef int free_on(self, Queue queue) except -1
@@ -17,6 +16,7 @@ cdef class BufferCalls(BufferBase):
 
 cdef class PoolBase:
     cdef public Word _handle
+    cdef public Closable _owned  # what destroys the pool, if that is ours to do
     cdef public int _home  # the device that its memory is on, or -1
     cdef public bint _is_mapped  # true of another process's pool
     cdef bint is_direct  # no subclass has its own allocate() or deallocate()

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from threading import Thread
 from typing import Any, Self
 
-from cuwire._native.resources import BufferBase, Queue
+from cuwire._native.resources import BufferBase, Closable, Queue
 from cuwire.core._buffer import Buffer, MemoryResource
 from cuwire.core._copy_options import CopyOptions
 from cuwire.core._protocols import IsStreamType
@@ -11,7 +11,6 @@ class BufferCalls(BufferBase):
     _resource: MemoryResource | None
     _owner: object
     _thread: Thread | None
-    _unfreed: tuple[MemoryResource | None, int, int, object] | None
     _capture: bool
     @classmethod
     def _wrap_existing(
@@ -35,6 +34,7 @@ class BufferCalls(BufferBase):
 
 class PoolBase:
     _handle: int
+    _owned: Closable | None
     _home: int
     _is_mapped: bool
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer: ...

@@ -1,12 +1,15 @@
 """The everyday calls of core's buffers, and allocating them from a pool."""
 
+cimport cython
+from cpython.ref cimport PyObject
+
 from cuwire._native.contexts cimport RELAXED_CAPTURE, bound_to, enter, leave, queue_of, swap_capture_mode
 from cuwire._native.driver cimport Outcome, check, cu, error_for, went_well
 from cuwire._native.handover cimport sweep
 from cuwire._native.objects cimport blank_instance
 from cuwire._native.raising cimport RAISED
 from cuwire._native.resources cimport (
-    ANY_DEVICE, LEGACY_STREAM, PER_THREAD_STREAM, Closable, Hold, begin_call, end_call,
+    ANY_DEVICE, LEGACY_STREAM, PER_THREAD_STREAM, Hold, begin_call, end_call, hold_if_open,
 )
 
 cdef enum:
@@ -21,7 +24,10 @@ cdef inline bint ask_capture(Outcome* outcome, Queue queue, int* capture) noexce
 
 
 cdef class BufferCalls(BufferBase):
-    """A subclass provides _free(), _new_like(), _copy_with_options() and _copy_across()."""
+    """A subclass provides _free(), _new_like(), _copy_with_options() and _copy_across().
+
+    close() leaves the fields as they are until the free, so whatever has a hold may go on reading them.
+    """
 
     @classmethod
     def _wrap_existing(cls, Word pointer, Word size, resource, Queue queue, int device):
@@ -31,11 +37,11 @@ cdef class BufferCalls(BufferBase):
     @property
     def handle(self):
         """The address."""
-        return self._pointer
+        return 0 if self._closed else self._pointer
 
     @property
     def size(self):
-        return self._size
+        return 0 if self._closed else self._size
 
     def close(self, stream=None):
         """Frees the memory after the work on `stream`, once no slice, graph or DLPack consumer holds it."""
@@ -49,30 +55,35 @@ cdef class BufferCalls(BufferBase):
         self.free_on(self.bound(stream))
 
     cdef int free_on(self, Queue queue) except -1:
-        self._queue, self._thread = queue, None
-        if queue is not None and queue.handle == PER_THREAD_STREAM:
+        """Does nothing once it is closed, as the thread that frees it reads these fields freely."""
+        thread = None
+        if queue.handle == PER_THREAD_STREAM:
             from threading import current_thread
-            self._thread = current_thread()
+            thread = current_thread()
+        with cython.critical_section(self):
+            if not self._closed:
+                self._thread, self._queue = thread, queue
         return 0
 
-    cdef int on_close(self) except -1:
-        resource, owner, pointer, size = self._resource, self._owner, self._pointer, self._size
-        self._resource, self._owner, self._pointer, self._size = None, None, 0, 0
-        if not self.holds and (self._queue is None or (owner is None and free_at_once(self, resource, pointer))):
-            return 0
-        self._unfreed = resource, pointer, size, owner
-        return Closable.on_close(self)
+    cdef int free_now(self) except -1:
+        if self._queue is None:
+            forget(self)
+        elif self._owner is not None or not free_at_once(self):
+            self._free()
+        return 0
 
     def _bound(self, stream):
         return self.bound(stream)
 
     cdef Queue bound(self, object stream):
         """A default stream means that of the buffer's own device."""
-        cdef Queue queue = queue_of(stream), own = self._queue
+        cdef Queue own, queue = queue_of(stream)
         if queue.context:
             return queue
-        if own is None and isinstance(self._owner, Hold) and isinstance((<Hold>self._owner).resource, BufferBase):
-            own = (<BufferBase>(<Hold>self._owner).resource)._queue
+        with cython.critical_section(self):
+            own, owner = self._queue, self._owner
+        if own is None and isinstance(owner, Hold) and isinstance((<Hold>owner).resource, BufferBase):
+            own = (<object>(<Hold>owner).resource)._queue
         return bound_to(queue, own.device if own is not None and own.context else -1)
 
     def copy_to(self, dst=None, *, stream, options=None):
@@ -115,7 +126,8 @@ cdef class BufferCalls(BufferBase):
 cdef inline BufferCalls wrap(object cls, Word pointer, Word size, object resource, Queue queue, int device):
     cdef BufferCalls buffer = <BufferCalls>blank_instance(cls, BufferCalls, ())
     buffer._pointer, buffer._size, buffer._resource, buffer._device = pointer, size, resource, device
-    buffer.free_on(queue)
+    if queue is not None:
+        buffer.free_on(queue)
     return buffer
 
 
@@ -185,9 +197,16 @@ cdef int fill_on(BufferCalls buffer, unsigned int bits, int width, Queue queue) 
         leave(pushed)
 
 
-cdef bint free_at_once(BufferCalls buffer, object resource, Word pointer) except -1:
+cdef inline void forget(BufferCalls buffer) noexcept:
+    with cython.critical_section(buffer):
+        buffer._queue = buffer._resource = buffer._owner = None
+
+
+cdef bint free_at_once(BufferCalls buffer) except -1:
     """False leaves it to the buffer's _free(): for another kind of resource, a wait, or a capture in the way."""
     cdef Queue queue = buffer._queue
+    cdef Word pointer = buffer._pointer
+    resource = buffer._resource
     if not isinstance(resource, PoolBase) or not (<PoolBase>resource).is_direct or (<PoolBase>resource)._is_mapped:
         return False
     if not (pointer and queue.context) or buffer._after is not None or buffer._thread is not None:
@@ -206,7 +225,7 @@ cdef bint free_at_once(BufferCalls buffer, object resource, Word pointer) except
             raise error_for(asked, "")
         if asked or capture:
             return False
-        buffer._queue = None
+        forget(buffer)
         check(outcome.status, outcome.call)
         return True
     finally:
@@ -230,13 +249,14 @@ cdef class PoolBase:
         """`queue` must be bound to its context."""
         cdef Outcome outcome = Outcome(0, NULL)
         cdef Word pool = self._handle, pointer = 0
-        cdef int capture = 0, mode = RELAXED_CAPTURE
-        if not pool or self._is_mapped:
+        cdef int device, capture = 0, mode = RELAXED_CAPTURE
+        cdef bint pushed = False
+        if not pool or self._is_mapped or not (self._owned is None or hold_if_open(<PyObject*>self._owned)):
             self._refuse()
-        sweep()
-        cdef int device = self._home if self._home >= 0 else self._prepare(queue)
-        cdef bint pushed = enter(queue.context)
         try:
+            sweep()
+            device = self._home if self._home >= 0 else self._prepare(queue)
+            pushed = enter(queue.context)
             with nogil:
                 if ask_capture(&outcome, queue, &capture) and size and swap_capture_mode(&outcome, &mode):
                     went_well(
@@ -251,4 +271,6 @@ cdef class PoolBase:
             buffer._capture = capture != 0
             return buffer
         finally:
+            if self._owned is not None:
+                end_call(self._owned)
             leave(pushed)

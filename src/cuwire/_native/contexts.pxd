@@ -1,5 +1,5 @@
 from cuwire._native.driver cimport Outcome, Word, check, cu, hooks, need_driver, went_well
-from cuwire._native.resources cimport Queue, StreamBase
+from cuwire._native.resources cimport Queue, known_queue
 
 cdef enum:
     RELAXED_CAPTURE = 2
@@ -41,9 +41,8 @@ cdef inline bint swap_capture_mode(Outcome* outcome, int* mode) noexcept nogil:
 
 
 cdef inline Queue queue_of(object stream):
-    if isinstance(stream, StreamBase) and (<StreamBase>stream)._queue is not None:
-        return (<StreamBase>stream)._queue
-    return <Queue?>hooks.as_queue(stream)
+    cdef Queue queue = known_queue(stream)
+    return <Queue?>hooks.as_queue(stream) if queue is None else queue
 
 
 cdef inline Queue bound_to(Queue queue, int device):

@@ -1,5 +1,7 @@
 """Which context to use, and making it current for a while. The current one is never cached: others change it."""
 
+cimport cython
+
 from cuwire._native.raising cimport RAISED
 from cuwire._native.resources cimport PER_THREAD_STREAM, Anchor, make_queue
 
@@ -18,7 +20,10 @@ cpdef Word context_for(int device) except 0:
 
 cpdef object keeper_of(Word context):
     """Whatever remembers a context must hold this too: it keeps a green one from being destroyed."""
-    green = greens.get(context) if greens else None
+    if not greens:
+        return None
+    with cython.critical_section(greens):  # Cython's get() borrows its result
+        green = greens.get(context)
     return None if green is None else Anchor(green())
 
 

@@ -1,5 +1,6 @@
 """The everyday calls of core's Device."""
 
+cimport cython
 from cpython.ref cimport PyObject
 
 from cuwire._native.buffers cimport PoolBase, read_size
@@ -34,7 +35,8 @@ cdef object find_device(object cls, PyObject** args, size_t count_and_flag, PyOb
 
 cdef inline PoolBase own_pool(DeviceBase device):
     """The device's memory resource, if that is a pool on it that no subclass has a say in; else None."""
-    resource = device._memory_resource
+    with cython.critical_section(device):
+        resource = device._memory_resource
     if isinstance(resource, PoolBase) and (<PoolBase>resource).is_direct and (<PoolBase>resource)._home == device._id:
         return <PoolBase>resource
     return None

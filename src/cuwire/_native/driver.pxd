@@ -1,5 +1,8 @@
 from libc.stdint cimport uint64_t
 
+cdef extern from "stdatomic.h":
+    ctypedef bint atomic_int
+
 ctypedef uint64_t Word  # a handle, an address or a size
 
 cdef enum:
@@ -42,7 +45,7 @@ cdef struct Driver:
     int (*cuThreadExchangeStreamCaptureMode)(int*) noexcept nogil
     Word default_stream
     int device_count
-    bint is_bound
+    atomic_int is_bound  # so that whoever sees it set sees the rest
 
 
 # The first failure among several calls.
@@ -54,7 +57,7 @@ cdef struct Outcome:
 cdef class Hooks:
     cdef public object address_of, default_stream, device_count, driver_error, primary_context, prepare_thread
     cdef public object as_queue, event_flags, event_class, stream_class, checked_size, fill_pattern
-    cdef public object end_use, keep_for_capture, keep_for_graph, sweep, warn_unfreed
+    cdef public object end_use, note_use, keep_for_capture, keep_for_graph, sweep, warn_unfreed
     cdef public bint has_backlog  # whether `sweep` has anything to look at
 
 

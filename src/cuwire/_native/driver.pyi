@@ -19,6 +19,7 @@ class Hooks:
     checked_size: Callable[[Any], int]
     fill_pattern: Callable[[Any], bytes]
     end_use: Callable[[Sequence[BufferBase], Queue], None]
+    note_use: Callable[[Sequence[BufferBase], Queue], None]
     keep_for_capture: Callable[..., None]
     keep_for_graph: Callable[[Queue, object, Sequence[object], list[Use]], None]
     sweep: Callable[[], None]

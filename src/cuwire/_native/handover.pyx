@@ -14,6 +14,7 @@ cdef extern from *:
     "static __thread int in_host_function;"
     int in_host_function
     bint swap "__sync_bool_compare_and_swap"(Ticket** cell, Ticket* expected, Ticket* new) noexcept nogil
+    Ticket* take_all "__sync_lock_test_and_set"(Ticket** cell, Ticket* new) noexcept nogil
 
 cdef Ticket* returned = NULL
 
@@ -60,16 +61,17 @@ cpdef int postpone(object dropped) except -1:
 cpdef int sweep() except -1:
     """Drops what has come back. Then core looks at what else it has waiting, if anything."""
     cdef Ticket* ticket
-    cdef PyObject* lent
+    cdef Ticket taken
     # Nothing can be freed in a host function, so there all would come straight back.
     if (returned == NULL and not hooks.has_backlog) or in_host_function:
         return 0
-    while returned != NULL:  # the GIL makes this the only taker
-        ticket = returned
-        if swap(&returned, ticket, ticket.next):
-            lent = ticket.lent
+    while returned != NULL:
+        ticket = take_all(&returned, NULL)  # to take just one, we would read a ticket that another sweep may free
+        while ticket != NULL:
+            taken = ticket[0]
             free(ticket)
-            Py_XDECREF(lent)
+            Py_XDECREF(taken.lent)
+            ticket = taken.next
     if hooks.has_backlog:
         hooks.sweep()
     return 0

@@ -13,11 +13,15 @@ from libc.stdint cimport uint64_t, uintptr_t
 from cuwire._native.arrays cimport BUFFER, FOREIGN, LIBRARY, OWN_ARRAY, Memory, wrap
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
 from cuwire._native.config cimport Accepted, Extended, LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
-from cuwire._native.contexts cimport queue_of
+from cuwire._native.contexts cimport keeper_of, queue_of
 from cuwire._native.driver cimport cu, hooks, need_driver
 from cuwire._native.packing cimport Plan
 from cuwire._native.raising cimport RAISED, take_raised
-from cuwire._native.resources cimport ANY_DEVICE, LEGACY_STREAM, UNKNOWN_DEVICE, BufferBase, Queue, StreamBase
+from cuwire._native.resources cimport (
+    ANY_DEVICE, LEGACY_STREAM, UNKNOWN_DEVICE, BufferBase, Closable, Queue, StreamBase, drop_hold, hold_if_open,
+)
+from cuwire._native.sections cimport Section, begin_section, end_section
+from cuwire._native.turns cimport is_settled_on, turns_of
 
 cdef extern from "alloca.h":
     void* alloca(size_t size)
@@ -57,6 +61,21 @@ cdef class KernelBase:
         return launcher
 
 
+cdef inline Plan plan_of(KernelBase kernel, bint strict):
+    cdef Section section
+    begin_section(&section, <PyObject*>kernel)
+    cdef Plan plan = kernel.strict_plan if strict else kernel.lenient_plan
+    end_section(&section)
+    if plan is None:
+        plan = kernel._make_plan(strict)
+        with cython.critical_section(kernel):
+            if strict:
+                kernel.strict_plan = plan
+            else:
+                kernel.lenient_plan = plan
+    return plan
+
+
 @cython.final
 @cython.freelist(4)
 cdef class Launcher:
@@ -70,10 +89,9 @@ cdef class Launcher:
         cdef KernelBase kernel = self.kernel
         if kernel is None:
             raise TypeError("a launcher comes from kernel[grid, block]")
-        if kernel.strict_plan is None:
-            kernel.strict_plan = kernel._make_plan(True)
+        cdef Plan plan = plan_of(kernel, True)
         cdef Queue queue = None if self.stream is None else queue_of(self.stream)
-        run(kernel, kernel.strict_plan, &self.shape, queue, PySequence_Fast_ITEMS(args), len(args), None)
+        run(kernel, plan, &self.shape, queue, PySequence_Fast_ITEMS(args), len(args), None)
 
     def __repr__(self):
         return f"{self.kernel!r}[{tuple(self.shape.grid)}, {tuple(self.shape.block)}]"
@@ -91,10 +109,8 @@ cdef object call_launch(PyObject* module, PyObject** args, Py_ssize_t count, PyO
     cdef KernelBase base = <KernelBase>kernel
     cdef Queue queue = queue_of(<object>args[0])
     cdef Shape shape = (<LaunchConfigBase>config).shape
-    if base.lenient_plan is None:
-        base.lenient_plan = base._make_plan(False)
     extended = None if (<LaunchConfigBase>config)._extras is None else config
-    run(base, base.lenient_plan, &shape, queue, args + 3, count - 3, extended)
+    run(base, plan_of(base, False), &shape, queue, args + 3, count - 3, extended)
 
 
 def launch(stream, config, kernel, *kernel_args):
@@ -113,46 +129,52 @@ launch = PyCFunction_NewEx(&definition, NULL, __name__)
 
 def pack(KernelBase kernel not None, tuple args not None):
     """Checks arguments as launch() does. Returns their bytes, and a Use for each that is memory."""
-    if kernel.lenient_plan is None:
-        kernel.lenient_plan = kernel._make_plan(False)
-    cdef Plan plan = kernel.lenient_plan
+    cdef Plan plan = plan_of(kernel, False)
     cdef bytearray packed = bytearray(plan.size + 16)
     cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
     cdef PyObject* keep = NULL
     cdef int index, used
     try:
-        used = plan.pack(PySequence_Fast_ITEMS(args), len(args), packed, memories, &keep)
+        with cython.critical_section(plan):
+            used = plan.pack(PySequence_Fast_ITEMS(args), len(args), packed, memories, &keep)
         return packed, [wrap(&memories[index]) for index in range(used)]
     finally:
         Py_XDECREF(keep)
 
 
-cdef inline int run(
+cdef int run(
     KernelBase kernel, Plan plan, Shape* shape, Queue queue, PyObject** args, Py_ssize_t count, object config
-) except -1:
-    cdef PyObject* keep = NULL
-    try:
-        return pack_and_launch(kernel, plan, shape, queue, args, count, config, &keep)
-    finally:
-        Py_XDECREF(keep)
-
-
-cdef int pack_and_launch(
-    KernelBase kernel, Plan plan, Shape* shape, Queue queue, PyObject** args, Py_ssize_t count, object config,
-    PyObject** keep,
 ) except -1:
     # The driver limits a kernel's parameters to 32 KiB.
     cdef char* packed = <char*>alloca(plan.size + 16)
     cdef void** pointers = <void**>alloca((plan.count + 1) * sizeof(void*))
     cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
-    cdef int index, status, used = plan.pack(args, count, packed, memories, keep)
+    cdef PyObject* keep = NULL
+    cdef int index, used, held = 0
     for index in range(plan.count):
         pointers[index] = packed + plan.slots[index].offset
+    try:
+        with cython.critical_section(plan):
+            used = plan.pack(args, count, packed, memories, &keep)
+        while held < used:
+            if memories[held].source == BUFFER and not hold_if_open(memories[held].value):
+                (<Closable>memories[held].value).refuse_closed()
+            held += 1
+        return launch_packed(kernel, shape, queue, args, count, config, pointers, memories, used)
+    finally:
+        for index in range(held):
+            if memories[index].source == BUFFER:
+                drop_hold(memories[index].value)
+        Py_XDECREF(keep)
 
+
+cdef inline int launch_packed(
+    KernelBase kernel, Shape* shape, Queue queue, PyObject** args, Py_ssize_t count, object config,
+    void** pointers, Memory* memories, int used,
+) except -1:
     need_driver()
-    cdef uint64_t stream = cu.default_stream, context = 0
-    cdef int device = -1
-    status = 0
+    cdef uint64_t stream = cu.default_stream, context = 0, turns = 0
+    cdef int index, device = -1, status = 0
     if queue is not None:
         stream, context, device = queue.handle, queue.context, queue.device
     else:
@@ -168,7 +190,7 @@ cdef int pack_and_launch(
         if status:
             context = 0
 
-    if context and is_ready(memories, used, stream, context, device) and (
+    if context and is_ready(memories, used, stream, context, device, &turns) and (
         shape.shared_bytes == 0 or (shape.shared_bytes <= kernel._shared_allowed and device == kernel._shared_device)
     ):
         if config is None:
@@ -176,6 +198,11 @@ cdef int pack_and_launch(
         else:
             status = call_with_attributes(kernel, shape, stream, context, pointers, <LaunchConfigBase>config)
         if status == 0:
+            if turns_with_arrays(memories, used) != turns:  # another thread may have moved one to its own stream
+                arrays = [<object>memories[index].value for index in range(used) if memories[index].source == OWN_ARRAY]
+                if queue is None or not queue.context:
+                    queue = Queue(stream, context, device, stream == LEGACY_STREAM, keeper_of(context))
+                hooks.note_use(arrays, queue)
             return 0
         if status == RAISED:
             raise take_raised()
@@ -197,10 +224,13 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
 
     A context's handle can be reused after it is destroyed or reset; its ID can't.
     """
-    cdef uint64_t handle = kernel._handle, function = kernel.function, known_id = kernel.function_context
-    cdef uint64_t current = 0, context_id = 0
+    cdef uint64_t handle = kernel._handle, function, known_id, current = 0, context_id = 0
     cdef bint is_current
     cdef int status, capture = 0
+    cdef Section section
+    begin_section(&section, <PyObject*>kernel)
+    function, known_id = kernel.function, kernel.function_context
+    end_section(&section)
     with nogil:
         if stream > LEGACY_STREAM and cu.cuStreamIsCapturing(stream, &capture) == RAISED:
             return RAISED
@@ -223,7 +253,8 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
         status = cu.cuKernelGetFunction(&function, handle)
         if status:  # the launch itself succeeded
             return RAISED if status == RAISED else 0
-    kernel.function, kernel.function_context = function, context_id
+    with cython.critical_section(kernel):
+        kernel.function, kernel.function_context = function, context_id
     return 0
 
 
@@ -231,7 +262,9 @@ cdef int call_with_attributes(
     KernelBase kernel, Shape* shape, uint64_t stream, uint64_t context, void** params, LaunchConfigBase given
 ) noexcept:
     """Python explains any failure, and takes a launch that is captured: a failure would spoil the capture."""
-    cdef Accepted accepted = given._accepted
+    cdef Accepted accepted
+    with cython.critical_section(given):
+        accepted = given._accepted
     if accepted is None or accepted.extras is not given._extras or accepted.context != context:
         return DECLINED
     cdef Extended config = accepted.config
@@ -265,11 +298,12 @@ cdef int place(Memory* memory, int device) except -1:
     return 0
 
 
-cdef inline bint is_ready(Memory* memories, int used, uint64_t stream, uint64_t context, int device) except -1:
+cdef inline bint is_ready(
+    Memory* memories, int used, uint64_t stream, uint64_t context, int device, uint64_t* turns
+) except -1:
     """Whether all the memory is within reach, with no pending work on another stream."""
     cdef int index
     cdef Memory* memory
-    cdef PyObject* last
     for index in range(used):
         memory = &memories[index]
         if memory.device == UNKNOWN_DEVICE and memory.source == BUFFER:
@@ -278,10 +312,15 @@ cdef inline bint is_ready(Memory* memories, int used, uint64_t stream, uint64_t 
             return False
         if memory.source == LIBRARY and memory.stream != stream:
             return False
-        if memory.source == OWN_ARRAY:
-            last = <PyObject*>(<BufferBase>memory.value)._queue
-            if (<BufferBase>memory.value)._after is not None or <object>last is None:
-                return False
-            if (<Queue>last).handle != stream or (<Queue>last).context != context:
-                return False
+        if memory.source == OWN_ARRAY and not is_settled_on(memory.value, stream, context, turns):
+            return False
     return True
+
+
+cdef inline uint64_t turns_with_arrays(Memory* memories, int used) noexcept:
+    cdef uint64_t turns = 0
+    cdef int index
+    for index in range(used):
+        if memories[index].source == OWN_ARRAY:
+            turns += turns_of(memories[index].value)
+    return turns

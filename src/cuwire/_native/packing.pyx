@@ -27,10 +27,21 @@ cdef class Scalar:
     """A NumPy or ctypes scalar type. `code` is "i", "u" or "f" where we can read its value, else "x"."""
 
     cdef Py_UCS4 code
-    cdef Py_ssize_t offset, size  # of the value within the object, once we know that it is always there
+    cdef Py_ssize_t offset, size  # of the value within the object, if it is always there
 
     def __init__(self, Py_UCS4 code):
         self.code = code
+
+    cdef int locate(self, object value) except -1:
+        """Call it before other threads can see this object."""
+        cdef Py_buffer view
+        PyObject_GetBuffer(value, &view, PyBUF_SIMPLE)
+        cdef Py_ssize_t offset = <char*>view.buf - <char*><PyObject*>value
+        # NumPy's scalars are read-only and hold their value. A ctypes one may stand for memory elsewhere.
+        if view.readonly and 0 < offset <= Py_TYPE(value).tp_basicsize - view.len:
+            self.size, self.offset = view.len, offset
+        PyBuffer_Release(&view)
+        return 0
 
 
 cdef inline bint put_integer(Slot* slot, int64_t number, char* at) noexcept:
@@ -75,10 +86,6 @@ cdef inline int put_scalar(Slot* slot, Scalar kind, object value, char* at) exce
     cdef Py_buffer view
     PyObject_GetBuffer(value, &view, PyBUF_SIMPLE)
     cdef bint done = put_bits(slot, kind, <char*>view.buf, view.len, at)
-    cdef Py_ssize_t offset = <char*>view.buf - <char*><PyObject*>value
-    # NumPy's scalars are read-only and hold their value. A ctypes one may stand for memory elsewhere.
-    if view.readonly and 0 < offset <= Py_TYPE(value).tp_basicsize - view.len:
-        kind.size, kind.offset = view.len, offset
     PyBuffer_Release(&view)
     return done
 
@@ -115,7 +122,10 @@ cdef class Plan:
         PyMem_Free(self.habits)
 
     cdef int pack(self, PyObject** args, Py_ssize_t count, char* packed, Memory* memories, PyObject** keep) except -1:
-        """Returns how many `memories` it filled. What they borrow is in `args`, or in a list that it puts in `keep`."""
+        """Returns how many `memories` it filled. What they borrow is in `args`, or in a list that it puts in `keep`.
+
+        It changes the plan's habits, so call it in the plan's critical section.
+        """
         cdef int position, used = 0
         cdef int64_t number = 0
         cdef Slot* slot
@@ -237,7 +247,8 @@ cdef inline int accept(Plan plan, Slot* slot, Memory* memory, object value, char
 
 
 cdef object classify(object fallback, object value):
-    kind = kinds.get(type(value), kinds)
+    with cython.critical_section(kinds):  # Cython's get() borrows its result
+        kind = kinds.get(type(value), kinds)
     if kind is not kinds:
         return kind
     if isinstance(value, (ArrayBase, BufferBase)):
@@ -245,6 +256,8 @@ cdef object classify(object fallback, object value):
     kind = fallback.classify(type(value))
     if not (kind is None or isinstance(kind, (Reader, Scalar))):
         raise SystemError(f"{kind!r} is no kind of argument")
+    if type(kind) is Scalar:
+        (<Scalar>kind).locate(value)
     if len(kinds) >= 1024:  # types made on the fly must not pile up
         kinds.clear()
     kinds[type(value)] = kind

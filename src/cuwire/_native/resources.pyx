@@ -65,18 +65,22 @@ cdef class Closable:
             return
         call_quietly(self, "close")
 
-    cdef int release(self) except -1:
-        if self._closed:
-            return 0
-        if is_in_host_function():  # the driver would refuse, so a sweep frees it
-            postpone(Hold(self))
-        self._closed = True
-        return self.on_close() if self.generation == forks else 0
+    def _free_quietly(self):
+        call_quietly(self, "_free")
 
-    cdef int on_close(self) except -1:
-        self.is_due = self.holds > 0
-        if not self.is_due:
-            self._free()
+    cdef int release(self) except -1:
+        cdef bint was_closed
+        with cython.critical_section(self):
+            was_closed, self._closed = self._closed, True
+            if was_closed or self.is_inherited():
+                return 0
+            self.is_due = self.holds > 0  # then the last to let go frees it: nothing can take a hold from now on
+            if self.is_due:
+                return 0
+        return self.free_late() if is_in_host_function() else self.free_now()
+
+    cdef int free_now(self) except -1:
+        self._free()
         return 0
 
     cdef int refuse_closed(self) except -1:
@@ -84,20 +88,34 @@ cdef class Closable:
 
     cdef int free_late(self) except -1:
         """The free that a hold put off. Whoever let go of that didn't ask for it, and so gets no exception."""
-        if is_in_host_function():
-            return postpone(Hold(self))
-        self.is_due = False
-        if self.generation == forks and not is_finalizing():
+        cdef Hold last
+        if is_in_host_function():  # the driver would refuse, so a sweep frees it
+            last = Hold.__new__(Hold)
+            last.resource, self.holds, self.is_due = self, 1, True
+            return postpone(last)
+        if not self.is_inherited() and not is_finalizing():
             call_quietly(self, "_free")
         return 0
 
+    cdef bint is_inherited(self) noexcept:
+        """Whether it was made before a fork, of which this process is the child."""
+        return self.generation != forks
+
 
 cdef class Hold:
-    """Puts off a resource's free, even that of a close(), for as long as it lives."""
+    """Puts off an open resource's free, even that of a close(), for as long as it lives or for a `with` block."""
 
-    def __cinit__(self, Closable resource not None):
+    def __init__(self, Closable resource not None):
+        begin_call(resource)
         self.resource = resource
-        resource.holds += 1
+
+    def __enter__(self):
+        pass
+
+    def __exit__(self, kind, error, traceback):
+        resource, self.resource = self.resource, None
+        if resource is not None:
+            end_call(resource)
 
     def __del__(self):
         if self.resource is not None:

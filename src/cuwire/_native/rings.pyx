@@ -43,7 +43,8 @@ cdef class Ring:
 
     cdef int give_back(self) except -1:
         if self.home is not None:
-            self.home.append(self)
+            with cython.critical_section(self.home):  # Cython's append() and pop() take no lock
+                self.home.append(self)
         return 0
 
 
@@ -59,7 +60,8 @@ cdef list small_rings = idle_rings(8, SMALL_RING), large_rings = idle_rings(7, L
 cdef Ring take_ring(int64_t transfer_size):
     """Never waits for one, as its holder may be waiting for this caller."""
     cdef bint is_small = transfer_size <= SMALL_RING
-    try:
-        return (small_rings if is_small else large_rings).pop()  # the last one used, so that one caller pins only one
-    except IndexError:
-        return Ring(SMALL_RING if is_small else LARGE_RING, None)
+    cdef list idle = small_rings if is_small else large_rings
+    with cython.critical_section(idle):
+        if idle:
+            return idle.pop()  # the last one used, so that one caller pins only one
+    return Ring(SMALL_RING if is_small else LARGE_RING, None)

@@ -5,7 +5,8 @@ from cuwire._native.contexts cimport bound_to, current
 from cuwire._native.devices cimport allocate_for_array
 from cuwire._native.driver cimport cu
 from cuwire._native.pipeline cimport copy_memory
-from cuwire._native.resources cimport LEGACY_STREAM, ArrayBase, Queue, StreamBase, make_queue
+from cuwire._native.resources cimport LEGACY_STREAM, ArrayBase, Queue, known_queue, make_queue
+from cuwire._native.turns cimport settled_queue
 
 from numpy import ndarray
 
@@ -42,15 +43,13 @@ cdef class ShapedArray(ArrayBase):
     @classmethod
     def _simple_copy_of(cls, host, stream):
         """None unless `host` is contiguous numbers, and the stream is one that an array can remember."""
-        cdef Queue queue = None
         if type(host) is not ndarray:
             return None
         dtype = host.dtype
         if dtype.kind not in "biufc" or not dtype.isnative or not host.flags.c_contiguous:
             return None
-        if isinstance(stream, StreamBase):
-            queue = (<StreamBase>stream)._queue
-        elif stream is None and current() and cu.default_stream == LEGACY_STREAM:
+        cdef Queue queue = known_queue(stream)
+        if stream is None and current() and cu.default_stream == LEGACY_STREAM:
             queue = legacy_queue
         if queue is None or not queue.durable or not (queue.context or current()):
             return None
@@ -67,11 +66,11 @@ cdef class ShapedArray(ArrayBase):
 
     def _copy_simply(self, host, stream, bint upward):
         """Copies, and is true, if `host` is laid out as this array is, and no other stream has work on this one."""
-        cdef Queue given, queue = self._buffer._queue
-        if type(host) is not ndarray or queue is None or self._buffer._after is not None:
+        cdef Queue given, queue = settled_queue(self._buffer)
+        if type(host) is not ndarray or queue is None:
             return False
         if stream is not None:
-            given = (<StreamBase>stream)._queue if isinstance(stream, StreamBase) else None
+            given = known_queue(stream)
             if given is None or given.handle != queue.handle or (given.context or current()) != queue.context:
                 return False
         dtype, flags = host.dtype, host.flags

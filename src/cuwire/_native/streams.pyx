@@ -1,5 +1,7 @@
 """The everyday calls of core's streams and events."""
 
+cimport cython
+
 from cuwire._native.contexts cimport bound_to, enter, keeper_of, leave, queue_of
 from cuwire._native.driver cimport NOT_READY, check, cu, error_for, hooks, need_driver
 from cuwire._native.handover cimport sweep
@@ -137,8 +139,9 @@ cdef class StreamCalls(StreamBase):
     def close(self):
         """Lets go of the stream. Its pending work still runs. The default streams stay open."""
         if not self._is_built_in:
-            self._closed = True
-            self._queue = self._foreign = None
+            with cython.critical_section(self):
+                self._closed = True
+                self._queue = self._foreign = None
 
     def sync(self):
         """Waits until the stream's work has finished."""

@@ -1,5 +1,6 @@
 """The fields of a StridedMemoryView, and reading them from DLPack. Its behaviour is in Python."""
 
+cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName
 from cpython.ref cimport Py_INCREF, PyObject
@@ -130,13 +131,16 @@ cdef class ViewBase:
 
     @property
     def _layout(self):
-        cdef LayoutBase layout = self.layout
+        cdef LayoutBase layout
+        with cython.critical_section(self):
+            layout = self.layout
         if layout is None:
             layout = LayoutBase.__new__(layout_class)
             layout.shape = as_tuple(self.tensor.shape, self.tensor.ndim)
             layout.steps = as_tuple(self.tensor.strides, self.tensor.ndim)
             layout.strides, layout.itemsize = layout.steps if self.has_strides else None, self._itemsize
-            self.layout = layout
+            with cython.critical_section(self):
+                self.layout = layout
         return layout
 
     @property
@@ -185,7 +189,8 @@ cdef tuple as_tuple(const int64_t* numbers, int count):
 
 cdef ViewBase read_quickly(cls, obj, stream_ptr):
     """None for what Python must handle."""
-    way = ways.get(type(obj))
+    with cython.critical_section(ways):  # Cython's get() borrows its result
+        way = ways.get(type(obj))
     if way is None:
         if len(ways) >= 1024:  # types made on the fly must not pile up
             ways.clear()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import cuwire
 from cuwire._native import dlpack
 from cuwire._native.driver import HOOKS
-from cuwire._native.resources import UNKNOWN, Queue
+from cuwire._native.resources import UNKNOWN, Hold, Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
@@ -85,31 +85,36 @@ class Buffer(BufferLifetime):
     @property
     def ipc_descriptor(self) -> IPCBufferDescriptor:
         """What another process gives to from_ipc_descriptor()."""
-        whole = self._whole()
-        if self._resource is None:
-            raise RuntimeError("a buffer without an IPC-enabled memory resource can't be shared")
-        return self._resource._export(whole.pointer, whole.size)._part(self._pointer - whole.pointer, self._size)
+        with Hold(self):
+            if self._resource is None:
+                raise RuntimeError("a buffer without an IPC-enabled memory resource can't be shared")
+            whole = self._whole().resource
+            return self._resource._export(whole._pointer, whole._size)._part(self._pointer - whole._pointer, self._size)
 
     def __reduce__(self) -> tuple[Any, ...]:  # type: ignore[override]
-        return _received, (self._resource, self.ipc_descriptor)
+        return _received, (self.memory_resource, self.ipc_descriptor)
 
     def __getitem__(self, part: slice) -> Buffer:
         """The bytes from start to stop. Their memory stays while the slice is open, even if this is closed."""
         if not isinstance(part, slice):
             raise TypeError(f"a Buffer takes a slice of bytes, such as [8:16], got {type(part).__name__}")
-        whole, (start, stop, step) = self._whole(), part.indices(self._size)
+        resource, whole, (start, stop, step) = self._open_resource(), self._whole(), part.indices(self._size)
         if step != 1:
             raise ValueError(f"a slice of a Buffer is contiguous, so its step must be 1, got {step}")
         size = max(stop - start, 0)
-        piece = self._plain_class()._wrap(self._pointer + start, size, self._resource, None, self._device)
+        piece = self._plain_class()._wrap(self._pointer + start, size, resource, None, self._device)
         piece._owner, piece._capture = whole, self._capture
         return piece
 
-    def _new_like(self, stream: IsStreamType) -> Buffer:
+    def _open_resource(self) -> MemoryResource | None:
+        resource = self._resource  # first, as another thread's close() clears it
         self._check_open()
-        if self._resource is None:
+        return resource
+
+    def _new_like(self, stream: IsStreamType) -> Buffer:
+        if (resource := self._open_resource()) is None:
             raise ValueError("a destination buffer must be provided: this one has no memory_resource")
-        made = self._resource.allocate(self._size, stream=stream)
+        made = resource.allocate(self._size, stream=stream)
         return made[: self._size] if made.size > self._size else made  # a resource may round up
 
     def _copy_with_options(self, src: Buffer, queue: Queue, options: CopyOptions | Mapping[str, Any]) -> None:
@@ -138,26 +143,27 @@ class Buffer(BufferLifetime):
 
     @property
     def memory_resource(self) -> MemoryResource | None:
-        return self._resource
+        return None if self._closed else self._resource
 
     @property
     def owner(self) -> object:
-        return self._owner.owner if isinstance(self._owner, Whole) else self._owner
+        owner = None if self._closed else self._owner
+        return owner.resource._owner if isinstance(owner, Whole) else owner
 
     def _facts(self) -> MemoryResource | PointerFacts:
-        self._check_open()
-        return pointer_facts(self._pointer) if self._resource is None else self._resource
+        resource = self._open_resource()
+        return pointer_facts(self._pointer) if resource is None else resource
 
     @property
     def device_id(self) -> int:
         """-1 for host memory."""
-        self._check_open()
-        return pointer_facts(self._pointer).device if self._resource is None else self._resource.device_id
+        resource = self._open_resource()
+        return pointer_facts(self._pointer).device if resource is None else resource.device_id
 
     @property
     def is_device_accessible(self) -> bool:
-        self._check_open()
-        return pointer_facts(self._pointer).is_known if self._resource is None else self._resource.is_device_accessible
+        resource = self._open_resource()
+        return pointer_facts(self._pointer).is_known if resource is None else resource.is_device_accessible
 
     @property
     def is_host_accessible(self) -> bool:
@@ -170,10 +176,9 @@ class Buffer(BufferLifetime):
     @property
     def is_mapped(self) -> bool:
         """Whether it was imported from another process."""
-        if self._closed or self._resource is None:
-            return False
-        whole = self._whole()
-        return self._resource._is_imported(whole.pointer, whole.size)
+        resource, owner = self.memory_resource, self._owner
+        whole = owner.resource if isinstance(owner, Whole) else self
+        return resource is not None and resource._is_imported(whole._pointer, whole._size)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         if self.is_managed:
@@ -198,13 +203,13 @@ class Buffer(BufferLifetime):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Buffer):
             return NotImplemented
-        return self._pointer == other._pointer and self._size == other._size
+        return self.handle == other.handle and self.size == other.size
 
     def __hash__(self) -> int:
-        return hash((self._pointer, self._size))
+        return hash((self.handle, self.size))
 
     def __repr__(self) -> str:
-        return f"<Buffer ptr={self._pointer:#x} size={self._size}{' is_mapped=True' * self.is_mapped}>"
+        return f"<Buffer ptr={self.handle:#x} size={self.size}{' is_mapped=True' * self.is_mapped}>"
 
 
 def fill_pattern(value: Any) -> bytes:

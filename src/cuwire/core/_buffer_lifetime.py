@@ -7,10 +7,11 @@ from typing import Self
 
 from cuwire._native.buffers import BufferCalls
 from cuwire._native.resources import Anchor, Hold, Queue
+from cuwire._native.turns import turn_with
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._memory_resource import MemoryResource
-from cuwire.core._resource import Resource, warn_unfreed
+from cuwire.core._resource import Resource
 from cuwire.core._stream import Stream
 
 
@@ -26,13 +27,12 @@ class BufferLifetime(BufferCalls, Resource):
 
     def _whole(self) -> Whole:
         """A hold on the buffer that this is a slice of, or else on this one."""
-        self._check_open()
-        return self._owner if isinstance(self._owner, Whole) else Whole(self)
+        with Hold(self):
+            return self._owner if isinstance(self._owner, Whole) else Whole(self)
 
     def _free(self) -> None:
         """For all that can't be freed at once by the native close()."""
-        assert self._unfreed is not None
-        resource, pointer, size, owner = self._unfreed
+        resource, pointer, size, owner = self._resource, self._pointer, self._size, self._owner
         queue, after, thread = self._queue, self._after, self._thread
         if thread and queue and queue.handle == PER_THREAD_STREAM and thread is not threading.current_thread():
             # Here the handle names another stream. The legacy one waits for those of all threads.
@@ -41,7 +41,7 @@ class BufferLifetime(BufferCalls, Resource):
             # A graph can free only what a graph allocated.
             _keep_alive.after_capture(queue, self._free_quietly)
             return
-        self._queue, self._after, self._unfreed = None, None, None
+        self._queue = self._after = self._resource = self._owner = None
         if resource is None or queue is None:
             return
         if owner is not None:  # a slice: no other buffer has both a resource and an owner
@@ -57,26 +57,18 @@ class BufferLifetime(BufferCalls, Resource):
                 _queues.wait_for_earlier_use(queue, after)
             resource.deallocate(pointer, size, stream=stream)
 
-    def _free_quietly(self) -> None:
-        try:
-            self._free()
-        except Exception as error:
-            warn_unfreed(self, error)
-
 
 class Whole(Hold):
-    """A slice's hold on its buffer, with what that forgets when it is closed."""
+    """A slice's hold on its buffer."""
 
-    __slots__ = ("owner", "pointer", "size")
-
-    def __init__(self, buffer: BufferLifetime) -> None:
-        self.pointer, self.size, self.owner = buffer._pointer, buffer._size, buffer._owner
+    __slots__ = ()
 
     def free_after(self, queue: Queue) -> None:
         """Puts the buffer's free after the work so far on the stream that a slice was closed on."""
-        buffer, own = self.resource, self.resource._queue
-        if own is None:
+        buffer = self.resource
+        if buffer._queue is None:
             return
-        if buffer._after is not None:  # so that one event stands for both
-            _queues.wait_for_earlier_use(queue, buffer._after)
-        buffer._after = Anchor(_queues.mark(queue))
+        with turn_with(buffer):
+            if buffer._after is not None:  # so that one event stands for both
+                _queues.wait_for_earlier_use(queue, buffer._after)
+            buffer._after = Anchor(_queues.mark(queue))

@@ -27,6 +27,7 @@ class _MadeCurrent(threading.local):
 
 
 _made_current = _MadeCurrent()
+_first_use = threading.RLock()  # settles which of several threads' objects a device keeps
 
 
 class ComputeCapability(NamedTuple):
@@ -90,7 +91,9 @@ class Device(DeviceBase):
         if self._resources is None:
             from cuwire.core._partitions import DeviceResources
 
-            self._resources = DeviceResources._of(self._id)
+            made = DeviceResources._of(self._id)
+            with _first_use:
+                self._resources = self._resources or made
         return self._resources
 
     @property
@@ -120,14 +123,18 @@ class Device(DeviceBase):
             from cuwire.core._unpooled import SynchronousMemoryResource
 
             pooled = self._properties.memory_pools_supported
-            self._memory_resource = (core.DeviceMemoryResource if pooled else SynchronousMemoryResource)(self._id)
+            made = (core.DeviceMemoryResource if pooled else SynchronousMemoryResource)(self._id)
+            with _first_use:
+                if self._memory_resource is None:
+                    self._memory_resource = made
         return self._memory_resource
 
     @memory_resource.setter
     def memory_resource(self, resource: MemoryResource) -> None:
         if not isinstance(resource, MemoryResource):
             raise TypeError(f"memory_resource must be a MemoryResource, got {type(resource).__name__}")
-        self._memory_resource = resource
+        with _first_use:
+            self._memory_resource = resource
 
     def set_current(self, ctx: Context | None = None) -> Context | None:
         """Makes the primary context current on this thread; or makes `ctx` current and returns the one before."""
@@ -139,10 +146,10 @@ class Device(DeviceBase):
             raise TypeError(f"set_current() argument 'ctx': expected a Context, got {type(ctx).__name__}")
         if ctx._device != self._id:
             raise RuntimeError(f"the context is on device {ctx._device}, not on device {self._id}")
-        before = _lookup.current_context()
+        keeper, before = ctx._keeper, _lookup.current_context()
         previous = Context._wrap(before, _lookup.device_of(before)) if before else None
         cu.cuCtxSetCurrent(ctx._open_handle())
-        _made_current.keepers[-1] = ctx._keeper
+        _made_current.keepers[-1] = keeper
         return previous
 
     def __enter__(self) -> Self:

@@ -32,8 +32,8 @@ class _WeakBuffer(ref[BufferBase]):
 
 def behind(thing: object) -> object:
     """What a StridedMemoryView is of; anything else itself."""
-    views = sys.modules.get("cuwire._native.views")  # which most programs never load
-    while views is not None and isinstance(thing, views.ViewBase):
+    views = sys.modules.get("cuwire._native.views")  # which most programs never load, and another thread may be loading
+    while isinstance(thing, getattr(views, "ViewBase", ())):
         thing = thing.exporting_obj
     return thing
 

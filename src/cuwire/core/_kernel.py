@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 import operator
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from cuwire.core._object_code import ObjectCode
 
 Part = TypeVar("Part")
+
+_opting_in = threading.RLock()  # or a thread that needs less shared memory could lower what another has just set
 
 
 class ParamInfo(NamedTuple):
@@ -179,21 +182,22 @@ class Kernel(native.KernelBase):
 
     def _allow_shared(self, size: int, device: int) -> None:
         """Beyond 48 KiB a kernel must opt in to its dynamic shared memory."""
-        if device == self._shared_device and size <= self._shared_allowed:
-            return
-        allowed = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", device)
-        if size > allowed:
-            static = self._attribute("SHARED_SIZE_BYTES", device)
-            limit = _lookup.device_object(device).properties.max_shared_memory_per_block_optin
-            if size + static > limit:
-                detail = (
-                    f"It asks for {size} bytes of dynamic shared memory and {static} of static; the limit is {limit}."
-                )
-                raise self._error("cuLaunchKernel", driver.CUresult.CUDA_ERROR_INVALID_VALUE, detail)
-            attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            with _lookup.undisturbed(0):
-                cu.cuKernelSetAttribute(attribute, allowed := size, self._handle, device)
-        self._shared_device, self._shared_allowed = device, allowed
+        with _opting_in:
+            if device == self._shared_device and size <= self._shared_allowed:
+                return
+            allowed = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", device)
+            if size > allowed:
+                static = self._attribute("SHARED_SIZE_BYTES", device)
+                limit = _lookup.device_object(device).properties.max_shared_memory_per_block_optin
+                if size + static > limit:
+                    asked = f"It asks for {size} bytes of dynamic shared memory and {static} of static"
+                    detail = f"{asked}; the limit is {limit}."
+                    raise self._error("cuLaunchKernel", driver.CUresult.CUDA_ERROR_INVALID_VALUE, detail)
+                attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                with _lookup.undisturbed(0):
+                    cu.cuKernelSetAttribute(attribute, allowed := size, self._handle, device)
+            self._shared_allowed = 0  # first, as the native launch reads the two without the lock
+            self._shared_device, self._shared_allowed = device, allowed
 
     def __call__(self, *args: object) -> None:
         raise TypeError(f"a launch needs a grid and a block: {self._name}[grid, block](...)")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from cuwire._native.arrays import Use
 from cuwire._native.driver import HOOKS
 from cuwire._native.resources import ANYWHERE, UNKNOWN, ArrayBase, BufferBase, Queue
+from cuwire._native.turns import turn_with
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._buffer import Buffer
@@ -81,17 +82,18 @@ def ordered(queue: Queue, uses: list[Use], where: Where) -> Iterator[None]:
     others = [home for home in homes.values() if not _queues.is_same(home, queue) and _may_order(home, queue)]
     own = [use.owner for use in uses if use.source == "own"]
 
-    for buffer in own:
-        _queues.begin_use(buffer, queue)
-    for home in others:
-        _queues.wait(queue, _queues.mark(home))
-    try:
-        yield
-    finally:  # even after a failure: a stream that was drawn into a capture must rejoin it
-        done = _queues.mark(queue) if others else None
+    with turn_with(*own):
+        for buffer in own:
+            _queues.begin_use(buffer, queue)
         for home in others:
-            _queues.wait(home, done)  # type: ignore[arg-type]
-    _queues.end_use(own, queue)
+            _queues.wait(queue, _queues.mark(home))
+        try:
+            yield
+        finally:  # even after a failure: a stream that was drawn into a capture must rejoin it
+            done = _queues.mark(queue) if others else None
+            for home in others:
+                _queues.wait(home, done)  # type: ignore[arg-type]
+        _queues.end_use(own, queue)
     foreign = [use.owner for use in uses if use.source == "foreign"]
     if foreign and not _queues.capture_of(queue):
         _keep_alive.hold(foreign, queue)

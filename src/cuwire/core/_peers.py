@@ -21,9 +21,8 @@ class PeerAccessibleBySetProxy(LiveSet["Device"]):
         self._pool = pool
 
     def _members(self) -> list[Device]:
-        handle = self._pool._open_handle()
         others = [number for number in range(_lookup.device_count()) if number != self._pool.device_id]
-        with _lookup.undisturbed(0):
+        with self._pool._in_use() as handle:
             return [_lookup.device_object(each) for each in others if cu.cuMemPoolGetAccess(handle, on_device(each))]
 
     def _member(self, value: Any) -> Device:
@@ -35,12 +34,11 @@ class PeerAccessibleBySetProxy(LiveSet["Device"]):
         return device
 
     def _change(self, added: set[Device], removed: set[Device]) -> None:
-        handle = self._pool._open_handle()
         changes = [
             access_for(device.device_id, READ_WRITE if device in added else NO_ACCESS)
             for device in added | removed
             if device.device_id != self._pool.device_id
         ]
-        if changes:
-            with _lookup.undisturbed(0):
+        with self._pool._in_use() as handle:
+            if changes:
                 cu.cuMemPoolSetAccess(handle, changes, len(changes))

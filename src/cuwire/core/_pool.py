@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from cuwire._native.buffers import PoolBase
-from cuwire._native.resources import Queue
+from cuwire._native.resources import Hold, Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAOutOfMemoryError
 from cuwire.bindings.checked import driver as cu
@@ -56,8 +58,8 @@ class PoolAttributes:
 
     def _get(self, name: str) -> int:
         attribute = driver.CUmemPool_attribute["CU_MEMPOOL_ATTR_" + name]
-        with _lookup.undisturbed(0):
-            return int(cu.cuMemPoolGetAttribute(self._pool._open_handle(), attribute))
+        with self._pool._in_use() as handle:
+            return int(cu.cuMemPoolGetAttribute(handle, attribute))
 
     def __repr__(self) -> str:
         names = sorted(name for name in vars(PoolAttributes) if not name.startswith("_"))
@@ -97,7 +99,6 @@ class PoolAttributes:
 
 
 class Pool(PoolBase, MemoryResource):
-    _owned: OwnedPool | None = None
     _is_plain_device_memory = False
     _buffer_class: ClassVar[type[Buffer]] = Buffer
 
@@ -119,6 +120,16 @@ class Pool(PoolBase, MemoryResource):
 
     def _open_handle(self) -> int:
         return self._handle or raise_closed(self)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[int]:
+        """Gives the handle, for calls that neither disturb a capture nor are overtaken by another thread's close()."""
+        try:
+            hold = nullcontext() if self._owned is None else Hold(self._owned)
+        except RuntimeError:
+            raise_closed(self)
+        with hold, _lookup.undisturbed(0):
+            yield self._open_handle()
 
     def _queue(self, stream: IsStreamType) -> Queue:
         return _queues.bound(as_queue(stream), self._home if self._home >= 0 else None)
@@ -156,8 +167,8 @@ class Pool(PoolBase, MemoryResource):
 
     def trim(self, min_bytes_to_keep: int = 0) -> None:
         """Gives unused memory back to the system."""
-        with _lookup.undisturbed(0):
-            cu.cuMemPoolTrimTo(self._open_handle(), min_bytes_to_keep)
+        with self._in_use() as handle:
+            cu.cuMemPoolTrimTo(handle, min_bytes_to_keep)
 
     def close(self) -> None:
         """Stops allocating, and destroys the pool if it is ours. Its buffers stay valid."""

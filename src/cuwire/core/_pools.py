@@ -97,8 +97,8 @@ class PinnedMemoryResource(SharedPool):
 
     def _prepare(self, queue: Queue) -> int:
         if queue.device not in self._readers:
-            with _lookup.undisturbed(queue.context):
-                cu.cuMemPoolSetAccess(self._handle, [access_for(queue.device, READ_WRITE)], 1)
+            with self._in_use() as handle, _lookup.entered(queue.context):
+                cu.cuMemPoolSetAccess(handle, [access_for(queue.device, READ_WRITE)], 1)
             self._readers.add(queue.device)
         return queue.device
 

@@ -8,6 +8,7 @@ from cuwire._native.resources import Anchor, BufferBase, Queue
 from cuwire._native.streams import mark as mark
 from cuwire._native.streams import synchronize as synchronize
 from cuwire._native.streams import wait as wait
+from cuwire._native.turns import turn_with
 from cuwire.bindings import driver
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
@@ -91,7 +92,10 @@ def is_graph_memory(buffer: object) -> bool:
 
 
 def begin_use(buffer: BufferBase, queue: Queue) -> None:
-    """Puts the stream's next work after the last use of a DeviceArray's buffer, unless a capture divides them."""
+    """Puts the stream's next work after the last use of a DeviceArray's buffer, unless a capture divides them.
+
+    The caller has a turn with the buffer, from before this until after end_use().
+    """
     last, after = buffer._queue, buffer._after
     if isinstance(queue.owner, Queue) and not is_graph_memory(buffer) and capture_of(queue):
         return  # a GraphBuilder's, whose forks must not be chained by where their arrays were before the capture
@@ -121,4 +125,12 @@ def end_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
             buffer._queue = queue
 
 
-HOOKS.prepare_thread, HOOKS.end_use = _prepare_thread, end_use
+def note_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
+    """Makes the stream the buffers' last, after their other uses, for work that is not queued within the turn."""
+    with turn_with(*buffers):
+        for buffer in buffers:
+            begin_use(buffer, queue)
+        end_use(buffers, queue)
+
+
+HOOKS.prepare_thread, HOOKS.end_use, HOOKS.note_use = _prepare_thread, end_use, note_use

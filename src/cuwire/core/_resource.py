@@ -41,7 +41,6 @@ class Resource(Closable):
 
     def _hold(self) -> object:
         """Something that puts off the free, even that of a close(), for as long as it lives."""
-        self._check_open()
         return Hold(self)
 
     def __enter__(self) -> Self:

@@ -55,11 +55,12 @@ class Stream(StreamCalls):
         return Stream._wrap(int(driver.CUstream(operator.index(handle))), None)
 
     def _open_queue(self) -> Queue:
-        queue = self._queue
-        if queue is None:
-            if self._closed:
-                raise_closed(self)
-            queue = self._queue = _queues.foreign_queue(self._handle, self._foreign)
+        foreign, queue = self._foreign, self._queue
+        if queue is None and not self._closed:
+            queue = self._queue = _queues.foreign_queue(self._handle, foreign)
+        if queue is None or self._closed:
+            self._queue = None  # another thread may have closed it while the driver was asked
+            raise_closed(self)
         return queue
 
     def _bound_queue(self) -> Queue:

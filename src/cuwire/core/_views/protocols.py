@@ -60,7 +60,7 @@ def hand_back(obj: Any, queue: Queue | None) -> None:
     if queue is None:
         return
     if isinstance(obj, ArrayBase):
-        _queues.end_use([obj._buffer], queue)
+        _queues.note_use([obj._buffer], queue)
     elif not _queues.capture_of(queue):
         if is_from(type(obj), "torch", "Tensor"):
             stream = obj.is_cuda and (sys.modules["torch"].cuda.current_stream(obj.device).cuda_stream or LEGACY_STREAM)

@@ -1,19 +1,22 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 from weakref import ref
 
 from cuwire._native import graph_launch
-from cuwire._native.resources import Anchor, BufferBase
+from cuwire._native.resources import Anchor, BufferBase, Hold
+from cuwire._native.turns import turn_with
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._event import Event
 from cuwire.core._graph_holds import Roles, arrays_in
-from cuwire.core._resource import Resource, raise_closed, refuse_construction
+from cuwire.core._resource import Resource, refuse_construction
 from cuwire.core._stream import as_queue
 from cuwire.core.graph import _executable_nodes
 from cuwire.core.graph._node import GraphNode
@@ -94,8 +97,11 @@ class Graph(graph_launch.ExecutableBase, Resource):
     def _needs(self) -> _Needs:
         return self._anchor.held  # type: ignore[no-any-return]
 
-    def _open_handle(self) -> int:
-        return raise_closed(self) if self._closed else self._handle
+    @contextmanager
+    def _exclusive(self) -> Iterator[int]:
+        """Gives the handle, for a block in which no other thread launches, changes or destroys the executable."""
+        with Hold(self), turn_with(self):
+            yield self._handle
 
     def _retire(self, holds: object) -> None:
         """Lets go of what only the launches so far need."""
@@ -105,7 +111,6 @@ class Graph(graph_launch.ExecutableBase, Resource):
 
     def close(self) -> None:
         """Destroys the executable. Its launches still run."""
-        self._event_context = 0
         Resource.close(self)
 
     def _free(self) -> None:
@@ -125,14 +130,14 @@ class Graph(graph_launch.ExecutableBase, Resource):
         return [*buffers, *alive.values()]
 
     def _launch_slowly(self, stream: IsStreamType) -> None:
-        handle, queue = self._open_handle(), as_queue(stream)
+        queue = as_queue(stream)
         if not queue.context:
             queue = _queues.bound(queue, None if _lookup.current_context() else _lookup.device_of(self._context))
         buffers = self._array_buffers()
-        with _lookup.entered(queue.context):
+        with _lookup.entered(queue.context), turn_with(*buffers):
             for buffer in buffers:
                 _queues.begin_use(buffer, queue)
-            cu.cuGraphLaunch(handle, queue.handle)
+            cu.cuGraphLaunch(self._handle, queue.handle)
             _queues.end_use(buffers, queue)
             if self._is_for_device and _queues.capture_of(queue):  # only such a graph's launch can be captured
                 _keep_alive.for_capture(queue, self)
@@ -145,13 +150,17 @@ class Graph(graph_launch.ExecutableBase, Resource):
 
     def upload(self, stream: IsStreamType) -> None:
         """Sends the graph to the device without running it, so that the first launch is as fast as the rest."""
-        handle, queue = self._open_handle(), _queues.bound(as_queue(stream))
-        with _lookup.entered(queue.context):
-            cu.cuGraphUpload(handle, queue.handle)
+        with self._exclusive() as handle:
+            queue = _queues.bound(as_queue(stream))
+            with _lookup.entered(queue.context):
+                cu.cuGraphUpload(handle, queue.handle)
 
     def update(self, source: g.GraphBuilder | g.GraphDefinition) -> None:
         """Takes the parameters of a graph with the same topology, for later launches."""
-        handle = self._open_handle()
+        with self._exclusive() as handle:
+            self._update(handle, source)
+
+    def _update(self, handle: int, source: g.GraphBuilder | g.GraphDefinition) -> None:
         if not hasattr(source, "_finished_definition"):
             raise TypeError(f"source must be a GraphBuilder or a GraphDefinition, got {type(source).__name__}")
         definition = source._finished_definition("source")
@@ -195,7 +204,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
     def __getitem__(self, node: GraphNode) -> g.ExecutableGraphNode: ...
     def __getitem__(self, node: GraphNode) -> Any:
         """This executable's copy of a node of the graph that it was made from."""
-        self._open_handle()
+        self._check_open()
         return _executable_nodes.view_of(self, expect(node, GraphNode, "node"))
 
     @property
@@ -206,7 +215,8 @@ class Graph(graph_launch.ExecutableBase, Resource):
     @property
     def id(self) -> int:
         """The number by which profilers know the executable."""
-        return id_from(cu.cuGraphExecGetId, self._open_handle())
+        with self._exclusive() as handle:
+            return id_from(cu.cuGraphExecGetId, handle)
 
     def __repr__(self) -> str:
         return f"<Graph handle={int(self.handle):#x}>"

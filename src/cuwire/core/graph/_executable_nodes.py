@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from cuwire.bindings.checked import driver as cu
@@ -25,15 +26,16 @@ class ExecutableGraphNode:
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "graph[node]")
 
-    def _handles(self) -> tuple[int, int]:
+    @contextmanager
+    def _handles(self) -> Iterator[tuple[int, int]]:
         node = self._node._open_handle()
-        return self._graph._open_handle(), node
+        with self._graph._exclusive() as executable:
+            yield executable, node
 
     def _set(self, spec: Spec) -> None:
-        executable, node = self._handles()
-        with _lookup.entered(self._node._context):
+        with self._handles() as (executable, node), _lookup.entered(self._node._context):
             cu.cuGraphExecNodeSetParams(executable, node, spec.params)
-        self._graph._replace_holds(node, spec.roles)
+            self._graph._replace_holds(node, spec.roles)
 
     def __reduce__(self) -> NoReturn:
         self._node.__reduce__()
@@ -47,14 +49,17 @@ class _Switchable(ExecutableGraphNode):
 
     @property
     def is_enabled(self) -> bool:
-        return bool(cu.cuGraphNodeGetEnabled(*self._handles()))
+        with self._handles() as handles:
+            return bool(cu.cuGraphNodeGetEnabled(*handles))
 
     def enable(self) -> None:
-        cu.cuGraphNodeSetEnabled(*self._handles(), 1)
+        with self._handles() as handles:
+            cu.cuGraphNodeSetEnabled(*handles, 1)
 
     def disable(self) -> None:
         """Makes the node do nothing. It keeps its parameters, and still orders the others."""
-        cu.cuGraphNodeSetEnabled(*self._handles(), 0)
+        with self._handles() as handles:
+            cu.cuGraphNodeSetEnabled(*handles, 0)
 
 
 class ExecutableKernelNode(_Switchable):
@@ -63,7 +68,8 @@ class ExecutableKernelNode(_Switchable):
 
     def update(self, *, config: LaunchConfig, kernel: Kernel, args: Iterable[object]) -> None:
         """The cluster and is_cooperative must be the node's, and the node's priority stays."""
-        self._handles()
+        self._node._open_handle()
+        self._graph._check_open()
         context, own = self._node._context, self._node.config
         spec = _params.kernel(context, config, kernel, tuple(args))
         if (config.cluster, config.is_cooperative) != (own.cluster, own.is_cooperative):
@@ -101,7 +107,7 @@ class ExecutableChildGraphNode(ExecutableGraphNode):
         self._node._definition._check_child(child)
         spec, ledger = _params.child(child._open_handle()), child._tree.ledger
         spec.roles["child"] = [ledger.copy()]
-        with ledger.withdrawn():
+        with self._handles(), ledger.withdrawn():  # in the order in which Graph.update() locks them
             self._set(spec)
 
 

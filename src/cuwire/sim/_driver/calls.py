@@ -75,8 +75,8 @@ def _word_type(kind: str, type_: str) -> Any:
 @cache
 def c_text(text: str) -> int:
     """The address of a copy that lasts as long as the process."""
-    _texts.append(ctypes.create_string_buffer(os.fsencode(text)))
-    return ctypes.addressof(_texts[-1])
+    _texts.append(copy := ctypes.create_string_buffer(os.fsencode(text)))
+    return ctypes.addressof(copy)
 
 
 _texts: list[ctypes.Array[ctypes.c_char]] = []
