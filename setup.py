@@ -1,12 +1,15 @@
 """Builds the native modules. Everything else about the package is in pyproject.toml."""
 
 import os
+import shlex
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 NATIVE = Path("src/cuwire/_native")
+# The caller's flags come again after ours, so that a debug or sanitized build can override them.
+FLAGS = ["-O2", "-g0", "-fno-plt", "-DNDEBUG", *shlex.split(os.environ.get("CFLAGS", ""))]
 
 extensions = [
     Extension(
@@ -14,7 +17,7 @@ extensions = [
         [str(source)],
         include_dirs=[str(NATIVE)],
         depends=[str(header) for header in NATIVE.glob("*.h")],
-        extra_compile_args=["-O2", "-g0", "-fno-plt", "-DNDEBUG"],
+        extra_compile_args=FLAGS,
     )
     for source in sorted(NATIVE.glob("*.pyx"))
 ]
