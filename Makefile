@@ -1,29 +1,38 @@
 # Each target sets up the virtual environment that it needs.
+# For another Python: make test PYTHON=python3.13 VENV=.venv-3.13
 
 PYTHON ?= python3
-NATIVE := $(wildcard src/cuwire/_native/*.pyx src/cuwire/_native/*.pxd)
+VENV ?= .venv
+DEV := $(VENV)/bin
+NATIVE := $(wildcard src/cuwire/_native/*.pyx src/cuwire/_native/*.pxd src/cuwire/_native/*.pxi)
 BUILD_INPUTS := pyproject.toml setup.py $(NATIVE) $(wildcard src/cuwire/_native/*.h)
-DEV := .venv/bin
+PYTEST := $(DEV)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test lint generate clean
+.PHONY: demo test lint sanitize docs generate clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/saxpy.py
 
 test: lint
-	$(DEV)/pytest --numprocesses auto --maxprocesses 4
+	$(PYTEST) $(TESTS)
 
-lint: .venv/ready
+lint: $(VENV)/ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
 	PATH="$(CURDIR)/$(DEV):$$PATH" cython-lint $(NATIVE)
 
-generate: .venv/ready
+sanitize: $(VENV)/ready
+	tests/sanitize.sh $(DEV)/python --numprocesses auto --maxprocesses 4 $(TESTS)
+
+docs: $(VENV)/ready
+	$(DEV)/sphinx-build --fail-on-warning --quiet docs build/docs
+
+generate: $(VENV)/ready
 	$(DEV)/python -m codegen
 
 clean:
-	rm -rf .venv .venv-demo build src/*.egg-info src/cuwire/_native/*.so
+	rm -rf .venv* build src/*.egg-info src/cuwire/_native/*.so
 
 # The demo gets both toolkits, so that it runs on a driver for either.
 .venv-demo/ready: $(BUILD_INPUTS)
@@ -32,11 +41,11 @@ clean:
 	touch $@
 
 # Dependency groups need pip 25.1.
-.venv/ready: $(BUILD_INPUTS)
-	$(PYTHON) -m venv .venv
+$(VENV)/ready: $(BUILD_INPUTS)
+	$(PYTHON) -m venv $(VENV)
 	$(DEV)/pip install --quiet "pip>=25.1"
 	$(DEV)/pip install --quiet --editable ".[cu12,cu13]" --group dev
-	$(DEV)/pip install --quiet --upgrade --target .venv/aarch64 --platform manylinux2014_aarch64 --no-deps \
+	$(DEV)/pip install --quiet --upgrade --target $(VENV)/aarch64 --platform manylinux2014_aarch64 --no-deps \
 		--group codegen-aarch64
-	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix .venv/node pyright@1.1.414; fi
+	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix $(VENV)/node pyright@1.1.414; fi
 	touch $@

@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 NATIVE = ROOT / "tests/native"
+IS_SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 
 
 def run_python(code, *, cwd=None, returncode=0, **environment):
