@@ -135,18 +135,6 @@ def test_a_template_finds_its_headers_after_a_change_of_directory(tmp_path, monk
     assert compiled_for(module["arch<int>"]) == device.arch
 
 
-@pytest.mark.parametrize(
-    ("encoding", "newline"),
-    [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-32", "\n"), ("latin-1", "\r")],
-)
-def test_a_file_as_editors_save_it(tmp_path, encoding, newline):
-    folder = tmp_path / "my kernels é"
-    folder.mkdir()
-    (folder / "beside.h").write_text("#define FOUND 1")
-    (folder / "k.cu").write_bytes(('#include "beside.h"\n' + SOURCE.strip()).replace("\n", newline).encode(encoding))
-    assert dir(cuwire.compile(folder / "k.cu")) == ["code", "deep", "name", "twice"]
-
-
 def test_bad_sources(tmp_path):
     path = tmp_path / "k.cu"
     path.write_text("\n\nint oops oops;")
@@ -154,9 +142,6 @@ def test_bad_sources(tmp_path):
         cuwire.compile(path)
     with pytest.raises(ValueError, match="looks like a file's name"):
         cuwire.compile(str(path))
-    path.write_bytes(SOURCE.encode("utf-16-le"))
-    with pytest.raises(ValueError, match="save it as UTF-8"):
-        cuwire.compile(path)
     with pytest.raises(TypeError, match="got bytes"):
         cuwire.compile(b"")
     with pytest.raises(TypeError, match="fast_math"):

@@ -6,10 +6,10 @@ import os
 from typing import Any
 
 from cuwire._building import Recipe, build, plain
-from cuwire._source import read_source
 from cuwire.core import Kernel, NVRTCError, ObjectCode, ProgramOptions
 from cuwire.core._checking.demangle import demangle
 from cuwire.core._compiling.cxx import Cxx
+from cuwire.core._compiling.source import read_source
 
 PICKLE_FORMAT = 1
 

@@ -100,3 +100,11 @@ def test_output_that_goes_nowhere_is_no_traceback(redirection, message):
     command = f'"$0" -m cuwire cache {redirection}'
     errors = subprocess.run(["sh", "-c", command, sys.executable], capture_output=True, text=True).stderr
     assert message in errors and errors.count("\n") == bool(message)
+
+
+def test_a_stray_colon_in_the_path_is_not_the_current_folder(tmp_path):
+    (tmp_path / "bin").mkdir()
+    for path in tmp_path / "tool", tmp_path / "bin/tool":
+        path.write_text(f"#!/bin/sh\necho {path}")
+        path.chmod(0o755)
+    assert run_command("run", "tool", cwd=tmp_path, PATH=f":{tmp_path}/bin").stdout == f"{tmp_path}/bin/tool\n"

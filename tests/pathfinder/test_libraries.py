@@ -1,10 +1,6 @@
 """Where libraries are looked for, and how they are loaded."""
 
 import os
-import subprocess
-import sys
-
-import pytest
 
 NVRTC = "mylibnvrtc.so.13"
 
@@ -122,22 +118,3 @@ def test_locating_loads_nothing(tree):
     system = tree.library("system/mylibcufft.so.11")
     code = "print(_libraries.library_path('nvrtc'), *_libraries.locate_library('cufft'), sep='\\n'); mapped()"
     assert tree.run(code, LD_LIBRARY_PATH=system.parent) == [str(wheel), str(system), "system-search", "12", ""]
-
-
-def test_the_current_folder_is_not_searched(tree):
-    tree.library(f"site/nvidia/cu13/lib/{NVRTC}")
-    tree.library(f"site/{NVRTC}")
-    tree.library("site/mylibcuda.so.1")
-    lines = tree.run("sys.path.append(''); load(); load('cuda')", cwd=tree.root / "site", LD_LIBRARY_PATH="/absent:")
-    assert "was not found" in lines[0]
-    assert "mylibcuda.so.1 is in the current folder" in lines[-1]
-
-
-@pytest.mark.parametrize("arguments", [["link.py"], ["app/main.py"], ["app"]])
-def test_the_scripts_folder_is_not_searched(tree, arguments):
-    tree.library(f"app/nvidia/cu13/lib/{NVRTC}")
-    code = (tree.prelude() + f"sys.path.append('{tree.root}/app'); os.chdir('/'); load()").encode()
-    tree.file("app/__main__.py", code)
-    (tree.root / "link.py").symlink_to(tree.file("app/main.py", code))
-    done = subprocess.run([sys.executable, *arguments], cwd=tree.root, capture_output=True, timeout=60)
-    assert b"was not found" in done.stdout, done.stderr

@@ -33,7 +33,7 @@ def _command(arguments: list[str]) -> list[str]:
     first, *rest = arguments
     if first.startswith("-") or _is_for_python(first):
         command = [sys.executable, *arguments]
-    elif program := shutil.which(first):
+    elif program := shutil.which(first, path=os.pathsep.join(filter(None, os.get_exec_path()))):  # no stray colon
         command = [program, *rest]
     elif os.path.exists(first):
         command = [sys.executable, *arguments]

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import codecs
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -186,6 +187,10 @@ class ObjectCode:
                 image = file.read()
         else:
             image = bytes(self._code)
+        if self._type == "ptx":
+            image = image.removeprefix(codecs.BOM_UTF8)
+            if b"\0" in image[:4] and image.strip(b"\0"):
+                raise ValueError(f"{self._label() or 'the PTX'} is UTF-16 or is not text: save it as UTF-8")
         if len(image) < declared_size(image):  # the driver is given no length, and would read past the end
             message = f"the {self._type} is cut short: it has {len(image)} of {declared_size(image)} bytes"
             raise CUDAError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)

@@ -13,6 +13,9 @@ def load(libname: str) -> LoadedDL:
     try:
         return record(_dl.load(library.soname), LOADER)
     except OSError as error:
+        if _dl.can_find(library.soname):
+            remedy = "If it is a stray copy, take its folder off LD_LIBRARY_PATH; otherwise reinstall the driver."
+            raise DynamicLibNotFoundError(f"{library.title} would not load ({error}). {remedy}") from error
         raise DynamicLibNotFoundError(
             f"{library.title} was not found ({error}). It comes with the display driver, not from pip: install "
             f"that, or in a container pass the GPU through (docker run --gpus all).{library.without_it}"

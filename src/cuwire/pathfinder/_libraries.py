@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from cuwire.pathfinder import _dl, _driver, _major, _search
 from cuwire.pathfinder._catalogue import DECIDING, DRIVER_LIBRARIES, LIBRARIES, MAJORS
+from cuwire.pathfinder._folders import names_in
 from cuwire.pathfinder._outcomes import DynamicLibNotFoundError, DynamicLibUnknownError, LoadedDL, record
-from cuwire.pathfinder._roots import chosen_roots, names_in, system_roots
+from cuwire.pathfinder._roots import chosen_roots, system_roots
 from cuwire.pathfinder._search import LOADER, Found
 
 _loaded: dict[str, LoadedDL] = {}  # successes only: a failed search can be tried again

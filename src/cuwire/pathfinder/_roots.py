@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from cuwire.pathfinder import _dl
 from cuwire.pathfinder._catalogue import LIB, LIBRARIES, MAJORS, TARGETS, TRIPLET, Entry, Package
+from cuwire.pathfinder._folders import names_in
 
 WHEELS, CONDA, NAMED, SYSTEM = "site-packages", "conda", "CUDA_PATH", "system-ctk-root"
 SYSTEM_PREFIXES = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/usr", "/usr/local")
@@ -37,13 +38,6 @@ class Root:
             installed = names_in(self.path)
             majors = [major for major, prefix in prefixes.items() if any(n.startswith(prefix) for n in installed)]
         return majors[0] if len(majors) == 1 else None
-
-
-def names_in(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
 
 
 def _toolkit_major(root: str) -> int | None:
@@ -97,10 +91,15 @@ def chosen_roots() -> Iterator[Root]:
     for entry in dict.fromkeys(entries):
         if (entry not in incidental or entry.endswith((WHEELS, "dist-packages"))) and os.path.isdir(entry):
             yield Root(WHEELS, entry)
-    if conda := os.environ.get("CONDA_PREFIX"):
+    if (conda := os.environ.get("CONDA_PREFIX")) and _names_a_place(conda):
         yield Root(CONDA, os.path.abspath(conda))
-    if named := get_cuda_path_or_home():
+    if (named := get_cuda_path_or_home()) and _names_a_place(named):
         yield Root(NAMED, os.path.abspath(named))
+
+
+def _names_a_place(setting: str) -> bool:
+    """Where there is no nvcc, `$(dirname "$(which nvcc)")` gives ".", which nobody meant."""
+    return os.path.isabs(setting) or bool(setting.strip("./"))
 
 
 def _incidental_folders() -> set[str]:

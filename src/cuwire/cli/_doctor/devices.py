@@ -11,6 +11,7 @@ from cuwire.bindings._symbols import SIMULATION
 from cuwire.cli._doctor.facts import Device, Interface, Trial
 from cuwire.pathfinder import _dl
 
+DRIVER = "libcuda.so.1"
 THREADS = 64
 # The header makes it a test of the toolkit's headers too.
 SOURCE = """
@@ -29,8 +30,13 @@ def see_cuda(facts: Interface) -> None:
         facts.version = dotted(cu.cuDriverGetVersion())
     else:
         # Not through the bindings, which refuse a stub and a driver that is too old.
-        facts.path = _dl.likely_file("libcuda.so.1")  # in case it won't load
-        loaded, version = pathfinder.load_nvidia_dynamic_lib("cuda"), ctypes.c_int()
+        if _dl.can_find(DRIVER):
+            facts.path = _dl.likely_file(DRIVER) or DRIVER  # in case it won't load
+        try:
+            loaded, version = pathfinder.load_nvidia_dynamic_lib("cuda"), ctypes.c_int()
+        except pathfinder.DynamicLibNotFoundError as error:
+            facts.load_error = str(error.__context__)
+            raise
         facts.path = loaded.abs_path
         if status := ctypes.CDLL(loaded.abs_path).cuDriverGetVersion(ctypes.byref(version)):
             facts.status = driver.CUresult(status).name

@@ -22,6 +22,7 @@ class Interface:
     status: str | None = None  # of starting it
     error: str | None = None
     devices: list[Device] = field(default_factory=list)
+    load_error: str | None = None  # the loader's words. If there is no path either, the library is absent
 
 
 @dataclass

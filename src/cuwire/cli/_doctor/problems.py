@@ -58,7 +58,7 @@ def _of_driver(report: Report) -> Iterator[Problem]:
             f"Take {folder} off LD_LIBRARY_PATH and ldconfig's list, and install the NVIDIA driver if there is none."
         )
         yield Problem("stub-driver", "error", f"{cuda.path} is a stub for linking, not the NVIDIA driver.", remedy)
-    elif "libcuda.so.1: cannot open" in (cuda.error or ""):
+    elif cuda.load_error and not cuda.path:
         if os.path.exists(KERNEL_MODULE):
             message = "NVIDIA's kernel module is running, but its library, libcuda.so.1, was not found."
             remedy = (
@@ -68,10 +68,9 @@ def _of_driver(report: Report) -> Iterator[Problem]:
             message = "There is no NVIDIA driver: libcuda.so.1 was not found."
             remedy = "Install the driver, which pip can't, or pass the GPU into the container (docker run --gpus all)."
         yield Problem("no-driver", "error", message, f"{remedy} {SIMULATE}")
-    elif cuda.error and "was not found" in cuda.error and not cuda.version and cuda.path:
-        reason = cuda.error.partition("(")[2].partition("). ")[0]
+    elif cuda.load_error:
         remedy = "If it is a stray copy, take its folder off LD_LIBRARY_PATH; otherwise reinstall the driver."
-        yield Problem("driver-failed", "error", f"{cuda.path} would not load: {reason}", remedy)
+        yield Problem("driver-failed", "error", f"{cuda.path} would not load: {cuda.load_error}", remedy)
     elif report.unmasked_devices:
         indices = ", ".join(str(device.index) for device in report.unmasked_devices)
         remedy = f"Unset it, or give it some of these: {indices}."

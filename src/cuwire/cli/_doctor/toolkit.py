@@ -90,7 +90,8 @@ def _see_headers(part: Part, folder: str) -> None:
 
 
 def _see_tool(part: Part, path: str) -> None:
-    done = subprocess.run([path, "--version"], stdin=subprocess.DEVNULL, capture_output=True)
+    # A stray colon in LD_LIBRARY_PATH would have it take its libraries from the current folder.
+    done = subprocess.run([path, "--version"], cwd="/", stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
         raise RuntimeError(f"it exits with status {done.returncode}. {done.stderr.decode(errors='replace')}".strip())
     part.version = part.release = _first(RELEASE, done.stdout)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cuwire.bindings._symbols import is_switched_on
 from cuwire.core._caching import notes
 from cuwire.core._caching.folder import TRAILER, Entry, Folder, digest
-from cuwire.core._caching.home import cache_home
+from cuwire.core._caching.home import cache_home, make_private
 from cuwire.core._caching.key import program_key
 from cuwire.core._compiling.backend import Backend, Compiled
 from cuwire.core._resource import CUDAWarning
@@ -61,7 +61,7 @@ def _store(key: bytes, entry: Entry) -> None:
     limit, where = _limit(), "the cache folder"
     try:
         folder = _folder()
-        where = folder.path
+        make_private(where := folder.path)
         size = sum(map(len, entry)) + TRAILER.size
         if size <= limit:
             folder.write(key, entry)
@@ -71,7 +71,7 @@ def _store(key: bytes, entry: Entry) -> None:
     except OSError as error:
         if where not in _warned:
             _warned.add(where)
-            advice = "Set CUWIRE_CACHE_DIR to a folder that can be written, or CUWIRE_CACHE=0."
+            advice = "Set CUWIRE_CACHE_DIR to a folder that only you can write to, or CUWIRE_CACHE=0."
             warnings.warn(f"kernels can't be cached in {where}: {error}. {advice}", CUDAWarning, stacklevel=6)
 
 

@@ -5,6 +5,7 @@ what a power cut leaves fails its checksum.
 """
 
 import os
+import stat
 import struct
 import time
 from collections.abc import Iterable
@@ -12,11 +13,13 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
+from cuwire.core._caching.home import is_trusted, make_folders
 from cuwire.core._patterns import pattern
 
 FORMAT = 1
 MAGIC = b"\0cuwire\0"
 TRAILER = struct.Struct("<Q32sI8s")  # the note's size, the checksum, FORMAT and MAGIC
+MAX_SIZE = 1 << 30  # of an entry's file
 ABANDONED_NS = 600 * 10**9  # a temporary file of this age has lost its writer
 
 _OURS = pattern(r"[0-9a-f]{64}\.v\d+(\.[0-9a-f]+\.tmp)?")  # of any format; no other file is ever removed
@@ -38,11 +41,14 @@ class Folder:
         self.path = path
 
     def read(self, key: bytes) -> Entry | None:
-        """None if the entry is missing, unreadable or damaged."""
+        """None if the entry is missing, unreadable or damaged, or if another user could have written it."""
         path = self._path(key)
         try:
-            with open(path, "rb") as file:
-                data = file.read()
+            with open(path, "rb", opener=_open) as file:
+                status = os.fstat(file.fileno())  # of the open file, so it doesn't matter who can change the folders
+                if not (stat.S_ISREG(status.st_mode) and is_trusted(status)):
+                    return None
+                data = file.read() if status.st_size <= MAX_SIZE else b""
         except OSError:
             return None
         entry = _decode(key, data)
@@ -54,11 +60,11 @@ class Folder:
         return entry
 
     def write(self, key: bytes, entry: Entry) -> None:
-        os.makedirs(self.path, 0o700, exist_ok=True)
+        make_folders(self.path)
         path = self._path(key)
         temporary = f"{path}.{os.urandom(8).hex()}.tmp"
         try:
-            with open(temporary, "xb") as file:
+            with open(temporary, "xb", opener=_open) as file:
                 file.write(_encode(key, entry))
             with suppress(FileNotFoundError):  # another process has just cleared or trimmed the cache
                 _mark_used(temporary)
@@ -101,6 +107,11 @@ class Folder:
 
 def digest(parts: Iterable[bytes]) -> bytes:
     return sha256(b"".join(sha256(part).digest() for part in parts)).digest()
+
+
+def _open(path: str, flags: int) -> int:
+    """It follows no link and waits for no pipe, and what it makes is private."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
 
 
 def _checksum(key: bytes, entry: Entry) -> bytes:

@@ -13,7 +13,7 @@ from typing import Self, TypeAlias
 
 from cuwire.core._caching import notes
 from cuwire.core._caching.folder import TRAILER, Entry, Folder
-from cuwire.core._caching.home import cache_home
+from cuwire.core._caching.home import cache_home, make_folders, make_private
 from cuwire.core._compiling.backend import Compiled
 from cuwire.core._object_code import ObjectCode
 
@@ -154,15 +154,16 @@ class InMemoryProgramCache(_BuiltInCache):
 
 
 class FileStreamProgramCache(_BuiltInCache):
-    """In a folder, which any number of processes may share. A damaged entry is a miss.
+    """In a folder, which any number of one user's processes may share.
 
-    Beyond `max_size_bytes`, the least recently used entries go.
+    An entry that is damaged, or that another user could have written, is a miss. Beyond `max_size_bytes`, the least
+    recently used entries go.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, max_size_bytes: int | None = None) -> None:
         super().__init__(max_size_bytes)
         self._folder = Folder(os.path.join(cache_home(), "programs") if path is None else os.path.abspath(path))
-        os.makedirs(self._folder.path, 0o700, exist_ok=True)
+        (make_private if path is None else make_folders)(self._folder.path)
         self._is_swept = False
 
     def _read(self, key: bytes) -> Entry | None:

@@ -105,9 +105,3 @@ def backend_for(code: object, code_type: object, options: ProgramOptions) -> Bac
     module, name = BACKENDS[str(code_type).lower()]
     backend: Backend = getattr(import_module(f"cuwire.core._compiling.{module}"), name)(code, options)
     return backend
-
-
-def text_of(code: object) -> str:
-    if not isinstance(code, str):
-        raise TypeError(f"code must be a str, got {type(code).__name__}")
-    return code.removeprefix("\ufeff").rstrip("\0")

@@ -14,13 +14,15 @@ from cuwire.bindings import nvrtc
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings.checked import NVRTCError
 from cuwire.core._caching import directives, files
+from cuwire.core._caching.home import make_private
 from cuwire.core._checking import probes, ptx
-from cuwire.core._compiling.backend import Backend, Compiled, text_of
+from cuwire.core._compiling.backend import Backend, Compiled
+from cuwire.core._compiling.source import text_of
 from cuwire.core._nvrtc import Unit, toolkit_dirs
 from cuwire.core._object_code import ObjectCode
 from cuwire.core._program_options import ProgramOptions
+from cuwire.pathfinder._folders import names_in
 from cuwire.pathfinder._libraries import library_path
-from cuwire.pathfinder._roots import names_in
 
 WRITING = ("time", "fdevice_time_trace", "create_pch")
 PRECOMPILED = ("pch", "use_pch", "pch_dir")  # NVRTC does not say which headers are in a precompiled one
@@ -67,6 +69,8 @@ class Cxx(Backend):
     def compile(self, target: str, names: list[str], watch: bool = False) -> Compiled:
         if self.options.use_bundled_headers and (version := nvrtc.nvrtcVersion()[1:]) < (13, 3):
             raise RuntimeError("use_bundled_headers needs NVRTC 13.3, and this is {}.{}".format(*version))
+        for home in self.options._values("use_bundled_headers"):
+            make_private(home)
         flags = self._flags(target) + [b"--include-path=" + os.fsencode(each) for each in self._toolkit_dirs()]
         with self.lock:
             # No key covers what is in an options file, or the name expressions that were added through a handle.
@@ -121,7 +125,14 @@ class Cxx(Backend):
             with suppress(NVRTCError):
                 expressions = [*names, *map(probes.expression, wanted)]
                 return self._attempt(Unit(self.source + probes.DECLARATION, self.name), flags, expressions), wanted
-        return self._attempt(fresh or Unit(self.source, self.name), flags, names), []
+        try:
+            return self._attempt(fresh or Unit(self.source, self.name), flags, names), []
+        except NVRTCError as error:
+            from cuwire.core._compiling.hints import hints
+
+            if found := hints(str(error), self.source, self.name):
+                error.args = ("\n".join([str(error).rstrip(), *found]),)
+            raise
 
     def _attempt(self, unit: Unit, flags: list[bytes], expressions: list[str]) -> Unit:
         """Compiles, and again if that lets a precompiled header be made."""

@@ -9,7 +9,8 @@ from typing import Any
 
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._caching import files
-from cuwire.core._compiling.backend import Backend, Compiled, text_of
+from cuwire.core._compiling.backend import Backend, Compiled
+from cuwire.core._compiling.source import text_of
 from cuwire.core._linker import Linker
 from cuwire.core._linker_options import LinkerOptions
 from cuwire.core._object_code import ObjectCode
