@@ -14,6 +14,7 @@ VERSIONS = {b"\1\0": (2, "latin-1"), b"\2\0": (4, "latin-1"), b"\3\0": (4, "utf-
 MAX_HEADER = 1 << 18  # parsing a longer one could take any time
 MAX_DIMENSIONS = 64  # NumPy's
 ALIGNMENT = 64
+SHOWN = 300  # characters of a damaged header
 
 
 def is_named_so(path: str) -> bool:
@@ -42,9 +43,9 @@ def read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.dt
         stream = io.BytesIO(len(text).to_bytes(4, "little") + text)
         shape, is_fortran, dtype = numpy_format.read_array_header_2_0(stream, max_header_size=len(text))
     except (ValueError, TypeError, IndexError, SyntaxError, TokenError, RecursionError, MemoryError) as error:
-        raise ValueError(f"{path!r} has a damaged .npy header: {error}") from None
+        raise ValueError(f"{path!r} has a damaged .npy header: {error!s:.{SHOWN}}") from None
     if len(shape) > MAX_DIMENSIONS or any(type(length) is not int or not 0 <= length < 1 << 63 for length in shape):
-        raise ValueError(f"{path!r} has a damaged .npy header: its shape is {shape}")
+        raise ValueError(f"{path!r} has a damaged .npy header: its shape is impossible, in {header[:SHOWN]!r}")
     return shape, is_fortran, dtype
 
 

@@ -21,6 +21,7 @@ from cuwire.core._resource import Resource, refuse_construction
 Opaque = TypeVar("Opaque", driver.CUmemPoolPtrExportData, driver.CUipcEventHandle, driver.CUmemFabricHandle)
 FORMAT = 1
 OPAQUE_SIZE = 64
+MAX_SIZE = 16 << 20  # virtual memory takes 72 bytes for each allocation
 SEAL = struct.Struct("<BI")  # the format, and the checksum
 OFFSET = struct.Struct("<Q")
 
@@ -40,7 +41,8 @@ def _seal(content: bytes, detail: object) -> bytes:
 
 
 def _unseal(sealed: bytes, detail: object) -> bytes:
-    if not isinstance(sealed, bytes) or _seal(sealed[SEAL.size :], detail) != sealed:
+    is_plausible = isinstance(sealed, bytes) and len(sealed) <= MAX_SIZE and isinstance(detail, int)
+    if not is_plausible or _seal(sealed[SEAL.size :], detail) != sealed:
         raise ValueError("the IPC descriptor is truncated or damaged, or is from another version of cuwire")
     return sealed[SEAL.size :]
 

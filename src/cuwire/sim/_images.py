@@ -7,11 +7,13 @@ import os
 import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
-Read = Callable[[int, int], bytes]  # the bytes of an image, by offset and size: the driver is never told its length
+Read = Callable[[int, int], bytes]  # the bytes of an image, by offset and size
 
-DAMAGE = ValueError, IndexError, struct.error
+MAX_SIZE = 1 << 30  # of an image that is given by its address
+MAX_NAME_REUSE = 16  # symbols may share the ends of their names, and so add up to this many times their table
 
 ELF_MAGIC, FATBIN_MAGIC, ARCHIVE_MAGIC = b"\x7fELF", b"\x50\xed\x55\xba", b"!<arch>\n"
 PTX_SECTION = b".cuwire.ptx"
@@ -24,11 +26,18 @@ FATBIN_PTX, FATBIN_CUBIN, FATBIN_LTOIR, FATBIN_COMPRESSED = 1, 2, 8, 0xF000
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SECTION = struct.Struct("<IIQQQQIIQQ")
 SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, and section
+FATBIN = struct.Struct("<6xHQ")  # the sizes of the header and of the entries
 ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # of a fatbin: kind, header's size, payload's size, architecture and flags
 
-EXPORTED_FUNCTION = re.compile(rb"\.(?:visible|weak)\s+\.func\s*(?:\([^()]*\))?\s*([\w$%]+)")
+EXPORTED_FUNCTION = re.compile(rb"\.(?:visible|weak)\s+\.func\s*+(?:\([^()]*\)\s*)?([\w$%]+)")
 _KERNEL = re.compile(rb"\.entry\s+([\w$%]+)")
-EXPORTED_VARIABLE = re.compile(rb"\.(?:visible|weak|common)\s+\.(?:global|const|shared)\s[^;=\[]*?([\w$%]+)\s*[;=\[]")
+EXPORTED_VARIABLE = re.compile(
+    rb"\.(?:visible|weak|common)\s+\.(?:global|const|shared)\s++[^;=\[]{0,128}?(?<![\w$%])([\w$%]++)\s*+[;=\[]"
+)
+
+
+class Damaged(ValueError):
+    """The bytes are not the image that they were taken for."""
 
 
 class Header(NamedTuple):
@@ -75,24 +84,33 @@ class Elf:
         self.read, self.header = read, Header(*HEADER.unpack(read(0, HEADER.size)))
         header = self.header
         if not header.identity.startswith(ELF_MAGIC) or header.section_size != SECTION.size:
-            raise ValueError("it is not an ELF file of 64 bits")
+            raise Damaged("it is not an ELF file of 64 bits")
         table = read(header.sections_at, header.section_count * SECTION.size)
         self.sections = [Section(*fields) for fields in SECTION.iter_unpack(table)]
-        self.names = self.contents(self.sections[header.names_index])
+        self.names = self.numbered(header.names_index)
 
     def contents(self, section: Section) -> bytes:
         return self.read(section.offset, section.size)
 
+    def numbered(self, index: int) -> bytes:
+        if index >= len(self.sections):
+            raise Damaged(f"there is no section {index}")
+        return self.contents(self.sections[index])
+
     def named(self, start: bytes) -> bytes:
         """The contents of the sections whose names start so."""
-        return b"".join(self.contents(each) for each in self.sections if self.names.startswith(start, each.name))
+        found = [each for each in self.sections if each.size and self.names.startswith(start, each.name)]
+        spans = sorted((each.offset, each.offset + each.size) for each in found)
+        if any(later < end for (_, end), (later, _) in pairwise(spans)):  # or a small file could fill the memory
+            raise Damaged("its sections overlap")
+        return b"".join(map(self.contents, found))
 
 
 class Cubin(Elf):
     def __init__(self, read: Read) -> None:
         super().__init__(read)
         if self.header.machine != EM_CUDA:
-            raise ValueError("the ELF file is not a cubin")
+            raise Damaged("the ELF file is not a cubin")
 
     def carried(self) -> list[bytes]:
         """A linker joins its inputs' sections, so there may be several units."""
@@ -107,12 +125,15 @@ class Cubin(Elf):
         table = next((each for each in self.sections if each.kind == SYMTAB), None)
         if table is None:
             return None
-        names, is_relocatable = self.contents(self.sections[table.link]), self.header.kind == RELOCATABLE
-        return frozenset(
-            os.fsdecode(names[name : names.index(b"\0", name)])
+        if table.size % SYMBOL.size:
+            raise Damaged("the table of symbols is cut short")
+        is_relocatable = self.header.kind == RELOCATABLE
+        starts = {
+            name
             for name, kind, section in SYMBOL.iter_unpack(self.contents(table))
             if section and (kind & 0xF == FUNCTION_SYMBOL if is_relocatable else kind & 0xF != SECTION_SYMBOL)
-        )
+        }
+        return frozenset(_strings(self.numbered(table.link), starts))
 
     def code(self) -> Code:
         abi, flags = self.header.identity[8], self.header.flags
@@ -120,6 +141,16 @@ class Cubin(Elf):
         known = exports(units)
         units += [unit for unit in self.debug_units() if not units or exports([unit]) - known]
         return Code(True, (flags >> 8 if abi >= 8 else flags) & 0xFF, units, self.symbols())
+
+
+def _strings(table: bytes, starts: Iterable[int]) -> Iterator[str]:
+    room = MAX_NAME_REUSE * len(table)
+    for start in starts:
+        end = table.find(b"\0", start)
+        room -= end - start
+        if end < 0 or room < 0:
+            raise Damaged("the names of its symbols don't fit their table")
+        yield os.fsdecode(table[start:end])
 
 
 def exports(units: Iterable[bytes]) -> set[bytes]:
@@ -136,14 +167,19 @@ def best_for(arch: int, codes: Iterable[Code]) -> Code | None:
 def reader(image: bytes) -> Read:
     def read(offset: int, size: int) -> bytes:
         if offset + size > len(image):
-            raise ValueError("the image is cut short")
+            raise Damaged("the image is cut short")
         return image[offset : offset + size]
 
     return read
 
 
 def reader_at(address: int) -> Read:
-    return lambda offset, size: ctypes.string_at(address + offset, size)
+    """The driver is never told an image's length, so its header alone bounds what is read."""
+    from cuwire.core._image import declared_size
+
+    is_elf = ctypes.string_at(address, len(ELF_MAGIC)) == ELF_MAGIC
+    size = declared_size(ctypes.string_at(address, HEADER.size if is_elf else FATBIN.size))
+    return reader(ctypes.string_at(address, size) if size <= MAX_SIZE else b"")
 
 
 def with_ptx(image: bytes, ptx: bytes) -> bytes:
@@ -181,12 +217,12 @@ def only_ptx(arch: int, ptx: bytes) -> bytes:
 
 def fatbin_entries(read: Read) -> Iterator[tuple[int, int, bytes | None]]:
     """The kind, the architecture and the payload, unless that is compressed."""
-    position, size = struct.unpack("<HQ", read(6, 10))
+    position, size = FATBIN.unpack(read(0, FATBIN.size))
     end = position + size
     while position < end:
         kind, header_size, payload_size, arch, flags = ENTRY.unpack(read(position, ENTRY.size))
         if header_size < ENTRY.size or position + header_size + payload_size > end:
-            raise ValueError("the fatbin is damaged")
+            raise Damaged("the fatbin is damaged")
         payload = read(position + header_size, payload_size)
         position += header_size + payload_size
         yield kind, arch, None if flags & FATBIN_COMPRESSED else payload
@@ -199,18 +235,18 @@ def host_fatbin(image: bytes) -> bytes:
 
 def archive_members(image: bytes) -> Iterator[bytes]:
     if not image.startswith(ARCHIVE_MAGIC):
-        raise ValueError("it is not an archive")
+        raise Damaged("it is not an archive")
     read, position = reader(image), len(ARCHIVE_MAGIC)
     while position < len(image):
-        size = int(read(position + 48, 10))
-        if size < 0:
-            raise ValueError("the archive is damaged")
+        if not (digits := read(position + 48, 10).strip()).isdigit():
+            raise Damaged("the archive is damaged")
+        size = int(digits)
         yield read(position + 60, size)
         position += 60 + size + size % 2
 
 
 def codes_in(read: Read) -> Iterator[Code]:
-    """Of a cubin or a fatbin. One that is damaged raises one of DAMAGE."""
+    """Of a cubin or a fatbin."""
     if read(0, 4) != FATBIN_MAGIC:
         yield Cubin(read).code()
         return

@@ -47,7 +47,7 @@ class Link:
                 self.units += best.units if best else []
             elif b".version" in (text := image.partition(b"\0")[0]):
                 self.units.append(text)
-        except _images.DAMAGE:  # a host's object file, for one
+        except _images.Damaged:  # a host's object file, for one
             pass
 
 

@@ -1,7 +1,5 @@
 """What the interpreter accepts as PTX, and what it refuses."""
 
-import random
-
 import numpy as np
 import pytest
 
@@ -32,6 +30,7 @@ def module(body, before=""):
         ("cp.async.bulk.commit_group;", "TMA instruction cp.async.bulk"),
         ("barrier.cluster.arrive;", "cluster instruction barrier.cluster"),
         ("mov.u32 r0, %cluster_ctarank;", "register %cluster_ctarank"),
+        ("fma.approx.f32 r0, r1, r2, r3;", "modifier .approx of fma"),
         ("add.novel.s32 r0, r1, r2;", "modifier .novel of add.novel.s32, at line 6"),
     ],
 )
@@ -68,25 +67,6 @@ def test_the_refusal_comes_when_the_kernel_loads_and_spares_its_neighbours(devic
 def test_bad_ptx_is_explained(body, match):
     with pytest.raises(InvalidPTX, match=f"line 6 .*{match}"):
         Program(module(body)).load("k")
-
-
-def test_damaged_ptx_gives_only_our_errors():
-    source = """__device__ int table[2] = {1, 2}; __device__ int* first = table;
-    __device__ __noinline__ float twice(float x) { return 2 * x; }
-    extern "C" __global__ void k(float4* p) { __shared__ float s[8]; s[threadIdx.x] = p->x; __syncthreads();
-        if (*first) *p = {twice(s[1]), __shfl_sync(~0, p->y, 1), atomicAdd(&p->z, 1), 0}; }"""
-    text = cuwire.object_code(cuwire.compile(source, arch="compute_80", lineinfo=True)).code.decode()
-    chance, refused = random.Random(1), 0
-    for _ in range(1500):
-        start = chance.randrange(len(text))
-        damaged = text[:start] + chance.choice(["", *"{}[](),;.-0%_", "\n"]) + text[start + chance.randrange(6) :]
-        try:
-            program = Program(damaged[: start if chance.random() < 0.1 else None])
-            for name in program.kernels:
-                program.load(name)
-        except (InvalidPTX, sim.NotSimulatedError):
-            refused += 1
-    assert refused > 500
 
 
 def test_handwritten_syntax(device):

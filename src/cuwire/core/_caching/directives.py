@@ -4,13 +4,17 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 from cuwire.core._caching import files
 from cuwire.core._patterns import pattern
 
+MAX_ASKERS = 32  # __has_include and the macros that wrap it, each of which takes a pass
+
+# What is left open runs to the end. Failing to match it would scan the rest again for each such start.
 _CONTINUATION = pattern(rb"\\[ \t]*\r?\n")
 _COMMENT = pattern(  # and, in its first group, a literal that could have the look of one
-    rb"""(\b(?:u8|[uUL])?R"([^\s()\\]{0,16})\((?s:.*?)\)\2"|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)')"""
+    rb"""(\b(?:u8|[uUL])?R"([^\s()\\]{0,16})\((?s:.*?)(?:\)\2"|\Z)|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)')"""
     rb"""|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"""
 )
 _HASH = rb"^[^\S\n]*(?:#|%:)[^\S\n]*"
@@ -56,22 +60,26 @@ def tested(texts: Sequence[bytes]) -> set[str]:
     """The names given to __has_include, or to macros that wrap it, with their quotes or brackets."""
     names: set[bytes] = set()
     askers = [b"__has_include", b"__has_include_next"]
+    lines_of = cache(lambda text: _CONDITION_OR_MACRO.findall(_code(text)))
     for asker in askers:  # it grows
-        if not (asking := [text for text in texts if asker in text]):
-            continue
-        use = re.compile(rb"(\bdefined\s*\(?\s*)?\b" + asker + rb"\b\s*(?:\(\s*([^)]*?)\s*\))?")
-        lines = (line for text in asking for line in _CONDITION_OR_MACRO.findall(_code(text)))
+        lines = (line for text in texts if asker in text for line in lines_of(text) if asker in line[2])
         for macro, parameters, body in lines:
-            for is_only_defined, argument in use.findall(body):
-                if is_only_defined:
-                    continue
-                if _NAME.fullmatch(argument) and not _words(parameters) & _words(argument):
+            hidden, passed_on = _words(parameters), (b"", parameters.strip())
+            for argument in _arguments(asker, body):
+                if _NAME.fullmatch(argument) and hidden.isdisjoint(_words(argument)):
                     names.add(argument)
-                elif macro and argument in (b"", parameters.strip()):
+                elif macro and argument in passed_on:
                     askers += [macro] if macro not in askers else []
                 else:
                     raise files.Unknowable(f"a macro makes the name in {os.fsdecode(asker)}({os.fsdecode(argument)})")
+            if len(askers) > MAX_ASKERS:
+                raise files.Unknowable("too many macros wrap __has_include")
     return set(map(os.fsdecode, names))
+
+
+def _arguments(asker: bytes, body: bytes) -> list[bytes]:
+    uses = re.findall(rb"(\bdefined\s*+(?:\(\s*+)?)?\b" + asker + rb"\b\s*(?:\(([^)]*))?", body)
+    return [argument.strip() for is_only_defined, argument in uses if not is_only_defined]
 
 
 def _words(text: bytes) -> set[bytes]:

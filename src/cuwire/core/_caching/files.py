@@ -3,6 +3,7 @@
 A relative path stays relative, so that it is checked where a compile would now look for it.
 """
 
+import errno
 import os
 import stat
 import time
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import TypedDict
 
+MAX_SIZE = 256 << 20  # of a header
 SECOND = 10**9
 TICK = 0.011  # Linux stamps files with a clock that can be 10 ms behind
 SETTLED_NS = 5 * SECOND  # a younger file's stamp is not trusted, in case its file system keeps time badly
@@ -38,6 +40,8 @@ def begin() -> int:
 def read(path: str) -> bytes:
     if kind(path) != "file":  # a pipe would block
         raise FileNotFoundError(path)
+    if os.path.getsize(path) > MAX_SIZE:
+        raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), path)
     with open(path, "rb") as file:
         return file.read()
 

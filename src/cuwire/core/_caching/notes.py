@@ -4,12 +4,14 @@ import json
 import os
 import zlib
 from hashlib import sha256
+from typing import Any
 
 from cuwire.core._caching import files
 from cuwire.core._caching.folder import FORMAT, Entry
 from cuwire.core._compiling.backend import Backend, Compiled
 from cuwire.core._object_code import ObjectCode
 
+MAX_SIZE = 256 << 20  # once inflated
 LOST = b"?"  # stands for a note that was evicted after its binary was read; it is never valid
 
 
@@ -36,7 +38,7 @@ def read(entry: Entry, backend: Backend, target: str, names: list[str]) -> Compi
     if not entry.note:  # the user put the binary there
         return Compiled(code) if backend.is_self_contained() and not names else None
     try:
-        note = json.loads(zlib.decompress(entry.note))
+        note = _parsed(entry.note)
         if note["format"] != FORMAT or note["binary"] != sha256(entry.value).hexdigest():
             return None
         if note["setting"] is None:
@@ -49,5 +51,21 @@ def read(entry: Entry, backend: Backend, target: str, names: list[str]) -> Compi
         code._probes = note["probes"]
         code._entries = {symbol: tuple(types) for symbol, types in note["entries"].items()}
         return Compiled(code, note["log"], note["ptx"].encode("latin-1"), note["files"])
-    except (zlib.error, ValueError, KeyError, TypeError):  # a user's cache has no checksum
-        return None
+    except (zlib.error, ValueError, KeyError, TypeError, AttributeError):
+        return None  # a user's cache has no checksum
+
+
+def _parsed(packed: bytes) -> Any:
+    """The parts that only a launch or a log would look into are checked here."""
+    inflater = zlib.decompressobj()
+    text = inflater.decompress(packed, MAX_SIZE)
+    if not inflater.eof:
+        raise ValueError("the note is cut short or too long")
+    try:
+        note = json.loads(text)
+    except RecursionError:
+        raise ValueError("the note is nested too deep") from None
+    words = [*note["probes"].values(), *(kind for kinds in note["entries"].values() for kind in kinds)]
+    if not isinstance(note["log"], str) or not all(isinstance(word, str) and word for word in words):
+        raise TypeError("the note has something else in place of text")
+    return note

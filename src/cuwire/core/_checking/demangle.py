@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 from cuwire.core._patterns import pattern
 
-MAX_LENGTH, MAX_DEPTH, MAX_TEXT, MAX_PARAMS = 1 << 16, 100, 200, 8192
+MAX_LENGTH = 1 << 16
+MAX_DEPTH = 100  # a template's argument takes two levels
+MAX_TEXT = 200  # of a type's spelling
+MAX_ITEMS = 1 << 16  # that come of packs and lists, all told: three letters can stand for a whole pack
 
 BUILTINS = {
     "v": "void",
@@ -81,24 +84,19 @@ def _node(kind: str, text: str, inner: tuple[Node, ...] = (), base: str = "") ->
     return Node(kind, text if len(text) <= MAX_TEXT else text[:MAX_TEXT] + "...", inner, base)
 
 
+def _listed(nodes: tuple[Node, ...]) -> str:
+    return ", ".join(node.text for node in nodes[:MAX_TEXT])
+
+
 def _wrap(kind: str, before: str, target: Node, after: str) -> Node:
-    if target.kind == "pack":  # const T*... is a pack of const T*
-        return _node("pack", "", tuple(_wrap(kind, before, item, after) for item in target.inner))
     if before and target.kind == "pointer":
         before, after = "", " " + before.strip()
     return _node(kind, before + target.text + after, (target,))
 
 
-def _flatten(nodes: list[Node]) -> tuple[Node, ...]:
-    flat = tuple(item for node in nodes for item in (node.inner if node.kind == "pack" else (node,)))
-    if len(flat) > MAX_PARAMS:
-        raise _Unreadable
-    return flat
-
-
 class _Parser:
     def __init__(self, symbol: str) -> None:
-        self.text, self.at, self.depth = symbol, 2, 0
+        self.text, self.at, self.depth, self.items = symbol, 2, 0, 0
         self.substitutions: list[Node] = []
         self.template_args: list[Node] = []  # the function's own, which T_ refers to
         self.is_template = False  # whether the last name read ends in template arguments
@@ -119,6 +117,18 @@ class _Parser:
         self.substitutions.append(node)
         return node
 
+    def flatten(self, nodes: list[Node]) -> tuple[Node, ...]:
+        groups = [node.inner if node.kind == "pack" else (node,) for node in nodes]
+        self.items += sum(map(len, groups))
+        if self.items > MAX_ITEMS:
+            raise _Unreadable
+        return tuple(item for group in groups for item in group)
+
+    def wrap(self, kind: str, before: str, target: Node, after: str) -> Node:
+        if target.kind == "pack":  # const T*... is a pack of const T*
+            return _node("pack", "", tuple(_wrap(kind, before, item, after) for item in self.flatten([target])))
+        return _wrap(kind, before, target, after)
+
     def encoding(self) -> Demangled:
         name = self.name(is_type=False)
         if self.at < len(self.text) and self.is_template:
@@ -129,7 +139,7 @@ class _Parser:
         params = []
         while not (self.take(end) if end else self.at == len(self.text)):
             params.append(self.type())
-        return tuple(param for param in _flatten(params) if param.text != "void")
+        return tuple(param for param in self.flatten(params) if param.text != "void")
 
     def name(self, is_type: bool) -> Node:
         """Each prefix of a name can be referred to later; the whole of it only if it names a type."""
@@ -180,13 +190,14 @@ class _Parser:
         return int(digits, base) + 1 if digits else 0
 
     def instantiate(self, template: Node, is_type: bool) -> Node:
+        if template.kind not in ("name", "dependent"):
+            raise _Unreadable
         self.take("I")
         args = self.arguments()
         if not is_type:
             self.template_args = args
-        flat = _flatten(args)
-        text = f"{template.text}<{', '.join(arg.text for arg in flat[:MAX_TEXT])}>"
-        return _node(template.kind, text, flat, template.base)
+        flat = self.flatten(args)
+        return _node(template.kind, f"{template.text}<{_listed(flat)}>", flat, template.base)
 
     def arguments(self) -> list[Node]:
         args = []
@@ -196,7 +207,7 @@ class _Parser:
 
     def argument(self) -> Node:
         if self.take("J"):
-            return _node("pack", "", _flatten(self.arguments()))
+            return _node("pack", "", self.flatten(self.arguments()))
         if self.take("L"):
             self.type()
             sign, digits = self.match(_LITERAL).groups()
@@ -224,19 +235,19 @@ class _Parser:
             return _node("builtin", BUILTINS[self.match(_BUILTIN)[0]])
         if qualifiers := self.match(_QUALIFIERS)[0]:
             target = self.type()
-            return self.remember(_wrap("const", "const ", target, "") if "K" in qualifiers else target)
+            return self.remember(self.wrap("const", "const ", target, "") if "K" in qualifiers else target)
         for code, spelling in (("P", "*"), ("R", "&"), ("O", "&&")):
             if self.take(code):
-                return self.remember(_wrap("pointer", "", self.type(), spelling))
+                return self.remember(self.wrap("pointer", "", self.type(), spelling))
         if self.take("A"):
             length = self.template_args[self.index(10)].text if self.take("T") else self.match(_NUMBER)[0]
             if not self.take("_"):
                 raise _Unreadable
-            return self.remember(_wrap("array", "", self.type(), f"[{length}]"))
+            return self.remember(self.wrap("array", "", self.type(), f"[{length}]"))
         if self.take("F"):
             self.take("Y")  # extern "C"
             result, params = self.type(), self.parameters("E")
-            return self.remember(_node("function", f"{result.text}({', '.join(p.text for p in params)})", params))
+            return self.remember(_node("function", f"{result.text}({_listed(params)})", params))
         if self.take("Dp"):
             pack = self.type()
             if pack.kind != "pack":

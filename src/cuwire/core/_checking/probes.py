@@ -11,9 +11,9 @@ PROBE = "__cuwire_signature"
 # It goes after the source, so that line numbers stay the user's. Its parameter has no name, which a macro could take.
 DECLARATION = f"\n\ntemplate <class> __device__ char {PROBE};\n"
 
-_COMMENT_OR_DIRECTIVE = pattern(r"//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*#(?:[^\n\\]|\\.)*", re.DOTALL | re.MULTILINE)
-_KERNEL = pattern(r"\b__global__\b((?:[^;{}()]|\([^;{}()]*\)){0,400}?)\b(?!__)([A-Za-z_]\w*)\s*\(")
-_PTX_VARIABLE = pattern(rb"^[^\n]*\.global [^\n]*" + PROBE.encode() + rb"[^\n]*\n", re.MULTILINE)
+_COMMENT_OR_DIRECTIVE = pattern(r"//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*#(?:[^\n\\]|\\.)*+", re.DOTALL | re.MULTILINE)
+_KERNEL = pattern(r"\b__global__\b((?:[^;{}()]|\([^;{}()]*+\)){0,400}?)\b(?!__)([A-Za-z_]\w*+)\s*+\(")
+_PTX_VARIABLE = pattern(rb"^(?>.*?\.global ).*" + PROBE.encode() + rb".*\n?", re.MULTILINE)
 
 
 def expression(kernel: str) -> str:

@@ -4,7 +4,9 @@ import re
 
 from cuwire.core._patterns import pattern
 
-_COMMENT = pattern(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+MAX_SIZE = 1 << 30
+
+_COMMENT = pattern(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)  # or a path, which may have the look of one
 _ENTRY = pattern(rb"\.entry\s+([\w$%]+)\s*(?:\(([^(){}]*)\))?")
 _TYPE = pattern(rb"\.([busf]\d+)\b")
 _VERSION = pattern(rb"(?:^|\0)[ \t]*\.version\s+(\d+\.\d+)", re.MULTILINE)
@@ -12,6 +14,8 @@ _VERSION = pattern(rb"(?:^|\0)[ \t]*\.version\s+(\d+\.\d+)", re.MULTILINE)
 
 def entries(ptx: bytes) -> dict[str, tuple[str, ...]]:
     """For each kernel, each parameter as "pointer", "aggregate" or a PTX type such as "f32"."""
+    if len(ptx) > MAX_SIZE:
+        raise ValueError(f"the PTX has {len(ptx):,} bytes, and the limit is {MAX_SIZE:,}")
     return {
         name.decode(): tuple(_kind(param) for param in params.split(b",") if param.strip())
         for name, params in _ENTRY.findall(_COMMENT.sub(b"", ptx))

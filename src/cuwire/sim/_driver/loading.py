@@ -77,7 +77,7 @@ def load_file(path: str, options: JitOptions) -> Program:
 def binary_code(read: Read, arch: int = ARCH) -> Code:
     try:
         best = _images.best_for(arch, _images.codes_in(read))
-    except _images.DAMAGE:
+    except _images.Damaged:
         raise Failure("INVALID_IMAGE") from None
     if best is None:
         raise Failure("NO_BINARY_FOR_GPU")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -68,10 +68,14 @@ def _cut(steps: list[Step], first_step: list[int]) -> tuple[list[list[Step]], li
 def _find_copies(blocks: list[Block]) -> None:
     """A struct is copied by loading several values in a row that are only ever moved and stored."""
     steps = [step for block in blocks for step in block.steps]
-    moves = [step for step in steps if step.instruction.opcode in MOVES]
+    sources: defaultdict[int, list[int]] = defaultdict(list)
+    for step in steps:
+        for register in step.writes if step.instruction.opcode in MOVES else ():
+            sources[register] += step.reads
     used = {register for step in steps for register, _ in step.decides}
     used.update(register for step in steps if step.instruction.opcode not in (*MOVES, "st") for register in step.reads)
-    while more := {source for step in moves if not used.isdisjoint(step.writes) for source in step.reads} - used:
+    more = used
+    while more := {source for register in more for source in sources[register]} - used:
         used |= more
     for block in blocks:
         loads = [step for step in block.steps if step.instruction.opcode == "ld"]

@@ -58,8 +58,21 @@ class Instance:
         return name in self.program.variables and self.program.variables[name].is_managed
 
     def allocation(self, variable: Variable) -> Allocation:
-        if variable in self._allocations:
-            return self._allocations[variable]
+        if variable not in self._allocations:
+            self._allocate(variable)
+            fresh = [variable]
+            for each in fresh:  # it grows, as a chain of pointers may be too long for recursion
+                for position, size, first, symbol, offset in each.references:
+                    target = self.program.variables.get(symbol)
+                    if target and target not in self._allocations:
+                        self._allocate(target)
+                        fresh.append(target)
+                    address = (self._allocations[target].base if target else self.program.address_of(symbol)) + offset
+                    part = (address % 2**64).to_bytes(8, "little")[first : first + size]
+                    self._allocations[each].data[position : position + size] = list(part)
+        return self._allocations[variable]
+
+    def _allocate(self, variable: Variable) -> None:
         if variable.is_managed:
             allocation = self._managed(variable.name, variable.size)
         else:
@@ -67,13 +80,7 @@ class Instance:
             allocation = self.memory.allocate(variable.size, label, (self.device,))
             allocation.data[:], allocation.is_written = 0, True
         self._allocations[variable] = allocation
-        data = allocation.data
-        data[: len(variable.initial)] = np.frombuffer(variable.initial, np.uint8)
-        for position, size, first, symbol, offset in variable.references:
-            target = self.program.variables.get(symbol)
-            address = (self.allocation(target).base if target else self.program.address_of(symbol)) + offset
-            data[position : position + size] = list(address.to_bytes(8, "little")[first : first + size])
-        return allocation
+        allocation.data[: len(variable.initial)] = np.frombuffer(variable.initial, np.uint8)
 
     def close(self) -> None:
         while self._allocations:

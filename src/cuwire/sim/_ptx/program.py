@@ -73,8 +73,13 @@ class Program:
                 if instruction.opcode not in HANDLERS and instruction.opcode not in REFUSED:
                     raise self.invalid(instruction, "there is no such instruction")
 
+    @cached_property
+    def _tokens(self) -> list[Tokens]:
+        """They are large, and so are kept only by a program that has had to name a line."""
+        return [Tokens(unit) for unit in self._units]
+
     def place_of(self, instruction: Instruction) -> str:
-        line = Tokens(self._units[instruction.unit]).line_of(instruction.position)
+        line = self._tokens[instruction.unit].line_of(instruction.position)
         return f"line {line} of the PTX" + (f" of unit {instruction.unit + 1}" if len(self._units) > 1 else "")
 
     def exposes(self, name: str) -> bool:

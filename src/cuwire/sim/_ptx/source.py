@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -58,12 +59,9 @@ def readable(symbol: str) -> str:
 
     symbol = symbol.partition(PRIVATE)[0]
     if symbol.startswith("_ZZ"):  # a variable inside a function: its name comes last, after its length
-        for start in range(len(symbol)):
-            digits = symbol[start:].removeprefix("E")
-            name = digits.lstrip("0123456789")
-            if symbol[start] == "E" and name != digits:
-                length = int(digits[: len(digits) - len(name)])
-                if length <= len(name) and name[length : length + 1] in ("", "_"):
-                    return name[:length]
+        for length in re.finditer(r"E([0-9]{1,9})", symbol):
+            end = length.end() + int(length[1])
+            if end == len(symbol) or symbol.startswith("_", end):
+                return symbol[length.end() : end]
     found = demangle(symbol)
     return found.name.text if found else symbol

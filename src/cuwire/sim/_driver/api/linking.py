@@ -81,7 +81,7 @@ class Link(Handled):
         try:
             cubin = _images.Cubin(_images.reader(image))
             fits = cubin.header.kind == _images.RELOCATABLE and cubin.code().arch == self.arch
-        except _images.DAMAGE:
+        except _images.Damaged:
             self._spoil("INVALID_IMAGE")
         if not fits:
             self._spoil("NO_BINARY_FOR_GPU")
@@ -98,7 +98,7 @@ class Link(Handled):
         try:
             fatbins = filter(None, map(_device_code, _images.archive_members(image)))
             codes = [_images.best_for(self.arch, _images.codes_in(_images.reader(each))) for each in fatbins]
-        except _images.DAMAGE:
+        except _images.Damaged:
             self._fail("UNKNOWN", f"error: '{name}' is not an archive of object files")
         self.members += [code.units for code in codes if code]
 
@@ -112,7 +112,7 @@ class Link(Handled):
 
 
 def _device_code(image: bytes) -> bytes:
-    with suppress(*_images.DAMAGE):
+    with suppress(_images.Damaged):
         return _images.host_fatbin(image)
     return b""
 

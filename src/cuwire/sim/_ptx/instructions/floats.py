@@ -73,11 +73,12 @@ def _on_numbers(form: Form, function: Function, type_: str, count: int) -> Run:
 
 
 def _arithmetic(form: Form) -> Run:
-    if "approx" in form.modifiers and form.opcode != "div":
+    if "approx" in form.modifiers and form.opcode in _APPROXIMATE:
         return _approximate(form)
-    type_, mode = form.need(*FLOATS), form.choice(*rounding.MODES, "approx", "full") or "rn"
+    rough = ("approx", "full") if form.opcode == "div" else ()
+    type_, mode = form.need(*FLOATS), form.choice(*rounding.MODES, *rough) or "rn"
     scalar, (count, rounded) = type_.removesuffix("x2"), _ROUNDED[form.opcode]
-    if mode in ("approx", "full"):
+    if mode in rough:
         return _on_numbers(form, _divide_roughly if mode == "approx" else np.divide, type_, count)
     is_native = mode == "rn" and type_ in ("f32", "f64") and form.opcode in _NATIVE
     function = _NATIVE[form.opcode] if is_native else partial(rounded, type_=scalar, mode=mode)

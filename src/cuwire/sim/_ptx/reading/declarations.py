@@ -1,13 +1,15 @@
 """Parses declarations of variables, with their initial values."""
 
-from math import prod
 from typing import NamedTuple
 
 from cuwire.sim._ptx.reading.syntax import Reference, Variable
 from cuwire.sim._ptx.reading.tokens import Tokens, is_name
 from cuwire.sim._ptx.values import DTYPES
 
+MAX_BYTES = 1 << 32  # in a variable. It gets its memory only when it is used
+
 SPACES = ("reg", "global", "const", "shared", "local", "param")
+_BYTE_MASKS = [0xFF << shift for shift in range(0, 64, 8)]
 _OTHER_SIZES = {"b128": 16, "texref": 8, "surfref": 8, "samplerref": 8}
 
 
@@ -35,7 +37,7 @@ def read_kind(tokens: Tokens) -> Kind:
     while tokens.next.startswith("."):
         words += tokens.take().split(".")[1:]
         if words[-1] == "align":
-            number = tokens.integer()
+            number = _size(tokens, tokens.integer())
             align = align if "ptr" in words else number  # after .ptr it is of what the pointer points to
         elif words[-1] == "attribute":
             while (token := tokens.take()) != ")":
@@ -48,12 +50,11 @@ def read_kind(tokens: Tokens) -> Kind:
 
 
 def read_variable(tokens: Tokens, kind: Kind, is_extern: bool = False) -> Variable:
-    name, shape = tokens.name(), []
+    name, size = tokens.name(), kind.element_size * kind.vector
+    align = kind.align or size
     while tokens.accept("["):
-        shape.append(0 if tokens.next == "]" else tokens.integer())
+        size = 0 if tokens.next == "]" else _size(tokens, size * tokens.integer())
         tokens.expect("]")
-    shape += [kind.vector] * (kind.vector > 1)
-    size, align = prod(shape) * kind.element_size, kind.align or kind.element_size * kind.vector
     variable = Variable(name, kind.space, size, align, is_extern, kind.is_managed)
     if tokens.accept("="):
         _read_initial(tokens, variable, kind)
@@ -63,22 +64,32 @@ def read_variable(tokens: Tokens, kind: Kind, is_extern: bool = False) -> Variab
     return variable
 
 
+def _size(tokens: Tokens, size: int) -> int:
+    if not 0 <= size <= MAX_BYTES:
+        raise tokens.error(f"a size or an alignment must be from 0 to {MAX_BYTES:,} bytes, not {size:,}")
+    return size
+
+
 def _read_initial(tokens: Tokens, variable: Variable, kind: Kind) -> None:
     size = kind.element_size
     if tokens.accept("{"):
         while not tokens.accept("}"):  # as in ptxas, a short row is not padded
-            _read_initial(tokens, variable, kind)
+            tokens.nested(_read_initial, tokens, variable, kind)
             tokens.accept(",")
         return
     if tokens.next and is_name(tokens.next):
-        variable.references.append(Reference(len(variable.initial), size, 0, *_read_address(tokens)))
+        variable.references.append(Reference(len(variable.initial), min(size, 8), 0, *_read_address(tokens)))
         variable.initial += bytes(size)
         return
     literal = tokens.constant()
     if tokens.accept("("):  # 0xFF00(name) is the second byte of an address, in a packed struct
-        first = int(literal.value).bit_length() // 8 - 1
+        if literal.value not in _BYTE_MASKS:
+            raise tokens.error(f"{literal.value} is not the mask of one byte of an address")
+        first = _BYTE_MASKS.index(int(literal.value))
         variable.references.append(Reference(len(variable.initial), 1, first, *_read_address(tokens)))
         tokens.expect(")")
+    if isinstance(literal.value, float) and size not in (2, 4, 8):
+        raise tokens.error(f"a .{kind.type} can't hold {literal.value}")
     variable.initial += literal.encode(size, kind.type in ("f32", "f64"))
 
 

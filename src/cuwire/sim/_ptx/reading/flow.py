@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from cuwire.sim._errors import NotSimulatedError
+
+MAX_LOOP_DEPTH = 256
+
 Graph = Sequence[Sequence[int]]  # each node's successors
 
 
@@ -14,7 +18,9 @@ def running_order(graph: Graph) -> tuple[list[int], dict[tuple[int, int], set[in
     order: list[int] = []
     back_edges: dict[tuple[int, int], set[int]] = {}
 
-    def arrange(nodes: set[int], entry: int, outermost: set[int] | None) -> None:
+    def arrange(nodes: set[int], entry: int, outermost: set[int] | None, depth: int) -> None:
+        if depth > MAX_LOOP_DEPTH:
+            raise NotSimulatedError(f"its loops are nested more than {MAX_LOOP_DEPTH} deep")
         order.append(entry)
         for component in _components(graph, nodes, entry)[1:]:
             head = component[0]
@@ -24,9 +30,9 @@ def running_order(graph: Graph) -> tuple[list[int], dict[tuple[int, int], set[in
                 continue
             loop = outermost or set(component)
             back_edges.update({(source, head): loop for source in sources})
-            arrange(set(component) - {head}, head, loop)  # without its head, a loop falls into its inner loops
+            arrange(set(component) - {head}, head, loop, depth + 1)  # without its head, it falls into its inner loops
 
-    arrange(set(range(1, len(graph))), 0, None)
+    arrange(set(range(1, len(graph))), 0, None, 0)
     return order, back_edges
 
 

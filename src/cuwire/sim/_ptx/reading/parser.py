@@ -1,5 +1,7 @@
 """Parses PTX, and links its units. Registers and variables are resolved here, by their scopes."""
 
+import codecs
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -21,9 +23,16 @@ from cuwire.sim._ptx.reading.syntax import (
 )
 from cuwire.sim._ptx.reading.tokens import Tokens, is_name
 
+MAX_INSTRUCTION = 256  # characters, with the modifiers
+
 _LINKAGES = (".visible", ".weak", ".common", ".extern")
-_LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
-_FILE = re.compile(r'\.file\s+(\d+)\s+"(.*)"')
+_DIGITS = 10  # in a 32-bit number
+_NUMBER = rf"([0-9]{{1,{_DIGITS}}})"
+_PLACE = rf"\s+{_NUMBER}" * 3
+_LOC = re.compile(rf"\.loc{_PLACE}(?:.*inlined_at{_PLACE})?")
+_FILE = re.compile(rf'\.file\s+{_NUMBER}\s+"(.*)"')
+_ESCAPE = re.compile(rb'\\(?:[0-3][0-7]{2}|[\\"bfnrt])')
+_VERSION, _TARGET = re.compile(rf"{_NUMBER}\.{_NUMBER}"), re.compile(rf"(?:sm|compute)_{_NUMBER}")
 
 
 def parse(units: Sequence[Tokens]) -> Module:
@@ -40,12 +49,13 @@ def parse(units: Sequence[Tokens]) -> Module:
 
 def _read_header(tokens: Tokens, module: Module) -> None:
     tokens.expect(".version")
-    major, _, minor = tokens.take().partition(".")
+    version = _VERSION.fullmatch(tokens.take())
     tokens.expect(".target")
-    target = re.match(r"(?:sm|compute)_(\d+)", tokens.take())
-    if not (major.isdigit() and minor.isdigit() and target):
+    target = _TARGET.match(tokens.take())
+    if not (version and target):
         raise tokens.error("expected a version and a target such as `.version 8.0 .target sm_80`")
-    module.version, module.target = max(module.version, (int(major), int(minor))), max(module.target, int(target[1]))
+    module.version = max(module.version, (int(version[1]), int(version[2])))
+    module.target = max(module.target, int(target[1]))
     while tokens.accept(","):
         tokens.name()
 
@@ -74,9 +84,17 @@ def _read_statement(tokens: Tokens, unit: Unit) -> None:
     elif token == ".pragma":
         tokens.skip_past(";")
     elif found := _FILE.match(token):
-        module.files[unit.number, int(found[1])] = found[2]
-    elif not token.startswith(".section"):
+        module.files[unit.number, int(found[1])] = _path(found[2])
+    elif not (token.startswith(".section") and token.endswith("}")):
         raise tokens.error(f"unexpected {token!r}", tokens.position - 1)
+
+
+def _path(quoted: str) -> str:
+    """The compiler escapes it as C would, with each byte of another script in octal."""
+    unescaped = _ESCAPE.sub(
+        lambda found: codecs.decode(found[0], "unicode_escape").encode("latin-1"), os.fsencode(quoted)
+    )
+    return os.fsdecode(unescaped)
 
 
 class _FunctionParser:
@@ -147,7 +165,7 @@ class _FunctionParser:
         self.scope = Scope(outer)
         while not tokens.accept("}"):
             if tokens.accept("{"):
-                self._braces()
+                tokens.nested(self._braces)
             elif starts_declaration(tokens.next):
                 kind = read_kind(tokens)
                 while not tokens.accept(";"):
@@ -168,10 +186,11 @@ class _FunctionParser:
         caller, file = None, (self.unit.number, int(found[1]))
         if found[4]:
             known = self.locations.get(found.group(4, 5, 6))
-            caller = known or Location((self.unit.number, int(found[4])), int(found[5]), None)
-        elif self.location is not None and self.location.outermost.file != file:
-            caller = self.location.outermost  # debug builds don't say where they inlined a header's code
-        self.location = self.locations[found.group(1, 2, 3)] = Location(file, int(found[2]), caller)
+            caller = known or Location((self.unit.number, int(found[4])), int(found[5]))
+        elif self.location is not None and (last := self.location.outermost or self.location).file != file:
+            caller = last  # debug builds don't say where they inlined a header's code
+        outermost = caller and (caller.outermost or caller)
+        self.location = self.locations[found.group(1, 2, 3)] = Location(file, int(found[2]), caller, outermost)
 
     def _instruction(self) -> None:
         tokens, guard = self.tokens, None
@@ -184,8 +203,10 @@ class _FunctionParser:
         if tokens.accept(":"):
             self._label(name)
             return
-        while tokens.next.startswith("."):  # inline assembly may have spaces between modifiers
+        while tokens.next.startswith(".") and len(name) <= MAX_INSTRUCTION:  # inline assembly may space modifiers
             name += tokens.take()
+        if len(name) > MAX_INSTRUCTION:
+            raise tokens.error(f"an instruction has more than {MAX_INSTRUCTION} characters")
         self.body.append(Instruction(name, self._operands(";"), guard, self.location, position, self.unit.number))
 
     def _label(self, name: str) -> None:
@@ -209,12 +230,12 @@ class _FunctionParser:
         tokens = self.tokens
         start, token = tokens.position, tokens.take()
         if token == "{":
-            return Group(self._operands("}"))
+            return Group(tokens.nested(self._operands, "}"))
         if token == "[":
             return self._address()
         if token in ("(", "!", "-") and tokens.next and tokens.next != "WARP_SZ":
             if token == "(" and (is_name(tokens.next) or tokens.next == ")"):
-                return Group(self._operands(")"))
+                return Group(tokens.nested(self._operands, ")"))
             if is_name(tokens.next):
                 named = self._named(tokens.take())
                 return named._replace(negated=True) if isinstance(named, Register) else named
@@ -231,7 +252,7 @@ class _FunctionParser:
         base = self._named(tokens.take()) if tokens.next and is_name(tokens.next) else None
         offset = 0 if tokens.next in ("]", ",") else tokens.integer()
         if tokens.accept(","):
-            return Address(base, offset, self._operands("]"))
+            return Address(base, offset, tokens.nested(self._operands, "]"))
         tokens.expect("]")
         return Address(base, offset)
 
@@ -245,7 +266,7 @@ class _FunctionParser:
             if found is not None:
                 self.function.symbols[found] = None
                 return Symbol(name, found, scope)
-            for cut in range(len(stem), len(name)):
+            for cut in range(max(len(stem), len(name) - _DIGITS), len(name)):
                 count, type_ = scope.ranges.get(name[:cut], (0, ""))
                 if int(name[cut:]) < count:
                     return self._new_register(scope, name, type_)

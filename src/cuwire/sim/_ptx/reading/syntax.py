@@ -10,11 +10,8 @@ from typing import NamedTuple
 class Location(NamedTuple):
     file: tuple[int, int]  # the unit's number, and the file's in that unit
     line: int
-    inlined_at: Location | None
-
-    @property
-    def outermost(self) -> Location:
-        return self.inlined_at.outermost if self.inlined_at else self
+    inlined_at: Location | None = None
+    outermost: Location | None = None  # the end of that chain, which may be long
 
 
 class Reference(NamedTuple):
@@ -58,7 +55,7 @@ class Literal(NamedTuple):
             return (self.value % (1 << 8 * size)).to_bytes(size, "little")
         code = {2: "<e", 4: "<f"}.get(size, "<d")
         try:
-            return struct.pack(code, self.value)
+            return struct.pack(code, float(self.value))
         except OverflowError:
             return struct.pack(code, self.value * float("inf"))
 

@@ -4,23 +4,32 @@ import operator
 import re
 import struct
 from collections.abc import Callable
-from itertools import islice
-from typing import Any
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeVar
 
 from cuwire.sim._errors import InvalidPTX
 from cuwire.sim._ptx.reading.syntax import Literal
 
+Result = TypeVar("Result")
+
+MAX_SIZE = 256 << 20  # characters in a unit
+MAX_DEPTH = 64  # of braces, brackets and operators
+MAX_BITS = 128  # in a constant
+MAX_PROBLEM = 400  # characters in a message, as a word may have any length
+
+# What is left open runs to the end as one word. Failing to match it would scan the rest again for each such start.
 _TOKEN = re.compile(
     r"""
     \s* (?: (?: //[^\n]* | /\*.*?\*/ ) \s* )*+
     (   \.(?:loc|file)\s[^\n]*          # these end with the line
-      | \.section\s[^{]*\{[^}]*\}       # debugging data, of no use here
-      | [A-Za-z_$%.](?:[\w$.]|::)*
+      | \.section\s[^}]*\}?             # debugging data, of no use here
+      | [A-Za-z_$%.][\w$.]*(?:::[\w$.]*)*
       | 0[xXfFdDbB][0-9A-Fa-f]+U? | \d+\.?\d*(?:[eE][+-]?\d+)?U?
-      | "(?:[^"\\]|\\.)*"
+      | "(?:[^"\\]|\\.)*+"? | /\*.*
       | << | >> | \S | \Z
     )""",
-    re.VERBOSE | re.DOTALL,
+    re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _BINARY: dict[str, tuple[int, Callable[[Any, Any], Any]]] = {
     "*": (6, operator.mul),
@@ -47,7 +56,9 @@ def is_name(token: str) -> bool:
 
 class Tokens:
     def __init__(self, text: str) -> None:
-        self._text = text
+        if len(text) > MAX_SIZE:
+            raise InvalidPTX(f"the PTX has {len(text):,} characters, and the simulator reads up to {MAX_SIZE:,}")
+        self._text, self._depth = text, 0
         self._tokens: list[str] = [*_TOKEN.findall(text), ""]
         self.position = 0
 
@@ -84,13 +95,25 @@ class Tokens:
         while self.take() != token:
             pass
 
+    def nested(self, read: Callable[..., Result], *arguments: Any) -> Result:
+        """Every reader that can lead back to itself is called through this."""
+        if self._depth == MAX_DEPTH:
+            raise self.error(f"it is nested more than {MAX_DEPTH} deep")
+        self._depth += 1
+        result = read(*arguments)
+        self._depth -= 1
+        return result
+
+    @cached_property
+    def _lines(self) -> list[int]:
+        return list(accumulate(found[0].count("\n") for found in _TOKEN.finditer(self._text)))
+
     def line_of(self, position: int) -> int:
-        match = next(islice(_TOKEN.finditer(self._text), position, None), None)
-        return self._text.count("\n", 0, match.end() if match else None) + 1
+        return self._lines[min(position, len(self._lines) - 1)] + 1
 
     def error(self, problem: str, position: int | None = None) -> InvalidPTX:
         line = self.line_of(self.position if position is None else position)
-        return InvalidPTX(f"error in line {line} of the PTX: {problem}")
+        return InvalidPTX(f"error in line {line} of the PTX: {problem[:MAX_PROBLEM]}")
 
     def integer(self) -> int:
         value = self.constant().value
@@ -102,25 +125,30 @@ class Tokens:
         left = self._term()
         while self.next in _BINARY and _BINARY[self.next][0] > above:
             rank, function = _BINARY[self.take()]
-            left = self._apply(function, left, self.constant(rank))
+            left = self._apply(function, left, self.nested(self.constant, rank))
         return left
 
     def _apply(self, function: Callable[..., Any], *operands: Literal) -> Literal:
         try:
-            return Literal(function(*(operand.value for operand in operands)))
+            return self._bounded(Literal(function(*(operand.value for operand in operands))))
         except (ArithmeticError, TypeError, ValueError) as error:
             raise self.error(f"bad constant: {error}") from None
+
+    def _bounded(self, literal: Literal) -> Literal:
+        if isinstance(literal.value, int) and literal.value.bit_length() > MAX_BITS:
+            raise self.error(f"a constant has more than {MAX_BITS} bits")
+        return literal
 
     def _term(self) -> Literal:
         token = self.take()
         if token in _UNARY:
-            return self._apply(_UNARY[token], self._term())
+            return self._apply(_UNARY[token], self.nested(self._term))
         if token == "(":
-            inner = self.constant()
+            inner = self.nested(self.constant)
             self.expect(")")
             return inner
         try:
-            return Literal(32) if token == "WARP_SZ" else _number(token.removesuffix("U").lower())
+            return Literal(32) if token == "WARP_SZ" else self._bounded(_number(token.removesuffix("U").lower()))
         except (ValueError, struct.error):
             raise self.error(f"expected a number, found {token!r}", self.position - 1) from None
 
