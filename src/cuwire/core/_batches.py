@@ -5,10 +5,11 @@ The driver's batches need CUDA 13, and refuse the legacy default stream and capt
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-from cuwire._native.resources import Queue
+from cuwire._native.resources import Hold, Queue
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import CUDAError
@@ -45,7 +46,8 @@ def copy_batch(
     chosen: Sequence[Any] = _for_each("copy_batch", "options", CopyOptions() if options is None else options, len(srcs))
     if None in chosen:
         raise TypeError("copy_batch: each of the options must be a CopyOptions, got None")
-    copy_with_options(dsts[0]._bound(stream), srcs, dsts, chosen)
+    with _holding(*srcs, *dsts):
+        copy_with_options(dsts[0]._bound(stream), srcs, dsts, chosen)
 
 
 def copy_with_options(queue: Queue, srcs: Sequence[Buffer], dsts: Sequence[Buffer], given: Sequence[Options]) -> None:
@@ -91,7 +93,7 @@ def prefetch(call: str, stream: IsStreamType, buffers: Sequence[Buffer], locatio
     if len(places) > 1 and _has_batches(queue):
         _move(cu.cuMemPrefetchBatchAsync, queue, buffers, places)
         return
-    with _lookup.entered(queue.context):
+    with _holding(*buffers), _lookup.entered(queue.context):
         for buffer, place in zip(_filled(buffers), places, strict=True):
             cu.cuMemPrefetchAsync(buffer._pointer, buffer._size, place, 0, queue.handle)
 
@@ -100,7 +102,7 @@ def discard(call: str, stream: IsStreamType, buffers: Sequence[Buffer]) -> None:
     _check_buffers(call, buffers)
     queue = _discarding_queue(call, stream, buffers)
     if filled := _filled(buffers):
-        with _lookup.entered(queue.context):
+        with _holding(*buffers), _lookup.entered(queue.context):
             cu.cuMemDiscardBatchAsync(*_ranges(filled), 0, queue.handle)
 
 
@@ -111,8 +113,16 @@ def discard_prefetch(call: str, stream: IsStreamType, buffers: Sequence[Buffer],
 
 def _move(batch: Callable[..., None], queue: Queue, buffers: Sequence[Buffer], places: list[Any]) -> None:
     if places:
-        with _lookup.entered(queue.context):
+        with _holding(*buffers), _lookup.entered(queue.context):
             batch(*_ranges(_filled(buffers)), places, list(range(len(places))), len(places), 0, queue.handle)
+
+
+@contextmanager
+def _holding(*buffers: Buffer) -> Iterator[None]:
+    with ExitStack() as holds:
+        for buffer in buffers:
+            holds.enter_context(Hold(buffer))
+        yield
 
 
 def _check_buffers(call: str, buffers: Sequence[Buffer]) -> None:

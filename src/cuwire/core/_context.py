@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import ref
 
@@ -62,6 +63,13 @@ class Context:
     def _open_handle(self) -> int:
         return self._handle or raise_closed(self)
 
+    @contextmanager
+    def _in_use(self) -> Iterator[int]:
+        """Gives the handle, for a block in which another thread's close() can't destroy a green context."""
+        keeper = self._keeper
+        yield self._open_handle()
+        del keeper
+
     @property
     def handle(self) -> driver.CUcontext | None:
         """None once closed."""
@@ -81,11 +89,13 @@ class Context:
         """The multiprocessors and work queues that it has."""
         from cuwire.core._partitions import DeviceResources
 
-        return DeviceResources._of(self._device, self._open_handle())
+        with self._in_use() as handle:
+            return DeviceResources._of(self._device, handle)
 
     def create_stream(self, options: core.StreamOptions | Mapping[str, Any] | None = None) -> Stream:
         """A stream whose work runs on this context's resources."""
-        return _lookup.device_object(self._device)._stream_in(self._open_handle(), options)
+        with self._in_use() as handle:
+            return _lookup.device_object(self._device)._stream_in(handle, options)
 
     def close(self) -> None:
         """Lets go of the context, which must not be current. Its streams stay usable."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from cuwire import core
 from cuwire._native.driver import HOOKS
+from cuwire._native.resources import Hold
 from cuwire._native.streams import EventBase
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
@@ -78,7 +79,7 @@ class Event(EventBase, Resource):
         if not self.is_ipc_enabled:
             raise RuntimeError("the event is not IPC-enabled: create it with the option ipc_enabled=True")
         if not hasattr(self, "_descriptor"):
-            with _lookup.undisturbed(self._context):
+            with Hold(self), _lookup.undisturbed(self._context):
                 self._descriptor = IPCEventDescriptor._describe(cu.cuIpcGetEventHandle(handle), self.is_blocking_sync)
         return self._descriptor
 

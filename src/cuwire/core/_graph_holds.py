@@ -7,6 +7,7 @@ cost of a launch, so it serves only where other code has the graph's handle. Our
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -94,6 +95,7 @@ class Ledger:
         self.entries: dict[int, Roles] = {}
         self._exported: dict[int, int] = {}  # the user object of each graph whose handle has been given out
         self._in_user_objects: list[object] = []
+        self._lock = threading.RLock()  # the driver lets one thread at a time read a graph, too
 
     def copy(self) -> dict[int, Roles]:
         return {key: dict(roles) for key, roles in self.entries.items()}
@@ -132,11 +134,12 @@ class Ledger:
     @contextmanager
     def withdrawn(self) -> Iterator[None]:
         """A block without user objects. Those that come after it hold only what is needed by then."""
-        exported, self._exported, self._in_user_objects = self._exported, {}, []
-        for graph, user_object in exported.items():
-            cu.cuGraphReleaseUserObject(graph, user_object, 1)
-        try:
-            yield
-        finally:
-            for graph in exported:
-                self.export(graph)
+        with self._lock:
+            exported, self._exported, self._in_user_objects = self._exported, {}, []
+            for graph, user_object in exported.items():
+                cu.cuGraphReleaseUserObject(graph, user_object, 1)
+            try:
+                yield
+            finally:
+                for graph in exported:
+                    self.export(graph)

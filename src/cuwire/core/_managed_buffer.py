@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from cuwire._native.resources import Hold
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
@@ -54,9 +55,8 @@ class ManagedBuffer(Buffer):
         _batches.discard_prefetch("discard_prefetch", stream, [self], location)
 
     def _ask(self, name: str, room: int = 4) -> Any:
-        self._check_open()
         attribute = driver.CUmem_range_attribute["CU_MEM_RANGE_ATTRIBUTE_" + name]
-        with _lookup.undisturbed(_lookup.ambient_context()):
+        with Hold(self), _lookup.undisturbed(_lookup.ambient_context()):
             return cu.cuMemRangeGetAttribute(room, attribute, self._pointer, self._size)
 
     def _ask_place(self, name: str) -> Device | Host | None:
@@ -71,7 +71,7 @@ class ManagedBuffer(Buffer):
         if not (self.is_managed or pointer_facts(self._pointer).is_managed):
             raise ValueError("advice requires managed memory, such as a ManagedMemoryResource's")
         try:
-            with _lookup.undisturbed(_lookup.ambient_context()):
+            with Hold(self), _lookup.undisturbed(_lookup.ambient_context()):
                 cu.cuMemAdvise(self._pointer, self._size, advice, location)
         except CUDAError as error:
             if error.status != driver.CUresult.CUDA_ERROR_NOT_SUPPORTED:

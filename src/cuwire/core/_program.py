@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from cuwire import core
+from cuwire._native.resources import Hold
 from cuwire.core._options import as_options
 from cuwire.core._resource import Resource
 
@@ -67,14 +68,14 @@ class Program(Resource):
 
         `cache` gives earlier code only while every header that went into it is unchanged.
         """
-        self._check_open()
-        target, names = self._backend.target(target_type), self._backend.names(name_expressions)
-        if cache is None:
-            compiled = self._backend.compile(target, names)
-        else:
-            from cuwire.core._caching.compiling import compile_with
+        with Hold(self):
+            target, names = self._backend.target(target_type), self._backend.names(name_expressions)
+            if cache is None:
+                compiled = self._backend.compile(target, names)
+            else:
+                from cuwire.core._caching.compiling import compile_with
 
-            compiled = compile_with(cache, self._backend, target, names)
+                compiled = compile_with(cache, self._backend, target, names)
         if logs is not None and compiled.log:
             logs.write(compiled.log)
         return compiled.code

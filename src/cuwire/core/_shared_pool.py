@@ -181,7 +181,7 @@ class SharedPool(Pool):
         self._check_shared()
         queue, (_, content) = self._queue(stream), descriptor._open()
         (data, size), pointer = EXPORT.unpack(content), 0
-        with _lock, _lookup.undisturbed(queue.context):
+        with self._in_use(), _lock, _lookup.entered(queue.context):
             device = self._prepare(queue)
             if size:
                 pointer = self._import_pointer(from_bytes(driver.CUmemPoolPtrExportData, data))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from cuwire._native.resources import UNKNOWN, Queue
+from cuwire._native.resources import UNKNOWN, Hold, Queue
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import PER_THREAD_STREAM
 from cuwire.bindings.checked import CUDAOutOfMemoryError
@@ -80,15 +80,15 @@ class VirtualMemoryResource(MemoryResource):
         """
         if not isinstance(buf, VirtualMemoryBuffer):
             raise TypeError(f"buf must be a VirtualMemoryBuffer, got {type(buf).__name__}")
-        buf._check_open()
-        if buf._resource is not self:
+        if buf._open_resource() is not self:
             raise TypeError("buf was not allocated by this VirtualMemoryResource")
         plan = self._plan if config is None else Plan(as_options(VirtualMemoryResourceOptions, config), self._number)
         if plan.place != self._plan.place:
             raise ValueError("config's location_type and numa_id must be the resource's: a buffer is in one place")
         if plan.handle_type != self._plan.handle_type:
             raise ValueError(f"config.handle_type must be the resource's, which is {self._config.handle_type}")
-        return self._extend(buf._pointer, buf._size, new_size, plan, buf._queue)
+        with Hold(buf):
+            return self._extend(buf._pointer, buf._size, new_size, plan, buf._queue)
 
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType | None = None) -> None:
         """Waits as allocate() says, and unmaps what no other buffer has."""

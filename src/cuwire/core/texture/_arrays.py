@@ -9,7 +9,7 @@ from typing import Any, Self, SupportsIndex, TypeVar
 
 import numpy as np
 
-from cuwire._native.resources import Queue
+from cuwire._native.resources import Hold, Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
@@ -164,7 +164,7 @@ class OpaqueArray(_Array):
         }
         for name, value in fields.items():
             setattr(params, name, value)
-        with _lookup.entered(queue.context):
+        with Hold(self), Hold(other if isinstance(other, Buffer) else self), _lookup.entered(queue.context):
             cu.cuMemcpy3DAsync(params, queue.handle)
         if _queues.capture_of(queue):
             _keep_alive.for_capture(queue, self, owner)
@@ -177,7 +177,7 @@ def _memory_of(other: Any, name: str, queue: Queue) -> tuple[int, int, object]:
     """Its address, its size and what keeps it alive."""
     if isinstance(other, Buffer):
         other._check_open()
-        return other.handle, other.size, other
+        return other._pointer, other._size, other
     if not is_viewable(other):
         try:
             memory = memoryview(other)
@@ -226,7 +226,7 @@ class MipmappedArray(_Array):
         level, count = whole_number("level", level), min(self._levels, max(self._shape).bit_length())
         if not 0 <= level < count:
             raise ValueError(f"level must be within [0, {count}), got {level}")
-        with _lookup.entered(self._context):
+        with Hold(self), _lookup.entered(self._context):
             handle = int(cu.cuMipmappedArrayGetLevel(self._handle, level))
         return OpaqueArray._borrow(handle, self._context, self._device, self._hold())
 
