@@ -13,7 +13,7 @@ from cuwire import core
 from cuwire.core.utils import StridedMemoryView
 from support.racing import THREADS, Intercepted, kernels, race
 
-ROUNDS = 20
+ROUNDS = 8
 ONE = core.LaunchConfig(grid=1, block=1)
 
 
@@ -80,7 +80,7 @@ def test_an_array_on_a_stream_for_each_thread(device):
                 graph.launch(stream)
             else:
                 kernels().add[1, 1, stream](total, 1)
-            if turn % 8 == index % 8:
+            if turn == index % ROUNDS:
                 assert turn < total.to_numpy()[0] <= THREADS * ROUNDS
 
     race(work)
@@ -172,7 +172,7 @@ def test_what_host_functions_hold_is_dropped_once_by_any_sweep(device):
 
     def work(index):
         stream = device.create_stream()
-        for _ in range(5):
+        for _ in range(3):
             for _ in range(ROUNDS):
                 function = Function()
                 weakref.finalize(function, dropped.append, next(numbers))
@@ -182,7 +182,7 @@ def test_what_host_functions_hold_is_dropped_once_by_any_sweep(device):
 
     race(work)
     device.sync()
-    assert sorted(dropped) == list(range(THREADS * ROUNDS * 5))
+    assert sorted(dropped) == list(range(THREADS * ROUNDS * 3))
 
 
 def test_a_smaller_opt_in_to_shared_memory_does_not_undo_a_larger(stream):

@@ -1,4 +1,5 @@
 from cuwire._native.driver cimport Outcome, Word, check, cu, hooks, need_driver, went_well
+from cuwire._native.raising cimport RAISED
 from cuwire._native.resources cimport Queue, known_queue
 
 cdef enum:
@@ -37,7 +38,10 @@ cdef inline int leave(bint pushed) except -1:
 
 cdef inline bint swap_capture_mode(Outcome* outcome, int* mode) noexcept nogil:
     """Under RELAXED_CAPTURE a call won't invalidate a capture. The second swap restores the thread's own mode."""
-    return went_well(outcome, cu.cuThreadExchangeStreamCaptureMode(mode), "cuThreadExchangeStreamCaptureMode")
+    cdef int wanted = mode[0], status = cu.cuThreadExchangeStreamCaptureMode(mode)
+    if status == RAISED and wanted != RELAXED_CAPTURE:  # Ctrl-C undid it, and the thread must not stay relaxed
+        cu.cuThreadExchangeStreamCaptureMode(&wanted)
+    return went_well(outcome, status, "cuThreadExchangeStreamCaptureMode")
 
 
 cdef inline Queue queue_of(object stream):

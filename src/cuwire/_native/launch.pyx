@@ -198,7 +198,7 @@ cdef inline int launch_packed(
         else:
             status = call_with_attributes(kernel, shape, stream, context, pointers, <LaunchConfigBase>config)
         if status == 0:
-            if turns_with_arrays(memories, used) != turns:  # another thread may have moved one to its own stream
+            if turns and turns_with_arrays(memories, used) != turns:  # another thread may have moved one
                 arrays = [<object>memories[index].value for index in range(used) if memories[index].source == OWN_ARRAY]
                 if queue is None or not queue.context:
                     queue = Queue(stream, context, device, stream == LEGACY_STREAM, keeper_of(context))

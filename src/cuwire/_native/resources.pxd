@@ -21,7 +21,6 @@ cdef class Closable:
     cdef pthread_mutex_t mutex  # see turns.pyx
     cdef unsigned long turn_holder
     cdef unsigned int turn_depth, turns_taken
-    cdef object __weakref__
 
     cdef int release(self) except -1
     cdef int free_now(self) except -1

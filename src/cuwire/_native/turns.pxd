@@ -20,7 +20,7 @@ cdef inline bint is_settled_on(PyObject* buffer, uint64_t stream, uint64_t conte
     """Whether that is this one. Adds to `turns`: if turns_of() differs once the work is queued, call hooks.note_use."""
     cdef Section section
     begin_section(&section, buffer)
-    turns[0] += (<BufferBase>buffer).turns_taken
+    turns[0] += (<BufferBase>buffer).turns_taken + <uint64_t>1
     cdef bint is_settled = (
         not (<BufferBase>buffer).turn_depth
         and (<BufferBase>buffer)._after is None
@@ -32,9 +32,10 @@ cdef inline bint is_settled_on(PyObject* buffer, uint64_t stream, uint64_t conte
     return is_settled
 
 
-cdef inline unsigned int turns_of(PyObject* resource) noexcept:
+cdef inline uint64_t turns_of(PyObject* resource) noexcept:
+    """Never 0, so that a sum tells whether there is anything to compare."""
     cdef Section section
     begin_section(&section, resource)
-    cdef unsigned int turns = (<Closable>resource).turns_taken
+    cdef uint64_t turns = (<Closable>resource).turns_taken + <uint64_t>1
     end_section(&section)
     return turns

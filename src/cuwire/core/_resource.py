@@ -26,7 +26,9 @@ def refuse_construction(resource: object, instead: str) -> NoReturn:
 class Resource(Closable):
     """Freed once: by close(), at the end of a `with` block, or when dropped. Never in a forked child."""
 
-    __slots__ = ()
+    # Not in Closable, which would clear weak references only after a subclass's slots. Without the GIL, a destructor
+    # that those set off can get the dying object from one.
+    __slots__ = ("__weakref__",)
 
     def _free(self) -> None:
         raise NotImplementedError

@@ -138,6 +138,25 @@ def test_an_interrupt_at_any_point_of_any_call_does_no_harm():
     assert run_python(code, cwd=ROOT / "tests").stdout == "True\n"
 
 
+@pytest.mark.simulator("only a driver in Python can be interrupted")
+def test_an_interrupted_copy_leaves_the_threads_capture_mode():
+    code = """
+        import signal, numpy, cuwire
+        from cuwire.bindings.checked import driver as cu
+        array, out, modes = cuwire.zeros(1), numpy.zeros(1), set()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        array.to_numpy(out)
+        for delay in range(50, 450):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay / 1e6)
+                while True: array.to_numpy(out)
+            except KeyboardInterrupt:
+                modes.add(int(cu.cuThreadExchangeStreamCaptureMode(0)))
+        print(modes)
+    """
+    assert run_python(code).stdout == "{0}\n"
+
+
 @pytest.mark.simulator("a GPU reports no findings")
 def test_the_native_launch_raises_what_a_blocking_launch_finds():
     code = """

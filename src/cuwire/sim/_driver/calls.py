@@ -186,6 +186,14 @@ class Call:
         self.needs_init = name not in BEFORE_INIT
 
     def run(self, *words: int) -> int:
+        capture_mode = thread.capture_mode
+        try:
+            return self._run(words)
+        except BaseException:
+            thread.capture_mode = capture_mode  # a caller that gets Ctrl-C for an answer can't undo an exchange
+            raise
+
+    def _run(self, words: Words) -> int:
         # The lock may have been another thread's at the fork.
         if Process.is_forked and (self.needs_init or self.name == "cuInit"):
             return STATUSES["NOT_INITIALIZED"]

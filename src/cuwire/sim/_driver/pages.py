@@ -15,6 +15,7 @@ from cuwire.sim._driver.state import Failure, need
 PAGE = mmap.PAGESIZE
 NO_ACCESS, READ_ONLY, READ_WRITE = 0, 1, 3  # the same to mmap() and to the driver
 MAP_FIXED, MAP_NORESERVE = 0x10, 0x4000
+CLOSE_ON_EXEC = 1
 PUNCH_HOLE = 3  # and keep the file's size
 HEADER = struct.Struct("16s16s4q")  # what kind of thing the file is, a token, and facts about it
 KINDS = (b"allocation", b"event", b"memory", b"pool")
@@ -56,10 +57,9 @@ class SharedFile:
 
     @classmethod
     def create(cls, kind: str, facts: Sequence[int] = (0, 0, 0, 0)) -> SharedFile:
-        try:
-            descriptor = os.memfd_create(f"cuwire simulated {kind}")
-        except OSError:
-            raise Failure("OUT_OF_MEMORY") from None
+        # conda-forge's Python has no os.memfd_create.
+        descriptor = _libc.memfd_create(f"cuwire simulated {kind}".encode(), CLOSE_ON_EXEC)
+        need(descriptor >= 0, "OUT_OF_MEMORY")
         os.write(descriptor, HEADER.pack(kind.encode(), os.urandom(16), *facts))
         return cls(descriptor, kind)
 
