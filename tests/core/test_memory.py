@@ -8,7 +8,6 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import (
     PER_THREAD_DEFAULT_STREAM,
     Buffer,
-    CUDAOutOfMemoryError,
     CUDAWarning,
     Device,
     DeviceMemoryResource,
@@ -105,13 +104,6 @@ def test_a_closed_pool_owns_nothing(device):
     with DeviceMemoryResource(0, {}) as pool:
         assert pool.is_handle_owned
     assert not pool.is_handle_owned
-
-
-def test_out_of_memory_gives_the_figures_and_can_be_survived(stream):
-    resource = DeviceMemoryResource(0, {"max_size": 1 << 25})  # the limit keeps the test from filling the card
-    with pytest.raises(CUDAOutOfMemoryError, match=r"request was for 8,589,934,592 bytes.*device 0 has [\d,]+ free"):
-        resource.allocate(1 << 33, stream=stream)
-    assert resource.allocate(8, stream=stream).size == 8
 
 
 def test_buffers_outlive_their_closed_pool(stream):

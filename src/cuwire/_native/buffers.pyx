@@ -7,6 +7,7 @@ from cuwire._native.contexts cimport RELAXED_CAPTURE, bound_to, enter, leave, qu
 from cuwire._native.driver cimport Outcome, check, cu, error_for, went_well
 from cuwire._native.handover cimport sweep
 from cuwire._native.objects cimport blank_instance
+from cuwire._native.origins cimport is_lost
 from cuwire._native.raising cimport RAISED
 from cuwire._native.resources cimport (
     ANY_DEVICE, LEGACY_STREAM, PER_THREAD_STREAM, Hold, begin_call, end_call, hold_if_open,
@@ -66,7 +67,7 @@ cdef class BufferCalls(BufferBase):
         return 0
 
     cdef int free_now(self) except -1:
-        if self._queue is None:
+        if self._queue is None or is_lost(&self.origin):
             forget(self)
         elif self._owner is not None or not free_at_once(self):
             self._free()
@@ -203,13 +204,15 @@ cdef inline void forget(BufferCalls buffer) noexcept:
 
 
 cdef bint free_at_once(BufferCalls buffer) except -1:
-    """False leaves it to the buffer's _free(): for another kind of resource, a wait, or a capture in the way."""
+    """False leaves it to the buffer's _free(): for another kind of resource, a wait, a reset or a capture."""
     cdef Queue queue = buffer._queue
     cdef Word pointer = buffer._pointer
     resource = buffer._resource
     if not isinstance(resource, PoolBase) or not (<PoolBase>resource).is_direct or (<PoolBase>resource)._is_mapped:
         return False
     if not (pointer and queue.context) or buffer._after is not None or buffer._thread is not None:
+        return False
+    if is_lost(&queue.origin):
         return False
     cdef Outcome outcome = Outcome(0, NULL)
     cdef int asked = 0, capture = 0, mode = RELAXED_CAPTURE

@@ -1,12 +1,14 @@
 from cuwire._native.driver cimport Outcome, Word, check, cu, hooks, need_driver, went_well
+from cuwire._native.origins cimport Origin
 from cuwire._native.raising cimport RAISED
-from cuwire._native.resources cimport Queue, known_queue
+from cuwire._native.resources cimport Queue, check_queue, known_queue
 
 cdef enum:
     RELAXED_CAPTURE = 2
 
 cdef dict greens
 
+cdef Origin origin_for(int device) except *
 cpdef Word context_for(int device) except 0
 cpdef object keeper_of(Word context)
 cdef Queue bind_default(Queue queue, int device)
@@ -46,7 +48,10 @@ cdef inline bint swap_capture_mode(Outcome* outcome, int* mode) noexcept nogil:
 
 cdef inline Queue queue_of(object stream):
     cdef Queue queue = known_queue(stream)
-    return <Queue?>hooks.as_queue(stream) if queue is None else queue
+    if queue is None:
+        queue = <Queue?>hooks.as_queue(stream)
+    check_queue(queue)
+    return queue
 
 
 cdef inline Queue bound_to(Queue queue, int device):

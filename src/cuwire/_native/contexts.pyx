@@ -2,6 +2,7 @@
 
 cimport cython
 
+from cuwire._native.origins cimport origin_in
 from cuwire._native.raising cimport RAISED
 from cuwire._native.resources cimport PER_THREAD_STREAM, Anchor, make_queue
 
@@ -9,13 +10,17 @@ green_contexts = greens = {}  # weak references to ours, by their CUcontext
 
 
 def current_context():
-    return current()
+    return origin_in(current()).context
+
+
+cdef Origin origin_for(int device) except *:
+    """The current context if it is on this device, else the device's primary one."""
+    cdef Word context = current()
+    return origin_in(context if context and current_device() == device else hooks.primary_context(device))
 
 
 cpdef Word context_for(int device) except 0:
-    """The current context if it is on this device, else the device's primary one."""
-    cdef Word context = current()
-    return context if context and current_device() == device else hooks.primary_context(device)
+    return origin_for(device).context
 
 
 cpdef object keeper_of(Word context):
@@ -34,14 +39,11 @@ def bound(Queue queue not None, device=None):
 
 cdef Queue bind_default(Queue queue, int device):
     cdef Word context = current() if device < 0 else 0
-    if context:
-        device = current_device()
-    else:
-        device = max(device, 0)
-        context = context_for(device)
+    device = current_device() if context else max(device, 0)
+    cdef Origin origin = origin_in(context) if context else origin_for(device)
     if queue.handle == PER_THREAD_STREAM:
-        hooks.prepare_thread(context)
-    return make_queue(queue.handle, context, device, queue.durable, keeper_of(context))
+        hooks.prepare_thread(origin.context)
+    return make_queue(queue.handle, origin, device, queue.durable, keeper_of(origin.context))
 
 
 cdef bint push(Word context) except -1:

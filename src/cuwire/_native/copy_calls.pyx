@@ -6,6 +6,7 @@ from libc.stdint cimport uintptr_t
 from cuwire._native.contexts cimport RELAXED_CAPTURE, swap_capture_mode
 from cuwire._native.driver cimport NOT_READY, check, cu, need_driver, went_well
 from cuwire._native.raising cimport RAISED
+from cuwire._native.resources cimport check_queue
 from cuwire._native.streams cimport DISABLE_TIMING
 
 cdef enum:
@@ -17,6 +18,7 @@ cdef enum:
 
 cdef Calls calls_on(Queue queue):
     need_driver()
+    check_queue(queue)
     cdef Calls calls = Calls.__new__(Calls)
     calls.stream, calls.context = queue.handle, queue.context
     return calls

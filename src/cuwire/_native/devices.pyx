@@ -4,7 +4,9 @@ cimport cython
 from cpython.ref cimport PyObject
 
 from cuwire._native.buffers cimport PoolBase, read_size
-from cuwire._native.contexts cimport bound_to, context_for, current, current_device, enter, greens, leave, queue_of
+from cuwire._native.contexts cimport (
+    bound_to, context_for, current, current_device, enter, greens, leave, origin_for, queue_of,
+)
 from cuwire._native.driver cimport check, cu, hooks
 from cuwire._native.handover cimport sweep
 from cuwire._native.objects cimport PyVectorcall_NARGS, construct_slowly, set_constructor
@@ -75,10 +77,10 @@ cdef class DeviceBase:
         """A new stream; or, given another library's stream, a Stream that borrows it and keeps it alive."""
         if obj is not None or options is not None:
             return self._stream_from(obj, options)
-        return create_stream(hooks.stream_class, context_for(self._id), self._id, NON_BLOCKING, 0)
+        return create_stream(hooks.stream_class, origin_for(self._id), self._id, NON_BLOCKING, 0)
 
     def create_event(self, options=None):
-        return create_event(hooks.event_class, context_for(self._id), self._id, flags_for(options))
+        return create_event(hooks.event_class, origin_for(self._id), self._id, flags_for(options))
 
     def allocate(self, size, *, stream):
         """Allocates from memory_resource, in stream order."""

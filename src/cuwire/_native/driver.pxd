@@ -57,7 +57,7 @@ cdef struct Outcome:
 cdef class Hooks:
     cdef public object address_of, default_stream, device_count, driver_error, primary_context, prepare_thread
     cdef public object as_queue, event_flags, event_class, stream_class, checked_size, fill_pattern
-    cdef public object end_use, note_use, keep_for_capture, keep_for_graph, sweep, warn_unfreed
+    cdef public object end_use, note_use, keep_for_capture, keep_for_graph, lost_error, sweep, warn_unfreed
     cdef public bint has_backlog  # whether `sweep` has anything to look at
 
 

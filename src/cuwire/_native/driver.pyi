@@ -22,6 +22,7 @@ class Hooks:
     note_use: Callable[[Sequence[BufferBase], Queue], None]
     keep_for_capture: Callable[..., None]
     keep_for_graph: Callable[[Queue, object, Sequence[object], list[Use]], None]
+    lost_error: Callable[[str], Exception]
     sweep: Callable[[], None]
     has_backlog: bool
     warn_unfreed: Callable[[object, Exception], None]

@@ -4,12 +4,13 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
 from cuwire._native.driver cimport Outcome, check, cu, hooks, went_well
+from cuwire._native.origins cimport is_lost
 from cuwire._native.resources cimport PER_THREAD_STREAM, Closable, Queue, begin_call, end_call, known_queue
 from cuwire._native.turns cimport begin_turn, end_turn, is_settled_on, turns_of
 
 
 cdef class ExecutableBase(Closable):
-    """Each launch is followed by a record of `_event`, which is in the context `_event_context`, unless that is 0.
+    """Each launch is followed by a record of `_event`, which is in the context whose ID is `_event_context`, if any.
 
     `_buffers` are those of the DeviceArrays that it uses. They may have pending work on another stream. Whatever
     changes these fields must have a turn with the executable.
@@ -33,11 +34,13 @@ cdef class ExecutableBase(Closable):
 
 
 cdef inline bint launch_quickly(ExecutableBase graph, Queue queue) except -1:
-    if queue is None or queue.handle <= PER_THREAD_STREAM or queue.context != graph._event_context:
+    if queue is None or queue.handle <= PER_THREAD_STREAM or not 0 != queue.origin.id == graph._event_context:
+        return False
+    if queue.origin.id != graph.origin.id and is_lost(&queue.origin):
         return False
     cdef uint64_t turns = 0
     for buffer in graph._buffers:
-        if not is_settled_on(<PyObject*>buffer, queue.handle, queue.context, &turns):
+        if not is_settled_on(<PyObject*>buffer, queue.handle, queue.origin.id, &turns):
             return False
     cdef Outcome outcome = Outcome(0, NULL)
     with nogil:

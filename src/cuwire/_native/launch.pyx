@@ -15,6 +15,7 @@ from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_Ne
 from cuwire._native.config cimport Accepted, Extended, LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
 from cuwire._native.contexts cimport keeper_of, queue_of
 from cuwire._native.driver cimport cu, hooks, need_driver
+from cuwire._native.origins cimport Origin, origin_in
 from cuwire._native.packing cimport Plan
 from cuwire._native.raising cimport RAISED, take_raised
 from cuwire._native.resources cimport (
@@ -174,9 +175,10 @@ cdef inline int launch_packed(
 ) except -1:
     need_driver()
     cdef uint64_t stream = cu.default_stream, context = 0, turns = 0
+    cdef Origin origin
     cdef int index, device = -1, status = 0
     if queue is not None:
-        stream, context, device = queue.handle, queue.context, queue.device
+        stream, context, origin, device = queue.handle, queue.context, queue.origin, queue.device
     else:
         for index in range(used):
             if memories[index].source != BUFFER:  # the first array decides
@@ -189,12 +191,13 @@ cdef inline int launch_packed(
             raise take_raised()
         if status:
             context = 0
+        origin = origin_in(context)
 
-    if context and is_ready(memories, used, stream, context, device, &turns) and (
+    if context and is_ready(memories, used, stream, origin.id, device, &turns) and (
         shape.shared_bytes == 0 or (shape.shared_bytes <= kernel._shared_allowed and device == kernel._shared_device)
     ):
         if config is None:
-            status = call_driver(kernel, shape, stream, context, pointers)
+            status = call_driver(kernel, shape, stream, origin, pointers)
         else:
             status = call_with_attributes(kernel, shape, stream, context, pointers, <LaunchConfigBase>config)
         if status == 0:
@@ -219,12 +222,9 @@ cdef inline int launch_packed(
     return 0
 
 
-cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, uint64_t context, void** params) noexcept:
-    """Launches the kernel's CUfunction if it has the one for this context, which saves the driver a look-up.
-
-    A context's handle can be reused after it is destroyed or reset; its ID can't.
-    """
-    cdef uint64_t handle = kernel._handle, function, known_id, current = 0, context_id = 0
+cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, Origin origin, void** params) noexcept:
+    """Launches the kernel's CUfunction if it has the one for this context, which saves the driver a look-up."""
+    cdef uint64_t handle = kernel._handle, function, known_id, current = 0
     cdef bint is_current
     cdef int status, capture = 0
     cdef Section section
@@ -235,12 +235,10 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
         if stream > LEGACY_STREAM and cu.cuStreamIsCapturing(stream, &capture) == RAISED:
             return RAISED
         status = cu.cuCtxGetCurrent(&current)
-        if status == 0 and current == context:
-            status = cu.cuCtxGetId(context, &context_id)
         if status == RAISED:
             return status
-        is_current = status == 0 and current == context
-        if not is_current or context_id != known_id:
+        is_current = status == 0 and current == origin.context and origin.id != 0
+        if not is_current or origin.id != known_id:
             function = 0
         status = cu.cuLaunchKernel(
             function or handle, shape.grid[0], shape.grid[1], shape.grid[2],
@@ -254,7 +252,7 @@ cdef inline int call_driver(KernelBase kernel, Shape* shape, uint64_t stream, ui
         if status:  # the launch itself succeeded
             return RAISED if status == RAISED else 0
     with cython.critical_section(kernel):
-        kernel.function, kernel.function_context = function, context_id
+        kernel.function, kernel.function_context = function, origin.id
     return 0
 
 
@@ -299,7 +297,7 @@ cdef int place(Memory* memory, int device) except -1:
 
 
 cdef inline bint is_ready(
-    Memory* memories, int used, uint64_t stream, uint64_t context, int device, uint64_t* turns
+    Memory* memories, int used, uint64_t stream, uint64_t context_id, int device, uint64_t* turns
 ) except -1:
     """Whether all the memory is within reach, with no pending work on another stream."""
     cdef int index
@@ -312,7 +310,7 @@ cdef inline bint is_ready(
             return False
         if memory.source == LIBRARY and memory.stream != stream:
             return False
-        if memory.source == OWN_ARRAY and not is_settled_on(memory.value, stream, context, turns):
+        if memory.source == OWN_ARRAY and not is_settled_on(memory.value, stream, context_id, turns):
             return False
     return True
 

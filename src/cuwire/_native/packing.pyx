@@ -15,6 +15,7 @@ from libc.math cimport isfinite
 from libc.string cimport memcpy
 
 from cuwire._native.arrays cimport BUFFER, OWN_ARRAY, Reader, StreamCache, Use, wrap
+from cuwire._native.origins cimport is_lost
 from cuwire._native.resources cimport ArrayBase, BufferBase
 from cuwire._native.values cimport read_int, read_integer, write_integer
 
@@ -206,10 +207,10 @@ cdef inline void learn_scalar(Plan plan, int position, Scalar kind, object value
         learn(plan, position, value, FOUR_BYTES if kind.size == 4 else EIGHT_BYTES, kind.offset)
 
 
-cdef inline bint read_own(Way way, PyObject* value, Slot* slot, int position, Memory* memory) noexcept:
+cdef inline bint read_own(Way way, PyObject* value, Slot* slot, int position, Memory* memory) except -1:
     """Of a Buffer or a DeviceArray. Plain pointers keep Cython from counting references."""
     cdef PyObject* buffer = value if way == AS_BUFFER else <PyObject*>(<ArrayBase>value)._buffer
-    if buffer == <PyObject*>None or (<BufferBase>buffer)._closed:
+    if buffer == <PyObject*>None or (<BufferBase>buffer)._closed or is_lost(&(<BufferBase>buffer).origin):
         return False
     memory.stream, memory.device, memory.contiguous, memory.readonly = 0, (<BufferBase>buffer)._device, True, False
     memory.position, memory.value = position, buffer

@@ -1,6 +1,7 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint16_t, uint64_t
 
+from cuwire._native.origins cimport Origin, is_lost, refuse_lost
 from cuwire._native.sections cimport Section, begin_section, end_section
 
 cdef extern from "pthread.h":
@@ -21,6 +22,7 @@ cdef class Closable:
     cdef pthread_mutex_t mutex  # see turns.pyx
     cdef unsigned long turn_holder
     cdef unsigned int turn_depth, turns_taken
+    cdef Origin origin
 
     cdef int release(self) except -1
     cdef int free_now(self) except -1
@@ -38,7 +40,9 @@ cdef class Anchor:
 
 
 cdef class Queue:
-    cdef readonly uint64_t handle, context
+    cdef uint64_t handle
+    cdef readonly uint64_t context
+    cdef Origin origin
     cdef readonly int device
     cdef readonly bint durable
     cdef readonly object owner
@@ -63,7 +67,11 @@ cdef class ArrayBase:
     cdef object __weakref__
 
 
-cdef Queue make_queue(uint64_t handle, uint64_t context, int device, bint durable, object owner)
+cdef Queue make_queue(uint64_t handle, Origin origin, int device, bint durable, object owner)
+
+
+cdef inline int check_queue(Queue queue) except -1:
+    return refuse_lost("the stream") if is_lost(&queue.origin) else 0
 
 
 # These two take a Closable as a plain pointer, which keeps Cython from counting references to a kernel's arguments.
@@ -88,6 +96,8 @@ cdef inline int drop_hold(PyObject* resource) except -1:
 
 cdef inline int begin_call(Closable resource) except -1:
     """Until end_call(), another thread's close() can't free it under the driver."""
+    if not resource._closed and is_lost(&resource.origin):
+        refuse_lost(f"the {type(resource).__name__}")
     return 0 if hold_if_open(<PyObject*>resource) else resource.refuse_closed()
 
 

@@ -5,6 +5,7 @@ cimport cython
 from cuwire._native.driver cimport hooks
 from cuwire._native.handover cimport is_in_host_function, postpone
 from cuwire._native.objects cimport is_finalizing
+from cuwire._native.origins cimport origin_in
 
 cdef extern from "Python.h":
     object PyObject_CallMethodNoArgs(object receiver, object name)
@@ -47,7 +48,10 @@ def is_in_destructor():
 
 
 cdef class Closable:
-    """Calls a subclass's _free() once: on close() or when dropped, after all holds. Never in a forked child."""
+    """Calls a subclass's _free() once: on close() or when dropped, after all holds.
+
+    Never in a forked child, nor after the end of the context that it is tied to.
+    """
 
     def __cinit__(self):
         self.generation = forks
@@ -55,6 +59,17 @@ cdef class Closable:
     def _claim(self):
         """Marks this closed without freeing it."""
         self._closed = True
+
+    def _tie(self, uint64_t context):
+        """For what ends with a context."""
+        self.origin = origin_in(context)
+
+    def _tie_like(self, Closable other not None):
+        self.origin = other.origin
+
+    @property
+    def _is_lost(self):
+        return is_lost(&self.origin)
 
     def close(self):
         """Frees the resource, once nothing else needs it. Calling it again does nothing."""
@@ -80,7 +95,8 @@ cdef class Closable:
         return self.free_late() if is_in_host_function() else self.free_now()
 
     cdef int free_now(self) except -1:
-        self._free()
+        if not is_lost(&self.origin):
+            self._free()
         return 0
 
     cdef int refuse_closed(self) except -1:
@@ -93,7 +109,7 @@ cdef class Closable:
             last = Hold.__new__(Hold)
             last.resource, self.holds, self.is_due = self, 1, True
             return postpone(last)
-        if not self.is_inherited() and not is_finalizing():
+        if not self.is_inherited() and not is_finalizing() and not is_lost(&self.origin):
             call_quietly(self, "_free")
         return 0
 
@@ -146,11 +162,27 @@ cdef class Queue:
 
     def __init__(self, uint64_t handle, uint64_t context, int device, bint durable, owner=None):
         self.handle, self.context, self.device, self.durable, self.owner = handle, context, device, durable, owner
+        self.origin = origin_in(context)
+
+    @property
+    def handle(self):
+        """Python has no other way to the handle, and so never gives the driver a stale one."""
+        check_queue(self)
+        return self.handle
+
+    @property
+    def context_id(self):
+        return self.origin.id
+
+    @property
+    def is_lost(self):
+        return is_lost(&self.origin)
 
 
-cdef Queue make_queue(uint64_t handle, uint64_t context, int device, bint durable, object owner):
+cdef Queue make_queue(uint64_t handle, Origin origin, int device, bint durable, object owner):
     cdef Queue queue = Queue.__new__(Queue)
-    queue.handle, queue.context, queue.device, queue.durable, queue.owner = handle, context, device, durable, owner
+    queue.handle, queue.context, queue.origin = handle, origin.context, origin
+    queue.device, queue.durable, queue.owner = device, durable, owner
     return queue
 
 

@@ -4,13 +4,14 @@ from cuwire._native.buffers cimport read_size
 from cuwire._native.contexts cimport bound_to, current
 from cuwire._native.devices cimport allocate_for_array
 from cuwire._native.driver cimport cu
+from cuwire._native.origins cimport is_lost
 from cuwire._native.pipeline cimport copy_memory
-from cuwire._native.resources cimport LEGACY_STREAM, ArrayBase, Queue, known_queue, make_queue
+from cuwire._native.resources cimport LEGACY_STREAM, ArrayBase, Queue, known_queue
 from cuwire._native.turns cimport settled_queue
 
 from numpy import ndarray
 
-cdef Queue legacy_queue = make_queue(LEGACY_STREAM, 0, -1, True, None)
+cdef Queue legacy_queue = Queue(LEGACY_STREAM, 0, -1, True)
 cdef object element_of = None
 
 
@@ -51,7 +52,7 @@ cdef class ShapedArray(ArrayBase):
         cdef Queue queue = known_queue(stream)
         if stream is None and current() and cu.default_stream == LEGACY_STREAM:
             queue = legacy_queue
-        if queue is None or not queue.durable or not (queue.context or current()):
+        if queue is None or not queue.durable or not (queue.context or current()) or is_lost(&queue.origin):
             return None
         queue = bound_to(queue, -1)
         cdef ShapedArray array = allocate(cls, host.shape, dtype, queue)

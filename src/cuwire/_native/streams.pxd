@@ -1,4 +1,5 @@
 from cuwire._native.driver cimport Word
+from cuwire._native.origins cimport Origin
 from cuwire._native.resources cimport Closable
 
 cdef enum:
@@ -13,6 +14,6 @@ cdef class EventBase(Closable):
     cdef public object _keeper
 
 
-cdef EventBase create_event(object cls, Word context, int device, unsigned int flags)
-cdef object create_stream(object cls, Word context, int device, unsigned int flags, int priority)
+cdef EventBase create_event(object cls, Origin origin, int device, unsigned int flags)
+cdef object create_stream(object cls, Origin origin, int device, unsigned int flags, int priority)
 cdef unsigned int flags_for(object options) except? 99

@@ -6,8 +6,9 @@ from cuwire._native.contexts cimport bound_to, enter, keeper_of, leave, queue_of
 from cuwire._native.driver cimport NOT_READY, check, cu, error_for, hooks, need_driver
 from cuwire._native.handover cimport sweep
 from cuwire._native.objects cimport blank_instance
+from cuwire._native.origins cimport origin_in
 from cuwire._native.resources cimport (
-    PER_THREAD_STREAM, Anchor, Queue, StreamBase, begin_call, end_call, make_queue,
+    PER_THREAD_STREAM, Anchor, Queue, StreamBase, begin_call, check_queue, end_call, make_queue,
 )
 
 cdef enum:
@@ -35,7 +36,7 @@ cdef inline int begin_use(EventBase event) except -1:
 cdef class EventBase(Closable):
     @classmethod
     def _create(cls, Word context, int device, unsigned int flags=DISABLE_TIMING):
-        return create_event(cls, context, device, flags)
+        return create_event(cls, origin_in(context), device, flags)
 
     def _free(self):
         if self._handle:  # a subclass's __init__ makes an object with none
@@ -97,8 +98,8 @@ cdef unsigned int flags_for(object options) except? 99:
     return DISABLE_TIMING if options is None else hooks.event_flags(options)
 
 
-cdef EventBase create_event(object cls, Word context, int device, unsigned int flags):
-    cdef Word handle = 0
+cdef EventBase create_event(object cls, Origin origin, int device, unsigned int flags):
+    cdef Word handle = 0, context = origin.context
     cdef bint pushed = enter(context)
     cdef int status
     cdef EventBase event
@@ -108,7 +109,7 @@ cdef EventBase create_event(object cls, Word context, int device, unsigned int f
         check(status, "cuEventCreate")
         event = <EventBase>blank_instance(cls, EventBase, ())
         event._handle, event._context, event._device, event._flags = handle, context, device, flags
-        event._keeper = keeper_of(context)
+        event.origin, event._keeper = origin, keeper_of(context)
         return event
     finally:
         leave(pushed)
@@ -117,11 +118,11 @@ cdef EventBase create_event(object cls, Word context, int device, unsigned int f
 cdef class OwnedStream(Closable):
     """Destroys a stream once neither its Stream nor any memory to be freed on it needs it."""
 
-    cdef Word handle, context
+    cdef Word handle
     cdef object keeper
 
     def _free(self):
-        call_in(self.context, cu.cuStreamDestroy, self.handle, "cuStreamDestroy")
+        call_in(self.origin.context, cu.cuStreamDestroy, self.handle, "cuStreamDestroy")
 
 
 cdef class StreamCalls(StreamBase):
@@ -134,7 +135,7 @@ cdef class StreamCalls(StreamBase):
 
     @classmethod
     def _create_with(cls, Word context, int device, unsigned int flags, int priority):
-        return create_stream(cls, context, device, flags, priority)
+        return create_stream(cls, origin_in(context), device, flags, priority)
 
     def close(self):
         """Lets go of the stream. Its pending work still runs. The default streams stay open."""
@@ -153,7 +154,7 @@ cdef class StreamCalls(StreamBase):
         """Records an event after the stream's work so far: the one given, or a new one with these options."""
         cdef Queue queue = bound_to(queue_of(self), -1)
         if event is None:
-            event = create_event(hooks.event_class, queue.context, queue.device, flags_for(options))
+            event = create_event(hooks.event_class, queue.origin, queue.device, flags_for(options))
         elif not isinstance(event, EventBase):
             raise TypeError(f"record() argument 'event': expected an Event, got {type(event).__name__}")
         record_or_wait(queue, <EventBase>event, context_needed(queue), True)
@@ -195,21 +196,24 @@ cdef inline int record_or_wait(Queue queue, EventBase event, Word context, bint 
 
 cpdef EventBase mark(Queue queue, unsigned int flags=DISABLE_TIMING):
     """An event after the work that is on the stream now."""
-    cdef EventBase event = create_event(hooks.event_class, queue.context, queue.device, flags)
+    check_queue(queue)
+    cdef EventBase event = create_event(hooks.event_class, queue.origin, queue.device, flags)
     record_or_wait(queue, event, queue.context, True)
     return event
 
 
 def wait(Queue queue not None, EventBase event not None):
+    check_queue(queue)
     record_or_wait(queue, event, queue.context, False)
 
 
 def synchronize(Queue queue not None):
+    check_queue(queue)
     call_in(queue.context, cu.cuStreamSynchronize, queue.handle, "cuStreamSynchronize")
 
 
-cdef object create_stream(object cls, Word context, int device, unsigned int flags, int priority):
-    cdef Word handle = 0
+cdef object create_stream(object cls, Origin origin, int device, unsigned int flags, int priority):
+    cdef Word handle = 0, context = origin.context
     cdef bint pushed = enter(context)
     cdef int status
     cdef OwnedStream owned
@@ -218,10 +222,10 @@ cdef object create_stream(object cls, Word context, int device, unsigned int fla
             status = cu.cuStreamCreateWithPriority(&handle, flags, priority)
         check(status, "cuStreamCreateWithPriority")
         owned = OwnedStream.__new__(OwnedStream)
-        owned.handle, owned.context, owned.keeper = handle, context, keeper_of(context)
+        owned.handle, owned.origin, owned.keeper = handle, origin, keeper_of(context)
     finally:
         leave(pushed)
     cdef StreamCalls stream = <StreamCalls>blank_instance(cls, StreamCalls, ())
     stream._handle, stream._is_nonblocking = handle, flags == NON_BLOCKING
-    stream._queue = make_queue(handle, context, device, True, Anchor.__new__(Anchor, owned))
+    stream._queue = make_queue(handle, origin, device, True, Anchor.__new__(Anchor, owned))
     return stream

@@ -16,7 +16,7 @@ cdef inline Queue settled_queue(BufferBase buffer):
         return None if buffer.turn_depth or buffer._after is not None else buffer._queue
 
 
-cdef inline bint is_settled_on(PyObject* buffer, uint64_t stream, uint64_t context, uint64_t* turns) noexcept:
+cdef inline bint is_settled_on(PyObject* buffer, uint64_t stream, uint64_t context_id, uint64_t* turns) noexcept:
     """Whether that is this one. Adds to `turns`: if turns_of() differs once the work is queued, call hooks.note_use."""
     cdef Section section
     begin_section(&section, buffer)
@@ -26,7 +26,7 @@ cdef inline bint is_settled_on(PyObject* buffer, uint64_t stream, uint64_t conte
         and (<BufferBase>buffer)._after is None
         and (<BufferBase>buffer)._queue is not None
         and (<BufferBase>buffer)._queue.handle == stream
-        and (<BufferBase>buffer)._queue.context == context
+        and (<BufferBase>buffer)._queue.origin.id == context_id
     )
     end_section(&section)
     return is_settled

@@ -31,22 +31,36 @@ class NVRTCError(CUDAError):
     """An NVRTC call failed. The message includes the compiler's log."""
 
 
-_STICKY = "A kernel went wrong earlier, and the context is unusable until the process ends. "
-_FIND_KERNEL = _STICKY + "To find the kernel, run with CUDA_LAUNCH_BLOCKING=1 or under compute-sanitizer."
+_LOST = "the context is lost: the process must restart to use the GPU again."
+_KERNEL = f"A kernel went wrong earlier, and {_LOST}"
+_FIND_KERNEL = f"{_KERNEL} To find the kernel, run with CUDA_LAUNCH_BLOCKING=1 or under compute-sanitizer."
+_DEVICE = f"The device failed, and {_LOST} See nvidia-smi and the system's log."
+STICKY = {  # after one of these, every call in the context fails with it
+    "CUDA_ERROR_ASSERT": f"{_KERNEL} The assertion's message is on standard error.",
+    "CUDA_ERROR_CONTAINED": _DEVICE,
+    "CUDA_ERROR_ECC_UNCORRECTABLE": _DEVICE,
+    "CUDA_ERROR_EXTERNAL_DEVICE": _DEVICE,
+    "CUDA_ERROR_HARDWARE_STACK_ERROR": _FIND_KERNEL,
+    "CUDA_ERROR_ILLEGAL_ADDRESS": _FIND_KERNEL,
+    "CUDA_ERROR_ILLEGAL_INSTRUCTION": _FIND_KERNEL,
+    "CUDA_ERROR_INVALID_ADDRESS_SPACE": _FIND_KERNEL,
+    "CUDA_ERROR_INVALID_PC": _FIND_KERNEL,
+    "CUDA_ERROR_LAUNCH_FAILED": _FIND_KERNEL,
+    "CUDA_ERROR_LAUNCH_TIMEOUT": f"A kernel ran for longer than the display's watchdog allows, and {_LOST}",
+    "CUDA_ERROR_MISALIGNED_ADDRESS": _FIND_KERNEL,
+    "CUDA_ERROR_NVLINK_UNCORRECTABLE": _DEVICE,
+    "CUDA_ERROR_TENSOR_MEMORY_LEAK": _FIND_KERNEL,
+}
 REMEDIES = {
-    "CUDA_ERROR_ASSERT": _STICKY + "Its message is on standard error.",
+    **STICKY,
     "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE": "Take the toolkit's `compat` folder off the loader's search path.",
     "CUDA_ERROR_CONTEXT_IS_DESTROYED": "The context was destroyed or reset; what was made in it can't be used.",
     "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE": "All blocks must be resident at once: launch fewer.",
-    "CUDA_ERROR_ILLEGAL_ADDRESS": _FIND_KERNEL,
-    "CUDA_ERROR_ILLEGAL_INSTRUCTION": _FIND_KERNEL,
     "CUDA_ERROR_INVALID_CONTEXT": "Make a context current on this thread, for example with Device().set_current().",
     "CUDA_ERROR_INVALID_DEVICE": "Device numbers start at 0 and follow CUDA_VISIBLE_DEVICES.",
     "CUDA_ERROR_INVALID_HANDLE": "The handle was destroyed, or belongs to another context.",
     "CUDA_ERROR_INVALID_IMAGE": "The code is not a valid cubin, fatbin or PTX.",
-    "CUDA_ERROR_LAUNCH_FAILED": _FIND_KERNEL,
     "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES": "Use a smaller block, or compile with max_register_count.",
-    "CUDA_ERROR_MISALIGNED_ADDRESS": _FIND_KERNEL,
     "CUDA_ERROR_NO_BINARY_FOR_GPU": "Compile for this device's architecture.",
     "CUDA_ERROR_NO_DEVICE": (
         "The driver sees no GPU: check CUDA_VISIBLE_DEVICES and nvidia-smi. "
@@ -74,7 +88,8 @@ def dotted(version: int) -> str:
 def driver_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:
     from cuwire.bindings import driver
 
-    logged = _logged_reason(name, status)
+    is_short_of_memory = status.name == "CUDA_ERROR_OUT_OF_MEMORY"
+    logged = "" if is_short_of_memory else _logged_reason(name, status)  # for that, the log has only older calls' notes
     _, text = driver.cuGetErrorString(status)
     message = f"{name} failed with {status.name}" + (f": {text.decode()}." if text else ".")
     if logged:
@@ -82,7 +97,7 @@ def driver_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDA
     forked = status.name == "CUDA_ERROR_NOT_INITIALIZED" and os.getpid() != _importing_pid
     if remedy := FORKED if forked else REMEDIES.get(status.name):
         message += " " + remedy
-    return (CUDAOutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CUDAError)(message, status)
+    return (CUDAOutOfMemoryError if is_short_of_memory else CUDAError)(message, status)
 
 
 def _logged_reason(name: str, status: IntEnum) -> str:

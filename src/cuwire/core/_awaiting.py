@@ -51,6 +51,7 @@ async def _wait(key: Hashable, event: Event) -> None:
             threading.Thread(target=_serve, args=(key,), name="cuwire-await", daemon=True).start()
             _lines[key] = deque()
         _lines[key].append((event, future))
+    del event  # or a failure's traceback would hold it
     await future
 
 
@@ -71,7 +72,7 @@ def _sleep(event: Event, future: asyncio.Future[None]) -> None:
         with _lookup.undisturbed(event._context):  # another stream may be being captured
             event.sync()
     except Exception as error:
-        failure = error
+        failure = error.with_traceback(None)  # whose frames would hold the event in a cycle
     with suppress(RuntimeError):  # the loop has closed
         future.get_loop().call_soon_threadsafe(_settle, future, failure)
 

@@ -104,6 +104,7 @@ class Buffer(BufferLifetime):
         size = max(stop - start, 0)
         piece = self._plain_class()._wrap(self._pointer + start, size, resource, None, self._device)
         piece._owner, piece._capture = whole, self._capture
+        piece._tie_like(self)
         return piece
 
     def _open_resource(self) -> MemoryResource | None:

@@ -9,6 +9,7 @@ from cuwire._native.buffers import BufferCalls
 from cuwire._native.resources import Anchor, Hold, Queue
 from cuwire._native.turns import turn_with
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
+from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._memory_resource import MemoryResource
 from cuwire.core._resource import Resource
@@ -34,12 +35,20 @@ class BufferLifetime(BufferCalls, Resource):
         """For all that can't be freed at once by the native close()."""
         resource, pointer, size, owner = self._resource, self._pointer, self._size, self._owner
         queue, after, thread = self._queue, self._after, self._thread
+        if queue is not None and queue.is_lost:
+            if self._capture or owner is not None or resource is None or not resource._outlives_contexts:
+                self._queue = self._after = self._resource = self._owner = None  # the address may be another's by now
+                return
+            if not cu.cuDevicePrimaryCtxGetState(queue.device)[1]:  # a free must not undo the reset
+                _keep_alive.postpone(queue, self._free_quietly)
+                return
+            queue, after = _queues.bound(_queues.default_queue(LEGACY_STREAM), queue.device), None
         if thread and queue and queue.handle == PER_THREAD_STREAM and thread is not threading.current_thread():
             # Here the handle names another stream. The legacy one waits for those of all threads.
             queue = Queue(LEGACY_STREAM, queue.context, queue.device, True, queue.owner)
         if queue is not None and queue.context and not self._capture and _queues.is_taken_by_capture(queue):
             # A graph can free only what a graph allocated.
-            _keep_alive.after_capture(queue, self._free_quietly)
+            _keep_alive.postpone(queue, self._free_quietly)
             return
         self._queue = self._after = self._resource = self._owner = None
         if resource is None or queue is None:

@@ -25,11 +25,12 @@ class _GreenContext(Resource):
     __slots__ = ("context", "handle")
 
     def __init__(self, handle: int) -> None:
-        self.handle, self.context = handle, int(cu.cuCtxFromGreenCtx(handle))
+        self.handle, self.context = handle, 0
+        self.context = int(cu.cuCtxFromGreenCtx(handle))
         _lookup.green_contexts[self.context] = ref(self)
 
     def _free(self) -> None:
-        del _lookup.green_contexts[self.context]
+        _lookup.green_contexts.pop(self.context, None)
         with _lookup.undisturbed(0):
             cu.cuGreenCtxDestroy(self.handle)
 

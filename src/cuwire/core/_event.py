@@ -13,7 +13,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 from cuwire.core._context import Context
 from cuwire.core._options import as_options
-from cuwire.core._resource import Resource, raise_closed, refuse_construction
+from cuwire.core._resource import Resource, refuse_construction
 
 if TYPE_CHECKING:
     from cuwire.core._descriptors import IPCEventDescriptor
@@ -48,6 +48,7 @@ class Event(EventBase, Resource):
         self = cls.__new__(cls)
         self._handle, self._context, self._device, self._flags = handle, context, device, flags
         self._keeper = _lookup.keeper_of(context)
+        self._tie(context)
         return self
 
     @classmethod
@@ -89,7 +90,8 @@ class Event(EventBase, Resource):
         return Event.from_ipc_descriptor, (self.ipc_descriptor,)
 
     def _open_handle(self) -> int:
-        return raise_closed(self) if self._closed else self._handle
+        self._check_open()
+        return self._handle
 
     @property
     def handle(self) -> driver.CUevent:

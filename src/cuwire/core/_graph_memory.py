@@ -9,6 +9,7 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._shortage import explaining
 from cuwire.core._stream import as_queue
 from cuwire.core.typing import DevicePointerType, IsStreamType
 
@@ -76,7 +77,7 @@ class GraphMemoryResource(MemoryResource):
             raise RuntimeError("a GraphMemoryResource allocates only during a capture: call begin_building() first")
         if queue.device != self._device:
             raise ValueError(f"the resource is for device {self._device}, but the stream is on device {queue.device}")
-        with _lookup.entered(queue.context):
+        with _lookup.entered(queue.context), explaining(size, self._device):
             pointer = int(cu.cuMemAllocAsync(size, queue.handle)) if size else 0
         return Buffer._wrap(pointer, size, self, queue, self._device)
 

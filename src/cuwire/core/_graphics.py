@@ -38,7 +38,7 @@ class MappedBuffer(Buffer):
     _graphics: GraphicsResource
 
     def close(self, stream: IsStreamType | None = None) -> None:
-        if not self._closed:
+        if not (self._closed or self._is_lost):
             self._graphics.unmap(stream=stream)
 
     def __del__(self) -> None:
@@ -73,6 +73,7 @@ class GraphicsResource(Resource):
         self = cls.__new__(cls)
         self._handle, self._is_image, self._mapping = handle, is_image, None
         self._context, self._device, self._keeper = context, _lookup.device_of(context), _lookup.keeper_of(context)
+        self._tie(context)
         return self
 
     @classmethod
@@ -126,6 +127,7 @@ class GraphicsResource(Resource):
         pointer, size = cu.cuGraphicsResourceGetMappedPointer(self._handle)
         buffer = MappedBuffer._wrap(int(pointer), size, None, None, self._device)
         buffer._graphics = self
+        buffer._tie_like(self)
         return buffer
 
     def map(self, *, stream: IsStreamType) -> Buffer:

@@ -23,7 +23,8 @@ _postponed: deque[tuple[Queue, Callable[[], None]]] = deque()
 os.register_at_fork(after_in_child=_postponed.clear)  # they free the parent's memory
 
 
-def after_capture(queue: Queue, action: Callable[[], None]) -> None:
+def postpone(queue: Queue, action: Callable[[], None]) -> None:
+    """Until a sweep finds that the stream is in no capture."""
     _postponed.append((queue, action))
     HOOKS.has_backlog = True
 
@@ -122,6 +123,8 @@ def _drop_finished() -> None:
 
 def _is_done(event: Event) -> bool:
     """After a failure, no work is left to wait for."""
+    if event._is_lost:
+        return True
     with _lookup.undisturbed(0):
         return driver.cuEventQuery(event._handle)[0] != driver.CUresult.CUDA_ERROR_NOT_READY
 

@@ -44,6 +44,8 @@ class JitLink:
     So another thread starts the link afresh, and leaves the first for its own thread to destroy.
     """
 
+    context = 0  # it needs none
+
     def __init__(self, options: LinkerOptions) -> None:
         self._flags = options.as_bytes()
         if options.incremental and nvjitlink.version() < (13, 2):
@@ -99,8 +101,8 @@ class DriverLink:
         for kind, log in self._logs.items():
             name = f"CU_JIT_{kind.upper()}_LOG_BUFFER"
             settings |= {driver.CUjit_option[name]: log, driver.CUjit_option[name + "_SIZE_BYTES"]: len(log)}
-        self._context, self._cubin = _lookup.ambient_context(), b""
-        self._keeper = _lookup.keeper_of(self._context)
+        self.context, self._cubin = _lookup.ambient_context(), b""
+        self._keeper = _lookup.keeper_of(self.context)
         with self._calling():
             self.handle = cu.cuLinkCreate(len(settings), list(settings), list(settings.values()))
 
@@ -126,13 +128,13 @@ class DriverLink:
         return _text(self._logs[kind])
 
     def destroy(self) -> None:
-        with _lookup.undisturbed(self._context):
+        with _lookup.undisturbed(self.context):
             cu.cuLinkDestroy(self.handle)
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
         try:
-            with _lookup.undisturbed(self._context):
+            with _lookup.undisturbed(self.context):
                 yield
         except CUDAError as error:
             error.args = (f"{error}\n{self.log('error')}".rstrip(),)

@@ -37,6 +37,7 @@ class Linker(Resource):
         self._failure: Exception | None = None
         try:
             self._backend = backend = (JitLink if has_nvjitlink() else DriverLink)(self._options)
+            self._tie(backend.context)
             for position, code in enumerate(object_codes, 1):
                 image = code._image()
                 if code.code_type == "ptx" and not image.endswith(b"\0"):
@@ -99,7 +100,7 @@ class Linker(Resource):
             try:
                 backend.complete()
             except (nvjitlink.nvJitLinkError, CUDAError) as error:
-                self._failure = error
+                self._failure = error.with_traceback(None)  # whose frames would hold this linker in a cycle
             self._logs = {kind: backend.log(kind) for kind in ("error", "info")}
         if self._failure is not None:
             raise copy(self._failure)

@@ -17,6 +17,7 @@ class MemoryResource:
     """Allocates and frees memory. A subclass's allocate() returns Buffer.from_handle(pointer, size, mr=self)."""
 
     _is_plain_device_memory: bool | None = None  # whether its memory is on one device: our own resources say
+    _outlives_contexts = False  # whether its memory is still there, and still to be freed, after a reset
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         """A buffer of `size` bytes, which is ready for work that is queued on the stream from now on."""

@@ -140,11 +140,14 @@ class ObjectCode:
         """
         if not isinstance(name, str | bytes):
             raise TypeError(f"a variable's name is a str, got {type(name).__name__}")
+        from cuwire.core import _lookup
         from cuwire.core._variables import find_variable
 
         plain = os.fsdecode(name).removeprefix("&")
         symbol = self._mapped("&" + plain) or self._symbol(plain)
-        return Buffer.from_handle(*find_variable(self._loaded(), plain, symbol), owner=self)
+        variable = Buffer.from_handle(*find_variable(self._loaded(), plain, symbol), owner=self)
+        variable._tie(_lookup.root_of(_lookup.ambient_context()))
+        return variable
 
     def get_module(self) -> driver.CUmodule:
         """The CUmodule in the current context, for driver calls that take no CUlibrary. The code then stays loaded."""

@@ -99,7 +99,8 @@ class PoolAttributes:
 
 
 class Pool(PoolBase, MemoryResource):
-    _is_plain_device_memory = False
+    _is_plain_device_memory, _outlives_contexts = False, True
+    _max_size = 0
     _buffer_class: ClassVar[type[Buffer]] = Buffer
 
     @property
@@ -109,6 +110,7 @@ class Pool(PoolBase, MemoryResource):
 
     def _create(self, properties: driver.CUmemPoolProps) -> None:
         self._handle = int(cu.cuMemPoolCreate(properties))
+        self._max_size = properties.maxSize
         self._owned = OwnedPool(self._handle)
 
     def _borrow(self, handle: driver.CUmemoryPool) -> None:
@@ -143,15 +145,9 @@ class Pool(PoolBase, MemoryResource):
         raise TypeError("a mapped memory resource can't allocate: only the process that created the pool can")
 
     def _explain(self, error: CUDAOutOfMemoryError, size: int) -> CUDAOutOfMemoryError:
-        return CUDAOutOfMemoryError(f"{error} {self._usage(size)}", error.status)
+        from cuwire.core._shortage import explained
 
-    def _usage(self, size: int) -> str:
-        used, reserved = self.attributes.used_mem_current, self.attributes.reserved_mem_current
-        text = f"The request was for {size:,} bytes. The pool has {used:,} in use of {reserved:,} reserved"
-        if self.device_id < 0:
-            return text + "."
-        with _lookup.entered(_lookup.context_for(self.device_id)):
-            return text + ", and device {} has {:,} free of {:,}.".format(self.device_id, *cu.cuMemGetInfo())
+        return explained(error, size, self.device_id, self._handle, self._max_size)
 
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType) -> None:
         queue = self._queue(stream)

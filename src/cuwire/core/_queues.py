@@ -56,9 +56,17 @@ def capture_of(queue: Queue) -> int:
 
 def is_taken_by_capture(queue: Queue) -> bool:
     """Whether work on it now would go into a graph, or spoil one: the legacy stream waits for blocking streams."""
+    if queue.is_lost:
+        return False
     with _lookup.entered(queue.context):
         status, capture = driver.cuStreamIsCapturing(queue.handle)
     return bool(capture) or status == driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+
+
+def wait_for_context(context: int) -> None:
+    """Freeing page-locked memory waits for every stream. Unlike cuCtxSynchronize, it spoils nobody's capture."""
+    with _lookup.undisturbed(context):
+        cu.cuMemFreeHost(cu.cuMemHostAlloc(1, 0))
 
 
 def events_for_greens(context: int, device: int) -> list[Event]:
@@ -75,7 +83,7 @@ def _follow(queue: Queue, earlier: Queue) -> None:
         return
     if capture_of(earlier) == capture_of(queue):
         wait(queue, mark(earlier))
-    elif not capture_of(queue) and (event := before_capture.get(earlier.handle)) is not None:
+    elif not capture_of(queue) and (event := before_capture.get(earlier.handle)) and not event._is_lost:
         wait(queue, event)
 
 

@@ -5,10 +5,13 @@ from typing import NoReturn, Self
 
 from cuwire._native.driver import HOOKS
 from cuwire._native.resources import Closable, Hold
-from cuwire.bindings.checked import CUDAError
+from cuwire.bindings import driver
+from cuwire.bindings._errors import STICKY, CUDAError
 
 # With these, the driver has already taken the resource back.
 ALREADY_GONE = ("CUDA_ERROR_DEINITIALIZED", "CUDA_ERROR_CONTEXT_IS_DESTROYED")
+
+_reported: set[str] = set()  # of the failures that every later free repeats
 
 
 class CUDAWarning(RuntimeWarning):
@@ -17,6 +20,14 @@ class CUDAWarning(RuntimeWarning):
 
 def raise_closed(resource: object) -> NoReturn:
     raise RuntimeError(f"{type(resource).__name__} has been closed")
+
+
+def lost_error(what: str) -> CUDAError:
+    return CUDAError(
+        f"{what} is from before its context was reset (by cudaDeviceReset or cuDevicePrimaryCtxReset) or destroyed, "
+        "and so can't be used. Make its streams, arrays and other objects anew.",
+        driver.CUresult.CUDA_ERROR_CONTEXT_IS_DESTROYED,
+    )
 
 
 def refuse_construction(resource: object, instead: str) -> NoReturn:
@@ -36,6 +47,8 @@ class Resource(Closable):
     def _check_open(self) -> None:
         if self._closed:
             raise_closed(self)
+        if self._is_lost:
+            raise lost_error(f"the {type(self).__name__}")
 
     @property
     def is_closed(self) -> bool:
@@ -62,8 +75,12 @@ def held(thing: object) -> object:
 
 
 def warn_unfreed(resource: object, error: Exception) -> None:
-    if not (isinstance(error, CUDAError) and error.status is not None and error.status.name in ALREADY_GONE):
-        warnings.warn(f"freeing a {type(resource).__name__} failed: {error}", CUDAWarning, stacklevel=1)
+    status = error.status.name if isinstance(error, CUDAError) and error.status is not None else ""
+    if status in ALREADY_GONE or status in _reported:
+        return
+    if status in STICKY:
+        _reported.add(status)
+    warnings.warn(f"freeing a {type(resource).__name__} failed: {error}", CUDAWarning, stacklevel=1)
 
 
-HOOKS.warn_unfreed = warn_unfreed
+HOOKS.lost_error, HOOKS.warn_unfreed = lost_error, warn_unfreed

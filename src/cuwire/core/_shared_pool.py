@@ -205,7 +205,7 @@ class SharedPool(Pool):
             entry = _imports.get(pointer)
             if entry is not None:
                 entry.last_uses.append(_queues.mark(queue))
-                while entry.last_uses and entry.last_uses[0].is_done:
+                while entry.last_uses and (entry.last_uses[0]._is_lost or entry.last_uses[0].is_done):
                     del entry.last_uses[0]
                 entry.count -= 1
                 if entry.count:

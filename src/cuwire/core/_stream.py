@@ -15,7 +15,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._context import Context
 from cuwire.core._options import as_options
-from cuwire.core._resource import raise_closed, refuse_construction
+from cuwire.core._resource import lost_error, raise_closed, refuse_construction
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device
@@ -75,7 +75,11 @@ class Stream(StreamCalls):
         return driver.CUstream(0 if self._closed else self._handle)
 
     def __cuda_stream__(self) -> tuple[int, int]:
-        return (0, self._handle) if not self._closed else raise_closed(self)
+        if self._closed:
+            raise_closed(self)
+        if (queue := self._queue) is not None and queue.is_lost:
+            raise lost_error("the stream")
+        return 0, self._handle
 
     @property
     def device(self) -> Device:
@@ -165,7 +169,10 @@ def _handle_before_protocol(stream: object) -> int | None:
 
 def as_queue(stream: object) -> Queue:
     if isinstance(stream, StreamBase):  # a Stream or a GraphBuilder
-        return stream._open_queue()
+        queue = stream._open_queue()
+        if queue.is_lost:
+            raise lost_error("the stream")
+        return queue
     return _queues.foreign_queue(handle_of(stream), stream)
 
 

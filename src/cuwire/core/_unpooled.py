@@ -7,6 +7,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._buffer import Buffer, MemoryResource, checked_size
 from cuwire.core._protocols import DevicePointerType, IsStreamType
+from cuwire.core._shortage import explaining
 from cuwire.core._stream import as_queue, default_stream
 
 
@@ -22,11 +23,13 @@ class _Unpooled(MemoryResource):
 
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> Buffer:
         """The memory is ready at once. Its free waits for `stream`."""
-        size = checked_size(size)
-        with _lookup.undisturbed(self._context()):
+        size, context = checked_size(size), self._context()
+        with _lookup.undisturbed(context), explaining(size, self.device_id):
             queue = _queues.bound(as_queue(default_stream() if stream is None else stream))
             pointer = self._allocate(size) if size else 0
-        return Buffer._wrap_existing(pointer, size, self, queue, ANYWHERE if self.device_id < 0 else self.device_id)
+        buffer = Buffer._wrap_existing(pointer, size, self, queue, ANYWHERE if self.device_id < 0 else self.device_id)
+        buffer._tie(_lookup.root_of(context))
+        return buffer
 
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType | None = None) -> None:
         # The free itself waits for the default streams.

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 from cuwire._native.resources import UNKNOWN, Hold, Queue
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import PER_THREAD_STREAM
-from cuwire.bindings.checked import CUDAOutOfMemoryError
-from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _mappings, _queues
 from cuwire.core._buffer import Buffer, MemoryResource, checked_size
 from cuwire.core._device import Device
 from cuwire.core._options import as_options
 from cuwire.core._pool import ON_DEVICE, POSIX_FILE_DESCRIPTOR
+from cuwire.core._shortage import explaining
 from cuwire.core._stream import as_queue
 from cuwire.core._virtual_options import FABRIC, Plan, VirtualMemoryResourceOptions
 from cuwire.core.typing import DevicePointerType, IsStreamType
@@ -36,6 +35,7 @@ class VirtualMemoryResource(MemoryResource):
     """Memory of a device or of the host. Sizes are rounded up to the granularity, which is usually 2 MiB."""
 
     _is_plain_device_memory: bool
+    _outlives_contexts = True
 
     def __init__(self, device_id: SupportsIndex | None, config: Options = None) -> None:
         self._config = as_options(VirtualMemoryResourceOptions, config)
@@ -58,15 +58,8 @@ class VirtualMemoryResource(MemoryResource):
     def _extend(self, address: int, size: int, wanted: int, plan: Plan, queue: Queue | None) -> VirtualMemoryBuffer:
         extra = plan.rounded(max(checked_size(wanted) - size, 0))
         _keep_alive.sweep()
-        with self._changing_mappings():
-            try:
-                address = _mappings.extend(address, size, extra, plan)
-            except CUDAOutOfMemoryError as error:
-                free, total = cu.cuMemGetInfo()
-                usage = (
-                    f"The request was for {extra:,} bytes, and device {self._number} has {free:,} free of {total:,}."
-                )
-                raise CUDAOutOfMemoryError(f"{error} {usage}", error.status) from None
+        with self._changing_mappings(), explaining(extra, self.device_id):
+            address = _mappings.extend(address, size, extra, plan)
         return self._buffer(address, size + extra, queue)
 
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> VirtualMemoryBuffer:
@@ -100,7 +93,7 @@ class VirtualMemoryResource(MemoryResource):
         if queue.handle > PER_THREAD_STREAM:
             _queues.synchronize(queue)
         else:
-            _wait_for_device(queue.context)
+            _queues.wait_for_context(queue.context)
         with self._changing_mappings():
             _mappings.release(address, size)
 
@@ -158,9 +151,3 @@ class VirtualMemoryResource(MemoryResource):
 
     def __repr__(self) -> str:
         return f"<VirtualMemoryResource device={self.device}>"
-
-
-def _wait_for_device(context: int) -> None:
-    """Freeing page-locked memory waits for every stream. Unlike cuCtxSynchronize, it spoils nobody's capture."""
-    with _lookup.undisturbed(context):
-        cu.cuMemFreeHost(cu.cuMemHostAlloc(1, 0))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, cast
 
 from cuwire.core import _lookup
+from cuwire.core._shortage import explaining
 from cuwire.core.graph import _params
 from cuwire.core.graph._params import Memory, Spec
 from cuwire.core.typing import GraphConditionalType, GraphMemoryType
@@ -47,7 +48,9 @@ class Adding:
     ) -> g.AllocNode:
         """Adds an allocation, whose address is the node's `dptr` in every launch."""
         kind = GraphMemoryType.DEVICE if memory_type is None else memory_type
-        return cast("g.AllocNode", self._add(_params.allocation(size, device, kind, peer_access or ())))
+        spec = _params.allocation(size, device, kind, peer_access or ())
+        with explaining(spec.params.alloc.bytesize, _lookup.device_number(device)):
+            return cast("g.AllocNode", self._add(spec))
 
     def deallocate(self, dptr: SupportsIndex) -> g.FreeNode:
         """Adds the free of what a node allocated, in this graph or another."""

@@ -9,7 +9,7 @@ from cuwire._native.resources import Queue, StreamBase
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
 from cuwire.core._host_launch import host_launch
-from cuwire.core._resource import raise_closed
+from cuwire.core._resource import lost_error, raise_closed
 from cuwire.core._stream import Stream
 from cuwire.core.graph._capture import MODES, REPLACE, Capture
 from cuwire.core.graph._condition import GraphCondition
@@ -53,7 +53,10 @@ class GraphBuilder(StreamBase):
         return self._queue or raise_closed(self)
 
     def _open_capture(self) -> Capture:
-        return self._capture or raise_closed(self)
+        capture = self._capture or raise_closed(self)
+        if capture.queue.is_lost:
+            raise lost_error("the GraphBuilder")
+        return capture
 
     def _new_stream(self) -> Stream:
         queue = self._open_queue()

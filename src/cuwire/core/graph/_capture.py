@@ -60,10 +60,10 @@ class Capture(Resource):
                 body = self.definition._open_handle()
                 cu.cuStreamBeginCaptureToGraph(stream, body, None, None, 0, MODES.index(self.mode))
             _, number, graph, *_ = cu.cuStreamGetCaptureInfo(stream)
-        if self.definition is None:
-            tree = Tree(int(graph), is_owner=False)
-            self.definition = GraphDefinition._wrap(tree, tree.top)
-            self.needs.held.append(tree)
+            if self.definition is None:
+                tree = Tree(int(graph), is_owner=False)
+                self.definition = GraphDefinition._wrap(tree, tree.top)
+                self.needs.held.append(tree)
         self.is_open, self.number = True, int(number)
         self.definition._scope.is_being_captured = True
         _graph_holds.ledgers[self.number] = self._tree.ledger
@@ -144,7 +144,7 @@ class Capture(Resource):
             raise
 
     def _free(self) -> None:
-        if self.is_open:
+        if self.is_open and not self.queue.is_lost:
             family = self._open_family()
             is_lost = any(each.is_broken for each in family)
             self._give_up([each for each in family if is_lost or self in (each, *each.ancestors)])

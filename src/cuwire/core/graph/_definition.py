@@ -65,6 +65,7 @@ class GraphDefinition(Adding):
             raise RuntimeError(
                 "the GraphDefinition is no longer valid: its node was updated or destroyed, or its capture failed"
             )
+        self._tree.check_not_lost()
         return self._scope.handle
 
     def _site(self) -> tuple[GraphDefinition, list[int]]:
@@ -175,13 +176,13 @@ class GraphDefinition(Adding):
 
     @property
     def is_valid(self) -> bool:
-        return self._scope.handle != 0
+        return self._scope.handle != 0 and not self._tree._is_lost
 
     @property
     def handle(self) -> driver.CUgraph:
         """A clone or an executable that is made from it keeps alive what the nodes use."""
         if self._scope.handle:
-            self._tree.ledger.export(self._scope.handle)
+            self._tree.ledger.export(self._open_handle())
         return driver.CUgraph(self._scope.handle)
 
     @property

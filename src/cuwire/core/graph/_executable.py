@@ -17,6 +17,7 @@ from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._event import Event
 from cuwire.core._graph_holds import Roles, arrays_in
 from cuwire.core._resource import Resource, refuse_construction
+from cuwire.core._shortage import explaining
 from cuwire.core._stream import as_queue
 from cuwire.core.graph import _executable_nodes
 from cuwire.core.graph._node import GraphNode
@@ -74,7 +75,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
             params.hUploadStream = as_queue(options.upload_stream).handle
         context = tree.context
         _keep_alive.sweep()
-        with _lookup.undisturbed(context), tree.ledger.withdrawn():
+        with _lookup.undisturbed(context), tree.ledger.withdrawn(), explaining(None, _lookup.device_of(context)):
             try:
                 handle = int(cu.cuGraphInstantiateWithParams(graph, params))
             except CUDAError as error:
@@ -90,6 +91,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
                 raise
         self = cls.__new__(cls)
         self._handle, self._context, self._is_for_device = handle, context, bool(options.device_launch)
+        self._tie(context)
         self._anchor = Anchor(_Needs(tree.ledger.copy(), _lookup.keeper_of(context)))
         return self
 
@@ -134,7 +136,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
         if not queue.context:
             queue = _queues.bound(queue, None if _lookup.current_context() else _lookup.device_of(self._context))
         buffers = self._array_buffers()
-        with _lookup.entered(queue.context), turn_with(*buffers):
+        with _lookup.entered(queue.context), turn_with(*buffers), explaining(None, queue.device):
             for buffer in buffers:
                 _queues.begin_use(buffer, queue)
             cu.cuGraphLaunch(self._handle, queue.handle)
@@ -142,17 +144,17 @@ class Graph(graph_launch.ExecutableBase, Resource):
             if self._is_for_device and _queues.capture_of(queue):  # only such a graph's launch can be captured
                 _keep_alive.for_capture(queue, self)
                 return
-            if self._needs.done is None or self._event_context != queue.context:
+            if self._needs.done is None or self._event_context != queue.context_id:
                 self._needs.done = Event._create(queue.context, queue.device)
             cu.cuEventRecord(self._needs.done._handle, queue.handle)
         is_common = not (self._is_for_device or self._weak_buffers)
-        self._event, self._event_context = self._needs.done._handle, queue.context if is_common else 0
+        self._event, self._event_context = self._needs.done._handle, queue.context_id if is_common else 0
 
     def upload(self, stream: IsStreamType) -> None:
         """Sends the graph to the device without running it, so that the first launch is as fast as the rest."""
         with self._exclusive() as handle:
             queue = _queues.bound(as_queue(stream))
-            with _lookup.entered(queue.context):
+            with _lookup.entered(queue.context), explaining(None, queue.device):
                 cu.cuGraphUpload(handle, queue.handle)
 
     def update(self, source: g.GraphBuilder | g.GraphDefinition) -> None:

@@ -41,6 +41,7 @@ class GraphNode(Adding):
     def _open_handle(self) -> int:
         if not self._handle:
             raise RuntimeError(f"the {type(self).__name__} has been destroyed")
+        self._definition._tree.check_not_lost()
         return self._handle
 
     def _site(self) -> tuple[GraphDefinition, list[int]]:
@@ -63,7 +64,8 @@ class GraphNode(Adding):
 
     def destroy(self) -> None:
         """Removes the node and its edges, and lets go of what it held. Calling it again does nothing."""
-        if handle := self._handle:
+        if self.is_valid:
+            handle = self._handle
             scope = self._definition._scope
             if scope.is_captured_inside(handle):  # the driver would go on capturing into freed memory
                 raise RuntimeError("a body of the node is still building: call its end_building() first")
@@ -75,7 +77,7 @@ class GraphNode(Adding):
     @property
     def is_valid(self) -> bool:
         """False once it or its graph has been destroyed."""
-        return self._handle != 0
+        return self._handle != 0 and not self._definition._tree._is_lost
 
     @property
     def handle(self) -> driver.CUgraphNode | None:
@@ -138,7 +140,7 @@ class Neighbours(MutableSet[GraphNode]):
 
     def _edges(self) -> dict[int, driver.CUgraphEdgeData]:
         query = cu.cuGraphNodeGetDependentNodes if self._are_later else cu.cuGraphNodeGetDependencies
-        handle = self._node._handle
+        handle = self._node._handle and self._node._open_handle()
         nodes, edges, _ = query(handle, count) if handle and (count := query(handle)[-1]) else ([], [], 0)
         return dict(zip(map(int, nodes), edges, strict=True))
 

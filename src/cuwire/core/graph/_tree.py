@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+from cuwire._native.resources import Queue
 from cuwire.bindings import driver
+from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.bindings.checked import FunctionNotFoundError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 from cuwire.core._graph_holds import Ledger
-from cuwire.core._resource import Resource
+from cuwire.core._resource import Resource, lost_error
 
 if TYPE_CHECKING:
     from cuwire.core.graph._condition import GraphCondition
@@ -85,16 +87,31 @@ class Scope:
 class Tree(Resource):
     """Owns an outermost graph, and so all inside it. While a capture is making that graph, the capture owns it."""
 
-    __slots__ = ("contexts", "identity", "is_owner", "ledger", "top")
+    __slots__ = ("contexts", "identity", "is_owner", "ledger", "top", "witnesses")
 
     def __init__(self, handle: int, is_owner: bool) -> None:
         self.top, self.is_owner = Scope(handle), is_owner
         self.contexts: list[int] = []
         self.ledger, self.identity = Ledger(), object()
+        self.witnesses: list[Queue] = []
+        self.watch(_lookup.current_context())
+
+    def watch(self, context: int) -> None:
+        """A graph ends with the context that it was made in, and its nodes with theirs."""
+        self.witnesses.append(Queue(LEGACY_STREAM, context, -1, False, _lookup.keeper_of(context)))
+
+    @property
+    def _is_lost(self) -> bool:
+        return any(each.is_lost for each in self.witnesses)
+
+    def check_not_lost(self) -> None:
+        if self._is_lost:
+            raise lost_error("the graph")
 
     def use(self, context: int) -> None:
         if context not in self.contexts:
             self.contexts.append(context)
+            self.watch(context)
             self.ledger.add(self.top.handle, [_lookup.keeper_of(context)])
 
     @property
@@ -106,10 +123,10 @@ class Tree(Resource):
         """For a graph that the driver has destroyed, in whole or in part."""
         self.is_owner = False
         self.top.invalidate()
-        self.ledger = Ledger()
+        self.ledger, self.witnesses = Ledger(), []
 
     def _free(self) -> None:
-        if self.is_owner:
+        if self.is_owner and not self._is_lost:
             with _lookup.undisturbed(0):
                 cu.cuGraphDestroy(self.top.handle)
 

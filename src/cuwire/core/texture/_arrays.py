@@ -17,6 +17,7 @@ from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._buffer import Buffer
 from cuwire.core._memory_resource import whole_number
 from cuwire.core._options import as_options
+from cuwire.core._shortage import explaining
 from cuwire.core._stream import as_queue
 from cuwire.core._views.making import is_viewable
 from cuwire.core._views.protocols import hand_back
@@ -52,7 +53,7 @@ class _Array(InContext):
         described.Format, described.NumChannels = element.driver_format, element.channels
         described.Flags = driver.CUDA_ARRAY3D_SURFACE_LDST if options.is_surface_load_store else 0
         try:
-            with _lookup.undisturbed(context):
+            with _lookup.undisturbed(context), explaining(math.prod(options.shape) * element.size, device):
                 handle = int(create(described))
         except CUDAError as error:
             if error.status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:

@@ -9,7 +9,7 @@ from cuwire._native.arrays import Use
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
+from cuwire.core import _lookup, _queues
 from cuwire.core._buffer import Buffer
 from cuwire.core._options import as_options
 from cuwire.core._pointers import pointer_facts
@@ -50,16 +50,6 @@ def _broken_rule(resource: ResourceDescriptor, device: int) -> str:
         f"The limits are a width of {limits.maximum_texture2d_linear_width}, a height of "
         f"{limits.maximum_texture2d_linear_height} and a pitch of {limits.maximum_texture2d_linear_pitch}."
     )
-
-
-def _wait_for_kernels() -> None:
-    """Destroying an array waits for the context's work. Unlike a sync, it leaves other streams' captures valid."""
-    described = driver.CUDA_ARRAY_DESCRIPTOR(Width=1, Format=driver.CUarray_format.CU_AD_FORMAT_FLOAT, NumChannels=1)
-    status, array = driver.cuArrayCreate(described)
-    if status:  # memory has run out, and this free may be the remedy
-        cu.cuCtxSynchronize()
-    else:
-        cu.cuArrayDestroy(array)
 
 
 class _Object(InContext):
@@ -127,7 +117,7 @@ class TextureObject(_Object):
         return self
 
     def _destroy(self) -> None:
-        _wait_for_kernels()
+        _queues.wait_for_context(self._context)
         cu.cuTexObjectDestroy(self._handle)
 
     @property
@@ -151,5 +141,5 @@ class SurfaceObject(_Object):
         return cls._make(context, device, resource, cu.cuSurfObjectCreate)
 
     def _destroy(self) -> None:
-        _wait_for_kernels()
+        _queues.wait_for_context(self._context)
         cu.cuSurfObjectDestroy(self._handle)

@@ -30,6 +30,7 @@ class InContext(Resource):
     def _wrap(cls, handle: int, context: int, device: int, hold: object = None) -> Self:
         self = cls.__new__(cls)
         self._handle, self._context, self._device, self._parent = handle, context, device, Anchor(hold)
+        self._tie(context)
         return self
 
     def _destroy(self) -> None:

@@ -35,6 +35,7 @@ class Device:
         self.failure: str | None = None  # the status that a failed kernel left for good: not even a reset clears it
         self.primary: Context | None = None
         self.primary_flags = self.retains = 0
+        self.green_contexts = 0
 
 
 devices: list[Device] = []

@@ -58,6 +58,7 @@ def cuDevicePrimaryCtxRelease(ordinal: int) -> None:
 @api
 def cuDevicePrimaryCtxReset(ordinal: int) -> None:
     device = device_at(ordinal)
+    need(not device.green_contexts, "NOT_PERMITTED")
     if device.primary is not None and _is_active(device):
         _destroy(device.primary)
 

@@ -123,6 +123,7 @@ def cuGreenCtxCreate(handle: int, ordinal: int, flags: int) -> int:
     need(flags == DEFAULT_STREAM)
     need(description.device is device_at(ordinal), BAD_CONFIGURATION, "The resources are of another device")
     primary = Context.usable(contexts.cuDevicePrimaryCtxRetain(ordinal))
+    primary.device.green_contexts += 1
     return GreenContext(primary, description.multiprocessors, description.workqueues).handle
 
 
@@ -130,6 +131,7 @@ def cuGreenCtxCreate(handle: int, ordinal: int, flags: int) -> int:
 def cuGreenCtxDestroy(handle: int) -> None:
     green = GreenContext.find(handle)
     green.forget()
+    green.primary.device.green_contexts -= 1
     contexts.cuDevicePrimaryCtxRelease(green.primary.device.ordinal)
 
 
