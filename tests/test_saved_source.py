@@ -23,7 +23,6 @@ template <class T> __global__ void g(T* x) { x[1] = __LINE__; }
 SAVED = {
     "a mark": SOURCE.encode("utf-8-sig"),
     "CRLF": SOURCE.replace("\n", "\r\n").encode(),
-    "CR": SOURCE.replace("\n", "\r").encode(),
     "Latin-1": SOURCE.encode("latin-1"),
     "no last newline": SOURCE.strip().encode(),
 }
@@ -47,6 +46,11 @@ def test_a_file_and_its_text_give_the_clean_files_code(tmp_path, how):
     path.write_bytes(SAVED[how])
     assert ptx(path) == ptx(text, name=path) == clean
     assert Program(text, "c++", {"arch": "compute_80", "name": path}).compile("ptx").code == clean
+
+
+def test_a_file_whose_lines_end_in_cr_alone(tmp_path):
+    (path := tmp_path / "k.cu").write_text(SOURCE, "utf-8", newline="\r")
+    assert ptx(path) == ptx(SOURCE, name=path)
 
 
 @pytest.mark.parametrize("how", ["CRLF", "Latin-1", "no last newline"])

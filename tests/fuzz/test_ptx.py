@@ -68,7 +68,8 @@ DEPTH = tokens.MAX_DEPTH
         (lambda n: kernel("", f".global .b8 x = {'{' * n}1{'}' * n};"), DEPTH, "nested more than 64"),
         (lambda n: kernel(f"mov.b32 r1, {2**n - 1};"), tokens.MAX_BITS, "more than 128 bits"),
         (lambda n: kernel(f"mov.b32 r1, {2 ** (n - 2)} * 2;"), tokens.MAX_BITS, "more than 128 bits"),
-        (lambda n: kernel("", f".global .b8 x[{n}];"), declarations.MAX_BYTES, "from 0 to 4,294,967,296"),
+        (lambda n: kernel("", f".global .b8 x[{n}];"), declarations.MAX_GLOBAL_BYTES, "from 0 to 4,294,967,296"),
+        (lambda n: kernel(f".param .b8 x[{n}];"), declarations.MAX_BYTES, "from 0 to 1,048,576"),
         (lambda n: kernel("", f".global .b8 x[{-n}];"), 0, "from 0 to 4,294,967,296"),
         (
             lambda n: kernel(repeated("L`: mov.b32 r1, 1;", n) + "".join(f"@p bra L{n - 1 - i};" for i in range(n))),

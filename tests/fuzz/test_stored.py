@@ -119,6 +119,13 @@ def test_a_damaged_npy_header():
     assert counts["read"] > 50 and counts["refused"] > 1000
 
 
+def test_a_unit_of_time_is_not_divided_by_zero():
+    header = "{'descr': [('speed [m/s]', '<M8[%s]')], 'fortran_order': False, 'shape': ()}"
+    assert read_npy(npy_of(header % "s"))[2].names == ("speed [m/s]",)
+    with pytest.raises(ValueError, match="has a divisor"):
+        read_npy(npy_of(header % "s/0"))
+
+
 def test_the_limits_of_a_npy_header():
     def read(dimensions, size):
         return read_npy(npy_of(repr({"descr": "<f4", "fortran_order": False, "shape": (1,) * dimensions}).ljust(size)))

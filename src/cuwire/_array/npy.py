@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from tokenize import TokenError
 from typing import Any, BinaryIO
 
@@ -15,6 +16,7 @@ MAX_HEADER = 1 << 18  # parsing a longer one could take any time
 MAX_DIMENSIONS = 64  # NumPy's
 ALIGNMENT = 64
 SHOWN = 300  # characters of a damaged header
+DIVIDED_UNIT = rb"(?:[Mm]8|datetime64|timedelta64)\[[^][/]*/"  # NumPy writes none, and a divisor of 0 kills the process
 
 
 def is_named_so(path: str) -> bool:
@@ -36,7 +38,8 @@ def read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.dt
     width, encoding = VERSIONS[version]
     if (length := int.from_bytes(take(width), "little")) > MAX_HEADER:
         raise ValueError(f"{path!r} has a damaged .npy header: it claims to be {length:,} bytes long")
-    header = take(length)
+    if re.search(DIVIDED_UNIT, header := take(length)):
+        raise ValueError(f"{path!r} has a damaged .npy header: a unit of time has a divisor")
     try:
         # NumPy has no public reader for version 3. With its text escaped, any header is one of version 2.
         text = header.decode(encoding).encode("ascii", "backslashreplace")

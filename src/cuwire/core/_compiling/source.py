@@ -7,7 +7,7 @@ MAX_SIZE = 256 << 20  # characters
 
 def read_source(path: os.PathLike[str]) -> str:
     # Bytes that are not UTF-8, as in a Latin-1 comment, reach the compiler unchanged.
-    with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
+    with open(path, encoding="utf-8", errors="surrogateescape") as file:
         return text_of(file.read(MAX_SIZE + 1), os.fspath(path))
 
 
@@ -19,4 +19,4 @@ def text_of(code: object, name: str = "the source") -> str:
     text = code.removeprefix("\ufeff").rstrip("\0")
     if "\0" in text:
         raise ValueError(f"{name} has NUL characters, so it is UTF-16 or is not text: save it as UTF-8")
-    return text if "\n" in text else text.replace("\r", "\n")  # NVRTC takes CRLF, but CR alone ends no comment
+    return text

@@ -6,7 +6,8 @@ from cuwire.sim._ptx.reading.syntax import Reference, Variable
 from cuwire.sim._ptx.reading.tokens import Tokens, is_name
 from cuwire.sim._ptx.values import DTYPES
 
-MAX_BYTES = 1 << 32  # in a variable. It gets its memory only when it is used
+MAX_GLOBAL_BYTES = 1 << 32  # in a variable, which gets its memory only when it is used
+MAX_BYTES = 1 << 20  # in one of another space, which is more than any GPU allows; and in an alignment
 
 SPACES = ("reg", "global", "const", "shared", "local", "param")
 _BYTE_MASKS = [0xFF << shift for shift in range(0, 64, 8)]
@@ -37,7 +38,7 @@ def read_kind(tokens: Tokens) -> Kind:
     while tokens.next.startswith("."):
         words += tokens.take().split(".")[1:]
         if words[-1] == "align":
-            number = _size(tokens, tokens.integer())
+            number = _size(tokens, tokens.integer(), MAX_BYTES)
             align = align if "ptr" in words else number  # after .ptr it is of what the pointer points to
         elif words[-1] == "attribute":
             while (token := tokens.take()) != ")":
@@ -51,9 +52,9 @@ def read_kind(tokens: Tokens) -> Kind:
 
 def read_variable(tokens: Tokens, kind: Kind, is_extern: bool = False) -> Variable:
     name, size = tokens.name(), kind.element_size * kind.vector
-    align = kind.align or size
+    align, most = kind.align or size, MAX_GLOBAL_BYTES if kind.space == "global" else MAX_BYTES
     while tokens.accept("["):
-        size = 0 if tokens.next == "]" else _size(tokens, size * tokens.integer())
+        size = 0 if tokens.next == "]" else _size(tokens, size * tokens.integer(), most)
         tokens.expect("]")
     variable = Variable(name, kind.space, size, align, is_extern, kind.is_managed)
     if tokens.accept("="):
@@ -64,9 +65,9 @@ def read_variable(tokens: Tokens, kind: Kind, is_extern: bool = False) -> Variab
     return variable
 
 
-def _size(tokens: Tokens, size: int) -> int:
-    if not 0 <= size <= MAX_BYTES:
-        raise tokens.error(f"a size or an alignment must be from 0 to {MAX_BYTES:,} bytes, not {size:,}")
+def _size(tokens: Tokens, size: int, most: int) -> int:
+    if not 0 <= size <= most:
+        raise tokens.error(f"a size or an alignment must be from 0 to {most:,} bytes, not {size:,}")
     return size
 
 
