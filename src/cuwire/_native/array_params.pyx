@@ -2,16 +2,16 @@
 
 cimport cython
 from cpython.object cimport PyObject, PyTypeObject
-from libc.stdint cimport UINT64_MAX, int64_t, uint64_t, uintptr_t
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy, memset
 
-from cuwire._native.lists cimport Items, as_list, decode_text, load_items, pack_items, store_items, strnlen
+from cuwire._native.lists cimport Items, as_items, decode_text, load_items, pack_items, store_items, strnlen
 from cuwire._native.params cimport (
     Count, Frame, Param, Tagged, checked_count, count_in, fits_in, frame_cells, frame_values, held_by, hold,
     room_for,
 )
 from cuwire._native.structs cimport Struct, StructType
-from cuwire._native.values cimport CType, IntegerType, Pin, quick_word, root_of, to_word
+from cuwire._native.values cimport Block, CType, IntegerType, Pin, kept_by, quick_word, root_of, to_word
 
 from cuwire._native.values import ADDRESS, LengthError
 
@@ -67,7 +67,8 @@ cdef class BufferIn(Param):
         keep = self.ctype.store(value, <char*>&frame.words[self.word])
         if keep is None:
             return 0
-        hold(frame, self.index, keep)
+        kept = kept_by(<Block>value) if isinstance(value, Block) else None
+        hold(frame, self.index, keep if kept is None else (keep, kept))
         cdef Pin buffer = <Pin?>keep
         cdef uint64_t have = buffer.view.len, need = self.needed(frame)
         if not self.written:
@@ -106,11 +107,14 @@ cdef class ArrayIn(Param):
 
     cdef int put(self, Frame* frame) except -1:
         cdef PyObject* value = frame.values[self.index]
+        cdef bint is_put = False
         if self.element.is_integer and value.ob_type == <PyTypeObject*>list:
             with cython.critical_section(<object>value):
-                if self.put_quickly(frame, value):
-                    return 0
-        return self.put_generally(frame, <object>value)
+                is_put = self.put_quickly(frame, value)
+        if not is_put:
+            self.put_generally(frame, <object>value)
+        frame.cells[self.index] = frame.words[self.word]
+        return 0
 
     cdef inline bint put_quickly(self, Frame* frame, PyObject* values) noexcept:
         """A list of the usual ints and handles, if it is long enough and fits in the frame."""
@@ -137,43 +141,43 @@ cdef class ArrayIn(Param):
             value = None
         if self.element.is_struct and isinstance(value, Struct):
             single = (<StructType>self.element).accept(value)
+            hold(frame, self.index, kept_by(single))
             frame.words[self.word] = <uintptr_t>single.ptr
             if root_of(single).allocation == NULL:  # a view of the caller's own array, of unknown length
                 return 0
         elif value is None:
             frame.words[self.word] = length = 0
         else:
-            values = as_list(value)
+            values = as_items(value)
             length = len(values)
-            first = self.pack(frame, values, length)
+            first = self.pack(frame, values)
             frame.words[self.word] = <uintptr_t>first if length else 0
         if length < need and not (self.optional and length == 0):
             raise LengthError(f"the list has {length} items, but the call needs {<int64_t>need}")
         return 0
 
-    cdef char* pack(self, Frame* frame, list values, Py_ssize_t length) except NULL:
+    cdef char* pack(self, Frame* frame, tuple values) except NULL:
         cdef Items items
         cdef char* first
         if not self.element.holds_pointers:
-            first = room_for(frame, self.index, length * self.element.size, self.element.align)
-            store_items(self.element, values, first, length, None)
+            first = room_for(frame, self.index, len(values) * self.element.size, self.element.align)
+            store_items(self.element, values, first, None)
             return first
         if self.element.is_struct:
             for item in values:
                 (<StructType>self.element).accept(item)
         items = pack_items(self.element, values)
-        if items.length != length:
-            raise ValueError("the list changed while it was read")
-        hold(frame, self.index, items)
+        hold(frame, self.index, (items, values) if self.has_effect else items)
         return items.ptr
 
     cdef int effect(self, Frame* frame, bint succeeded) except -1:
         """Copies what the call wrote back into the caller's structs."""
-        cdef Items items = held_by(frame, self.index)
+        cdef Items items
         cdef Py_ssize_t size = self.element.size, position
-        if items is not None:
-            for position, item in enumerate(as_list(<object>frame.values[self.index])[:items.length]):
-                memcpy((<StructType>self.element).accept(item).ptr, items.ptr + position * size, size)
+        if type(held := held_by(frame, self.index)) is tuple:
+            items, values = held
+            for position, item in enumerate(values):
+                memcpy((<Struct>item).ptr, items.ptr + position * size, size)
         return 0
 
 
@@ -216,10 +220,11 @@ cdef class ArrayOut(Param):
 
     cdef inline str decode(self, char* first, size_t room):
         """Names and versions seldom change, so the last text usually serves."""
-        cdef str text = self.last_text
         cdef size_t length = strnlen(first, room)
-        if not is_ascii(text) or <size_t>len(text) != length or memcmp(ascii_data(text), first, length):
-            text = self.last_text = decode_text(first, length)
+        with cython.critical_section(self):
+            text = self.last_text
+            if not is_ascii(text) or <size_t>len(text) != length or memcmp(ascii_data(text), first, length):
+                text = self.last_text = decode_text(first, length)
         return text
 
 
@@ -242,11 +247,11 @@ cdef class BorrowedOut(Param):
         return load_items(self.element, first, frame.cells[self.count] if first != NULL else 0, None)
 
 
-cpdef list first_items(items, Py_ssize_t count, str what):
+def first_items(items, Py_ssize_t count):
     """The items that a count covers. As elsewhere, None is no items and a single value is one."""
-    cdef list given = as_list(items)
+    cdef tuple given = as_items(items)
     if len(given) < count:
-        raise LengthError(f"the list of {what} has {len(given)} items, but the call needs {count}")
+        raise LengthError(f"the list has {len(given)} items, but the call needs {count}")
     return given[:count]
 
 
@@ -254,7 +259,8 @@ cpdef list first_items(items, Py_ssize_t count, str what):
 cdef class ValuesOut(Tagged):
     """Outputs whose types the parameter at `tag` selects, and whose room the one at `size` gives, unless that is -1.
 
-    With a `count`, those two are lists and the call gets an array of pointers.
+    With a `count`, those two are lists and the call gets an array of pointers. They are read as C will have them:
+    the caller's may have changed since.
     """
 
     cdef dict arrays
@@ -263,17 +269,20 @@ cdef class ValuesOut(Tagged):
     def __init__(self, types, int tag, int count, int size):
         Tagged.__init__(self, types, tag)
         self.arrays, self.count, self.size, self.is_result = types.arrays(), count, size, True
+        self.is_last = True
+
+    cdef inline void* items_at(self, Frame* frame, int index) noexcept:
+        return &frame.cells[index] if self.count < 0 else <void*>frame.cells[index]
 
     cdef int put(self, Frame* frame) except -1:
         cdef Py_ssize_t count = 1 if self.count < 0 else checked_count(frame.cells[self.count]), index, room = 8
-        cdef list tags = first_items(<object>frame.values[self.tag], count, "attributes"), sizes = None
-        if self.size >= 0:
-            sizes = first_items(<object>frame.values[self.size], count, "sizes")
-            for size in sizes:
-                room = max(room, checked_count(size))
-        for tag in tags:
-            if tag not in self.arrays:
-                room = max(room, self.type_for(<int64_t>tag).size)
+        cdef int32_t* tags = <int32_t*>self.items_at(frame, self.tag)
+        cdef uint64_t* sizes = <uint64_t*>self.items_at(frame, self.size) if self.size >= 0 else NULL
+        for index in range(count):
+            if sizes != NULL:
+                room = max(room, checked_count(sizes[index]))
+            if tags[index] not in self.arrays:
+                room = max(room, self.type_for(tags[index]).size)
         room = (room + 7) // 8 * 8
 
         # The pointers, the tags, the sizes, then the values.
@@ -281,7 +290,7 @@ cdef class ValuesOut(Tagged):
         for index in range(count):
             words[index] = <uintptr_t>(words + 3 * count) + index * room
             words[count + index] = tags[index]
-            words[2 * count + index] = 0 if sizes is None else min(<Py_ssize_t>sizes[index], room)
+            words[2 * count + index] = 0 if sizes == NULL else sizes[index]
         frame.cells[self.index] = <uintptr_t>words
         frame.words[self.word] = words[0] if self.count < 0 else <uintptr_t>words
         return 0

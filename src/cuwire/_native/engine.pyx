@@ -1,19 +1,17 @@
 """The call engine: turns a list of parameter kinds and an address into a builtin function."""
 
 cimport cython
-from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
-from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
-from libc.errno cimport errno
-from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
+from cpython.ref cimport PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
+from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 
 from cuwire._native.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
-from cuwire._native.objects cimport CAN_REUSE, is_reusable, read_small_int, refill_int, unlikely
+from cuwire._native.objects cimport CAN_REUSE, publish, published, unlikely
 from cuwire._native.params cimport (
     MAX_FLOATS, MAX_PARAMS, MAX_RETURNED, MAX_WORDS, Frame, Param, call_for_struct, call_with_words, drop_held,
     lowest_bit,
 )
-from cuwire._native.raising cimport RAISED, take_raised
-from cuwire._native.values cimport CType, Handle, HandleType, IntegerType, Range, label, quick_word, read_integer
+from cuwire._native.values cimport CType, HandleType, IntegerType, Range, label, quick_word
 
 
 cdef struct Params:
@@ -85,7 +83,8 @@ cdef class Function:
     cdef tuple params
     cdef Py_ssize_t argument_count  # -1 until the function is configured
     cdef int param_count
-    cdef uint32_t hidden, late  # a bit for each parameter that is no argument, or is put last
+    cdef uint32_t hidden  # a bit for each parameter that is no argument
+    cdef uint64_t turns  # 16 such bits for those that are put first, then 16 for the late ones and 16 for the last
     cdef PyObject* by_index[MAX_PARAMS]  # borrowed from `params`
     cdef Params results, reviews, effects
     cdef bint has_status, returns_struct, returns_count, keeps_results
@@ -128,15 +127,29 @@ cdef class Function:
             raise ValueError(f"{self.name} has more of a result, or more arguments, than the engine can handle")
         bare_success = (success,) if make_error is None else True if not_ready else None
         cdef bint is_direct = all([param.direct_in is not None or param.direct_out is not None for param in params])
-        if self.address != NULL:  # another thread got here first, and may be in a call
-            return
+        cdef Py_ssize_t count
+        with cython.critical_section(self):
+            if self.argument_count >= 0:  # another thread got here first, and may be in a call
+                return
+            self.status_type, self.has_status, self.value_type = status_type, has_status, value_type
+            self.success, self.bare_success, self.make_error = success, bare_success, make_error
+            self.not_ready, self.is_pure, self.returns_struct = not_ready, keeps_gil, returns_struct
+            self.returns_count, self.has_plain_status = returns_count, value_type is None
+            self.address, count = <void*>address, self.take_params(params)
+            publish(&self.argument_count, count)
+            if is_direct and not returns_struct:
+                publish(&self.direct_count, count)
+
+    cdef Py_ssize_t take_params(self, tuple params) except -1:
+        """Returns the count of arguments."""
+        cdef Param param
         cdef Py_ssize_t count = 0
-        self.params, self.param_count, self.keeps_results = params, len(params), CAN_REUSE and value_type is None
+        self.params, self.param_count, self.keeps_results = params, len(params), CAN_REUSE and self.value_type is None
         for param in params:
             self.word_count = max(self.word_count, param.word + param.word_count)
             self.by_index[param.index] = <PyObject*>param
             self.hidden |= (not param.is_argument) << param.index
-            self.late |= param.is_late << param.index
+            self.turns |= <uint64_t>1 << param.index + 16 * (param.is_late + param.is_last)
             if param.is_argument:
                 self.inputs[count] = input_of(param)
                 count += 1
@@ -149,18 +162,12 @@ cdef class Function:
                 append(&self.reviews, param)
             if param.has_effect:
                 append(&self.effects, param)
-        self.status_type, self.has_status, self.value_type = status_type, has_status, value_type
-        self.success, self.bare_success, self.make_error = success, bare_success, make_error
-        self.not_ready, self.is_pure, self.returns_struct = not_ready, keeps_gil, returns_struct
-        self.returns_count, self.has_plain_status = returns_count, value_type is None
         self.output_count = self.results.count
-        self.address, self.argument_count = <void*>address, count
-        if is_direct and not returns_struct:
-            self.direct_count = count
+        return count
 
     def resolve(self):
         """The address of the C function."""
-        if self.address == NULL:
+        if published(&self.argument_count) < 0:
             self.load(self)
         return <uintptr_t>self.address
 
@@ -181,7 +188,7 @@ cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject*
     cdef Frame frame
     cdef Input* expected
     cdef Py_ssize_t index
-    if unlikely(count != function.direct_count or keywords != NULL):
+    if unlikely(count != published(&function.direct_count) or keywords != NULL):
         return call_generally(function, args, count, keywords)
     for index in range(count):
         expected = &function.inputs[index]
@@ -200,53 +207,13 @@ cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject*
     return refill_results(function, &frame) if can_refill(function) else gather(function, &frame, returned)
 
 
-cdef inline bint can_refill(Function function) noexcept:
-    """Callers nearly always unpack a result and drop it, so the last one can be used again, as zip() does."""
-    return function.last_results is not None and is_reusable(<PyObject*>function.last_results)
-
-
-cdef inline bint refill(PyObject* old, Output* output, Frame* frame) noexcept:
-    """Whether an earlier result has the output's value, or could be given it."""
-    cdef int64_t number = 0
-    cdef uint64_t word = frame.cells[output.index]
-    if output.refill == AS_HANDLE and is_reusable(old):
-        (<Handle>old).own = word
-        return True
-    if output.refill != AS_INT:
-        return False
-    word = read_integer(<char*>&word, output.size, output.is_signed)
-    return (read_small_int(old, &number) and number >= 0 and <uint64_t>number == word) or refill_int(old, word)
-
-
-cdef inline object only_result(Function function, Frame* frame):
-    cdef Output* output = &function.outputs[0]
-    if CAN_REUSE and output.refill == AS_INT and refill(<PyObject*>function.last_int, output, frame):
-        return function.last_int
-    result = (<CType>output.ctype).load(<char*>&frame.cells[output.index], None)
-    if CAN_REUSE and output.refill == AS_INT:
-        function.last_int = result
-    return result
-
-
-cdef inline tuple refill_results(Function function, Frame* frame):
-    """Unlike gather(), this refills the ints and handles too."""
-    cdef tuple results = function.last_results  # now held twice, as making an enum member lets other threads run
-    cdef Py_ssize_t index, first = PyTuple_GET_SIZE(results) - function.output_count
-    cdef Output* output
-    for index in range(function.output_count):
-        output = &function.outputs[index]
-        if unlikely(not refill(PyTuple_GET_ITEM(results, first + index), output, frame)):
-            set_item(results, first + index, (<CType>output.ctype).load(<char*>&frame.cells[output.index], None))
-    return results
-
-
 cdef object call_generally(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):
     cdef Frame frame
     cdef Input* expected
     cdef Py_ssize_t index
     cdef uint64_t returned = 0, word = 0
     cdef uint32_t pending = function.hidden
-    if unlikely(count != function.argument_count or keywords != NULL):
+    if unlikely(count != published(&function.argument_count) or keywords != NULL):
         return bind_and_call(function, args, count, keywords)
     frame.count, frame.hidden, frame.holds, frame.used = function.param_count, function.hidden, 0, 0
     for index in range(count):
@@ -274,11 +241,11 @@ cdef object call_generally(Function function, PyObject** args, Py_ssize_t count,
 
 cdef inline int put_pending(Function function, Frame* frame, uint32_t pending) except -1:
     """`pending` has a bit for each parameter that is not yet in the frame."""
-    cdef uint64_t order = (pending & ~function.late) | <uint64_t>(pending & function.late) << 32
+    cdef uint64_t order = pending * 0x1_0001_0001ULL & function.turns
     cdef int index = 0
     try:
         while order:
-            index = lowest_bit(order) & 31
+            index = lowest_bit(order) & 15
             order &= order - 1
             frame.cells[index] = 0
             (<Param>function.by_index[index]).put(frame)
@@ -295,7 +262,7 @@ cdef object bind_and_call(Function function, PyObject** args, Py_ssize_t count, 
     cdef Param param
     if count + named == function.older_count:
         return call(function.older_form, args, count, keywords)
-    if function.address == NULL:
+    if published(&function.argument_count) < 0:
         function.resolve()
     if count > function.argument_count:
         raise TypeError(f"{signature(function)} takes {function.argument_count} arguments, got {count}")
@@ -351,58 +318,4 @@ cdef inline uint64_t invoke(Function function, Frame* frame) noexcept:
     return returned
 
 
-cdef inline bint has_failed(Function function, uint64_t returned) noexcept:
-    return <uint32_t>returned != 0 and function.has_status
-
-
-cdef inline object finish(Function function, Frame* frame, uint64_t returned, PyObject** args, Py_ssize_t count):
-    if has_failed(function, returned):
-        return failure(function, returned, args, count)
-    if function.returns_count and <int64_t>returned < 0:  # taking the GIL back leaves errno as it was
-        raise function.make_error(-errno if <int64_t>returned == -1 else -<int64_t>returned, ())
-    if function.value_type is None and function.results.count == 0:
-        return function.bare_success
-    if function.value_type is None and function.results.count == 1 and function.make_error is not None:
-        return (<Param>function.results.items[0]).get(frame)
-    return gather(function, frame, returned)
-
-
-cdef object gather(Function function, Frame* frame, uint64_t returned):
-    cdef Py_ssize_t index, first = (function.make_error is None) + (function.value_type is not None)
-    cdef tuple results
-    if can_refill(function):
-        results = function.last_results
-    else:
-        results = PyTuple_New(first + function.results.count)
-        if function.make_error is None:
-            set_item(results, 0, function.success)
-    for index in range(function.results.count):
-        set_item(results, first + index, (<Param>function.results.items[index]).get(frame))
-    if function.value_type is None:
-        if function.keeps_results:
-            function.last_results = results
-        return results
-    value = function.value_type.load(<char*>&frame.returned if function.returns_struct else <char*>&returned, None)
-    set_item(results, first - 1, value)
-    return value if function.make_error is not None and function.results.count == 0 else results
-
-
-cdef inline void set_item(tuple results, Py_ssize_t index, object item) noexcept:
-    cdef PyObject* outgoing = PyTuple_GET_ITEM(results, index)
-    Py_INCREF(item)
-    PyTuple_SET_ITEM(results, index, item)
-    Py_XDECREF(outgoing)
-
-
-cdef object failure(Function function, uint64_t returned, PyObject** args, Py_ssize_t count):
-    if <uint32_t>returned == RAISED:
-        raise take_raised()
-    if function.make_error is not None and <uint32_t>returned == function.not_ready:
-        return False
-    status = function.status_type.load(<char*>&returned, None)
-    if function.make_error is not None:
-        raise function.make_error(status, tuple([<object>args[i] for i in range(count)]))
-    results = function.last_failure  # a loop that polls gets the same one again and again
-    if results is None or results[0] is not status:
-        results = function.last_failure = (status,) + (None,) * function.results.count
-    return results
+include "results.pxi"  # not a module of its own, so that a call can have it inline

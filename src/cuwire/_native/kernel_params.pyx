@@ -24,9 +24,10 @@ cdef class KernelParamsType(AddressType):
     cdef object store(self, object value, char* at):
         if not isinstance(value, (tuple, list)):
             return AddressType.store(self, value, at)
-        if len(value) != 2 or not isinstance(value[0], (tuple, list)) or not isinstance(value[1], (tuple, list)):
+        cdef tuple pair = tuple(value)
+        if len(pair) != 2 or not isinstance(pair[0], (tuple, list)) or not isinstance(pair[1], (tuple, list)):
             raise TypeError("expected a pair of tuples, (values, ctypes types)")
-        cdef tuple values = tuple(value[0]), types = tuple(value[1])
+        cdef tuple values = tuple(pair[0]), types = tuple(pair[1])
         cdef Py_ssize_t index = 0, count = len(values)
         if len(types) != count:
             raise ValueError(f"got {count} values and {len(types)} types")
@@ -67,7 +68,7 @@ cdef class KernelParamsType(AddressType):
         if ctype is not None:
             scalar = self.known.get(ctype)
             if scalar is None:
-                scalar = self.known[ctype] = self.lookup(ctype)
+                scalar = self.known.setdefault(ctype, self.lookup(ctype))
             return (<CType?>scalar).store(value, pointer[0])
         if hasattr(value, "getPtr"):
             pointer[0] = <char*><uintptr_t>value.getPtr()
@@ -79,5 +80,5 @@ cdef class KernelParamsType(AddressType):
     cdef bint is_raw(self, object value, object ctype) except -1:
         """Whether a value with a buffer is already in its C form."""
         if ctype is None:
-            return getattr(value, "ndim", 0) == 0 or value.dtype.names is not None
+            return getattr(value, "ndim", 0) == 0 or hasattr(value, "dtype") and value.dtype.names is not None
         return isinstance(value, Block) or isinstance(ctype, type) and isinstance(value, ctype)

@@ -25,9 +25,9 @@ cdef class ListType(CType):
 
 
 cdef int check_kept_lists(Block block) except -1
-cdef list as_list(object value)
-cdef int store_items(CType element, list values, char* first, Py_ssize_t length, Block keeper) except -1
-cdef Items pack_items(CType element, list values)
+cdef tuple as_items(object value)
+cdef int store_items(CType element, tuple values, char* first, Block keeper) except -1
+cdef Items pack_items(CType element, tuple values)
 cdef list load_items(CType element, char* first, Py_ssize_t length, Block owner)
 
 

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
 
 from cuwire._native.objects cimport has_length
-from cuwire._native.values cimport Pin, label, pin, read_int, read_integer, root_of
+from cuwire._native.values cimport Pin, as_int, label, pin, read_int, read_integer, root_of
 
 from cuwire._native.values import LengthError
 
@@ -21,13 +21,15 @@ cdef class Items(Block):
 
 cdef int check_kept_lists(Block block) except -1:
     """Checks that no count in a block runs past the list that it was given."""
-    cdef dict kept = block.kept if block.root is None else block.kept_within(block.ptr, block.size)
+    cdef dict kept
     cdef char* origin = NULL if block.root is None else block.ptr
-    cdef Py_ssize_t position = 0, left = 0 if kept is None else len(kept)
+    cdef Py_ssize_t position = 0, left
     cdef PyObject* key
     cdef PyObject* item
     cdef int64_t offset = 0
-    with cython.critical_section(kept):
+    with cython.critical_section(root_of(block)):
+        kept = block.kept if block.root is None else block.kept_within(block.ptr, block.size)
+        left = 0 if kept is None else len(kept)
         while left and PyDict_Next(kept, &position, &key, &item):
             left -= 1
             if item.ob_type == <PyTypeObject*>Items and read_int(<object>key, &offset):
@@ -41,20 +43,20 @@ cdef inline int check_list(Items items, Block block, char* at) except -1:
     return items.field_type.check_count(at, items.length)
 
 
-cdef list as_list(object value):
-    """None is an empty list, and a single value a list of one. The result may be the caller's own."""
+cdef tuple as_items(object value):
+    """A list as it is now, for converting an item may change it. None is no items, and a single value is one."""
     if type(value) is list:
-        return <list>value
+        return tuple(<list>value)
     if value is None:
-        return []
-    return list(value) if has_length(value) and not isinstance(value, (bytes, str)) else [value]
+        return ()
+    return tuple(value) if has_length(value) and not isinstance(value, (bytes, str)) else (value,)
 
 
-cdef int store_items(CType element, list values, char* first, Py_ssize_t length, Block keeper) except -1:
+cdef int store_items(CType element, tuple values, char* first, Block keeper) except -1:
     """`keeper` may be None if the elements hold no pointers."""
     cdef Py_ssize_t index = 0
     try:
-        for index in range(length):
+        for index in range(len(values)):
             keep = element.store(values[index], first + index * element.size)
             if keep is not None:
                 keeper.retain(first + index * element.size, element.size, keep)
@@ -64,17 +66,17 @@ cdef int store_items(CType element, list values, char* first, Py_ssize_t length,
     return 0
 
 
-cdef Items pack_items(CType element, list values):
+cdef Items pack_items(CType element, tuple values):
     cdef Items items = Items.__new__(Items)
     items.length = len(values)
     items.allocate(items.length * element.size, element.align)
-    store_items(element, values, items.ptr, items.length, items)
+    store_items(element, values, items.ptr, items)
     return items
 
 
 def pack(CType element not None, list values):
     """A new C array of these values."""
-    return pack_items(element, values)
+    return pack_items(element, tuple(values))
 
 
 @cython.final
@@ -88,15 +90,24 @@ cdef class LiveList(list):
 
     def __setitem__(self, index, value):
         cdef char* at
-        if self.owner is None or isinstance(index, slice) or len(self) != self.length:
+        if self.owner is None or len(self) != self.length:
             list.__setitem__(self, index, value)
-            if self.owner is not None and len(self) == self.length:
-                for position in range(self.length)[index]:
-                    self[position] = self[position]
-            return
-        at = self.first + <Py_ssize_t>range(self.length)[index] * self.element.size
-        self.owner.retain(at, self.element.size, self.element.store(value, at))
-        list.__setitem__(self, index, self.element.load(at, self.owner))
+        elif not isinstance(index, slice):
+            position = range(self.length)[index]
+            at = self.first + <Py_ssize_t>position * self.element.size
+            self.owner.assign(at, self.element, value)
+            list.__setitem__(self, position, self.element.load(at, self.owner))
+        elif len(values := tuple(value)) != len(positions := range(self.length)[index]):
+            list.__setitem__(self, index, values)
+        else:
+            self.set_several(positions, values)
+
+    cdef int set_several(self, positions, tuple values) except -1:
+        """From copies, so that a bad value changes nothing, and views of this array can change places."""
+        cdef Items copies = pack_items(self.element, values)
+        for position, value in zip(positions, load_items(self.element, copies.ptr, copies.length, copies)):
+            self[position] = value
+        return 0
 
     def __reduce__(self):
         return list, (list(self),)
@@ -133,15 +144,15 @@ cdef class ArrayType(CType):
 
     cdef object store(self, object value, char* at):
         cdef int64_t staged[32]  # so that a bad item changes nothing
-        cdef list values = as_list(value)
+        cdef tuple values = as_items(value)
         cdef Py_ssize_t length = len(values)
         if length > self.length:
             raise ValueError(f"expected at most {self.length} items, got {length}")
         if not self.holds_pointers and self.size <= <Py_ssize_t>sizeof(staged):
-            store_items(self.element, values, <char*>memset(staged, 0, self.size), length, None)
+            store_items(self.element, values, <char*>memset(staged, 0, self.size), None)
             memcpy(at, staged, self.size)
             return None
-        cdef Items items = pack_items(self.element, values[:length])
+        cdef Items items = pack_items(self.element, values)
         memset(at, 0, self.size)
         memcpy(at, items.ptr, items.size)
         return items.kept_within(items.ptr, items.size)
@@ -199,14 +210,15 @@ cdef class ListType(CType):
     cdef int check_count(self, char* at, Py_ssize_t length) except -1:
         cdef size_t count = self.count(at)
         if count > <size_t>length:
-            raise LengthError(f"{self.count_name} is {count}, but {self.name} has {length} items")
+            shown = as_int(count, self.count_type is not None and self.count_type.is_signed)
+            raise LengthError(f"{self.count_name} is {shown}, but {self.name} has {length} items")
         return 0
 
     cdef object store(self, object value, char* at):
         if PyIndex_Check(value) and not has_length(value) and self.element.is_struct:
             (<uintptr_t*>at)[0] = PyNumber_Index(value)
             return None
-        cdef Items items = pack_items(self.element, as_list(value))
+        cdef Items items = pack_items(self.element, as_items(value))
         items.field_type = self
         (<char**>at)[0] = items.ptr if items.length else NULL
         return items if items.length else None

@@ -58,6 +58,9 @@ static inline PyObject *construct_slowly(PyObject *cls, PyObject **args, size_t 
 #define is_finalizing _Py_IsFinalizing
 #endif
 
+/* Cython begins __getbuffer__ by putting a reference to None in the view, which filling the view would leak. */
+#define start_export(view) Py_CLEAR((view)->obj)
+
 /* Whether len() would work. */
 static inline int has_length(PyObject *value) {
     PyTypeObject *cls = Py_TYPE(value);
@@ -112,6 +115,18 @@ static inline int read_small_int(PyObject *value, int64_t *number) {
 #define CAN_REUSE 0
 #endif
 #define is_reusable(object) (CAN_REUSE && Py_REFCNT(object) == 1)
+
+/* Without the GIL, a count can be trusted only by the object's own thread. To any other the object looks shared.
+ * A thread that sees a published value also sees all that was written before it. */
+#ifdef Py_GIL_DISABLED
+#define is_unshared(object) PyUnstable_Object_IsUniquelyReferenced(object)
+#define publish(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
+#define published(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
+#else
+#define is_unshared(object) (Py_REFCNT(object) == 1)
+#define publish(place, value) (*(place) = (value))
+#define published(place) (*(place))
+#endif
 
 #define LARGEST_SHARED_INT 256
 

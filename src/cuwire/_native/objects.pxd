@@ -24,11 +24,17 @@ cdef extern from "objects.h":
     void set_constructor(object cls, object (*construct)(object, PyObject**, size_t, PyObject*))
     object construct_slowly(object cls, PyObject** args, size_t count, PyObject* names)
     Py_ssize_t PyVectorcall_NARGS(size_t count)
+    void start_export(Py_buffer* view)
     bint has_length(object value)
     bint keep_spare(Spares* spares, PyObject* dead)
     PyObject* take_spare(Spares* spares, PyObject* cls)
     bint read_small_int(PyObject* value, int64_t* number)
     bint is_reusable(PyObject* value)
+    bint is_unshared(PyObject* value)
+    void publish(Py_ssize_t* place, Py_ssize_t value)
+    Py_ssize_t published(Py_ssize_t* place)
+    void publish_object "publish"(PyObject** place, PyObject* value)
+    PyObject* published_object "published"(PyObject** place)
     bint refill_int(PyObject* number, uint64_t value)
 
 cdef extern from "attributes.h":

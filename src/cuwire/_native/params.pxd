@@ -19,7 +19,7 @@ cdef extern from "abi.h" nogil:
 # One call in progress. `cells`, `values` and `held` go by a parameter's position in the C prototype.
 cdef struct Frame:
     uint64_t words[MAX_WORDS + MAX_FLOATS]  # what the function receives
-    uint64_t cells[MAX_PARAMS]  # each scalar's value, or the place that a scalar output is written to
+    uint64_t cells[MAX_PARAMS]  # a scalar's value, a list's address, or the place that a scalar is written to
     PyObject* values[MAX_PARAMS]  # the Python arguments, borrowed
     PyObject* held[MAX_PARAMS]  # what must live until the call is over, owned
     uint32_t hidden, holds  # a bit for each of `values` that is not set, and for each of `held` that is
@@ -38,7 +38,7 @@ cdef struct Count:
 cdef class Param:
     cdef readonly str name
     cdef int index, word, word_count
-    cdef bint is_argument, is_result, is_late, has_effect, reviews, has_default
+    cdef bint is_argument, is_result, is_late, is_last, has_effect, reviews, has_default
     cdef bint is_light  # whether its result is small and can keep nothing alive, so that it may linger
     cdef object default
     # Set where the engine can do without put(): for an int or a handle going in, and for a scalar coming out.

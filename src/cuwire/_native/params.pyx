@@ -4,9 +4,9 @@ cimport cython
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from cuwire._native.objects cimport CAN_REUSE, is_reusable
+from cuwire._native.objects cimport CAN_REUSE, is_reusable, publish_object, published_object
 from cuwire._native.structs cimport Struct, StructType
-from cuwire._native.values cimport AddressType, Block, Handle, to_word
+from cuwire._native.values cimport AddressType, Block, Handle, kept_by, to_word
 
 from sys import intern
 
@@ -44,9 +44,10 @@ cdef tuple frame_cells(Frame* frame):
 
 
 cdef class Param:
-    """One C parameter. put() runs before the call, late ones last; effect() and get() run after it.
+    """One C parameter. put() runs before the call; effect() and get() run after it.
 
-    Before those, review() may change the status, or say that the call must be made again.
+    Before those, review() may change the status, or say that the call must be made again. A parameter that `is_late`
+    is put after the others, and one that also `is_last` after those.
     """
 
     def place(self, str name, int index, int word, int word_count=1):
@@ -133,10 +134,11 @@ cdef class StructIn(Param):
             given = self.ctype.cls(**self.fields(given))
         cdef Struct value = self.ctype.accept(given)
         if self.by_address:
-            value = self.ctype.load(value.ptr, None)
+            value = Struct.__copy__(value)
             hold(frame, self.index, value)
             frame.words[self.word] = <uintptr_t>value.ptr
         else:
+            hold(frame, self.index, kept_by(value))
             memcpy(&frame.words[self.word], value.ptr, self.ctype.size)
         return 0
 
@@ -161,8 +163,7 @@ cdef class Ref(Param):
         elif self.ctype.is_struct:
             struct_ = (<StructType>self.ctype).accept(value)
             at = struct_.ptr
-            # Another thread may assign to a field while the call runs.
-            hold(frame, self.index, struct_.kept if struct_.root is None else struct_.root.kept)
+            hold(frame, self.index, kept_by(struct_))
         elif isinstance(value, Handle) and (<Handle>value).size == self.ctype.size:
             self.ctype.store(value, at)
             at = (<Handle>value).cell
@@ -273,11 +274,11 @@ cdef class Tagged(Param):
         self.types, self.tag, self.is_late = types, tag, True
 
     cdef CType type_for(self, uint64_t tag):
-        if tag < 64 and self.known[tag] != NULL:
+        if tag < 64 and published_object(&self.known[tag]) != NULL:
             return <CType>self.known[tag]
-        cdef CType ctype = <CType?>self.types[tag]
+        cdef CType ctype = <CType?>self.types[<int64_t>tag]
         if tag < 64:
-            self.known[tag] = <PyObject*>ctype
+            publish_object(&self.known[tag], <PyObject*>ctype)
         return ctype
 
 
@@ -315,7 +316,7 @@ cdef class Custom(Param):
     cdef object marshaller
 
     def __init__(self, marshaller):
-        self.marshaller, self.is_late = marshaller, True
+        self.marshaller, self.is_late, self.is_last = marshaller, True, marshaller.is_last
         self.is_argument, self.is_result = marshaller.is_argument, marshaller.is_result
         self.has_effect, self.reviews, self.direct_in = marshaller.has_effect, marshaller.reviews, marshaller.direct_in
 

@@ -119,7 +119,9 @@ cdef class Length(Param):
         value = <object>frame.values[self.of]
         if value is None or (PyIndex_Check(value) and not has_length(value)):
             raise TypeError("an address does not say how many items there are: pass the array itself")
-        cdef Py_ssize_t size = (<Block>value).size if isinstance(value, Block) else len(pin(value))
+        if not isinstance(value, Block):
+            hold(frame, self.index, value := pin(value))  # so that it can't shrink before it is passed
+        cdef Py_ssize_t size = (<Block>value).size if isinstance(value, Block) else len(value)
         if size % self.size:
             raise ValueError(f"expected a multiple of {self.size} bytes, got {size}")
         frame.words[self.word] = size // self.size

@@ -1,13 +1,14 @@
 """What the record classes of cuwire.bindings._records can't do in Python, or not cheaply."""
 
+cimport cython
 from cpython.buffer cimport PyBUF_FORMAT, PyBuffer_FillInfo, PyObject_GetBuffer
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport Py_TYPE
 from libc.stdint cimport uintptr_t
 
-from cuwire._native.objects cimport ctype_of, has_length, new_instance
+from cuwire._native.objects cimport ctype_of, has_length, new_instance, start_export
 from cuwire._native.structs cimport Struct
-from cuwire._native.values cimport Block, CType, Pin, pin, root_of
+from cuwire._native.values cimport Block, CType, Pin, kept_by, pin, root_of
 
 from cuwire._native.structs import Field
 
@@ -45,6 +46,7 @@ cdef class Several(Struct):
         return (<CType>type(self)._ctype).load(self.ptr + <Py_ssize_t>key % count * size, self)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
+        start_export(view)
         exported = self._exported() if flags & PyBUF_FORMAT else None
         if exported is None:
             PyBuffer_FillInfo(view, self, self.ptr, self.size, self.is_readonly, flags)
@@ -93,6 +95,11 @@ def is_readonly(Block block not None):
     return block.is_readonly
 
 
+def kept(Block block not None):
+    """What a call must hold, so that all that a record points to outlasts it."""
+    return kept_by(block)
+
+
 def view(cls, uintptr_t address, Py_ssize_t size, owner, bint readonly=False):
     """An instance of a subclass of Block, over memory that `owner` keeps alive."""
     cdef Block result = <Block?>new_instance(cls, ()), root
@@ -116,7 +123,8 @@ def borrow(buffer):
 def pointee(Block block not None, Py_ssize_t offset):
     """What borrow() gives for the buffer that a field was set to, or None if it points to other memory."""
     cdef char* at = block.ptr + offset
-    held = (root_of(block).kept or {}).get(<uintptr_t>at)
-    if type(held) is not Pin or (<Pin>held).view.buf != (<void**>at)[0]:
-        return None
+    with cython.critical_section(root_of(block)):
+        held = (root_of(block).kept or {}).get(<uintptr_t>at)
+        if type(held) is not Pin or (<Pin>held).view.buf != (<void**>at)[0]:
+            return None
     return borrow(<object>(<Pin>held).view.obj)

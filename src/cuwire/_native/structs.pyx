@@ -21,9 +21,11 @@ from cuwire._native.values cimport (
 )
 
 cdef extern from "Python.h":
+    ctypedef int (*visitproc)(PyObject* value, void* argument) noexcept
     ctypedef struct Slots "PyTypeObject":
         PyObject* (*tp_getattro)(PyObject* owner, PyObject* name) noexcept
         int (*tp_setattro)(PyObject* owner, PyObject* name, PyObject* value) noexcept
+        int (*tp_traverse)(PyObject* value, visitproc visit, void* argument) noexcept
     PyObject* PyLong_FromLong(long value)
     void PyObject_GC_Track(PyObject* value)
     void PyObject_GC_UnTrack(PyObject* value)
@@ -84,14 +86,23 @@ cdef class Struct(Block):
         return result
 
     def __reduce__(self):
-        if self.kept_within(self.ptr, self.size):
+        with cython.critical_section(root_of(self)):
+            kept, state = self.kept_within(self.ptr, self.size), self.ptr[:self.size]
+        if kept:
             raise TypeError(f"this {type(self).__name__} points to memory of this process and can't be pickled")
-        return type(self), (), self.ptr[:self.size]
+        return type(self), (), state
 
-    def __setstate__(self, bytes state):
+    def __setstate__(self, bytes state not None):
+        check_writable(self)
         if len(state) != self.size:
             raise ValueError(f"a {type(self).__name__} has {self.size} bytes, not {len(state)}")
         memcpy(self.ptr, <char*>state, self.size)
+
+
+cdef inline int check_writable(Struct value) except -1:
+    if value.is_readonly:
+        raise ValueError(f"this {type(value).__name__} is read-only")
+    return 0
 
 
 @cython.final
@@ -122,21 +133,26 @@ cdef class Field:
         self.write(<Struct?>owner, value)
 
     cdef object read(self, Struct owner):
-        value = self.ctype.load(self.locate(owner), owner)
+        cdef char* at = self.locate(owner)
+        if self.ctype.holds_pointers and not self.ctype.is_struct:
+            with cython.critical_section(root_of(owner)):  # so that what it points to stays
+                return self.ctype.load(at, owner)
+        value = self.ctype.load(at, owner)
         if CAN_REUSE and self.gives_int:
             self.last_int = value
         return value
 
     cdef int write(self, Struct owner, object value) except -1:
         cdef char* at = self.locate(owner)
-        if owner.is_readonly:
-            raise ValueError(f"this {type(owner).__name__} is read-only")
+        check_writable(owner)
         try:
-            keep = self.ctype.store(value, at)
+            if self.ctype.holds_pointers:
+                return owner.assign(at, self.ctype, value)
+            self.ctype.store(value, at)
         except (TypeError, ValueError, OverflowError) as error:
             label(error, f"{type(owner).__name__}.{self.name}")
             raise
-        return owner.retain(at, self.size, keep) if self.ctype.holds_pointers else 0
+        return 0
 
     def __repr__(self):
         return f"<field {self.name}: {self.ctype.size} bytes at offset {self.offset}>"
@@ -216,6 +232,11 @@ cdef void free_struct(PyObject* dead) noexcept:
     Py_XDECREF(<PyObject*>cls)
 
 
+cdef int traverse_struct(PyObject* value, visitproc visit, void* argument) noexcept:
+    """Python leaves it to the nearest class that was made at run time to visit an instance's class."""
+    return visit(<PyObject*>value.ob_type, argument) or (<Slots*>Struct).tp_traverse(value, visit, argument)
+
+
 @cython.final
 cdef class StructType(CType):
     """Makes the class `cls` too. With `base`, that class is a typedef of the base's; otherwise it extends `root`."""
@@ -224,6 +245,7 @@ cdef class StructType(CType):
         self.size, self.align, self.holds_pointers, self.is_struct = size, align, True, True
         full_name, parent = f"{module}.{name}".encode(), root if base is None else base.cls
         self.cls = make_subclass(full_name, parent, <void*>free_struct, <void*>get_attribute, <void*>set_attribute)
+        (<Slots*>self.cls).tp_traverse = traverse_struct
         self.cls._ctype = self
         set_constructor(self.cls, construct_struct)
         self.family = self.cls if base is None else base.family
@@ -279,8 +301,9 @@ cdef class StructType(CType):
 
     cdef object store(self, object value, char* at):
         cdef Struct source = of_type(self, value)
-        memmove(at, source.ptr, self.size)
-        return source.kept_within(source.ptr, self.size)
+        with cython.critical_section(root_of(source)):
+            memmove(at, source.ptr, self.size)
+            return source.kept_within(source.ptr, self.size)
 
     cdef object load(self, char* at, Block owner):
         cdef Struct result

@@ -1,3 +1,4 @@
+cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject, PyTypeObject
@@ -11,11 +12,12 @@ cdef class Block:
     cdef Py_ssize_t size
     cdef void* allocation
     cdef Block root
-    cdef dict kept
+    cdef dict kept  # by address. Without the GIL, the lock of the root guards it and the pointers that it stands for
     cdef bint is_readonly
     cdef uint64_t small[16]  # the allocation, where it fits
 
     cdef int allocate(self, Py_ssize_t size, Py_ssize_t align) except -1
+    cdef int assign(self, char* at, CType ctype, object value) except -1
     cdef int retain(self, char* at, Py_ssize_t size, object keep) except -1
     cdef dict kept_within(self, char* at, Py_ssize_t size)
 
@@ -75,6 +77,15 @@ cdef int label(object error, str where) except -1
 
 cdef inline Block root_of(Block block):
     return block if block.root is None else block.root
+
+
+cdef inline object kept_by(Block block):
+    """For a call to hold, as another thread may assign to a field while it runs. See Block.retain()."""
+    cdef PyObject* root = <PyObject*>block if block.root is None else <PyObject*>block.root
+    if (<Block>root).kept is None:
+        return None
+    with cython.critical_section(<Block>root):
+        return (<Block>root).kept
 
 
 cdef inline void release_memory(PyObject* block) noexcept:

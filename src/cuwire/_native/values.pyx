@@ -9,18 +9,18 @@ from cpython.number cimport PyIndex_Check, PyNumber_Index
 from cpython.ref cimport Py_XDECREF
 from libc.math cimport isfinite
 from libc.stdint cimport uintptr_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from cuwire._native.objects cimport (
-    PyVectorcall_NARGS, Spares, construct_slowly, ctype_of, has_length, keep_spare, make_subclass,
-    set_constructor, take_reference, take_spare,
+    PyVectorcall_NARGS, Spares, construct_slowly, ctype_of, has_length, is_unshared, keep_spare, make_subclass,
+    set_constructor, start_export, take_reference, take_spare,
 )
 
 from os import PathLike, fsencode
 
-cdef extern from "Python.h":
-    Py_ssize_t reference_count "Py_REFCNT"(PyObject* value)
-    PyObject* _PyObject_New(PyTypeObject* cls) except NULL
+# Not modules of their own, as each would add to the time of every import.
+include "blocks.pxi"
+include "handles.pxi"
 
 
 class LengthError(ValueError, RuntimeError):
@@ -29,169 +29,11 @@ class LengthError(ValueError, RuntimeError):
 
 cdef int label(object error, str where) except -1:
     """Makes an error about a value say where that was."""
-    error.args = (f"{where}: {error}",)
+    if isinstance(error, UnicodeEncodeError):  # which makes its message from its attributes
+        error.reason = f"{error.reason}, in {where}"
+    else:
+        error.args = (f"{where}: {error}",)
     return 0
-
-
-cdef class Block:
-    """Zeroed memory, or a view of some, that keeps alive whatever the pointers inside it point to."""
-
-    def __dealloc__(self):
-        release_memory(<PyObject*>self)
-
-    def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, self.ptr, self.size, self.is_readonly, flags)
-
-    def getPtr(self):
-        return <uintptr_t>self.ptr
-
-    cdef int allocate(self, Py_ssize_t size, Py_ssize_t align) except -1:
-        cdef uintptr_t slack = align - 1 if align > 8 else 0
-        if size + slack <= sizeof(self.small):
-            self.allocation = memset(self.small, 0, size + slack)
-        else:
-            self.allocation = PyMem_Calloc(1, size + slack)
-            if self.allocation == NULL:
-                raise MemoryError(f"no host memory for {size} bytes")
-        self.ptr = <char*>((<uintptr_t>self.allocation + slack) & ~slack)
-        self.size = size
-        return 0
-
-    cdef int retain(self, char* at, Py_ssize_t size, object keep) except -1:
-        """Replaces what a range keeps alive with what CType.store() returned for it."""
-        cdef Block root = root_of(self)
-        if keep is None and not root.kept:
-            return 0
-        if root.kept is None:
-            root.kept = {}
-        elif reference_count(<PyObject*>root.kept) > 1:  # a call in progress holds it
-            root.kept = root.kept.copy()
-        start = <uintptr_t>at
-        if size == 8 and keep is not None and type(keep) is not dict:
-            root.kept[start] = keep
-            return 0
-        outgoing = self.kept_within(at, size)
-        for offset in outgoing or ():
-            del root.kept[start + offset]
-        if type(keep) is dict:
-            for offset, item in (<dict>keep).items():
-                root.kept[start + offset] = item
-        elif keep is not None:
-            root.kept[start] = keep
-        return 0
-
-    cdef dict kept_within(self, char* at, Py_ssize_t size):
-        """What a range keeps alive, by offset."""
-        cdef Block root = root_of(self)
-        cdef dict found = None
-        cdef char* address
-        if not root.kept:
-            return None
-        if size < 8 * len(root.kept):  # so that filling a long array stays linear
-            keys = range(<uintptr_t>at, <uintptr_t>at + size, 8)
-        else:
-            keys = root.kept
-        for key in keys:
-            address = <char*><uintptr_t>key
-            if at <= address < at + size and key in root.kept:
-                if found is None:
-                    found = {}
-                found[address - at] = root.kept[key]
-        return found
-
-
-def scratch(Py_ssize_t size):
-    """A new Block of zeros, aligned for any CUDA type."""
-    cdef Block block = Block.__new__(Block)
-    block.allocate(size, 128)
-    return block
-
-
-@cython.final
-@cython.freelist(8)
-cdef class Pin:
-    """Holds an object's buffer, so that it can neither move nor go away."""
-
-    def __dealloc__(self):
-        PyBuffer_Release(&self.view)
-
-    def __len__(self):
-        return self.view.len
-
-
-cdef Pin pin(object value):
-    cdef Pin result = Pin.__new__(Pin)
-    try:
-        PyObject_GetBuffer(value, &result.view, PyBUF_ANY_CONTIGUOUS)
-    except (BufferError, ValueError):
-        raise ValueError(f"expected a contiguous buffer, got a strided {type(value).__name__}") from None
-    return result
-
-
-cdef class Handle:
-    """A C handle or integer typedef. getPtr() is the address of the cell that holds its value."""
-
-    def __cinit__(self, init_value=0, _ptr=0):
-        cdef HandleType ctype = type(self)._ctype
-        self.size, self.is_signed = ctype.size, ctype.is_signed
-        self.cell = <char*><uintptr_t>PyNumber_Index(_ptr)
-        if self.cell == NULL:
-            self.cell = <char*>&self.own
-            ctype.store(init_value, self.cell)
-
-    def getPtr(self):
-        return <uintptr_t>self.cell
-
-    def __index__(self):
-        return as_int(handle_value(self), self.is_signed)
-
-    def __int__(self):
-        return as_int(handle_value(self), self.is_signed)
-
-    def __hash__(self):
-        return hash(as_int(handle_value(self), self.is_signed))
-
-    def __eq__(self, other):
-        if isinstance(other, Handle) and (isinstance(other, type(self)) or isinstance(self, type(other))):
-            return handle_value(self) == handle_value(<Handle>other)
-        return NotImplemented
-
-    def __repr__(self):
-        is_pointer = (<HandleType>type(self)._ctype).is_pointer
-        return f"<{type(self).__name__} {int(self):{'#x' if is_pointer else 'd'}}>"
-
-    def __reduce__(self):
-        return type(self), (int(self),)
-
-
-cdef Spares spare_handles
-
-
-cdef inline object new_handle(HandleType ctype, uint64_t value):
-    """Plain pointers keep Cython from counting references, which would double the cost."""
-    cdef PyObject* handle = take_spare(&spare_handles, <PyObject*>ctype.cls)
-    if handle == NULL:
-        handle = _PyObject_New(<PyTypeObject*>ctype.cls)
-    (<Handle>handle).own, (<Handle>handle).cell = value, <char*>&(<Handle>handle).own
-    (<Handle>handle).size, (<Handle>handle).is_signed = ctype.size, ctype.is_signed
-    return take_reference(handle)
-
-
-cdef object construct_handle(object cls, PyObject** args, size_t count, PyObject* names):
-    cdef HandleType ctype = <HandleType?>ctype_of(<PyTypeObject*>cls)
-    cdef uint64_t word = 0
-    if names != NULL or PyVectorcall_NARGS(count) > 1:
-        return construct_slowly(cls, args, count, names)
-    if PyVectorcall_NARGS(count):
-        to_word(ctype, <object>args[0], &word)
-    return new_handle(ctype, read_integer(<char*>&word, ctype.size, False))
-
-
-cdef void free_handle(PyObject* handle) noexcept:
-    cdef PyTypeObject* cls = handle.ob_type
-    if <void*>cls.tp_dealloc != <void*>free_handle or not keep_spare(&spare_handles, handle):  # a subclass is larger
-        cls.tp_free(handle)
-    Py_XDECREF(<PyObject*>cls)
 
 
 cdef class CType:
@@ -226,7 +68,8 @@ cdef class IntegerType(CType):
         if quick_word(<PyObject*>number, &self.range, word):
             return 0
         if not self.range.low <= number <= <object>self.range.high:
-            raise OverflowError(f"{number:d} is out of range for {self.name} ({self.range.low} to {self.range.high})")
+            shown = f"{number:d}" if number.bit_length() <= 256 else f"an int of {number.bit_length()} bits"
+            raise OverflowError(f"{shown} is out of range for {self.name} ({self.range.low} to {self.range.high})")
         word[0] = <uint64_t><int64_t>number if number < 0 else <uint64_t>number
         return 0
 
@@ -265,7 +108,9 @@ cdef class EnumType(IntegerType):
         value = as_int(read_integer(at, 4, self.is_signed), self.is_signed)
         member = self.members.get(value)
         if member is None:
-            member = self.members[value] = self.unknown(value)
+            member = self.unknown(value)
+            if len(self.members) < 1024:  # junk, as in the wrong member of a union, must not pile up
+                return self.members.setdefault(value, member)
         return member
 
 

@@ -89,7 +89,7 @@ class CallbackRegistry:
         is_method = isinstance(value, MethodType | BuiltinMethodType)
         key = (types.module, name, value if is_method else id(value))
         if key not in self._kept:  # giving the same callable again costs nothing
-            self._kept[key] = value if is_c_function(value) else self.lend(types, name, value, once=False)
+            self._kept.setdefault(key, value if is_c_function(value) else self.lend(types, name, value, once=False))
         if is_c_function(value):
             return int.from_bytes(value, "little")
         return self._kept[key].address

@@ -17,7 +17,7 @@ _by_handle: dict[int, list[object]] = {}
 class Kept(Marshaller):
     """Text that lives as long as the handle at `owner`."""
 
-    is_argument = True
+    is_argument = is_last = True
 
     def __init__(self, ctype: CType, owner: int) -> None:
         self.ctype, self.owner = ctype, owner

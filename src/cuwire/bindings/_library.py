@@ -91,7 +91,7 @@ class Library:
             return namespace.setdefault(name, made)
 
         def __dir__() -> list[str]:
-            return sorted({*namespace["__all__"], *(name for name in namespace if name.startswith("__"))})
+            return sorted({*namespace["__all__"], *(name for name in list(namespace) if name.startswith("__"))})
 
         return __getattr__, __dir__
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from cuwire._native.array_params import first_items
+from cuwire._native.lists import read_items
 from cuwire._native.values import Block, CType, IntegerType, LengthError, scratch
 from cuwire.bindings._callbacks import REGISTRY, Thunk, is_c_function
+from cuwire.bindings._types import BASIC
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,13 +16,14 @@ if TYPE_CHECKING:
     from cuwire.bindings._types import Types
 
     Values = tuple[Any, ...]  # the Python arguments, by position in the C prototype
-    Cells = tuple[int, ...]  # the scalars as C has them, likewise
+    Cells = tuple[int, ...]  # the scalars and the lists' addresses as C has them, likewise
 
 
 class Marshaller:
     """What the engine calls for a parameter at position `index`."""
 
     is_argument = is_result = has_effect = reviews = False
+    is_last = False  # set if it reads a list as C has it, or must not be prepared for a call that is then refused
     direct_in: IntegerType | None = None  # set if an int or a handle of this type needs no marshalling
     index: int
 
@@ -90,9 +93,8 @@ class ValueSize(Marshaller):
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
         text = values[self.value].encode() if isinstance(values[self.value], str) else values[self.value]
-        size = len(text) + 1 if isinstance(text, bytes | bytearray) else self.types[cells[self.tag]].size
-        cell = scratch(8)
-        memoryview(cell)[:] = size.to_bytes(8, "little")
+        room = self.types[cells[self.tag]].size
+        cell = words([min(len(text) + 1, room) if isinstance(text, bytes | bytearray) else room])
         return cell.getPtr(), cell
 
 
@@ -102,31 +104,38 @@ def words(numbers: list[int]) -> Block:
     return block
 
 
+def _check_log(log: Any, length: int, size: int) -> None:
+    if size > length:
+        raise LengthError(f"a log buffer has {length} bytes, but its size is given as {size}")
+    if type(log) is not bytes and memoryview(log).readonly:
+        raise ValueError(f"the call writes to a log buffer, but this {type(log).__name__} is read-only")
+
+
 class OptionValues:
     """Option values as the driver takes them, each in a pointer's place. It writes some back."""
 
     def __init__(self, types: ValueTypes, tags: list[int], given: Any) -> None:
         self.given, self.types = given, [types[tag] for tag in tags]
-        items = first_items(given, len(tags), "values")
-        self.before, self.kept = [], []
-        for tag, ctype, item in zip(tags, self.types, items, strict=True):
-            word, keep = word_of(ctype, item)
-            size_tag = types.name(tag).partition(":")[2]
-            if size_tag and keep is not None and int(size_tag) in tags:
-                size = items[tags.index(int(size_tag))]
-                if size > len(keep):
-                    raise LengthError(f"a log buffer has {len(keep)} bytes, but its size is given as {size}")
+        items = first_items(given, len(tags))
+        packed = list(map(word_of, self.types, items))
+        for position, (tag, item) in enumerate(zip(tags, items, strict=True)):
+            if (size_tag := types.name(tag).partition(":")[2]) and (log := packed[position][1]) is not None:
+                sizes = (word for other, (word, _) in zip(tags, packed, strict=True) if other == int(size_tag))
+                _check_log(item, len(log), max(sizes, default=0))
                 if type(item) is bytes and len(item) <= 1:  # CPython shares these
-                    word, keep = word_of(ctype, bytearray(item))
-            self.before.append(word)
-            self.kept.append(keep)
+                    packed[position] = word_of(self.types[position], bytearray(item))
+        self.before, self.kept = [word for word, _ in packed], [keep for _, keep in packed]
         self.block = words(self.before)
 
     def write_back(self) -> None:
-        if isinstance(self.given, list) and len(self.given) >= len(self.before):
-            for position, word in enumerate(memoryview(self.block).cast("Q")):
-                if word != self.before[position]:
+        if not isinstance(self.given, list):
+            return
+        for position, word in enumerate(memoryview(self.block).cast("Q")):
+            if word != self.before[position]:
+                try:
                     self.given[position] = self.types[position].read(self.block.getPtr() + 8 * position)
+                except IndexError:  # the caller has shortened the list since
+                    return
 
 
 # The options of each live linker state: the driver goes on writing to them until it is destroyed.
@@ -136,13 +145,13 @@ _owned_options: dict[int, OptionValues] = {}
 class Options(Marshaller):
     """Values for the options at `tag`. They belong to the handle that comes out at `owner`, if there is one."""
 
-    is_argument = has_effect = True
+    is_argument = has_effect = is_last = True
 
     def __init__(self, types: ValueTypes, tag: int, count: int, owner: int | None) -> None:
         self.types, self.tag, self.count, self.owner = types, tag, count, owner
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
-        tags = first_items(values[self.tag], cells[self.count], "options")
+        tags = read_items(BASIC["i32"], cells[self.tag], cells[self.count])
         options = OptionValues(self.types, tags, values[self.index])
         return options.block.getPtr() if options.types else 0, options
 
@@ -179,7 +188,7 @@ class Callback(Marshaller):
     Work on the stream at `stream` runs once, unless the stream is being captured into a graph.
     """
 
-    is_argument = has_effect = True
+    is_argument = has_effect = is_last = True
 
     def __init__(self, types: Types, name: str, lifetime: str, is_captured: Callable[[Cells], bool]) -> None:
         self.types, self.name, self.lifetime, self.is_captured = types, name, lifetime, is_captured

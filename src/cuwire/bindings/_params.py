@@ -87,7 +87,7 @@ class ParamBuilder:
         ctype = self.types["image" if type_ == "image" else "void*"]
         if size_call:
             ask = self._size_query(size_call)
-            return array_params.BufferIn(ctype, written, lambda values, _: ask(values[0]))
+            return array_params.BufferIn(ctype, written, lambda _, cells: ask(cells[0]))
         return array_params.BufferIn(ctype, written, None, **{key: self._count(of) for key, of in extent.items()})
 
     def _size_query(self, name: str) -> Callable[..., int]:

@@ -73,10 +73,10 @@ class Updated(Marshaller):
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
         record = self.cls() if values[self.index] is None else values[self.index]
         stamp(writable(self.cls, record))
-        return record.ptr, record
+        return record.ptr, (record, records.kept(record))
 
-    def result(self, state: Record, cells: Cells) -> Any:
-        return state
+    def result(self, state: tuple[Record, object], cells: Cells) -> Any:
+        return state[0]
 
 
 def of_class(cls: type | None) -> Callable[[Any], Any]:
@@ -116,4 +116,4 @@ class Versioned(Marshaller):
             return 0, None
         record = records.view(self.cls, address, size, held, held is not None and records.borrow(value)[2])
         stamp(writable(self.cls, record) if self.written else (record := record.__copy__()))
-        return record.ptr, record
+        return record.ptr, (record, records.kept(value) if isinstance(value, RECORDS) else None)

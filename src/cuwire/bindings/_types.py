@@ -96,13 +96,19 @@ class Types:
             return self._classes[name]
 
     def __getitem__(self, name: str) -> values.CType:
-        if name not in self._made:
-            with self._lock:
-                if name in self._unfinished:  # a struct that points to its own kind
-                    return self._unfinished[name]
-                if name not in self._made:
-                    self._made[name] = self._make(name)
-        return self._made[name]
+        if name in self._made:
+            return self._made[name]
+        with self._lock:
+            if made := self._made.get(name) or self._unfinished.get(name):  # a struct may point to its own kind
+                return made
+            if self._unfinished:  # it may refer to one of those, so other threads must not see it yet
+                return self._unfinished.setdefault(name, self._make(name))
+            try:
+                made = self._unfinished[name] = self._make(name)
+                self._made.update(self._unfinished)
+            finally:
+                self._unfinished.clear()
+            return made
 
     def _make(self, name: str) -> values.CType:
         api, root = self.api, self.root(name)
@@ -150,13 +156,9 @@ class Types:
         if any(name == older for _, older in self.api.OLDER_STRUCTS):
             size, align, fields = self.api.OLDER_STRUCTS.get((self.major(), name), (size, align, fields))
         ctype = self._unfinished[name] = structs.StructType(self.module, name, size, align)
-        try:
-            layout = {field: (offset, type_) for field, offset, type_, _ in fields}
-            for field, offset, type_, options in fields:
-                field_type = self._list(field, layout, dict(options)) if options else self._slot(type_)
-                ctype.add_field(field, offset, field_type)
-        finally:
-            del self._unfinished[name]
+        layout = {field: (offset, type_) for field, offset, type_, _ in fields}
+        for field, offset, type_, options in fields:
+            ctype.add_field(field, offset, self._list(field, layout, dict(options)) if options else self._slot(type_))
         if ones := self.api.LIBRARY.get("starts_at_one"):
             starts = [0] if name == ones else [offset for _, offset, type_, _ in fields if type_ == ones]
             ctype.start_at_one(start + offset for start in starts for _, offset, *_ in self.api.STRUCTS[ones][2])
@@ -190,9 +192,10 @@ def _joint_setter(names: tuple[str, ...], count: str) -> Callable[..., None]:
         lengths = {len(given[name]) for name in names}
         if len(lengths) != 1:
             raise ValueError(f"{' and '.join(names)} must have the same length")
-        for name in names:
-            setattr(given["self"], name, given[name])
-        setattr(given["self"], count, lengths.pop())
+        values = {name: given[name] for name in names} | {count: lengths.pop()}
+        for struct in (given["self"].__copy__(), given["self"]):  # so that a bad item changes nothing
+            for name, value in values.items():
+                setattr(struct, name, value)
 
     setter.__signature__ = signature  # type: ignore[attr-defined]
     return setter

@@ -1,0 +1,115 @@
+# Part of values.pyx: memory that we own or borrow, and what it keeps alive.
+
+cdef class Block:
+    """Zeroed memory, or a view of some, that keeps alive whatever the pointers inside it point to."""
+
+    def __dealloc__(self):
+        release_memory(<PyObject*>self)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        start_export(view)
+        PyBuffer_FillInfo(view, self, self.ptr, self.size, self.is_readonly, flags)
+
+    def getPtr(self):
+        return <uintptr_t>self.ptr
+
+    cdef int allocate(self, Py_ssize_t size, Py_ssize_t align) except -1:
+        cdef uintptr_t slack = align - 1 if align > 8 else 0
+        if size + slack <= sizeof(self.small):
+            self.allocation = memset(self.small, 0, size + slack)
+        else:
+            self.allocation = PyMem_Calloc(1, size + slack)
+            if self.allocation == NULL:
+                raise MemoryError(f"no host memory for {size} bytes")
+        self.ptr = <char*>((<uintptr_t>self.allocation + slack) & ~slack)
+        self.size = size
+        return 0
+
+    cdef int assign(self, char* at, CType ctype, object value) except -1:
+        """Stores a value in memory that other threads may see. A pointer and what it keeps alive change together."""
+        cdef uint64_t staged[64]
+        cdef char* ready = <char*>staged
+        if ctype.size > <Py_ssize_t>sizeof(staged):
+            room = scratch(ctype.size)
+            ready = (<Block>room).ptr
+        keep = ctype.store(value, ready)
+        with cython.critical_section(root_of(self)):
+            if ctype.size == 8:
+                memcpy(at, ready, 8)
+            else:
+                memcpy(at, ready, ctype.size)
+            return self.retain(at, ctype.size, keep)
+
+    cdef int retain(self, char* at, Py_ssize_t size, object keep) except -1:
+        """Replaces what a range keeps alive with what CType.store() returned for it."""
+        cdef Block root = root_of(self)
+        if keep is None and not root.kept:
+            return 0
+        if root.kept is None:
+            root.kept = {}
+        elif not is_unshared(<PyObject*>root.kept):
+            # A call in progress holds it. C may yet read the new pointers, so the call holds those through it.
+            held, root.kept = root.kept, root.kept.copy()
+            held[None] = root.kept
+        start = <uintptr_t>at
+        if size == 8 and keep is not None and type(keep) is not dict:
+            root.kept[start] = keep
+            return 0
+        outgoing = self.kept_within(at, size)
+        for offset in outgoing or ():
+            del root.kept[start + offset]
+        if type(keep) is dict:
+            for offset, item in (<dict>keep).items():
+                root.kept[start + offset] = item
+        elif keep is not None:
+            root.kept[start] = keep
+        return 0
+
+    cdef dict kept_within(self, char* at, Py_ssize_t size):
+        """What a range keeps alive, by offset."""
+        cdef Block root = root_of(self)
+        cdef dict found = None
+        cdef char* address
+        if not root.kept:
+            return None
+        if size < 8 * len(root.kept):  # so that filling a long array stays linear
+            keys = range(<uintptr_t>at, <uintptr_t>at + size, 8)
+        else:
+            keys = root.kept
+        for key in keys:
+            address = <char*><uintptr_t>key
+            if at <= address < at + size and key in root.kept:
+                if found is None:
+                    found = {}
+                found[address - at] = root.kept[key]
+        return found
+
+
+def scratch(Py_ssize_t size):
+    """A new Block of zeros, aligned for any CUDA type."""
+    cdef Block block = Block.__new__(Block)
+    block.allocate(size, 128)
+    return block
+
+
+@cython.final
+@cython.freelist(8)
+cdef class Pin:
+    """Holds an object's buffer, so that it can neither move nor go away."""
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+    def __len__(self):
+        return self.view.len
+
+
+cdef Pin pin(object value):
+    cdef Pin result = Pin.__new__(Pin)
+    try:
+        PyObject_GetBuffer(value, &result.view, PyBUF_ANY_CONTIGUOUS)
+    except (BufferError, ValueError) as error:
+        if "contiguous" not in str(error):  # as for a closed mmap
+            raise ValueError(f"can't use this {type(value).__name__}: {error}") from None
+        raise ValueError(f"expected a contiguous buffer, got a strided {type(value).__name__}") from None
+    return result
