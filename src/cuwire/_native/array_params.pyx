@@ -11,7 +11,7 @@ from cuwire._native.params cimport (
     room_for,
 )
 from cuwire._native.structs cimport Struct, StructType
-from cuwire._native.values cimport Block, CType, IntegerType, Pin, kept_by, quick_word, root_of, to_word
+from cuwire._native.values cimport AddressType, Block, CType, IntegerType, Pin, kept_by, quick_word, root_of, to_word
 
 from cuwire._native.values import ADDRESS, LengthError
 
@@ -37,13 +37,14 @@ cdef class BufferIn(Param):
     cdef CType ctype
     cdef Count size, offset, rows, pitch
     cdef object size_call
-    cdef bint written
+    cdef bint written, takes_records
 
     def __init__(
         self, CType ctype not None, bint written, size_call=None, size=(-1, 0), offset=(-1, 0), rows=(-1, 1),
         pitch=(-1, 0),
     ):
         self.ctype, self.size_call, self.written = ctype, size_call, written
+        self.takes_records = not isinstance(ctype, AddressType)
         self.size, self.offset = as_count(size), as_count(offset)
         self.rows, self.pitch = as_count(rows), as_count(pitch)
         self.is_argument, self.is_late, self.direct_in = True, True, ADDRESS
@@ -67,8 +68,10 @@ cdef class BufferIn(Param):
         keep = self.ctype.store(value, <char*>&frame.words[self.word])
         if keep is None:
             return 0
-        kept = kept_by(<Block>value) if isinstance(value, Block) else None
-        hold(frame, self.index, keep if kept is None else (keep, kept))
+        if self.takes_records and isinstance(value, Block):
+            hold(frame, self.index, (keep, kept_by(<Block>value)))
+        else:
+            hold(frame, self.index, keep)
         cdef Pin buffer = <Pin?>keep
         cdef uint64_t have = buffer.view.len, need = self.needed(frame)
         if not self.written:

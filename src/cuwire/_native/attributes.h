@@ -1,7 +1,7 @@
 /* Attribute look-ups that the interpreter won't specialize, remembered by name.
  *
  * CPython gives each state of a class, and before 3.14 of a dict, a version that no other has. While that stands, so does
- * what was found. Without the GIL nothing is remembered.
+ * what was found. A name that is not interned won't come again. Without the GIL nothing is remembered.
  */
 #pragma once
 #include "objects.h"
@@ -21,7 +21,7 @@ static inline Lookup *entry_for(Lookups *lookups, void *owner, PyObject *name) {
 
 static inline PyObject *remember(Lookup *entry, uint64_t version, PyObject *name, PyObject *found) {
 #ifndef Py_GIL_DISABLED
-    if (version && found && PyUnicode_CheckExact(name)) {
+    if (version && found && PyUnicode_CheckExact(name) && PyUnicode_CHECK_INTERNED(name)) {
         Py_XSETREF(entry->name, Py_NewRef(name));
         entry->version = version, entry->found = found;
     }

@@ -1,5 +1,9 @@
 # Part of values.pyx: memory that we own or borrow, and what it keeps alive.
 
+cdef extern from *:
+    bint FREE_THREADED "CYTHON_COMPILING_IN_CPYTHON_FREETHREADING"
+
+
 cdef class Block:
     """Zeroed memory, or a view of some, that keeps alive whatever the pointers inside it point to."""
 
@@ -27,18 +31,9 @@ cdef class Block:
 
     cdef int assign(self, char* at, CType ctype, object value) except -1:
         """Stores a value in memory that other threads may see. A pointer and what it keeps alive change together."""
-        cdef uint64_t staged[64]
-        cdef char* ready = <char*>staged
-        if ctype.size > <Py_ssize_t>sizeof(staged):
-            room = scratch(ctype.size)
-            ready = (<Block>room).ptr
-        keep = ctype.store(value, ready)
-        with cython.critical_section(root_of(self)):
-            if ctype.size == 8:
-                memcpy(at, ready, 8)
-            else:
-                memcpy(at, ready, ctype.size)
-            return self.retain(at, ctype.size, keep)
+        if FREE_THREADED:
+            return assign_in_one_step(self, at, ctype, value)
+        return self.retain(at, ctype.size, ctype.store(value, at))
 
     cdef int retain(self, char* at, Py_ssize_t size, object keep) except -1:
         """Replaces what a range keeps alive with what CType.store() returned for it."""
@@ -67,6 +62,8 @@ cdef class Block:
 
     cdef dict kept_within(self, char* at, Py_ssize_t size):
         """What a range keeps alive, by offset."""
+        if self.root is None and self.kept is None:
+            return None
         cdef Block root = root_of(self)
         cdef dict found = None
         cdef char* address
@@ -83,6 +80,19 @@ cdef class Block:
                     found = {}
                 found[address - at] = root.kept[key]
         return found
+
+
+cdef int assign_in_one_step(Block block, char* at, CType ctype, object value) except -1:
+    """The value is converted first, as that may run Python or wait, and a thread that waits gives up its locks."""
+    cdef uint64_t word = 0
+    cdef Block room = None if ctype.size == 8 else scratch(ctype.size)
+    keep = ctype.store(value, <char*>&word if room is None else room.ptr)
+    with cython.critical_section(root_of(block)):
+        if room is None:
+            memcpy(at, &word, 8)
+        else:
+            memcpy(at, room.ptr, ctype.size)
+        return block.retain(at, ctype.size, keep)
 
 
 def scratch(Py_ssize_t size):

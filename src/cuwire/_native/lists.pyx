@@ -5,6 +5,7 @@ from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.dict cimport PyDict_Next
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 from cpython.object cimport PyObject, PyTypeObject
+from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
 
@@ -57,7 +58,7 @@ cdef int store_items(CType element, tuple values, char* first, Block keeper) exc
     cdef Py_ssize_t index = 0
     try:
         for index in range(len(values)):
-            keep = element.store(values[index], first + index * element.size)
+            keep = element.store(<object>PyTuple_GET_ITEM(values, index), first + index * element.size)
             if keep is not None:
                 keeper.retain(first + index * element.size, element.size, keep)
     except (TypeError, ValueError, OverflowError) as error:

@@ -55,26 +55,27 @@ cdef class Several(Struct):
 
 
 cdef class Column:
-    """A field of Several. A number, of the type `scalar`, is read and written as such where there is one item."""
+    """A field of Several. A number is read and written as such where there is one item."""
 
     cdef readonly str name
     cdef Py_ssize_t offset, item_size
-    cdef CType scalar
-    cdef readonly object field  # of one item, for a number
+    cdef CType ctype
+    cdef readonly object field  # of one item
+    cdef readonly bint is_number
 
-    def __init__(self, str name, Py_ssize_t offset, Py_ssize_t item_size, CType scalar):
-        self.name, self.offset, self.item_size, self.scalar = name, offset, item_size, scalar
-        self.field = None if scalar is None else Field(name, offset, scalar)
+    def __init__(self, str name, Py_ssize_t offset, Py_ssize_t item_size, CType ctype not None, bint is_number):
+        self.name, self.offset, self.item_size, self.ctype = name, offset, item_size, ctype
+        self.field, self.is_number = Field(name, offset, ctype), is_number
 
     def __get__(self, array, cls):
         if array is None:
             return self
-        if self.scalar is not None and (<Several?>array).size == self.item_size:
-            return self.scalar.load((<Several>array).ptr + self.offset, None)
+        if self.is_number and (<Several?>array).size == self.item_size:
+            return self.ctype.load((<Several>array).ptr + self.offset, None)
         return array._column(self.name)
 
     def __set__(self, array, value):
-        if self.field is not None and (<Several?>array).size == self.item_size and not has_length(value):
+        if self.is_number and (<Several?>array).size == self.item_size and not has_length(value):
             Py_TYPE(self.field).tp_descr_set(self.field, array, value)
         else:
             array._set_column(self, value)

@@ -53,6 +53,7 @@ cdef inline void set_item(tuple results, Py_ssize_t index, object item) noexcept
 
 
 cdef object failure(Function function, uint64_t returned, PyObject** args, Py_ssize_t count):
+    cdef tuple results
     if <uint32_t>returned == RAISED:
         raise take_raised()
     if function.make_error is not None and <uint32_t>returned == function.not_ready:
@@ -62,7 +63,7 @@ cdef object failure(Function function, uint64_t returned, PyObject** args, Py_ss
         raise function.make_error(status, tuple([<object>args[i] for i in range(count)]))
     with cython.critical_section(function):
         results = function.last_failure  # a loop that polls gets the same one again and again
-        if results is None or results[0] is not status:
+        if results is None or PyTuple_GET_ITEM(results, 0) != <PyObject*>status:
             results = function.last_failure = (status,) + (None,) * function.results.count
     return results
 

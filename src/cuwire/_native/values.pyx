@@ -40,7 +40,10 @@ cdef class CType:
     """A C type. Arguments, results, fields and array elements all convert through it."""
 
     cdef object store(self, object value, char* at):
-        """Returns what must outlive the stored bytes: None, one object, or a dict of them by offset."""
+        """Returns what must outlive the stored bytes: None, one object, or a dict of them by offset.
+
+        A value that is refused leaves the bytes as they were.
+        """
         raise NotImplementedError
 
     cdef object load(self, char* at, Block owner):
@@ -194,7 +197,7 @@ cdef class AddressType(CType):
             return held
         if not PyIndex_Check(value) and not hasattr(value, "getPtr"):
             raise TypeError(f"expected None, an address or a contiguous buffer, got {type(value).__name__}")
-        to_word(address_type, value, <uint64_t*>at)
+        return address_type.store(value, at)
 
     cdef object load(self, char* at, Block owner):
         return (<uintptr_t*>at)[0]
@@ -215,8 +218,7 @@ cdef class TextType(CType):
             (<char**>at)[0] = NULL
             return None
         if self.takes_address and PyIndex_Check(value):
-            to_word(address_type, value, <uint64_t*>at)
-            return None
+            return address_type.store(value, at)
         if not isinstance(value, bytes) and isinstance(value, (str, PathLike)):
             value = value.encode("utf-8", "surrogateescape") if isinstance(value, str) else fsencode(value)
             if b"\0" in value.rstrip(b"\0"):

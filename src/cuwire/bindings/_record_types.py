@@ -31,7 +31,7 @@ def make(types: Types, name: str) -> structs.StructType:
             descriptor = structs.Field(field, offset, types[type_])
         if is_array and not is_counted:
             is_number = not type_.endswith("]") and type_ not in types.api.STRUCTS
-            descriptor = records.Column(field, offset, size, types[type_] if is_number else None)
+            descriptor = records.Column(field, offset, size, types[type_], is_number)
         setattr(ctype.cls, field, descriptor)
     return ctype
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any, ClassVar, Self, SupportsIndex, TypeVar
 
+    import numpy as np
     from numpy.typing import NDArray
 
     from cuwire.bindings._record_types import Layout
@@ -121,6 +122,30 @@ def view_items(cls: type[R], buffer: object) -> list[R]:
     return [records.view(cls, address + at, cls._ctype.size, owner, readonly) for at in range(0, size, cls._ctype.size)]
 
 
+def _has_records(value: object) -> bool:
+    return isinstance(value, _Base) or (isinstance(value, list | tuple) and any(isinstance(i, _Base) for i in value))
+
+
+def _without_loss(value: Any, dtype: np.dtype[Any], where: str) -> NDArray[Any]:
+    """As an array of a column's type: structs of that very type, or integers that fit."""
+    import numpy as np
+
+    given = np.asarray(value, None if hasattr(value, "dtype") else object)
+    if given.dtype == dtype or (dtype.names and given.dtype.names == dtype.names):
+        return given
+    if dtype.names:
+        raise TypeError(f"{where}: expected records, or a NumPy array of their dtype, got {type(value).__name__}")
+    if given.dtype == np.uint8 and dtype == np.int8:  # text
+        return given.view(dtype)
+    limits = np.iinfo(dtype)
+    for number in given.flat:
+        if not hasattr(number, "__index__"):
+            raise TypeError(f"{where}: expected integers, got {type(number).__name__}")
+        if not limits.min <= index(number) <= limits.max:
+            raise OverflowError(f"{where}: {number} is out of range ({limits.min} to {limits.max})")
+    return given.astype(dtype)
+
+
 class RecordArray(records.Several, _Base):
     """`size` C structs in a row. With one item a number field is a number; otherwise it is a NumPy array.
 
@@ -147,11 +172,16 @@ class RecordArray(records.Several, _Base):
     def _set_column(self, column: records.Column, value: Any) -> None:
         if records.is_readonly(self):
             raise ValueError(f"this {type(self).__name__} is read-only")
-        if column.field is None:
-            self._data[column.name] = value._data if isinstance(value, _Base) else value
+        # NumPy's own assignment would cut a float short, wrap an integer, and fill a struct from a number.
+        if not column.is_number and not isinstance(value, str | bytes) and not _has_records(value):
+            target = self._data[column.name]
+            target[...] = _without_loss(value, target.dtype, f"{type(self).__name__}.{column.name}")
             return
-        # Item by item, as NumPy would cut a float short and wrap an integer.
-        is_column = hasattr(value, "__len__") and not isinstance(value, Block | bytes | bytearray | memoryview)
+        is_column = hasattr(value, "__len__") and not isinstance(value, str | bytes | bytearray | memoryview)
+        if column.is_number:
+            is_column &= not isinstance(value, Block)
+        elif is_column:  # one item's value may be a list of records too
+            is_column = self._data[column.name].ndim == 1
         values = list(value) if is_column else [value]
         if len(values) not in (1, len(self)):
             raise ValueError(f"{type(self).__name__}.{column.name}: expected {len(self)} values, got {len(values)}")
@@ -182,6 +212,9 @@ class RecordArray(records.Several, _Base):
         return self[int(index(key))]
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, str) and isinstance(column := getattr(type(self), key, None), records.Column):
+            self._set_column(column, value)
+            return
         if isinstance(key, str) or not isinstance(value, type(self)):
             self._data[key] = value._data if isinstance(value, _Base) else value
             return

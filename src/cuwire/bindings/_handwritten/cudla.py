@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import index
 from typing import Any
 
 from cuwire.bindings import cudla
@@ -21,7 +22,7 @@ def failure(call: str, status: int, arguments: tuple[Any, ...]) -> CudlaError:
 
 def check_status(status: int) -> None:
     """Raises CudlaError for any status but success, such as one from get_last_error()."""
-    if status:
+    if index(status):
         raise CudlaError(status)
 
 
@@ -33,7 +34,7 @@ def module_get_attributes(h_module: int, attr_type: int) -> int | list[cudla.Mod
         kinds.OUTPUT_TENSOR_DESCRIPTORS: kinds.NUM_OUTPUT_TENSORS,
         kinds.OUTPUT_TASK_STATISTICS_DESCRIPTORS: kinds.NUM_OUTPUT_TASK_STATISTICS,
     }
-    kind = kinds(attr_type)
+    kind = kinds(index(attr_type))
     cudla._module_get_attributes(h_module, counts.get(kind, kind), attribute)
     count = attribute.num_input_tensors  # a union: all counts are in one place, and so are all arrays
     if kind not in counts:

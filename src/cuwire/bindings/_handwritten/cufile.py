@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from operator import index
 from typing import TYPE_CHECKING, Any
 
 from cuwire._native import records
@@ -63,7 +64,7 @@ def failure(call: str, status: Any, arguments: tuple[Any, ...]) -> cuFileError:
 
 def op_status_error(status: int) -> str:
     """A status in words."""
-    return cuFileError._name(status).lower().replace("_", " ")
+    return cuFileError._name(index(status)).lower().replace("_", " ")
 
 
 # Before version 1.19 the level 1 statistics, with which the higher levels start, ended at readv_ops.
@@ -84,8 +85,8 @@ def get_stats_l3(stats: Address) -> None:
 
 def _update_layout(stats: Address, size: int) -> None:
     """Moves what an older library wrote after the level 1 statistics to where the classes have it."""
-    if cufile.get_version() < GROWN_IN:
-        address, held = word_of(BASIC["void*"], stats)
+    address, held = word_of(BASIC["void*"], stats)
+    if address and cufile.get_version() < GROWN_IN:
         tail = memoryview(records.view(Block, address, size, held))[OLDER_LEVEL_1_SIZE:]
         gap = cufile.StatsLevel1._ctype.size - OLDER_LEVEL_1_SIZE
         tail[:] = bytes(gap) + bytes(tail[:-gap])

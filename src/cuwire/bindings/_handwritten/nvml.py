@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import operator
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -20,14 +21,14 @@ Fields = Iterable[int | tuple[int, int]]
 
 def check_status(status: int) -> int:
     """Raises the error for any status but success, such as a FieldValue's nvml_return."""
-    if status:
+    if operator.index(status):
         raise nvml_errors.error_for(status)
     return 0
 
 
 def check_status_size(status: int) -> int:
     """Like check_status(), but lets "insufficient size" pass."""
-    return check_status(0 if status == nvml.Return.ERROR_INSUFFICIENT_SIZE else status)
+    return check_status(0 if operator.index(status) == nvml.Return.ERROR_INSUFFICIENT_SIZE else status)
 
 
 def _as_field_values(values: nvml.FieldValue | Fields, status: int) -> nvml.FieldValue:
