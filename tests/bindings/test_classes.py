@@ -153,6 +153,9 @@ def test_lists_that_share_a_count():
     assert (params.count, params.srcs) == (2, [d.CUdeviceptr(3), d.CUdeviceptr(4)])
     with pytest.raises(ValueError, match="same length"):
         params.set_dsts_srcs([1], [])
+    with pytest.raises(TypeError, match="srcs: item 0"):
+        params.set_dsts_srcs([5], ["6"])
+    assert list(map(int, params.dsts)) == [1, 2]
 
 
 def test_a_field_refuses_a_struct_without_room_for_it():

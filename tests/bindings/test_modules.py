@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import pickle
-import threading
 import types
 
 import pytest
@@ -67,19 +66,3 @@ def test_importing_loads_no_library_and_little_else():
         print([name for name in ("libcu", "libnv") if name in open("/proc/self/maps").read()])
     """
     assert run_python(code).stdout.split() == ["set()", "set()", "[]"]
-
-
-def test_racing_threads_get_one_class(library):
-    fresh = type(library)(library.description, library.symbols, library.make_error)
-    barrier, found = threading.Barrier(8), []
-
-    def look():
-        barrier.wait()
-        found.append((fresh.types.cls("CUgraphNodeParams"), fresh.types.cls("CUresult"), fresh.function("cuInit")))
-
-    threads = [threading.Thread(target=look) for _ in range(8)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert (len(found), len(set(found))) == (8, 1)

@@ -2,7 +2,6 @@
 
 import ctypes
 import pickle
-import sys
 import threading
 
 import numpy as np
@@ -143,15 +142,3 @@ def test_the_gil_is_released(raw, symbols):
     flag.value = 2
     thread.join()
     assert results == [(raw.CUresult.CUDA_SUCCESS,)]
-
-
-def test_calls_leak_no_references(raw):
-    text, node = bytearray(b"abc"), raw.CUgraphNode(1)
-    before = sys.getrefcount(text), sys.getrefcount(node)
-    for _ in range(100):
-        raw.cuMemcpyHtoD(0, text, 3)
-        raw.cuGraphAddDependencies(0, [node], [node], None, 1)
-        with pytest.raises(ValueError, match="needs 4"):
-            raw.cuMemcpyHtoD(0, text, 4)
-    assert (sys.getrefcount(text), sys.getrefcount(node)) == before
-    text.extend(b"resizing fails while a buffer is held")

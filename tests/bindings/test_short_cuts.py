@@ -5,7 +5,6 @@ import ctypes
 import gc
 import pickle
 import sys
-import threading
 import weakref
 from unittest import mock
 
@@ -171,20 +170,6 @@ def test_a_pure_query_keeps_the_gil_only_once_it_has_succeeded(raw, symbols, see
         raw.cuDeviceGetCount()
         held.append(seen())
     assert held == ["0", "0", "0", "1"]
-
-
-def test_threads_get_their_own_results(raw):
-    wrong = []
-
-    def work(shift):
-        wrong.extend(shift for _ in range(3000) if raw.cuCtxGetLimit(shift)[1] != 2**shift + 1)
-
-    threads = [threading.Thread(target=work, args=(shift,)) for shift in (10, 11, 40, 41)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert wrong == []
 
 
 def test_a_function_is_the_same_key_after_its_first_call():

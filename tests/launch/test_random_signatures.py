@@ -1,4 +1,4 @@
-"""Random signatures, with the compiler as the judge: each kernel copies out every number that it finds in its parameters."""
+"""Random signatures, with the compiler as the judge: each kernel copies out every number in its parameters."""
 
 import ctypes
 import random

@@ -9,5 +9,6 @@ arguments.py   the arguments of a call, and their Python objects
 results.py     Python results, held against trees and against each other
 checks.py      what a call is held to; status.py and raising.py for each convention
 differences.py where we part from the reference on purpose
+abuse.py       wrong calls, in place of those checks; wrong_values.py has what they pass
 sweep.py       all of that for a library, in a process of its own
 """

@@ -26,8 +26,9 @@ class Arguments:
         ctype = self.form.type_at(self.function, self.form.places[name])
         return ctype.item if self.shape(name) in ("pointee", "memory", "list", "records") else ctype
 
-    def _count(self, name):
-        integers = {self.form.places[name][0]: value for name, value in self.form.fixed.items()}
+    def count(self, name, changed=None):
+        """How many items a list or a buffer needs."""
+        integers = {self.form.places[name][0]: value for name, value in (self.form.fixed | (changed or {})).items()}
         counter = self.form.counts.get(self.form.places[name][0])
         return counter(defaultdict(lambda: memory.ITEMS, integers)) if counter else memory.ITEMS
 
@@ -36,7 +37,7 @@ class Arguments:
         if shape == "buffer":
             return sample.text(BUFFER_BYTES)
         if shape in ("list", "records"):
-            return [memory.settle(ctype, sample(ctype)) for _ in range(self._count(name))]
+            return [memory.settle(ctype, sample(ctype)) for _ in range(self.count(name))]
         if shape == "address" or (shape == "value" and ctype.kind == "pointer"):
             return sample.address()
         return memory.settle(ctype, sample(ctype))
@@ -45,7 +46,7 @@ class Arguments:
         """What the library must see at the argument's place."""
         tree, shape = self.trees[name], self.shape(name)
         if shape == "buffer":
-            return tree[: self._count(name)]
+            return tree[: self.count(name)]
         return [tree] if shape in ("pointee", "memory", "typed") else tree
 
     def misplaced(self, seen):

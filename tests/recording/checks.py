@@ -39,7 +39,7 @@ class Outcome:
 
 
 class Check:
-    """A convention adds `names`, `symbol`, `cases` and `check`."""
+    """A convention adds `names`, `symbol`, `cases`, `failure_for` and `check`."""
 
     def __init__(self, library, responder, newest, compare):
         self.library, self.responder, self.declared, self.newest = library, responder, responder.declared, newest
@@ -110,6 +110,10 @@ class Check:
         self.findings.compared.add(self.name)
         self.differ("arguments", arguments.misplaced(outcome.call.seen))
         return outcome
+
+    def script_for(self, arguments):
+        """What a right call needs of the library, beyond the usual."""
+        return {}
 
     def some_failure(self, statuses):
         return random.Random(self.name).choice([status for status in statuses if status])

@@ -4,6 +4,8 @@ import ctypes
 import random
 import re
 import struct
+import sys
+from contextlib import contextmanager
 
 from recording.headers import is_padding
 
@@ -25,6 +27,16 @@ def is_memory(address):
 def allocate(size):
     _allocated.append(ctypes.create_string_buffer(size + 8))
     return ctypes.addressof(_allocated[-1])
+
+
+@contextmanager
+def temporary():
+    """Frees what is allocated inside."""
+    count = len(_allocated)
+    try:
+        yield
+    finally:
+        del _allocated[count:]
 
 
 def names_a_length(name):
@@ -117,7 +129,7 @@ class Sampler:
         self.random, self.members = random.Random(seed), set()
 
     def __call__(self, ctype):
-        return getattr(self, "_" + ctype.kind)(ctype)
+        return getattr(self, sys.intern("_" + ctype.kind))(ctype)  # or the cache of look-ups fills
 
     def items(self, ctype, count):
         return self.text(count - 1) if ctype.kind == "char" else [self(ctype) for _ in range(count)]

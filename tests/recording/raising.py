@@ -69,9 +69,12 @@ class RaisingCheck(Check):
         choices = [names] if needed == names else [names, needed]
         return [PlainArguments(function, form) for each in choices for form in raising_forms(self.name, function, each)]
 
+    def script_for(self, arguments):
+        return {"available": 0} if len(arguments.trees) < ASK_ONCE.get(self.name, 0) else {}
+
     def check(self, arguments):
+        script = self.script_for(arguments)
         # It gives less than it said it had, as when a process ends between the two calls.
-        script = {"available": 0} if self.name in ASK_ONCE and len(arguments.trees) < ASK_ONCE[self.name] else {}
         ours = self.succeed(self.module, arguments, spare=1, **script)
         if not ours:
             return False
@@ -112,18 +115,20 @@ class RaisingCheck(Check):
             outputs.append(Output("the status", 0, True))
         self.fault(*pair_up(values, outputs)[1])
 
-    def check_failure(self, arguments):
+    def failure_for(self, arguments):
         result, status = arguments.function.result, self.declared.status
         codes = status.fields["err"][1] if status.kind == "record" else status  # cuFile's has the driver's beside it
         code = self.some_failure(set(codes.members) - {INSUFFICIENT_SIZE * (self.library == "nvml")})
         if self.library == "cufile" and self.name.startswith("driver_"):
             code = CUFILE_DRIVER_ERROR  # the only one with which the driver's status counts
         if result.is_same(status):
-            failure = {"err": code, "cu_err": 2} if status.kind == "record" else code
-        elif "ssize_t" in result.names:
-            failure = -code
-        else:
+            return {"err": code, "cu_err": 2} if status.kind == "record" else code
+        return -code if "ssize_t" in result.names else None
+
+    def check_failure(self, arguments):
+        if (failure := self.failure_for(arguments)) is None:
             return None
+        code = failure["err"] if isinstance(failure, dict) else abs(failure)
         outcome = self.attempt(self.module, arguments, failure=failure)
         if getattr(outcome.error, "status", None) != code and (self.name, outcome.value) != ("get_last_error", code):
             self.fault(f"on failing with {code} it gave {outcome}")

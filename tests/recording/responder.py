@@ -27,6 +27,7 @@ class Script:
     failure: object = None  # the result to fail with
     available: int = ITEMS  # what a two-call query has to give
     spare: int = 0  # how much more it asks room for
+    is_silent: bool = False  # whether it only succeeds, and touches none of its arguments
     calls: list = field(default_factory=list)
     others: list = field(default_factory=list)
 
@@ -45,7 +46,9 @@ class Responder:
             assert [slots[i + 1].size for i in range(len(places))] == [each.size for each in function.params.values()]
             if stem(function.symbol) == "cuGetProcAddress" and self.resolve(function, places):
                 return
-            if function is wanted:
+            if function is wanted and self.script.is_silent:
+                self.script.calls.append(Call())
+            elif function is wanted:
                 self.script.calls.append(self.answer(function, places, self.script, self.status).give(slots[0].address))
             else:
                 self.script.others.append(function.symbol)

@@ -90,10 +90,14 @@ class StatusCheck(Check):
                 if found := results.mismatch(outcome.objects[name], fields, name):
                     self.fault(found)
 
-    def check_failure(self, arguments, count):
+    def failure_for(self, arguments):
         if not arguments.function.result.is_same(self.declared.status):
             return None
-        status = self.some_failure(set(self.declared.status.members) - {NOT_READY})
+        return self.some_failure(set(self.declared.status.members) - {NOT_READY})
+
+    def check_failure(self, arguments, count):
+        if (status := self.failure_for(arguments)) is None:
+            return None
         raw, checked = (self.attempt(module, arguments, failure=status) for module in (self.module, self.checked))
         if raw.value != (status, *[None] * count):
             self.fault(f"on failing with {status} it gave {raw}")

@@ -1,6 +1,7 @@
 """Calls every function of one library. It needs a process of its own, since its libraries take the real ones' names."""
 
 import faulthandler
+import gc
 import json
 import os
 import resource
@@ -12,13 +13,17 @@ from recording.responder import Responder
 from recording.status import StatusCheck
 
 
-def main(root, name, major, per_thread=False, compare=False, only=None):
-    """Prints the findings as JSON. `compare` says whether to call the reference too."""
+def main(root, name, major, per_thread=False, compare=False, only=None, abuse=False):
+    """Prints the findings as JSON. `compare` calls the reference too, and `abuse` makes wrong calls instead."""
     faulthandler.enable()
     resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))  # a sample that is taken for a length must fail fast
     assert os.environ["CUWIRE_CUDA_MAJOR"] == str(major)
     assert "CUWIRE_SIMULATE" not in os.environ
     convention = StatusCheck if name in ("driver", "runtime", "nvrtc") else RaisingCheck
+    if abuse:
+        from recording.abuse import Abuse
+
+        convention = type("AbusiveCheck", (Abuse, convention), {})
     responders = {}
     for each in dict.fromkeys(("driver", name)):  # any library's bindings may ask the driver
         path = library.path_of(root, each, major, per_thread and each == name)
@@ -29,6 +34,7 @@ def main(root, name, major, per_thread=False, compare=False, only=None):
     library.assert_none_is_real(root)
     for function in only or check.names():
         print(function, file=sys.stderr, flush=True)  # says where, after a crash
+        gc.freeze()  # or each collection goes through the headers and all that was made since
         check.run(function)
     library.assert_none_is_real(root)
     errors = [error for responder in responders.values() for error in responder.errors]
