@@ -6,6 +6,7 @@ import ctypes
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from sys import intern
 
 from cuwire.bindings import driver, nvjitlink
 from cuwire.bindings._errors import FunctionNotFoundError
@@ -86,9 +87,9 @@ class JitLink:
         return nvjitlink.create(len(self._flags), self._flags)
 
     def _fetch(self, what: str) -> bytearray:
-        buffer = bytearray(getattr(nvjitlink, f"get_{what}_size")(self.handle))
+        buffer = bytearray(getattr(nvjitlink, intern(f"get_{what}_size"))(self.handle))
         if buffer:
-            getattr(nvjitlink, f"get_{what}")(self.handle, buffer)
+            getattr(nvjitlink, intern(f"get_{what}"))(self.handle, buffer)
         return buffer
 
 

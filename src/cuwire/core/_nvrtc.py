@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from sys import intern
 
 from cuwire.bindings import nvrtc as unchecked
 from cuwire.bindings._errors import program_log
@@ -78,9 +79,9 @@ class Unit(Resource):
 
     def output(self, kind: str) -> bytes:
         """The "ptx", "cubin" or "ltoir"; empty if the options did not make it."""
-        buffer = bytearray(getattr(nvrtc, f"nvrtcGet{kind.upper()}Size")(self.handle))
+        buffer = bytearray(getattr(nvrtc, intern(f"nvrtcGet{kind.upper()}Size"))(self.handle))
         if buffer:
-            getattr(nvrtc, f"nvrtcGet{kind.upper()}")(self.handle, buffer)
+            getattr(nvrtc, intern(f"nvrtcGet{kind.upper()}"))(self.handle, buffer)
         return bytes(buffer)
 
     def log(self) -> str:

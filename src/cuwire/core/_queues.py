@@ -64,9 +64,14 @@ def is_taken_by_capture(queue: Queue) -> bool:
 
 
 def wait_for_context(context: int) -> None:
-    """Freeing page-locked memory waits for every stream. Unlike cuCtxSynchronize, it spoils nobody's capture."""
+    """Destroying an array waits for every stream. Unlike cuCtxSynchronize, it spoils nobody's capture."""
+    described = driver.CUDA_ARRAY_DESCRIPTOR(Width=1, Format=driver.CUarray_format.CU_AD_FORMAT_FLOAT, NumChannels=1)
     with _lookup.undisturbed(context):
-        cu.cuMemFreeHost(cu.cuMemHostAlloc(1, 0))
+        status, array = driver.cuArrayCreate(described)
+        if status:  # the device is full. Freeing page-locked memory waits too, but takes far longer
+            cu.cuMemFreeHost(cu.cuMemHostAlloc(1, 0))
+        else:
+            cu.cuArrayDestroy(array)
 
 
 def events_for_greens(context: int, device: int) -> list[Event]:
