@@ -8,44 +8,12 @@ import pytest
 
 from support import opengl
 from support.api import core
-from support.fakes import FakeCalls, word
+from support.fakes import FakeGraphics
 from support.memory_views import download, upload
 
 Graphics = core.GraphicsResource
-HANDLE, NOT_MAPPED_AS_POINTER = 77, 213
+HANDLE, NOT_MAPPED_AS_POINTER = FakeGraphics.HANDLE, 213
 DATA = np.arange(12, dtype=np.float32).reshape(3, 4)
-
-
-class FakeGraphics(FakeCalls):
-    def __init__(self, buffer, array):
-        self.buffer, self.array, self.log, self.status = buffer, array, [], 0
-
-    def take(self):
-        taken, self.log = self.log, []
-        return taken
-
-    def cuGraphicsGLRegisterBuffer(self, out, *given):
-        word(out).value = HANDLE
-        self.log.append(("register", *(each & 0xFFFF for each in given)))
-
-    cuGraphicsGLRegisterImage = cuGraphicsGLRegisterBuffer
-
-    def cuGraphicsMapResources(self, count, resources, stream):
-        self.log.append(("map", word(resources).value, stream))
-
-    def cuGraphicsUnmapResources(self, count, resources, stream):
-        self.log.append(("unmap", word(resources).value, stream))
-
-    def cuGraphicsUnregisterResource(self, resource):
-        self.log.append(("unregister", resource, core.Device().device_id))
-
-    def cuGraphicsResourceGetMappedPointer(self, pointer, size, resource):
-        word(pointer).value, word(size).value = self.buffer.handle, self.buffer.size
-        return self.status
-
-    def cuGraphicsSubResourceGetMappedArray(self, out, resource, layer, level):
-        word(out).value = self.array.handle
-        self.log.append(("array", layer & 0xFF, level & 0xFF))
 
 
 @pytest.fixture

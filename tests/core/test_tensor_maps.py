@@ -1,7 +1,6 @@
 """Where no device has TMA, a fake takes the driver's two calls."""
 
 import contextlib
-import ctypes
 import gc
 import sys
 import weakref
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 
 from support.api import compile_code, core
-from support.fakes import FakeCalls, word
+from support.fakes import FakeTMA
 from support.memory_views import download, upload
 
 View, Options = core.utils.StridedMemoryView, core.TensorMapDescriptorOptions
@@ -31,24 +30,6 @@ extern "C" __global__ void load_tile(char before, const __grid_constant__ Map ma
         :: "r"(to), "r"(at), "l"(&map), "r"(column), "r"(row) : "memory");
     for (int i = 0; i < 32; i++) out[i] = tile[i];
 }"""
-
-
-class FakeTMA(FakeCalls):
-    """As on a GPU, the first word of a map is the address."""
-
-    def cuTensorMapEncodeTiled(self, out, type_, rank, address, lengths, strides, box, steps, *modes):
-        if not strides:  # even where the rank is 1
-            return 1
-        rank &= 0xFF
-        wide, narrow = ctypes.c_uint64 * rank, ctypes.c_uint32 * rank
-        axes = wide.from_address(lengths)[:], narrow.from_address(box)[:], narrow.from_address(steps)[:]
-        byte_strides = [word(strides + 8 * axis).value for axis in range(rank - 1)]
-        self.encoded = type_ & 0xFF, byte_strides, *axes, [mode & 0xFF for mode in modes]
-        return self.cuTensorMapReplaceAddress(out, address)
-
-    def cuTensorMapReplaceAddress(self, out, address):
-        word(out).value = address
-        return out % 64
 
 
 @pytest.fixture

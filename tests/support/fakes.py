@@ -4,6 +4,7 @@ import ctypes
 
 from cuwire.bindings._api.driver import FUNCTIONS
 from cuwire.bindings._catalogue import DRIVER, DRIVER_SYMBOLS
+from support import api
 
 _thunks = []  # never freed: an object that outlives its test may still call one
 
@@ -30,3 +31,55 @@ class FakeCalls:
 
 def word(address):
     return ctypes.c_uint64.from_address(address)
+
+
+class FakeGraphics(FakeCalls):
+    HANDLE = 77
+
+    def __init__(self, buffer, array):
+        self.buffer, self.array, self.log, self.status = buffer, array, [], 0
+
+    def take(self):
+        taken, self.log = self.log, []
+        return taken
+
+    def cuGraphicsGLRegisterBuffer(self, out, *given):
+        word(out).value = self.HANDLE
+        self.log.append(("register", *(each & 0xFFFF for each in given)))
+
+    cuGraphicsGLRegisterImage = cuGraphicsGLRegisterBuffer
+
+    def cuGraphicsMapResources(self, count, resources, stream):
+        self.log.append(("map", word(resources).value, stream))
+
+    def cuGraphicsUnmapResources(self, count, resources, stream):
+        self.log.append(("unmap", word(resources).value, stream))
+
+    def cuGraphicsUnregisterResource(self, resource):
+        self.log.append(("unregister", resource, api.core.Device().device_id))
+
+    def cuGraphicsResourceGetMappedPointer(self, pointer, size, resource):
+        word(pointer).value, word(size).value = self.buffer.handle, self.buffer.size
+        return self.status
+
+    def cuGraphicsSubResourceGetMappedArray(self, out, resource, layer, level):
+        word(out).value = self.array.handle
+        self.log.append(("array", layer & 0xFF, level & 0xFF))
+
+
+class FakeTMA(FakeCalls):
+    """As on a GPU, the first word of a map is the address."""
+
+    def cuTensorMapEncodeTiled(self, out, type_, rank, address, lengths, strides, box, steps, *modes):
+        if not strides:  # even where the rank is 1
+            return 1
+        rank &= 0xFF
+        wide, narrow = ctypes.c_uint64 * rank, ctypes.c_uint32 * rank
+        axes = wide.from_address(lengths)[:], narrow.from_address(box)[:], narrow.from_address(steps)[:]
+        byte_strides = [word(strides + 8 * axis).value for axis in range(rank - 1)]
+        self.encoded = type_ & 0xFF, byte_strides, *axes, [mode & 0xFF for mode in modes]
+        return self.cuTensorMapReplaceAddress(out, address)
+
+    def cuTensorMapReplaceAddress(self, out, address):
+        word(out).value = address
+        return out % 64

@@ -137,3 +137,12 @@ def forget():
 def on_the_other_device(inbox, outbox):
     buffer = inbox.get(timeout=TIMEOUT)
     outbox.put((buffer.device_id, os.environ["CUDA_VISIBLE_DEVICES"]))
+
+
+def share_for_good():
+    """A pool, descriptors of a buffer of it and of an event, and another pool's handle. They last with this process."""
+    pool, other = (core.DeviceMemoryResource(0, {"ipc_enabled": True, "max_size": 1 << 25}) for _ in range(2))
+    buffer, event = pool.allocate(256, stream=own_stream()), own_stream().record(options={"ipc_enabled": True})
+    own_stream().sync()
+    kept.extend([buffer, event, other])
+    return pool, buffer.ipc_descriptor, event.ipc_descriptor, other.allocation_handle
