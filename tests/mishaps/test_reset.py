@@ -1,0 +1,96 @@
+"""Another library resets the primary context. On a GPU, its handles then dangle and its addresses are used again."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+import cuwire
+from cuwire import core
+from cuwire.bindings import driver
+from cuwire.bindings.checked import driver as cu
+from cuwire.bindings.checked import runtime
+from leaks.census import ENDING, Census
+from mishaps.world import World, assert_all_say, assert_work_runs, run
+from support.graphs import smallest_context
+
+STILL_TO_FREE = {"cuLibraryUnload", "cuMemFreeAsync", "cuMemPoolDestroy", "cuMemUnmap", "cuMemRelease"}
+STILL_TO_FREE |= {"cuMemAddressFree", "nvJitLinkDestroy", "nvrtcDestroyProgram", "nvvmDestroyProgram"}
+FOR_A_MOMENT = {"cuCtxPopCurrent", "cuEventDestroy", "cuArrayDestroy"}  # which the frees use to wait
+
+
+def reset_with_everything_alive():
+    old = World(without=["green"])
+    cu.cuDevicePrimaryCtxReset(0)
+    assert_all_say("was reset", old.messages(core.LEGACY_DEFAULT_STREAM))
+    assert_work_runs()
+
+    new = World(without=["open_capture"])
+    assert_all_say("was reset", old.messages(new.bench.stream))
+    old.look_at_everything()
+    pinned = new.made["legacy_pinned_buffer"]
+    pinned.fill(5, stream=new.bench.stream)
+    with Census() as census:
+        assert old.drop() == []
+        new.bench.device.sync()
+    assert census.calls.keys() & ENDING <= STILL_TO_FREE | FOR_A_MOMENT, census.calls
+    assert census.alive()["event"] == census.alive()["array"] == 0, census.calls
+    assert ctypes.string_at(pinned.handle, 1) == b"\5"
+    new.made["open_capture"] = new.bench.device.create_graph_builder().begin_building()
+    assert_all_say("no error", new.messages(new.bench.stream))
+    return old, new
+
+
+def test_old_objects_name_the_reset_and_free_nothing_of_the_new_ones():
+    assert run(reset_with_everything_alive).stderr.count("Warning") == 0
+
+
+def first_call_after_a_reset(by_the_runtime):
+    device = core.Device(0)
+    device.set_current()
+    kernel = cuwire.compile("__global__ void k() { extern __shared__ int cells[]; cells[14000] = 1; }").k
+    first_calls = [
+        device.sync,
+        device.create_event,
+        lambda: device.create_stream().sync(),
+        lambda: cuwire.zeros(1).to_numpy(),
+        lambda: cuwire.to_device(np.ones(1)),
+        lambda: core.LegacyPinnedMemoryResource().allocate(1),
+        lambda: core.graph.GraphDefinition().instantiate().launch(device.default_stream),
+        kernel[1, 1, None, 60_000],
+        kernel[1, 1, None, 60_000],
+    ]
+    for call in first_calls[:: 4 if by_the_runtime else 1]:
+        runtime.cudaDeviceReset() if by_the_runtime else cu.cuDevicePrimaryCtxReset(0)
+        call()
+        device.sync()
+    print("all ran")
+
+
+@pytest.mark.parametrize("by_the_runtime", [False, pytest.param(True, marks=pytest.mark.gpu("it needs the runtime"))])
+def test_any_new_work_starts_the_context_again(by_the_runtime):
+    done = run(first_call_after_a_reset, by_the_runtime)
+    assert (done.stdout, done.stderr) == ("all ran\n", "")
+
+
+def pool_memory_across_a_reset():
+    device, pool = core.Device(0), core.DeviceMemoryResource(0, {"max_size": 1 << 25})
+    kept, dropped = (pool.allocate(1024, stream=device.create_stream()) for _ in range(2))
+    kept.fill(9, stream=device.default_stream)
+    device.sync()
+    green = smallest_context(device)
+    print(driver.cuDevicePrimaryCtxReset(0)[0].name)
+    del green
+    cu.cuDevicePrimaryCtxReset(0)
+    del dropped
+    print("active:", cu.cuDevicePrimaryCtxGetState(0)[1])
+    host = core.LegacyPinnedMemoryResource().allocate(1024)
+    kept.copy_to(host, stream=device.default_stream)
+    device.sync()
+    device.sync()  # the first one queued the free
+    print(ctypes.string_at(host.handle, 1)[0], pool.attributes.used_mem_current)
+
+
+def test_a_pools_memory_outlives_the_reset_and_its_free_waits_for_new_work():
+    done = run(pool_memory_across_a_reset)
+    assert (done.stdout, done.stderr) == ("CUDA_ERROR_NOT_PERMITTED\nactive: 0\n9 1024\n", "")
