@@ -69,6 +69,7 @@ def leaks(bench, census, make, end):
         try:
             end(make(bench))
             bench.settle()
+            python_counts(bench)  # which fills caches of its own
             python_before, system_before = python_counts(bench), system_counts(census)
             ended = [end(make(bench)) for _ in range(CYCLES)]
             found = lasting_growth(bench, lambda: system_counts(census), system_before, CYCLES)

@@ -159,12 +159,12 @@ def managed_pool(bench):
     return core.ManagedMemoryResource({})
 
 
-@maker()
+@maker(20_000)
 def shared_pool(bench):
     return core.DeviceMemoryResource(0, {**SMALL_POOL, "ipc_enabled": True})
 
 
-@maker()
+@maker(20_000)
 def imported_pool(bench):
     return core.DeviceMemoryResource.from_allocation_handle(0, bench.foreign[3])
 
@@ -174,7 +174,7 @@ def device_array(bench):
     return cuwire.zeros(64, np.int32, stream=bench.stream)
 
 
-@maker()
+@maker(20_000)
 def copied_array(bench):
     made = cuwire.to_device(bench.host)
     bench.kernel[1, 1, bench.stream](made, 1)
@@ -263,20 +263,20 @@ def graph_definition(bench):
     return made
 
 
-@maker()
+@maker(20_000)
 def exported_graph(bench):
     made = graph_definition(bench)
     assert int(made.handle)
     return made
 
 
-@maker()
+@maker(20_000)
 def event_of_a_node(bench):
     definition = core.graph.GraphDefinition()
     return definition.record(event(bench)).event
 
 
-@maker()
+@maker(20_000)
 def open_capture(bench):
     made = bench.device.create_graph_builder().begin_building()
     bench.kernel[1, 1, made](bench.array, 1)
@@ -296,7 +296,7 @@ def executable(bench):
     return made
 
 
-@maker()
+@maker(20_000)
 def executable_that_allocates(bench):
     builder = bench.device.create_graph_builder().begin_building()
     core.GraphMemoryResource(0).allocate(256, stream=builder)

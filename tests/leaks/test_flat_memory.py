@@ -29,7 +29,7 @@ def growth_of(request):
     selected = {item.callspec.params["name"] for item in request.session.items if item.module is request.module}
     with ProcessPoolExecutor(8, multiprocessing.get_context("spawn")) as workers:
         wanted = [name for name in JOBS if name in selected or name == "bare green context"]
-        jobs = {name: workers.submit(soak.growth, *JOBS[name]) for name in wanted}
+        jobs = {name: workers.submit(soak.growth, *JOBS[name]) for name in reversed(wanted)}  # slow ones first
 
         def growth_of(name):
             growth = jobs[name].result(600)

@@ -19,7 +19,8 @@ LARGE = 4 << 20  # elements: enough for a copy to take a pinned ring and the cre
 
 def run(function, *arguments, returncode=0):
     """Gives the finished process."""
-    code = f"import mishaps.{function.__module__.rpartition('.')[2]} as module; kept = module.{function.__name__}(*{arguments!r})"
+    module = function.__module__.rpartition(".")[2]
+    code = f"from mishaps import {module}; kept = {module}.{function.__name__}(*{arguments!r})"
     return run_python(code, cwd=ROOT / "tests", returncode=returncode, PYTHONFAULTHANDLER=1)
 
 

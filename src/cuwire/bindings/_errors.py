@@ -77,6 +77,10 @@ FORKED = (
     "Start workers with spawn: multiprocessing.get_context('spawn')."
 )
 OLD_DRIVER = "There is no NVIDIA driver, or it is for an older CUDA: update it, or set CUWIRE_CUDA_MAJOR=12."
+UNLOGGED = (
+    "CUDA_ERROR_NOT_INITIALIZED",  # reading the log can crash a forked child
+    "CUDA_ERROR_OUT_OF_MEMORY",  # what comes before it there is about earlier calls
+)
 LOG_BYTES = 25600  # all that the driver keeps
 _importing_pid = os.getpid()
 
@@ -88,8 +92,7 @@ def dotted(version: int) -> str:
 def driver_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:
     from cuwire.bindings import driver
 
-    is_short_of_memory = status.name == "CUDA_ERROR_OUT_OF_MEMORY"
-    logged = "" if is_short_of_memory else _logged_reason(name, status)  # for that, the log has only older calls' notes
+    logged = "" if status.name in UNLOGGED else _logged_reason(name, status)
     _, text = driver.cuGetErrorString(status)
     message = f"{name} failed with {status.name}" + (f": {text.decode()}." if text else ".")
     if logged:
@@ -97,7 +100,7 @@ def driver_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDA
     forked = status.name == "CUDA_ERROR_NOT_INITIALIZED" and os.getpid() != _importing_pid
     if remedy := FORKED if forked else REMEDIES.get(status.name):
         message += " " + remedy
-    return (CUDAOutOfMemoryError if is_short_of_memory else CUDAError)(message, status)
+    return (CUDAOutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CUDAError)(message, status)
 
 
 def _logged_reason(name: str, status: IntEnum) -> str:
