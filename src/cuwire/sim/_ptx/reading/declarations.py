@@ -29,7 +29,7 @@ class Kind(NamedTuple):
 
 
 def starts_declaration(token: str) -> bool:
-    return token.startswith(".") and token.split(".")[1] in SPACES
+    return token.startswith(".") and token.split(".", 2)[1] in SPACES
 
 
 def read_kind(tokens: Tokens) -> Kind:
