@@ -239,6 +239,25 @@ def test_threads_and_host_functions_close_the_same_buffers(device, stream):
     assert sorted(pointer for pointer in freed if pointer in pointers) == pointers
 
 
+def test_a_pool_is_destroyed_only_after_the_frees_of_its_buffers(stream):
+    pool, calls = core.DeviceMemoryResource(0, {"max_size": 32 << 20}), []
+    buffers = [pool.allocate(64, stream=stream) for _ in range(THREADS)]
+    slices = [buffer[4:] for buffer in buffers[::2]]  # these are freed by the longer way
+
+    def logged(name):
+        return lambda real, *words: calls.append(name) or real(*words)
+
+    def work(index):
+        pool.close()
+        buffers[index].close()
+        slices[index // 2].close()
+
+    with Intercepted(cuMemFreeAsync=logged("free"), cuMemPoolDestroy=logged("destroy")):
+        race(work)
+        stream.sync()
+    assert calls[-THREADS - 1 :] == ["free"] * THREADS + ["destroy"]
+
+
 def test_slices_that_are_closed_at_once_all_come_before_the_free(device, stream):
     whole = core.LegacyPinnedMemoryResource().allocate(4 * THREADS, stream=stream)
     slices = [whole[4 * index : 4 * index + 4] for index in range(THREADS)]

@@ -7,6 +7,7 @@ from libc.stdint cimport int64_t
 cdef class BufferCalls(BufferBase):
     cdef public object _resource
     cdef public object _owner  # for a slice, a Whole
+    cdef public object _pool_hold  # driver 580 crashes if a pool is destroyed before the frees of its buffers
     cdef public object _thread  # whose per-thread default stream it was given
     cdef public bint _capture  # whether a stream capture allocated it
 

@@ -10,6 +10,7 @@ from cuwire.core._protocols import IsStreamType
 class BufferCalls(BufferBase):
     _resource: MemoryResource | None
     _owner: object
+    _pool_hold: object
     _thread: Thread | None
     _capture: bool
     @classmethod

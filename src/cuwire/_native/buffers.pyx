@@ -10,7 +10,7 @@ from cuwire._native.objects cimport blank_instance
 from cuwire._native.origins cimport is_lost
 from cuwire._native.raising cimport RAISED
 from cuwire._native.resources cimport (
-    ANY_DEVICE, LEGACY_STREAM, PER_THREAD_STREAM, Hold, begin_call, end_call, hold_if_open,
+    ANY_DEVICE, LEGACY_STREAM, PER_THREAD_STREAM, Anchor, Hold, begin_call, end_call, hold_if_open,
 )
 
 cdef enum:
@@ -200,7 +200,7 @@ cdef int fill_on(BufferCalls buffer, unsigned int bits, int width, Queue queue) 
 
 cdef inline void forget(BufferCalls buffer) noexcept:
     with cython.critical_section(buffer):
-        buffer._queue = buffer._resource = buffer._owner = None
+        buffer._queue = buffer._resource = buffer._owner = buffer._pool_hold = None
 
 
 cdef bint free_at_once(BufferCalls buffer) except -1:
@@ -235,6 +235,14 @@ cdef bint free_at_once(BufferCalls buffer) except -1:
         leave(pushed)
 
 
+cdef object hold_on(PoolBase pool):
+    cdef Hold hold = Hold.__new__(Hold)
+    if not hold_if_open(<PyObject*>pool._owned):
+        pool._refuse()
+    hold.resource = pool._owned
+    return Anchor(hold)
+
+
 cdef class PoolBase:
     """A subclass provides _buffer_class, _has_own_calls, _refuse(), _prepare() and _explain()."""
 
@@ -254,8 +262,9 @@ cdef class PoolBase:
         cdef Word pool = self._handle, pointer = 0
         cdef int device, capture = 0, mode = RELAXED_CAPTURE
         cdef bint pushed = False
-        if not pool or self._is_mapped or not (self._owned is None or hold_if_open(<PyObject*>self._owned)):
+        if not pool or self._is_mapped:
             self._refuse()
+        pool_hold = None if self._owned is None else hold_on(self)
         try:
             sweep()
             device = self._home if self._home >= 0 else self._prepare(queue)
@@ -271,9 +280,7 @@ cdef class PoolBase:
                 raise self._explain(error_for(outcome.status, outcome.call), size)
             check(outcome.status, outcome.call)
             buffer = wrap(self.buffer_class, pointer, size, self, queue, device)
-            buffer._capture = capture != 0
+            buffer._capture, buffer._pool_hold = capture != 0, pool_hold
             return buffer
         finally:
-            if self._owned is not None:
-                end_call(self._owned)
             leave(pushed)

@@ -11,8 +11,8 @@ from libc.stdlib cimport free, malloc
 from cuwire._native.driver cimport hooks
 
 cdef extern from *:
-    "static __thread int in_host_function;"
-    int in_host_function
+    "static __thread int in_host_function, in_driver;"
+    int in_host_function, in_driver
     bint swap "__sync_bool_compare_and_swap"(Ticket** cell, Ticket* expected, Ticket* new) noexcept nogil
     Ticket* take_all "__sync_lock_test_and_set"(Ticket** cell, Ticket* new) noexcept nogil
 
@@ -33,9 +33,15 @@ cdef void set_in_host_function(bint is_inside) noexcept nogil:
     in_host_function = is_inside
 
 
-cpdef bint is_in_host_function() noexcept:
-    """Whether this thread is the driver's, which refuses its calls."""
-    return in_host_function != 0
+def set_in_driver(bint is_inside):
+    """For a driver in Python. Without the GIL, a destructor can start between any two of its steps."""
+    global in_driver
+    in_driver = is_inside
+
+
+cdef bint must_postpone() noexcept:
+    """Whether the driver can't take a call from this thread now."""
+    return in_host_function or in_driver
 
 
 def lend(lent):
@@ -43,7 +49,7 @@ def lend(lent):
     if ticket == NULL:
         raise MemoryError()
     Py_INCREF(lent)
-    ticket.lent = <PyObject*>lent
+    ticket.lent, ticket.is_action = <PyObject*>lent, False
     return <uintptr_t>ticket
 
 
@@ -52,9 +58,11 @@ def cancel(uintptr_t ticket):
     give_back(<Ticket*>ticket)
 
 
-cpdef int postpone(object dropped) except -1:
-    """Keeps an object until the next sweep()."""
-    cancel(lend(dropped))
+cdef int postpone(object action) except -1:
+    """Has the next sweep() call it. A destructor would not do: without the GIL, that runs on the object's thread."""
+    cdef Ticket* ticket = <Ticket*><uintptr_t>lend(action)
+    ticket.is_action = True
+    give_back(ticket)
     return 0
 
 
@@ -63,15 +71,25 @@ cpdef int sweep() except -1:
     cdef Ticket* ticket
     cdef Ticket taken
     # Nothing can be freed in a host function, so there all would come straight back.
-    if (returned == NULL and not hooks.has_backlog) or in_host_function:
+    if (returned == NULL and not hooks.has_backlog) or must_postpone():
         return 0
     while returned != NULL:
         ticket = take_all(&returned, NULL)  # to take just one, we would read a ticket that another sweep may free
-        while ticket != NULL:
-            taken = ticket[0]
-            free(ticket)
-            Py_XDECREF(taken.lent)
-            ticket = taken.next
+        try:
+            while ticket != NULL:
+                taken = ticket[0]
+                free(ticket)
+                ticket = taken.next
+                try:
+                    if taken.is_action:
+                        (<object>taken.lent)()
+                finally:
+                    Py_XDECREF(taken.lent)
+        finally:
+            while ticket != NULL:  # after Ctrl-C, the rest are the next sweep's
+                taken = ticket[0]
+                give_back(ticket)
+                ticket = taken.next
     if hooks.has_backlog:
         hooks.sweep()
     return 0

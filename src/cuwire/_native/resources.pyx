@@ -3,7 +3,7 @@
 cimport cython
 
 from cuwire._native.driver cimport hooks
-from cuwire._native.handover cimport is_in_host_function, postpone
+from cuwire._native.handover cimport must_postpone, postpone
 from cuwire._native.objects cimport is_finalizing
 from cuwire._native.origins cimport origin_in
 
@@ -81,7 +81,7 @@ cdef class Closable:
         call_quietly(self, "close")
 
     def _free_quietly(self):
-        call_quietly(self, "_free")
+        self.free_late()
 
     cdef int release(self) except -1:
         cdef bint was_closed
@@ -92,7 +92,7 @@ cdef class Closable:
             self.is_due = self.holds > 0  # then the last to let go frees it: nothing can take a hold from now on
             if self.is_due:
                 return 0
-        return self.free_late() if is_in_host_function() else self.free_now()
+        return self.free_late() if must_postpone() else self.free_now()
 
     cdef int free_now(self) except -1:
         if not is_lost(&self.origin):
@@ -104,11 +104,8 @@ cdef class Closable:
 
     cdef int free_late(self) except -1:
         """The free that a hold put off. Whoever let go of that didn't ask for it, and so gets no exception."""
-        cdef Hold last
-        if is_in_host_function():  # the driver would refuse, so a sweep frees it
-            last = Hold.__new__(Hold)
-            last.resource, self.holds, self.is_due = self, 1, True
-            return postpone(last)
+        if must_postpone():
+            return postpone(self._free_quietly)
         if not self.is_inherited() and not is_finalizing() and not is_lost(&self.origin):
             call_quietly(self, "_free")
         return 0

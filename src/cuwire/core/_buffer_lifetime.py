@@ -37,7 +37,7 @@ class BufferLifetime(BufferCalls, Resource):
         queue, after, thread = self._queue, self._after, self._thread
         if queue is not None and queue.is_lost:
             if self._capture or owner is not None or resource is None or not resource._outlives_contexts:
-                self._queue = self._after = self._resource = self._owner = None  # the address may be another's by now
+                self._forget()  # the address may be another's by now
                 return
             if not cu.cuDevicePrimaryCtxGetState(queue.device)[1]:  # a free must not undo the reset
                 _keep_alive.postpone(queue, self._free_quietly)
@@ -50,7 +50,8 @@ class BufferLifetime(BufferCalls, Resource):
             # A graph can free only what a graph allocated.
             _keep_alive.postpone(queue, self._free_quietly)
             return
-        self._queue = self._after = self._resource = self._owner = None
+        pool_hold = self._pool_hold
+        self._forget()
         if resource is None or queue is None:
             return
         if owner is not None:  # a slice: no other buffer has both a resource and an owner
@@ -65,6 +66,10 @@ class BufferLifetime(BufferCalls, Resource):
             if after is not None:
                 _queues.wait_for_earlier_use(queue, after)
             resource.deallocate(pointer, size, stream=stream)
+        del pool_hold  # only now
+
+    def _forget(self) -> None:
+        self._queue = self._after = self._resource = self._owner = self._pool_hold = None
 
 
 class Whole(Hold):

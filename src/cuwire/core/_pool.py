@@ -47,7 +47,7 @@ class OwnedPool(Resource):
 
     def _free(self) -> None:
         with _lookup.undisturbed(0):
-            cu.cuMemPoolDestroy(self.handle)  # the driver waits for the last of its buffers
+            cu.cuMemPoolDestroy(self.handle)
 
 
 class PoolAttributes:

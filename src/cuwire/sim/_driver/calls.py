@@ -186,11 +186,13 @@ class Call:
         self.needs_init = name not in BEFORE_INIT
 
     def run(self, *words: int) -> int:
-        capture_mode = thread.capture_mode
+        capture_mode, had_lock = thread.capture_mode, state.holds_lock()
         try:
             return self._run(words)
         except BaseException:
             thread.capture_mode = capture_mode  # a caller that gets Ctrl-C for an answer can't undo an exchange
+            if state.holds_lock() and not had_lock:  # from Python 3.14, Ctrl-C can come just as `with` has taken it
+                state.lock.release()
             raise
 
     def _run(self, words: Words) -> int:

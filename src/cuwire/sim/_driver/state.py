@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, SupportsInt, TypeVar
 
+from cuwire._native.handover import set_in_driver
 from cuwire.bindings._api import driver as description
 from cuwire.sim._errors import NotSimulatedError
 
@@ -102,12 +103,14 @@ class Process:
 
 def pause_collector() -> None:
     """A destructor could otherwise call the driver in mid-change, or wait for the very kernel that it interrupted."""
+    set_in_driver(True)
     if Process.threshold is None:
         Process.threshold = gc.get_threshold()[0]
         gc.set_threshold(0)
 
 
 def resume_collector() -> None:
+    set_in_driver(Process.kernel_thread == threading.get_ident())
     if Process.threshold is not None and Process.kernel_thread is None:
         gc.set_threshold(Process.threshold)
         Process.threshold = None
