@@ -127,6 +127,7 @@ def test_instances_leak_no_references_to_their_class(name):
         gc.collect()
         before = sys.getrefcount(cls)
         assert len([copy.copy(cls()) if cls is base else cls() for _ in range(100)]) == 100
+        gc.collect()  # without the GIL, this adds up what each thread has counted
         assert sys.getrefcount(cls) == before
 
 

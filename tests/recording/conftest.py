@@ -1,4 +1,5 @@
 import json
+import os
 import textwrap
 
 import pytest
@@ -31,6 +32,7 @@ def sweep(tmp_path_factory):
         done = build.run_python(
             code,
             OPENBLAS_NUM_THREADS=1,  # its buffers would count against the limit on memory
+            ASAN_OPTIONS=os.getenv("ASAN_OPTIONS", "") + ":max_allocation_size_mb=4096:allocator_may_return_null=1",
             CUWIRE_CUDA_MAJOR=major,
             CUWIRE_SIMULATE=None,
             CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=int(per_thread),

@@ -11,12 +11,14 @@ from recording import library
 from recording.raising import RaisingCheck
 from recording.responder import Responder
 from recording.status import StatusCheck
+from support.build import IS_SANITIZED
 
 
 def main(root, name, major, per_thread=False, compare=False, only=None, abuse=False):
     """Prints the findings as JSON. `compare` calls the reference too, and `abuse` makes wrong calls instead."""
     faulthandler.enable()
-    resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))  # a sample that is taken for a length must fail fast
+    if not IS_SANITIZED:  # which reserves far more, and has a limit of its own
+        resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))  # a sample taken for a length must fail fast
     assert os.environ["CUWIRE_CUDA_MAJOR"] == str(major)
     assert "CUWIRE_SIMULATE" not in os.environ
     convention = StatusCheck if name in ("driver", "runtime", "nvrtc") else RaisingCheck

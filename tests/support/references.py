@@ -2,10 +2,12 @@
 
 import gc
 import sys
+import sysconfig
 from array import array
 
 ROUNDS = 6  # a cache or a free list changes for a round or two, and a leak in all
 SHARED = (None, True, False, (), b"", "", NotImplemented)  # before Python 3.12 their references are counted
+COUNTS_CLASSES = not sysconfig.get_config_var("Py_GIL_DISABLED")  # there it takes a slow collection to add them up
 _clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 
@@ -29,7 +31,7 @@ def _changes(work, objects, collects):
 
 def leaks(work, watched):
     """What changes with each work(): the references to one of `watched` or a shared object, or the allocated blocks."""
-    objects = [*SHARED, *watched]
+    objects = [*SHARED, *(each for each in watched if COUNTS_CLASSES or not isinstance(each, type))]
     steady = _changes(work, objects, collects=False) - {(len(objects), False)}
     for _ in range(ROUNDS):
         steady = steady and steady & _changes(work, objects, collects=True)
