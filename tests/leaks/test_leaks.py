@@ -44,7 +44,7 @@ def resource_classes():
 
 def classes_in(made):
     """Those of the objects that it holds too."""
-    return {base for each in [made, *gc.get_objects()] for base in type(each).__mro__}
+    return {base for each in {type(made), *map(type, gc.get_objects())} for base in each.__mro__}
 
 
 def test_every_class_of_resource_has_a_maker(bench):
