@@ -18,13 +18,15 @@ mkdir "$home/reports"
 preload="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
 # Python frees little at exit, and tests/leaks looks for leaks. The driver maps memory in the shadow gap. Some tests ask
 # for more memory than there is.
-export ASAN_OPTIONS="detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1:malloc_context_size=4:log_path=$home/reports/address"
-export UBSAN_OPTIONS="print_stacktrace=1:log_path=$home/reports/undefined"
+export ASAN_OPTIONS="detect_leaks=0 protect_shadow_gap=0 allocator_may_return_null=1
+    malloc_context_size=4 log_path='$home/reports/address'"
+export UBSAN_OPTIONS="print_stacktrace=1:log_path='$home/reports/undefined'"
 export PYTHONMALLOC=malloc PYTHONPATH="$home/lib${PYTHONPATH:+:$PYTHONPATH}"
 
-# What is left out runs none of this build.
+# These test another build, the generator and NVIDIA's packages.
+ignored=(--ignore=tests/{test_wheel.py,codegen,core/test_reference.py})
 status=0
-LD_PRELOAD=$preload "$python" -m pytest --ignore tests/test_wheel.py --ignore tests/codegen "$@" || status=$?
+LD_PRELOAD=$preload "$python" -m pytest "${ignored[@]}" "$@" || status=$?
 
 # A report counts even if it comes from a process whose failure a test expected.
 if grep --recursive --files-with-matches --extended-regexp "ERROR: AddressSanitizer|runtime error" "$home/reports"; then

@@ -1,21 +1,77 @@
-"""The examples run, and type checkers see real types."""
+"""The manual's code runs, its messages are real, the API reference builds, and type checkers see real types."""
 
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 
+import numpy as np
 import pytest
 
+import cuwire
 from support.build import ROOT, code_of, run_python
 
 PAGES = [path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in path.read_text()]
 PAGES.remove(ROOT / "docs/system.md")  # it needs NVML, so tests/system runs it on a fake one
+PAGES.remove(ROOT / "docs/interop.md")
+
+
+@pytest.mark.gpu("PyTorch and CuPy use the real driver")
+def test_the_code_for_pytorch_and_cupy_runs():
+    if not (find_spec("torch") and find_spec("cupy")):
+        pytest.skip("needs PyTorch and CuPy")
+    assert run_python(code_of(ROOT / "docs/interop.md")).stderr == ""
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs(page):
     check = "\nassert np.array_equal(y.to_numpy(), 2 * np.arange(n))" if page.name == "README.md" else ""
     assert run_python(code_of(page) + check).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("symptom", "mistake"),
+    [
+        ('cannot open source file "stdio.h"', lambda module: cuwire.compile("#include <stdio.h>")),
+        ('identifier "uint32_t" is undefined', lambda module: cuwire.compile("__device__ uint32_t x;")),
+        ("host functions are not allowed", lambda module: cuwire.compile("int main() {}")),
+        ("looks like a file's name", lambda module: cuwire.compile("kernel.cu")),
+        ("no kernel 'fill'", lambda module: module.fill),
+        ("expected float32, got a cuwire.DeviceArray of float64", lambda module: module.k[1, 1](cuwire.zeros(1))),
+        ("is in ordinary host memory", lambda module: module.k[1, 1](np.zeros(1, np.float32))),
+        ("the grid takes integers", lambda module: module.k[4 / 2, 1](None)),
+        ("The block has 2048 threads", lambda module: module.k[1, 2048](None)),
+        ("CUDA_ERROR_OUT_OF_MEMORY", lambda module: cuwire.empty(1 << 50)),
+    ],
+)
+def test_a_symptom_is_headed_by_its_message(symptom, mistake):
+    module = cuwire.compile("""
+        #include <cuda/std/cstdint>
+        using cuda::std::uint32_t;  // as the page advises
+        __global__ void k(float* x) { assert(x); printf("%u", uint32_t(sqrtf(*x))); }
+        template <class T> __global__ void fill(T* x) {}
+    """)
+    with pytest.raises(Exception, match=re.escape(symptom)):
+        mistake(module)
+    assert f"### `{symptom}`" in (ROOT / "docs/troubleshooting.md").read_text()
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\(docs/(\w+)\.md\)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert {*listed, "index"} == {page.stem for page in ROOT.glob("docs/*.md")}
+
+
+def test_the_manual_builds_with_its_links_and_api_reference(tmp_path):
+    for package in "sphinx", "myst_parser", "furo":
+        if not find_spec(package):
+            pytest.skip(f"needs {package}")
+    command = [sys.executable, "-m", "sphinx", "--fail-on-warning", "--quiet", "--builder=text", "docs", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    core = " ".join((tmp_path / "api/core.txt").read_text().split())
+    assert "wait(event_or_stream: Event | IsStreamType) -> None Makes the stream's later work wait" in core  # native
+    assert "multiprocessor_count" in core
+    assert "def cuMemAlloc(" in (tmp_path / "api/bindings/driver.txt").read_text()
 
 
 def test_type_checkers_see_real_types(tmp_path):

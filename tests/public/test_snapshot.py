@@ -1,8 +1,12 @@
 """The public names and signatures are those on record, so that a break shows."""
 
+import inspect
+import pkgutil
+from importlib import import_module
+
 import pytest
 
-from public.snapshot import RECORDED
+from public.snapshot import RECORDED, RETURNED, public_modules
 from support.build import run_python
 
 
@@ -59,3 +63,15 @@ core.Device.memory_resource = property(core.Device.memory_resource.fget)
         "cuwire.core: Event .is_ipc_enabled",
     }
     assert "cuwire.pathfinder: LoadedDL .abs_path" in gone
+
+
+def test_the_api_reference_has_words_for_every_class_and_function():
+    """But for the bindings, which NVIDIA documents, and for properties, whose name and type may say it all."""
+    modules = [import_module(name) for name in public_modules() if "bindings" not in name]
+    things = [getattr(module, name) for module in modules for name in module.__all__]
+    things += [pkgutil.resolve_name(f"cuwire.{path}") for path in RETURNED]
+    classes = [each for each in things if inspect.isclass(each) and "bindings" not in each.__module__]
+    things += [getattr(cls, name, None) for cls in classes for name in dir(cls) if not name.startswith("_")]
+    functions = [each for each in things if callable(each) and inspect.isroutine(each)]
+    assert [each for each in classes if not each.__doc__] == []
+    assert [each for each in functions if not inspect.getdoc(each)] == []
