@@ -174,7 +174,7 @@ def device_array(bench):
     return cuwire.zeros(64, np.int32, stream=bench.stream)
 
 
-@maker(20_000)
+@maker(2000)
 def copied_array(bench):
     made = cuwire.to_device(bench.host)
     bench.kernel[1, 1, bench.stream](made, 1)
@@ -296,7 +296,7 @@ def executable(bench):
     return made
 
 
-@maker(20_000)
+@maker(5000)
 def executable_that_allocates(bench):
     builder = bench.device.create_graph_builder().begin_building()
     core.GraphMemoryResource(0).allocate(256, stream=builder)
@@ -315,12 +315,12 @@ def mipmap_level(bench):
     return bench.device.create_mipmapped_array({**IMAGE, "num_levels": 2}).get_level(1)
 
 
-@maker(20_000)
+@maker(5000)
 def texture(bench):
     return bench.device.create_texture_object(resource=ResourceDescriptor.from_opaque_array(opaque_array(bench)))
 
 
-@maker(20_000)
+@maker(5000)
 def surface(bench):
     return bench.device.create_surface_object(resource=ResourceDescriptor.from_opaque_array(bench.image))
 

@@ -6,13 +6,34 @@ Its handles then point at freed memory, on which the driver crashes, and its add
 from cuwire._native.driver cimport hooks, need_driver
 from cuwire._native.raising cimport RAISED, take_raised
 
+cdef extern from "pthread.h":
+    int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
+
 cdef enum:
     INVALID_CONTEXT = 201
     CONTEXT_IS_DESTROYED = 709
 
 
+cdef int no_context(Word context, Word* answer) noexcept nogil:
+    return CONTEXT_IS_DESTROYED
+
+
+cdef void lose_all() noexcept:
+    """In a forked child, the driver's calls on the parent's streams and events may crash, or pass as if all is well."""
+    if cu.is_bound:
+        cu.cuCtxGetId = no_context
+
+
+pthread_atfork(NULL, NULL, lose_all)
+
+
+def is_forked():
+    """Whether this is the child of a process that had started the driver."""
+    return cu.cuCtxGetId == no_context
+
+
 cdef bint shows_loss(int status) except -1:
-    """Any other failure, such as a forked child's, is left for the caller's own call to report."""
+    """Any other failure is left for the caller's own call to report."""
     if status == RAISED:
         raise take_raised()
     return status in (INVALID_CONTEXT, CONTEXT_IS_DESTROYED)

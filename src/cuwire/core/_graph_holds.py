@@ -35,7 +35,7 @@ def behind(thing: object) -> object:
     """What a StridedMemoryView is of; anything else itself."""
     views = sys.modules.get("cuwire._native.views")  # which most programs never load, and another thread may be loading
     while isinstance(thing, getattr(views, "ViewBase", ())):
-        thing = thing.exporting_obj
+        thing = thing.exporting_obj  # type: ignore[attr-defined]
     return thing
 
 

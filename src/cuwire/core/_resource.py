@@ -4,9 +4,10 @@ import warnings
 from typing import NoReturn, Self
 
 from cuwire._native.driver import HOOKS
+from cuwire._native.origins import is_forked
 from cuwire._native.resources import Closable, Hold
 from cuwire.bindings import driver
-from cuwire.bindings._errors import STICKY, CUDAError
+from cuwire.bindings._errors import FORKED, STICKY, CUDAError
 
 # With these, the driver has already taken the resource back.
 ALREADY_GONE = ("CUDA_ERROR_DEINITIALIZED", "CUDA_ERROR_CONTEXT_IS_DESTROYED")
@@ -23,6 +24,8 @@ def raise_closed(resource: object) -> NoReturn:
 
 
 def lost_error(what: str) -> CUDAError:
+    if is_forked():
+        return CUDAError(f"{what} is the parent process's. {FORKED}", driver.CUresult.CUDA_ERROR_NOT_INITIALIZED)
     return CUDAError(
         f"{what} is from before its context was reset (by cudaDeviceReset or cuDevicePrimaryCtxReset) or destroyed, "
         "and so can't be used. Make its streams, arrays and other objects anew.",

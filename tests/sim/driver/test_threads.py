@@ -141,17 +141,24 @@ def test_an_interrupt_at_any_point_of_any_call_does_no_harm():
 @pytest.mark.simulator("only a driver in Python can be interrupted")
 def test_an_interrupted_copy_leaves_the_threads_capture_mode():
     code = """
-        import signal, numpy, cuwire
+        import itertools, sys, numpy, cuwire
         from cuwire.bindings.checked import driver as cu
         array, out, modes = cuwire.zeros(1), numpy.zeros(1), set()
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
         array.to_numpy(out)
-        for delay in range(50, 450):
+
+        def interrupt(frame, event, argument):
+            if event == "call" and next(calls) == 0:  # Python looks for signals as a function starts
+                raise KeyboardInterrupt
+
+        for skipped in itertools.count():
+            calls = itertools.count(-skipped)
             try:
-                signal.setitimer(signal.ITIMER_REAL, delay / 1e6)
-                while True: array.to_numpy(out)
+                sys.setprofile(interrupt)
+                array.to_numpy(out)
+                sys.setprofile(None)
             except KeyboardInterrupt:
                 modes.add(int(cu.cuThreadExchangeStreamCaptureMode(0)))
+            if next(calls) <= 0: break
         print(modes)
     """
     assert run_python(code).stdout == "{0}\n"
