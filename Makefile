@@ -7,6 +7,8 @@ DEV := $(VENV)/bin
 NATIVE := $(wildcard src/cuwire/_native/*.pyx src/cuwire/_native/*.pxd src/cuwire/_native/*.pxi)
 BUILD_INPUTS := pyproject.toml setup.py $(NATIVE) $(wildcard src/cuwire/_native/*.h)
 PYTEST := $(DEV)/pytest --numprocesses auto --maxprocesses 4
+# numba-cuda can't be installed on a free-threaded Python, and no marker of pip's can say so.
+GROUP = $(if $(findstring t,$(shell $(PYTHON) -c "import sys; print(sys.abiflags)")),tests,dev)
 
 .PHONY: demo test lint sanitize docs generate clean
 
@@ -44,7 +46,7 @@ clean:
 $(VENV)/ready: $(BUILD_INPUTS)
 	$(PYTHON) -m venv $(VENV)
 	$(DEV)/pip install --quiet "pip>=25.1"
-	$(DEV)/pip install --quiet --editable ".[cu12,cu13]" --group dev
+	$(DEV)/pip install --quiet --editable ".[cu12,cu13]" --group $(GROUP)
 	$(DEV)/pip install --quiet --upgrade --target $(VENV)/aarch64 --platform manylinux2014_aarch64 --no-deps \
 		--group codegen-aarch64
 	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix $(VENV)/node pyright@1.1.414; fi
