@@ -51,6 +51,7 @@ cdef class BufferCalls(BufferBase):
         self.release()
 
     def set_deallocation_stream(self, stream):
+        """Chooses the stream in whose order the memory is freed, if close() is given none."""
         if self._closed:
             self.refuse_closed()
         self.free_on(self.bound(stream))

@@ -80,6 +80,7 @@ cdef class DeviceBase:
         return create_stream(hooks.stream_class, origin_for(self._id), self._id, NON_BLOCKING, 0)
 
     def create_event(self, options=None):
+        """An event that has not been recorded. `options` is an EventOptions, or a dict of its fields."""
         return create_event(hooks.event_class, origin_for(self._id), self._id, flags_for(options))
 
     def allocate(self, size, *, stream):

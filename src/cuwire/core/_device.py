@@ -105,7 +105,7 @@ class Device(DeviceBase):
 
     @property
     def arch(self) -> str:
-        """The compute capability as it follows "sm_", such as "90"."""
+        """The compute capability as it follows `sm_`, such as "90"."""
         return "{}{}".format(*self.compute_capability)
 
     @property
@@ -187,6 +187,7 @@ class Device(DeviceBase):
         return GraphBuilder._wrap(self.create_stream())
 
     def create_opaque_array(self, options: texture.OpaqueArrayOptions | Mapping[str, Any]) -> texture.OpaqueArray:
+        """Allocates a CUDA array, whose layout is the driver's, for textures and surfaces."""
         from cuwire.core.texture import OpaqueArray
 
         return OpaqueArray._create(self._root_context(), self._id, options)
@@ -194,6 +195,7 @@ class Device(DeviceBase):
     def create_mipmapped_array(
         self, options: texture.MipmappedArrayOptions | Mapping[str, Any]
     ) -> texture.MipmappedArray:
+        """Allocates CUDA arrays of halving sizes, one for each level."""
         from cuwire.core.texture import MipmappedArray
 
         return MipmappedArray._create(self._root_context(), self._id, options)
@@ -204,11 +206,13 @@ class Device(DeviceBase):
         resource: texture.ResourceDescriptor,
         options: texture.TextureObjectOptions | Mapping[str, Any] | None = None,
     ) -> texture.TextureObject:
+        """Makes what a kernel takes as a cudaTextureObject_t. It keeps the resource alive."""
         from cuwire.core.texture import TextureObject
 
         return TextureObject._create(self._root_context(), self._id, resource, options)
 
     def create_surface_object(self, *, resource: texture.ResourceDescriptor) -> texture.SurfaceObject:
+        """Makes what a kernel takes as a cudaSurfaceObject_t. It keeps the array alive."""
         from cuwire.core.texture import SurfaceObject
 
         return SurfaceObject._create(self._root_context(), self._id, resource)
@@ -222,6 +226,7 @@ class Device(DeviceBase):
             event.sync()
 
     def can_access_peer(self, peer: SupportsIndex) -> bool:
+        """Whether this device can be given access to the other's memory. True for itself."""
         other = _lookup.device_number(peer)
         return other == self._id or bool(cu.cuDeviceCanAccessPeer(self._id, other))
 

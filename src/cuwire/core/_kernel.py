@@ -41,7 +41,7 @@ class ParamInfo(NamedTuple):
 
 
 class Kernel(native.KernelBase):
-    """A GPU function. Launch it with kernel[grid, block, stream, shared_bytes](*args), or with launch()."""
+    """A GPU function. Launch it with `kernel[grid, block, stream, shared_bytes](*args)`, or with launch()."""
 
     _code: ObjectCode | None
     _symbol: str

@@ -78,18 +78,22 @@ class ObjectCode:
 
     @staticmethod
     def from_cubin(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        """Machine code for one architecture, as bytes or a file's path."""
         return ObjectCode._wrap(module, "cubin", name, symbol_mapping)
 
     @staticmethod
     def from_ptx(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        """PTX, which the driver compiles when it is loaded."""
         return ObjectCode._wrap(module, "ptx", name, symbol_mapping)
 
     @staticmethod
     def from_fatbin(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        """A bundle of code for several architectures, from which the driver picks."""
         return ObjectCode._wrap(module, "fatbin", name, symbol_mapping)
 
     @staticmethod
     def from_ltoir(module: Code, *, name: str = "", symbol_mapping: Mapped = None) -> ObjectCode:
+        """Intermediate code for link-time optimization, for the Linker."""
         return ObjectCode._wrap(module, "ltoir", name, symbol_mapping)
 
     @staticmethod

@@ -38,9 +38,11 @@ class ProgramCacheResource(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def clear(self) -> None: ...
+    def clear(self) -> None:
+        """Removes every entry."""
 
     def get(self, key: Key, default: bytes | None = None) -> bytes | None:
+        """The entry's bytes, or `default` if there is none."""
         try:
             return self[key]
         except KeyError:
@@ -51,6 +53,7 @@ class ProgramCacheResource(ABC):
         return self.get(key) is not None
 
     def update(self, items: Mapping[Key, Value] | Iterable[tuple[Key, Value]], /) -> None:
+        """Stores each item of a mapping, or each pair."""
         for key, value in items.items() if isinstance(items, Mapping) else items:
             self[key] = value
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class ExecutableGraphNode:
+    """One executable's copy of a node, from `graph[node]`. Changing it leaves the definition as it is."""
+
     __slots__ = ("__weakref__", "_graph", "_node")
     _graph: Graph
     _node: GraphNode
@@ -53,6 +55,7 @@ class _Switchable(ExecutableGraphNode):
             return bool(cu.cuGraphNodeGetEnabled(*handles))
 
     def enable(self) -> None:
+        """Undoes disable()."""
         with self._handles() as handles:
             cu.cuGraphNodeSetEnabled(*handles, 1)
 
@@ -63,6 +66,8 @@ class _Switchable(ExecutableGraphNode):
 
 
 class ExecutableKernelNode(_Switchable):
+    """A launch in an executable."""
+
     __slots__ = ()
     _node: _kernel_node.KernelNode
 
@@ -79,27 +84,38 @@ class ExecutableKernelNode(_Switchable):
 
 
 class ExecutableMemsetNode(_Switchable):
+    """A fill in an executable."""
+
     __slots__ = ()
 
     def update(self, *, dst: Memory, value: Any, width: int, height: int = 1, pitch: int = 0) -> None:
+        """Replaces all of the parameters, for later launches."""
         self._set(_params.memset(self._node._context, dst, value, width, height, pitch, None))
 
 
 class ExecutableMemcpyNode(_Switchable):
+    """A copy in an executable."""
+
     __slots__ = ()
 
     def update(self, *, dst: Memory, src: Memory, size: int) -> None:
+        """Replaces both ends and the size, for later launches."""
         self._set(_params.memcpy(self._node._context, dst, src, size, None, None))
 
 
 class ExecutableHostCallbackNode(ExecutableGraphNode):
+    """A host function in an executable."""
+
     __slots__ = ()
 
     def update(self, fn: Callable[..., object], *, user_data: Any = None) -> None:
+        """Replaces the function, for later launches."""
         self._set(_params.host(fn, user_data))
 
 
 class ExecutableChildGraphNode(ExecutableGraphNode):
+    """A nested graph in an executable."""
+
     __slots__ = ()
 
     def update(self, child: GraphDefinition) -> None:
@@ -112,16 +128,22 @@ class ExecutableChildGraphNode(ExecutableGraphNode):
 
 
 class ExecutableEventRecordNode(ExecutableGraphNode):
+    """The recording of an event in an executable."""
+
     __slots__ = ()
 
     def update(self, event: Event) -> None:
+        """Later launches record this event instead."""
         self._set(_params.event("EVENT_RECORD", event))
 
 
 class ExecutableEventWaitNode(ExecutableGraphNode):
+    """A wait for an event in an executable."""
+
     __slots__ = ()
 
     def update(self, event: Event) -> None:
+        """Later launches wait for this event instead."""
         self._set(_params.event("WAIT_EVENT", event))
 
 
