@@ -26,7 +26,13 @@ def imported_by(statements):
 def test_importing_core_leaves_the_slow_modules_alone():
     modules = imported_by("from cuwire.core import Buffer, Device, LaunchConfig, Program, Stream, launch")
     assert "cuwire.core._program" in modules
-    assert not modules & {*SLOW, "cuwire.pathfinder", "cuwire.core.typing", "cuwire.core._kernel", "cuwire.core._pools"}
+    assert not modules & {
+        *SLOW,
+        "cuwire.pathfinder",
+        "cuwire.core.typing",
+        "cuwire.core._kernel",
+        "cuwire.core._memory.pools",
+    }
 
 
 def test_a_hit_imports_only_what_it_needs(tmp_path, monkeypatch):

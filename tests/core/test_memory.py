@@ -15,7 +15,7 @@ from cuwire.core import (
     MemoryResource,
     PinnedMemoryResource,
 )
-from cuwire.core._unpooled import SynchronousMemoryResource
+from cuwire.core._memory.unpooled import SynchronousMemoryResource
 
 RESOURCES = {
     "current pool": lambda: DeviceMemoryResource(0),

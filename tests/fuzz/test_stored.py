@@ -15,7 +15,7 @@ from cuwire.core._caching import folder, notes
 from cuwire.core._caching.folder import Entry, Folder
 from cuwire.core._checking.signature import signature
 from cuwire.core._compiling.cxx import Cxx
-from cuwire.core._virtual_descriptor import VirtualMemoryDescriptor
+from cuwire.core._memory.virtual_descriptor import VirtualMemoryDescriptor
 from support import mutation
 
 VALUES = ["null", "1", "-1e999", "[]", "{}", '""', "[[]]", '{"k":1}', '"\\u0000"', '"\\ud800"', "[" * 100_000]

@@ -9,7 +9,7 @@ import numpy as np
 import cuwire
 from cuwire import core
 from cuwire.core import _linker
-from cuwire.core._unpooled import SynchronousMemoryResource
+from cuwire.core._memory.unpooled import SynchronousMemoryResource
 from cuwire.core.texture import ResourceDescriptor
 from cuwire.core.utils import StridedMemoryView
 from leaks.bench import IMAGE, SOURCE

@@ -6,7 +6,7 @@ import pytest
 
 import cuwire
 from cuwire import core
-from cuwire.core._unpooled import SynchronousMemoryResource
+from cuwire.core._memory.unpooled import SynchronousMemoryResource
 from mishaps.world import assert_work_runs
 
 HUGE = 1 << 50

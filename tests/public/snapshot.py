@@ -23,12 +23,12 @@ RETURNED = (
     "core._descriptors.IPCEventDescriptor",
     "core._device.ComputeCapability",
     "core._device_properties.DeviceProperties",
-    "core._graph_memory.GraphMemoryResourceAttributes",
+    "core._memory.graph_memory.GraphMemoryResourceAttributes",
     "core._kernel.ParamInfo",
     "core._kernel_attributes.KernelAttributes",
     "core._occupancy.KernelOccupancy",
     "core._occupancy.MaxPotentialBlockSizeOccupancyResult",
-    "core._pool.PoolAttributes",
+    "core._memory.pool.PoolAttributes",
 )
 # Special methods that give a class a use of its own.
 PROTOCOLS = {

@@ -3,8 +3,8 @@ from threading import Thread
 from typing import Any, Self
 
 from cuwire._native.resources import BufferBase, Closable, Queue
-from cuwire.core._buffer import Buffer, MemoryResource
-from cuwire.core._copy_options import CopyOptions
+from cuwire.core._memory.buffer import Buffer, MemoryResource
+from cuwire.core._memory.copy_options import CopyOptions
 from cuwire.core._protocols import IsStreamType
 
 class BufferCalls(BufferBase):

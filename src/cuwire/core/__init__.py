@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 from cuwire._native.launch import launch
 from cuwire.bindings.checked import CUDAError, CUDAOutOfMemoryError, NVRTCError
-from cuwire.core._buffer import Buffer, MemoryResource
 from cuwire.core._context import Context
 from cuwire.core._device import Device
 from cuwire.core._event import Event
 from cuwire.core._launch_config import LaunchConfig
+from cuwire.core._memory.buffer import Buffer, MemoryResource
 from cuwire.core._resource import CUDAWarning
 from cuwire.core._stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream
 
@@ -66,7 +66,7 @@ __all__ = [
 
 # Devices, streams, events, buffers and launches are imported at once, and the rest on first use.
 _HOMES = {
-    "GraphMemoryResource": "_graph_memory",
+    "GraphMemoryResource": "_memory.graph_memory",
     "GraphicsResource": "_graphics",
     "Host": "_host",
     "HOST_COPY_FN": "_host_launch",
@@ -75,9 +75,9 @@ _HOMES = {
     "Kernel": "_kernel",
     "Linker": "_linker",
     "LinkerOptions": "_linker_options",
-    "ManagedMemoryResource": "_managed",
-    "ManagedMemoryResourceOptions": "_managed",
-    "ManagedBuffer": "_managed_buffer",
+    "ManagedMemoryResource": "_memory.managed",
+    "ManagedMemoryResourceOptions": "_memory.managed",
+    "ManagedBuffer": "_memory.managed_buffer",
     "ObjectCode": "_object_code",
     "ContextOptions": "_option_classes",
     "DeviceMemoryResourceOptions": "_option_classes",
@@ -89,16 +89,16 @@ _HOMES = {
     "SMResourceOptions": "_partitions",
     "WorkqueueResource": "_partitions",
     "WorkqueueResourceOptions": "_partitions",
-    "DeviceMemoryResource": "_pools",
-    "PinnedMemoryResource": "_pools",
+    "DeviceMemoryResource": "_memory.pools",
+    "PinnedMemoryResource": "_memory.pools",
     "Program": "_program",
     "ProgramOptions": "_program_options",
     "TensorMapDescriptor": "_tensor_map",
     "TensorMapDescriptorOptions": "_tensor_map",
-    "LegacyPinnedMemoryResource": "_unpooled",
-    "VirtualMemoryBuffer": "_virtual",
-    "VirtualMemoryResource": "_virtual",
-    "VirtualMemoryResourceOptions": "_virtual_options",
+    "LegacyPinnedMemoryResource": "_memory.unpooled",
+    "VirtualMemoryBuffer": "_memory.virtual",
+    "VirtualMemoryResource": "_memory.virtual",
+    "VirtualMemoryResourceOptions": "_memory.virtual_options",
 }
 _PACKAGES = ("checkpoint", "graph", "system", "texture", "typing", "utils")
 
@@ -109,15 +109,19 @@ if TYPE_CHECKING:
     from cuwire.core import texture as texture
     from cuwire.core import typing as typing
     from cuwire.core import utils as utils
-    from cuwire.core._graph_memory import GraphMemoryResource
     from cuwire.core._graphics import GraphicsResource
     from cuwire.core._host import Host
     from cuwire.core._host_launch import HOST_COPY_FN, host_launch, pack_host_copy_args
     from cuwire.core._kernel import Kernel
     from cuwire.core._linker import Linker
     from cuwire.core._linker_options import LinkerOptions
-    from cuwire.core._managed import ManagedMemoryResource, ManagedMemoryResourceOptions
-    from cuwire.core._managed_buffer import ManagedBuffer
+    from cuwire.core._memory.graph_memory import GraphMemoryResource
+    from cuwire.core._memory.managed import ManagedMemoryResource, ManagedMemoryResourceOptions
+    from cuwire.core._memory.managed_buffer import ManagedBuffer
+    from cuwire.core._memory.pools import DeviceMemoryResource, PinnedMemoryResource
+    from cuwire.core._memory.unpooled import LegacyPinnedMemoryResource
+    from cuwire.core._memory.virtual import VirtualMemoryBuffer, VirtualMemoryResource
+    from cuwire.core._memory.virtual_options import VirtualMemoryResourceOptions
     from cuwire.core._object_code import ObjectCode
     from cuwire.core._option_classes import (
         ContextOptions,
@@ -133,13 +137,9 @@ if TYPE_CHECKING:
         WorkqueueResource,
         WorkqueueResourceOptions,
     )
-    from cuwire.core._pools import DeviceMemoryResource, PinnedMemoryResource
     from cuwire.core._program import Program
     from cuwire.core._program_options import ProgramOptions
     from cuwire.core._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions
-    from cuwire.core._unpooled import LegacyPinnedMemoryResource
-    from cuwire.core._virtual import VirtualMemoryBuffer, VirtualMemoryResource
-    from cuwire.core._virtual_options import VirtualMemoryResourceOptions
 else:
 
     def __getattr__(name: str) -> object:

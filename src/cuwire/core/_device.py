@@ -8,9 +8,9 @@ from cuwire import core
 from cuwire._native.devices import DeviceBase, set_class
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
-from cuwire.core._buffer import MemoryResource
 from cuwire.core._context import Context
 from cuwire.core._device_properties import DeviceProperties
+from cuwire.core._memory.buffer import MemoryResource
 from cuwire.core._protocols import IsStreamType
 from cuwire.core._stream import Stream, default_stream, handle_of
 
@@ -120,7 +120,7 @@ class Device(DeviceBase):
     def memory_resource(self) -> MemoryResource:
         """What allocate() uses: at first the device's current memory pool, where it supports pools."""
         if self._memory_resource is None:
-            from cuwire.core._unpooled import SynchronousMemoryResource
+            from cuwire.core._memory.unpooled import SynchronousMemoryResource
 
             pooled = self._properties.memory_pools_supported
             made = (core.DeviceMemoryResource if pooled else SynchronousMemoryResource)(self._id)

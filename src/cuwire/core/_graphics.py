@@ -10,7 +10,7 @@ from cuwire._native.resources import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
-from cuwire.core._buffer import Buffer
+from cuwire.core._memory.buffer import Buffer
 from cuwire.core._resource import Resource, refuse_construction
 from cuwire.core._stream import as_queue
 from cuwire.core.typing import IsStreamType

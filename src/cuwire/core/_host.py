@@ -7,7 +7,7 @@ from typing import Any, ClassVar, SupportsIndex
 
 from cuwire.bindings import driver
 from cuwire.core._device import Device
-from cuwire.core._pool import ON_DEVICE, ON_HOST, ON_NEAREST_NODE, ON_NUMA_NODE
+from cuwire.core._memory.pool import ON_DEVICE, ON_HOST, ON_NEAREST_NODE, ON_NUMA_NODE
 
 
 class Host:

@@ -12,7 +12,7 @@ from cuwire._native.host_calls import HostCall
 from cuwire.bindings._callbacks import is_c_function
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _graph_holds, _keep_alive, _lookup, _queues
-from cuwire.core._buffer import Buffer, checked_size
+from cuwire.core._memory.buffer import Buffer, checked_size
 from cuwire.core._stream import as_queue
 from cuwire.core.typing import IsStreamType
 

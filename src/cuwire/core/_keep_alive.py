@@ -15,7 +15,7 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _graph_holds, _lookup, _queues
 from cuwire.core._event import Event
-from cuwire.core._memory_resource import MemoryResource
+from cuwire.core._memory.memory_resource import MemoryResource
 from cuwire.core._pointers import pointer_facts
 
 _pending: deque[tuple[Event, object]] = deque()

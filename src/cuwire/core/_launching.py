@@ -11,8 +11,8 @@ from cuwire._native.resources import ANYWHERE, UNKNOWN, ArrayBase, BufferBase, Q
 from cuwire._native.turns import turn_with
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
-from cuwire.core._buffer import Buffer
 from cuwire.core._graph_holds import behind
+from cuwire.core._memory.buffer import Buffer
 from cuwire.core._pointers import pointer_facts
 
 Where = Callable[[int], str]  # names an argument by its position

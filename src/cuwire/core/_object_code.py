@@ -10,11 +10,11 @@ from weakref import WeakValueDictionary
 
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
-from cuwire.core._buffer import Buffer
 from cuwire.core._checking import ptx
 from cuwire.core._image import declared_size
 from cuwire.core._kernel import Kernel
 from cuwire.core._library import Library, explained
+from cuwire.core._memory.buffer import Buffer
 from cuwire.core._resource import refuse_construction
 
 Code: TypeAlias = bytes | bytearray | str | os.PathLike[str]

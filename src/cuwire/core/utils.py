@@ -1,9 +1,9 @@
 """Views of arrays, batched copies and program caches."""
 
-from cuwire.core._batches import copy_batch, discard_batch, discard_prefetch_batch, prefetch_batch
 from cuwire.core._caching.key import make_program_cache_key
 from cuwire.core._caching.stores import FileStreamProgramCache, InMemoryProgramCache, ProgramCacheResource
-from cuwire.core._copy_options import CopyOptions, MemcpyOverlapMode, MemcpySrcAccessOrder
+from cuwire.core._memory.batches import copy_batch, discard_batch, discard_prefetch_batch, prefetch_batch
+from cuwire.core._memory.copy_options import CopyOptions, MemcpyOverlapMode, MemcpySrcAccessOrder
 from cuwire.core._views.view import StridedMemoryView, args_viewable_as_strided_memory
 
 __all__ = [

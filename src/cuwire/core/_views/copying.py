@@ -10,8 +10,8 @@ from cuwire import core
 from cuwire._native.resources import Queue
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
-from cuwire.core._buffer import Buffer, MemoryResource
 from cuwire.core._export import CPU, CUDA, CUDA_HOST
+from cuwire.core._memory.buffer import Buffer, MemoryResource
 from cuwire.core._pointers import pointer_facts
 from cuwire.core._stream import Stream, as_queue
 from cuwire.core._views import routes

@@ -11,10 +11,10 @@ import numpy as np
 
 from cuwire._native import views
 from cuwire.core import _export, _lookup
-from cuwire.core._buffer import Buffer
 from cuwire.core._checking.foreign import is_from
 from cuwire.core._elements import OF_DTYPE, OPAQUE
 from cuwire.core._graph_holds import holds_on
+from cuwire.core._memory.buffer import Buffer
 from cuwire.core._views import protocols
 from cuwire.core._views.layout import StridedLayout
 from cuwire.core._views.protocols import StreamPointer

@@ -12,8 +12,8 @@ import numpy as np
 from cuwire._native import views
 from cuwire._native.arrays import Use
 from cuwire.core import _export
-from cuwire.core._buffer import MemoryResource
 from cuwire.core._elements import OF_DTYPE, OPAQUE, name_of
+from cuwire.core._memory.buffer import MemoryResource
 from cuwire.core._stream import default_stream
 from cuwire.core._views import copying, protocols
 from cuwire.core._views.layout import StridedLayout

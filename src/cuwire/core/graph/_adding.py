@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, cast
 
 from cuwire.core import _lookup
-from cuwire.core._shortage import explaining
+from cuwire.core._memory.shortage import explaining
 from cuwire.core.graph import _params
 from cuwire.core.graph._params import Memory, Spec
 from cuwire.core.typing import GraphConditionalType, GraphMemoryType

@@ -16,8 +16,8 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._event import Event
 from cuwire.core._graph_holds import Roles, arrays_in
+from cuwire.core._memory.shortage import explaining
 from cuwire.core._resource import Resource, refuse_construction
-from cuwire.core._shortage import explaining
 from cuwire.core._stream import as_queue
 from cuwire.core.graph import _executable_nodes
 from cuwire.core.graph._node import GraphNode

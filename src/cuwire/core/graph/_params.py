@@ -14,7 +14,6 @@ from cuwire._native import launch as native
 from cuwire._native.resources import ArrayBase
 from cuwire.bindings import driver
 from cuwire.core import _launching, _lookup, _queues
-from cuwire.core._buffer import Buffer, checked_size, fill_pattern
 from cuwire.core._checking import plan
 from cuwire.core._event import Event
 from cuwire.core._graph_holds import Roles, holds_on
@@ -22,7 +21,8 @@ from cuwire.core._host_launch import host_call
 from cuwire.core._kernel import Kernel
 from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._limits import broken_limit
-from cuwire.core._pool import MANAGED, ON_HOST, PINNED, READ_WRITE, access_for, on_device
+from cuwire.core._memory.buffer import Buffer, checked_size, fill_pattern
+from cuwire.core._memory.pool import MANAGED, ON_HOST, PINNED, READ_WRITE, access_for, on_device
 from cuwire.core._stream import check_priority
 from cuwire.core.typing import GraphMemoryType
 

@@ -14,10 +14,10 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
-from cuwire.core._buffer import Buffer
-from cuwire.core._memory_resource import whole_number
+from cuwire.core._memory.buffer import Buffer
+from cuwire.core._memory.memory_resource import whole_number
+from cuwire.core._memory.shortage import explaining
 from cuwire.core._options import as_options
-from cuwire.core._shortage import explaining
 from cuwire.core._stream import as_queue
 from cuwire.core._views.making import is_viewable
 from cuwire.core._views.protocols import hand_back

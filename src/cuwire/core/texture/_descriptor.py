@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple, SupportsIndex
 
 from cuwire.bindings import driver
-from cuwire.core._buffer import Buffer
+from cuwire.core._memory.buffer import Buffer
 from cuwire.core._resource import refuse_construction
 from cuwire.core.texture._arrays import MipmappedArray, OpaqueArray
 from cuwire.core.texture._formats import Element, positive

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, SupportsIndex, TypeVar
 import numpy as np
 
 from cuwire.bindings import driver
-from cuwire.core._memory_resource import whole_number
+from cuwire.core._memory.memory_resource import whole_number
 from cuwire.core.typing import ArrayFormatType
 
 Choice = TypeVar("Choice", bound=StrEnum)

@@ -10,7 +10,7 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
-from cuwire.core._buffer import Buffer
+from cuwire.core._memory.buffer import Buffer
 from cuwire.core._options import as_options
 from cuwire.core._pointers import pointer_facts
 from cuwire.core.texture._arrays import OpaqueArray

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cuwire.bindings import driver
-from cuwire.core._memory_resource import whole_number
+from cuwire.core._memory.memory_resource import whole_number
 from cuwire.core.texture._formats import Element, choice, positive
 from cuwire.core.typing import AddressModeType, FilterModeType, ReadModeType
 

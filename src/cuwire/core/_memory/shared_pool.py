@@ -13,9 +13,9 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
-from cuwire.core._buffer import Buffer, checked_size
 from cuwire.core._event import Event
-from cuwire.core._pool import PINNED, POSIX_FILE_DESCRIPTOR, OwnedPool, Pool
+from cuwire.core._memory.buffer import Buffer, checked_size
+from cuwire.core._memory.pool import PINNED, POSIX_FILE_DESCRIPTOR, OwnedPool, Pool
 from cuwire.core._protocols import IsStreamType
 from cuwire.core._resource import held
 from cuwire.core._stream import default_stream

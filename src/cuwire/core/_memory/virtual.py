@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 from cuwire._native.resources import UNKNOWN, Hold, Queue
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import PER_THREAD_STREAM
-from cuwire.core import _keep_alive, _lookup, _mappings, _queues
-from cuwire.core._buffer import Buffer, MemoryResource, checked_size
+from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._device import Device
+from cuwire.core._memory import mappings
+from cuwire.core._memory.buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._memory.pool import ON_DEVICE, POSIX_FILE_DESCRIPTOR
+from cuwire.core._memory.shortage import explaining
+from cuwire.core._memory.virtual_options import FABRIC, Plan, VirtualMemoryResourceOptions
 from cuwire.core._options import as_options
-from cuwire.core._pool import ON_DEVICE, POSIX_FILE_DESCRIPTOR
-from cuwire.core._shortage import explaining
 from cuwire.core._stream import as_queue
-from cuwire.core._virtual_options import FABRIC, Plan, VirtualMemoryResourceOptions
 from cuwire.core.typing import DevicePointerType, IsStreamType
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class VirtualMemoryResource(MemoryResource):
 
     @contextmanager
     def _changing_mappings(self) -> Iterator[None]:
-        with _mappings.lock, _lookup.undisturbed(_lookup.context_for(self._number)):
+        with mappings.lock, _lookup.undisturbed(_lookup.context_for(self._number)):
             yield
 
     def _queue(self, stream: IsStreamType | None) -> Queue:
@@ -59,7 +60,7 @@ class VirtualMemoryResource(MemoryResource):
         extra = plan.rounded(max(checked_size(wanted) - size, 0))
         _keep_alive.sweep()
         with self._changing_mappings(), explaining(extra, self.device_id):
-            address = _mappings.extend(address, size, extra, plan)
+            address = mappings.extend(address, size, extra, plan)
         return self._buffer(address, size + extra, queue)
 
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> VirtualMemoryBuffer:
@@ -95,21 +96,21 @@ class VirtualMemoryResource(MemoryResource):
         else:
             _queues.wait_for_context(queue.context)
         with self._changing_mappings():
-            _mappings.release(address, size)
+            mappings.release(address, size)
 
     def _check_shared(self) -> None:
         if not self.is_ipc_enabled:
             raise RuntimeError("the memory resource is not IPC-enabled: it needs device memory, and a handle_type")
 
     def _export(self, pointer: int, size: int) -> IPCBufferDescriptor:
-        from cuwire.core._virtual_descriptor import export
+        from cuwire.core._memory.virtual_descriptor import export
 
         self._check_shared()
         with self._changing_mappings():
             return export(pointer, size, self._plan)
 
     def _import(self, descriptor: IPCBufferDescriptor, stream: IsStreamType) -> Buffer:
-        from cuwire.core._virtual_descriptor import VirtualMemoryDescriptor, map_descriptor
+        from cuwire.core._memory.virtual_descriptor import VirtualMemoryDescriptor, map_descriptor
 
         if not isinstance(descriptor, VirtualMemoryDescriptor):
             raise TypeError("the descriptor is of a pool's buffer, so that pool must import it")
@@ -119,7 +120,7 @@ class VirtualMemoryResource(MemoryResource):
             return self._buffer(map_descriptor(descriptor, self._plan), sum(descriptor.sizes), queue)
 
     def _is_imported(self, pointer: int, size: int) -> bool:
-        return {mapping.physical.is_imported for mapping in _mappings.covering(pointer, size)} == {True}
+        return {mapping.physical.is_imported for mapping in mappings.covering(pointer, size)} == {True}
 
     @property
     def config(self) -> VirtualMemoryResourceOptions:

@@ -8,8 +8,8 @@ from cuwire._native.resources import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
-from cuwire.core._buffer import Buffer, MemoryResource, checked_size
-from cuwire.core._shortage import explaining
+from cuwire.core._memory.buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._memory.shortage import explaining
 from cuwire.core._stream import as_queue
 from cuwire.core.typing import DevicePointerType, IsStreamType
 

@@ -11,7 +11,7 @@ from cuwire._native.turns import turn_with
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _keep_alive, _lookup, _queues
-from cuwire.core._memory_resource import MemoryResource
+from cuwire.core._memory.memory_resource import MemoryResource
 from cuwire.core._resource import Resource
 from cuwire.core._stream import Stream
 

@@ -5,9 +5,9 @@ from cuwire.bindings import driver
 from cuwire.bindings._symbols import PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
-from cuwire.core._buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._memory.buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._memory.shortage import explaining
 from cuwire.core._protocols import DevicePointerType, IsStreamType
-from cuwire.core._shortage import explaining
 from cuwire.core._stream import as_queue, default_stream
 
 

@@ -13,16 +13,16 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _elements, _export, _keep_alive, _lookup, _queues
-from cuwire.core._buffer_lifetime import BufferLifetime, Whole
-from cuwire.core._memory_resource import MemoryResource, checked_size
+from cuwire.core._memory.buffer_lifetime import BufferLifetime, Whole
+from cuwire.core._memory.memory_resource import MemoryResource, checked_size
 from cuwire.core._pointers import PointerFacts, pointer_facts
 from cuwire.core._protocols import DevicePointerType, IsStreamType
 from cuwire.core._resource import refuse_construction
 from cuwire.core._stream import as_queue, default_stream
 
 if TYPE_CHECKING:
-    from cuwire.core._copy_options import CopyOptions
     from cuwire.core._descriptors import IPCBufferDescriptor
+    from cuwire.core._memory.copy_options import CopyOptions
 
 __all__ = ["Buffer", "MemoryResource", "checked_size", "fill_pattern"]
 
@@ -119,7 +119,7 @@ class Buffer(BufferLifetime):
         return made[: self._size] if made.size > self._size else made  # a resource may round up
 
     def _copy_with_options(self, src: Buffer, queue: Queue, options: CopyOptions | Mapping[str, Any]) -> None:
-        from cuwire.core._batches import copy_with_options
+        from cuwire.core._memory.batches import copy_with_options
 
         copy_with_options(queue, [src], [self], [options])
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, SupportsIndex
 from cuwire.core._protocols import DevicePointerType, IsStreamType
 
 if TYPE_CHECKING:
-    from cuwire.core._buffer import Buffer
     from cuwire.core._descriptors import IPCBufferDescriptor
+    from cuwire.core._memory.buffer import Buffer
 
 
 class MemoryResource:

@@ -10,7 +10,7 @@ from typing import Self
 
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
-from cuwire.core._virtual_options import Plan
+from cuwire.core._memory.virtual_options import Plan
 
 lock = threading.RLock()  # to be held for all that follows
 _mappings: dict[int, Mapping] = {}  # by address

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 from cuwire.core._live_set import LiveSet
-from cuwire.core._pool import NO_ACCESS, READ_WRITE, Pool, access_for, on_device
+from cuwire.core._memory.pool import NO_ACCESS, READ_WRITE, Pool, access_for, on_device
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device

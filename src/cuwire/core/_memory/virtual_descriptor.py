@@ -10,11 +10,11 @@ from typing import Any, Self, SupportsInt
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _mappings
 from cuwire.core._descriptors import IPCAllocationHandle, IPCBufferDescriptor, bytes_of, from_bytes
-from cuwire.core._mappings import Physical
-from cuwire.core._memory_resource import checked_size
-from cuwire.core._virtual_options import FABRIC, HANDLE_TYPES, Plan
+from cuwire.core._memory import mappings
+from cuwire.core._memory.mappings import Physical
+from cuwire.core._memory.memory_resource import checked_size
+from cuwire.core._memory.virtual_options import FABRIC, HANDLE_TYPES, Plan
 from cuwire.core.typing import VirtualMemoryHandleType
 
 Handle = IPCAllocationHandle | bytes
@@ -77,7 +77,7 @@ def _restore(sealed: bytes, files: tuple[IPCAllocationHandle, ...], size: int) -
 
 
 def export(address: int, size: int, plan: Plan) -> VirtualMemoryDescriptor:
-    parts = [mapping.physical for mapping in _mappings.covering(address, size)]
+    parts = [mapping.physical for mapping in mappings.covering(address, size)]
     if size and not parts:
         raise RuntimeError("only what a VirtualMemoryResource allocated can be shared through it")
     if any(part.is_imported for part in parts):
@@ -104,7 +104,7 @@ def map_descriptor(descriptor: VirtualMemoryDescriptor, plan: Plan) -> int:
             if (location.type, location.id) != plan.place:
                 raise ValueError(f"the memory is on device {location.id}, and the resource on device {plan.place[1]}")
         try:
-            return _mappings.map_anywhere(parts, plan)
+            return mappings.map_anywhere(parts, plan)
         except CUDAError as error:
             raise type(error)(f"{error} The sizes {sizes} must be those of the allocations.", error.status) from None
 

@@ -10,9 +10,9 @@ from cuwire._native.resources import ANYWHERE, Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
-from cuwire.core._managed_buffer import ManagedBuffer
+from cuwire.core._memory.managed_buffer import ManagedBuffer
+from cuwire.core._memory.pool import MANAGED, ON_DEVICE, ON_HOST, ON_NUMA_NODE, Pool, nearest_node
 from cuwire.core._options import as_options
-from cuwire.core._pool import MANAGED, ON_DEVICE, ON_HOST, ON_NUMA_NODE, Pool, nearest_node
 from cuwire.core.typing import IsStreamType, ManagedMemoryLocationType
 
 Preference = tuple[ManagedMemoryLocationType, int | None]

@@ -9,11 +9,12 @@ from cuwire._native.resources import Hold
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _batches, _lookup
-from cuwire.core._buffer import Buffer, MemoryResource
+from cuwire.core import _lookup
 from cuwire.core._device import Device
 from cuwire.core._host import Host, location_of, place_at
 from cuwire.core._live_set import LiveSet
+from cuwire.core._memory import batches
+from cuwire.core._memory.buffer import Buffer, MemoryResource
 from cuwire.core._pointers import pointer_facts
 from cuwire.core.typing import DevicePointerType, IsStreamType
 
@@ -44,15 +45,15 @@ class ManagedBuffer(Buffer):
 
     def prefetch(self, location: Device | Host, *, stream: IsStreamType) -> None:
         """Moves the memory there, in stream order."""
-        _batches.prefetch("prefetch", stream, [self], location)
+        batches.prefetch("prefetch", stream, [self], location)
 
     def discard(self, *, stream: IsStreamType) -> None:
         """Gives up the contents, so that they are never moved. They are undefined until written."""
-        _batches.discard("discard", stream, [self])
+        batches.discard("discard", stream, [self])
 
     def discard_prefetch(self, location: Device | Host, *, stream: IsStreamType) -> None:
         """Like discard(), and readies the memory there."""
-        _batches.discard_prefetch("discard_prefetch", stream, [self], location)
+        batches.discard_prefetch("discard_prefetch", stream, [self], location)
 
     def _ask(self, name: str, room: int = 4) -> Any:
         attribute = driver.CUmem_range_attribute["CU_MEM_RANGE_ATTRIBUTE_" + name]

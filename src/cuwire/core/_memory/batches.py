@@ -15,10 +15,10 @@ from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
-from cuwire.core._buffer import Buffer
-from cuwire.core._copy_options import CopyOptions, MemcpySrcAccessOrder, attributes_of
 from cuwire.core._device import Device
 from cuwire.core._host import Host, location_of
+from cuwire.core._memory.buffer import Buffer
+from cuwire.core._memory.copy_options import CopyOptions, MemcpySrcAccessOrder, attributes_of
 from cuwire.core._options import as_options
 from cuwire.core._pointers import pointer_facts
 from cuwire.core.typing import IsStreamType

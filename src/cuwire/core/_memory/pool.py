@@ -12,7 +12,7 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAOutOfMemoryError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup, _queues
-from cuwire.core._buffer import Buffer, MemoryResource
+from cuwire.core._memory.buffer import Buffer, MemoryResource
 from cuwire.core._protocols import DevicePointerType, IsStreamType
 from cuwire.core._resource import Resource, raise_closed
 from cuwire.core._stream import as_queue
@@ -145,7 +145,7 @@ class Pool(PoolBase, MemoryResource):
         raise TypeError("a mapped memory resource can't allocate: only the process that created the pool can")
 
     def _explain(self, error: CUDAOutOfMemoryError, size: int) -> CUDAOutOfMemoryError:
-        from cuwire.core._shortage import explained
+        from cuwire.core._memory.shortage import explained
 
         return explained(error, size, self.device_id, self._handle, self._max_size)
 

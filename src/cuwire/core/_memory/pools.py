@@ -10,10 +10,10 @@ from cuwire._native.resources import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
+from cuwire.core._memory.peers import PeerAccessibleBySetProxy
+from cuwire.core._memory.pool import ON_HOST, ON_NUMA_NODE, PINNED, READ_WRITE, access_for, nearest_node, on_device
+from cuwire.core._memory.shared_pool import SharedPool
 from cuwire.core._options import as_options
-from cuwire.core._peers import PeerAccessibleBySetProxy
-from cuwire.core._pool import ON_HOST, ON_NUMA_NODE, PINNED, READ_WRITE, access_for, nearest_node, on_device
-from cuwire.core._shared_pool import SharedPool
 
 
 class DeviceMemoryResource(SharedPool):

@@ -10,7 +10,7 @@ from typing import SupportsIndex
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
-from cuwire.core._pool import (
+from cuwire.core._memory.pool import (
     NO_ACCESS,
     ON_DEVICE,
     ON_HOST,

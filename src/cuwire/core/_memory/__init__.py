@@ -1,0 +1,1 @@
+"""Buffers, and the resources that they come from."""
