@@ -175,3 +175,10 @@ def test_equal_lines_are_told_apart_by_their_neighbours_or_not_at_all():
     with pytest.raises(NVRTCError) as caught:
         ptx(bad.split("\n")[2])
     assert "is in File" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("header", "is_the_hosts"), [("stdio.h", True), ("cstdint", True), ("mine.h", False)])
+def test_a_header_of_the_hosts_is_named_as_one(header, is_the_hosts):
+    with pytest.raises(NVRTCError, match="cannot open source file") as caught:
+        cuwire.compile(f"#include <{header}>", arch="sm_80")
+    assert (f"none of the host's headers, such as <{header}>" in str(caught.value)) == is_the_hosts

@@ -1,4 +1,4 @@
-"""What NVRTC's log leaves out: that a file was saved in a way that it can't read, and where in Python a line is."""
+"""What NVRTC's log leaves out: why it can't read or find a file, and where in Python a line is."""
 
 import linecache
 import os
@@ -15,6 +15,10 @@ MAX_PLACES = 5
 CONTEXT = 20  # lines on each side, which tell equal lines apart
 
 _ERROR = re.compile(r"^(.+)\(([0-9]{1,9})\): (?:catastrophic )?error\b.*(?:\n(.*)\n([ \t]*)\^)?", re.MULTILINE)
+_HOST_HEADER = re.compile(
+    r'cannot open source file "(c(?:assert|float|limits|math|stddef|stdint|stdio|stdlib|string)|'
+    r'(?:assert|float|limits|math|stddef|stdint|stdio|stdlib|string)\.h|array|limits|tuple|type_traits|utility)"'
+)
 _OURS = os.path.join(os.path.dirname(cuwire.__file__), "")
 
 
@@ -23,6 +27,11 @@ def hints(log: str, source: str, name: str) -> list[str]:
     found = list(_of_saving(*errors[0])) if errors else []
     if "ptxas application ptx input" in log and "Parsing error" in log and "asm" not in source:
         found.append("If a folder's name has a \", rename it: ptxas can't read such a path in line information.")
+    if header := _HOST_HEADER.search(log):
+        found.append(
+            f"NVRTC has none of the host's headers, such as <{header[1]}>. printf, assert and the maths functions need "
+            "none; for the rest use the toolkit's, such as <cuda/std/cstdint> and <cuda/std/limits>."
+        )
     if not os.path.isfile(name):
         lines = [line.strip() for line in source.split("\n")]
         numbers = dict.fromkeys(int(number) for file, number, _, _ in errors if file == name)
