@@ -35,6 +35,7 @@ def test_a_pages_code_runs(page):
         ('cannot open source file "stdio.h"', lambda module: cuwire.compile("#include <stdio.h>")),
         ('identifier "uint32_t" is undefined', lambda module: cuwire.compile("__device__ uint32_t x;")),
         ("host functions are not allowed", lambda module: cuwire.compile("int main() {}")),
+        ("unrecognized token", lambda module: cuwire.compile("__device__ int\xa0\u201cx\u201d;")),
         ("looks like a file's name", lambda module: cuwire.compile("kernel.cu")),
         ("no kernel 'fill'", lambda module: module.fill),
         ("expected float32, got a cuwire.DeviceArray of float64", lambda module: module.k[1, 1](cuwire.zeros(1))),
