@@ -1,6 +1,7 @@
 """Chooses the driver: the machine's own if it has a GPU, otherwise two simulated devices."""
 
 import os
+import sys
 import tempfile
 from functools import cache
 
@@ -82,6 +83,15 @@ def calls(device):
     """A function that gives the (call, stream) log of the driver in use, since it was last called."""
     with Recorder() as recorder:
         yield recorder.take
+
+
+@pytest.fixture
+def eager_switches():
+    """Threads take the GIL from each other as often as they can."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(before)
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,7 @@
 """Sixteen threads at once. These tests are at their hardest on a build without the GIL."""
 
 import gc
-import sys
-import threading
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,28 +9,10 @@ import pytest
 from cuwire.bindings import _catalogue, cudla
 from cuwire.bindings._library import Library
 from support.build import run_python
+from support.racing import THREADS, race
 
-THREADS, ROUNDS = 16, 400
-
-
-@pytest.fixture(autouse=True)
-def frequent_switches():
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    yield
-    sys.setswitchinterval(interval)
-
-
-def together(work):
-    """What work(number) gives on each thread."""
-    barrier = threading.Barrier(THREADS)
-
-    def run(number):
-        barrier.wait()
-        return work(number)
-
-    with ThreadPoolExecutor(THREADS) as pool:
-        return list(pool.map(run, range(THREADS)))
+ROUNDS = 400
+pytestmark = pytest.mark.usefixtures("eager_switches")
 
 
 @pytest.mark.parametrize("attempt", range(10))
@@ -49,7 +28,7 @@ def test_first_use_gives_all_threads_one_whole_object(symbols, attempt):
         unknown, known = (fresh.function("cuInit", False)(status)[0] for status in (4321, 1))
         return get, fresh.types.cls("CUgraphNodeParams"), type(resource.sm), unknown, known
 
-    assert len({tuple(map(id, found)) for found in together(use)}) == 1
+    assert len({tuple(map(id, found)) for found in race(use)}) == 1
 
 
 def test_first_use_of_every_library():
@@ -82,7 +61,7 @@ def test_each_thread_gets_its_own_results_and_failures(raw):
         shift, status = 10 + 3 * number, 1 + number % 4
         return {(raw.cuCtxGetLimit(shift)[1] - 2**shift, raw.cuInit(status)[0] - status) for _ in range(5 * ROUNDS)}
 
-    assert together(call) == [{(1, 0)}] * THREADS
+    assert race(call) == [{(1, 0)}] * THREADS
 
 
 def test_a_struct_is_assigned_to_while_calls_read_it(cu):
@@ -102,7 +81,7 @@ def test_a_struct_is_assigned_to_while_calls_read_it(cu):
                 assert config.attrs[2].value.priority in range(1, THREADS, 2)
                 assert config.__copy__().attrs[2].value.priority in range(1, THREADS, 2)
 
-    together(use)
+    race(use)
 
 
 def test_a_field_keeps_alive_just_what_it_points_to(cu):
@@ -115,7 +94,7 @@ def test_a_field_keeps_alive_just_what_it_points_to(cu):
             made.append(weakref.ref(data))
         return made
 
-    made = [each for found in together(assign) for each in found]
+    made = [each for found in race(assign) for each in found]
     gc.collect()  # without the GIL, an object whose thread has ended may wait for that
     assert [each().ctypes.data for each in made if each() is not None] == [region.srcHost]
 
@@ -128,7 +107,7 @@ def test_a_record_is_assigned_to_while_it_is_read():
             task.input_tensor = [number + 1] * 4
             assert len(set(task.input_tensor)) == 1
 
-    together(use)
+    race(use)
 
 
 def test_a_call_sees_a_changing_list_whole_or_refuses_it(cu):
@@ -145,7 +124,7 @@ def test_a_call_sees_a_changing_list_whole_or_refuses_it(cu):
             except ValueError as error:
                 outcomes.add(str(error).rpartition(", ")[2])
 
-    together(use)
+    race(use)
     assert {*outcomes, None} <= {None, "but the call needs 5"}
 
 
@@ -157,4 +136,4 @@ def test_each_callback_reaches_its_own_function(cu):
             got.append(cu.cuOccupancyMaxPotentialBlockSize(0, lambda size: number, 0, 1)[0])
         return got
 
-    assert together(call) == [[number] * (ROUNDS // 2) for number in range(THREADS)]
+    assert race(call) == [[number] * (ROUNDS // 2) for number in range(THREADS)]

@@ -1,6 +1,5 @@
 import faulthandler
 import os
-import sys
 
 import pytest
 
@@ -8,15 +7,7 @@ from support.racing import PATIENCE
 
 
 @pytest.fixture(autouse=True)
-def eager_switches():
-    before = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    yield
-    sys.setswitchinterval(before)
-
-
-@pytest.fixture(autouse=True)
-def watchdog(capfd):
+def watchdog(capfd, eager_switches):
     """For a deadlock that holds the GIL, which no Python can report: this prints the stacks and ends the process."""
     with capfd.disabled():
         terminal = os.dup(2)
