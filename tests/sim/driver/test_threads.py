@@ -66,8 +66,24 @@ def test_destructors_that_wait_and_free_may_run_at_any_time(device, stream):
             assert gc.get_threshold() == (threshold, 1, 1000)
     finally:
         gc.set_threshold(*before)
-    gc.collect()
+        gc.collect()
     assert (len(freed), total.to_numpy()[0]) == (50, 50)
+
+
+def test_a_threshold_that_is_set_while_a_kernel_runs_is_kept(cells, new_stream):
+    before, spinning = gc.get_threshold(), new_stream()
+    launch("spin", spinning, cells.address)
+    waiter = threading.Thread(target=cu.cuStreamSynchronize, args=[spinning], daemon=True)
+    waiter.start()
+    try:
+        while not cells[1]:
+            time.sleep(0.001)
+        gc.set_threshold(1234)
+        cells.values[0] = 1
+        waiter.join(20)
+        assert gc.get_threshold()[0] == 1234
+    finally:
+        gc.set_threshold(*before)
 
 
 @pytest.mark.simulator("nothing stops an endless kernel on a GPU")

@@ -104,15 +104,16 @@ class Process:
 def pause_collector() -> None:
     """A destructor could otherwise call the driver in mid-change, or wait for the very kernel that it interrupted."""
     set_in_driver(True)
-    if Process.threshold is None:
-        Process.threshold = gc.get_threshold()[0]
+    if threshold := gc.get_threshold()[0]:
+        Process.threshold = threshold
         gc.set_threshold(0)
 
 
 def resume_collector() -> None:
     set_in_driver(Process.kernel_thread == threading.get_ident())
     if Process.threshold is not None and Process.kernel_thread is None:
-        gc.set_threshold(Process.threshold)
+        if not gc.get_threshold()[0]:  # or else the program has set its own meanwhile
+            gc.set_threshold(Process.threshold)
         Process.threshold = None
 
 
