@@ -10,6 +10,8 @@ from setuptools import Extension, setup
 NATIVE = Path("src/cuwire/_native")
 # The caller's flags come again after ours, so that a debug or sanitized build can override them.
 FLAGS = ["-O2", "-g0", "-fno-plt", "-DNDEBUG", *shlex.split(os.environ.get("CFLAGS", ""))]
+# Tables of local symbols are a sixth of the modules' size, and serve only a build that asks for debug information.
+IS_STRIPPED = [flag for flag in FLAGS if flag.startswith("-g")][-1] == "-g0"
 
 extensions = [
     Extension(
@@ -18,6 +20,7 @@ extensions = [
         include_dirs=[str(NATIVE)],
         depends=[str(header) for header in NATIVE.glob("*.h")],
         extra_compile_args=FLAGS,
+        extra_link_args=["-s"] if IS_STRIPPED else [],
     )
     for source in sorted(NATIVE.glob("*.pyx"))
 ]

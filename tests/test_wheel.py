@@ -113,7 +113,9 @@ def home(source, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def home_from_git(source, tmp_path_factory):
-    return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("from git"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CFLAGS", "-O0")  # which builds sooner
+        return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("from git"))
 
 
 def package(home):
