@@ -162,3 +162,20 @@ def test_placement_on_two_devices(device):
         assert cuwire.zeros(1).device is other
     with pytest.raises(ValueError, match="device is 0, but the stream is on device 1"):
         cuwire.zeros(1, device=0, stream=other.create_stream())
+
+
+def test_an_array_whose_buffer_the_collector_has_freed_says_so(stream):
+    """A destructor can meet one, if both are in a cycle."""
+    array, kernel = cuwire.zeros(1), cuwire.compile("__global__ void k(double* x) { *x = 1; }").k
+    array._buffer.__del__()
+    for use in (
+        array.to_numpy,
+        array.__dlpack__,
+        lambda: array.copy_from(np.ones(1)),
+        lambda: cuwire.zeros(1).copy_from(array),
+        lambda: array[0].to_numpy(stream=stream),
+        lambda: kernel[1, 1](array),
+        lambda: kernel[1, 1, stream](array),
+    ):
+        with pytest.raises((RuntimeError, TypeError), match="the garbage collector has freed"):
+            use()

@@ -148,8 +148,7 @@ class DeviceArray(ShapedArray):
             raise ValueError(f"{name} has shape {other.shape}, but the DeviceArray has {self._shape}")
 
     def _last_queue(self) -> Queue:
-        assert self._buffer._queue is not None
-        return self._buffer._queue
+        return _queues.last_queue(self._buffer)
 
     def _queue_for(self, stream: IsStreamType | Queue | None) -> Queue:
         if stream is None or isinstance(stream, Queue):

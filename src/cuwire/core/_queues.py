@@ -104,20 +104,26 @@ def is_graph_memory(buffer: object) -> bool:
     return isinstance(buffer, BufferBase) and bool(getattr(buffer, "_capture", 0))
 
 
+def last_queue(buffer: BufferBase) -> Queue:
+    """Of a DeviceArray's buffer. The collector finalizes a dead cycle in any order, so a destructor may find none."""
+    if (queue := buffer._queue) is None:
+        raise RuntimeError("the garbage collector has freed the DeviceArray, which was in a dead cycle of references")
+    return queue
+
+
 def begin_use(buffer: BufferBase, queue: Queue) -> None:
     """Puts the stream's next work after the last use of a DeviceArray's buffer, unless a capture divides them.
 
     The caller has a turn with the buffer, from before this until after end_use().
     """
-    last, after = buffer._queue, buffer._after
+    last, after = last_queue(buffer), buffer._after
     if isinstance(queue.owner, Queue) and not is_graph_memory(buffer) and capture_of(queue):
         return  # a GraphBuilder's, whose forks must not be chained by where their arrays were before the capture
     if after is not None and not capture_of(queue):
         wait_for_earlier_use(queue, after)
         if isinstance(after.held, Event):  # then `last` only says where to free it
             return
-    if last is not None:
-        _follow(queue, last)
+    _follow(queue, last)
 
 
 def end_use(buffers: Sequence[BufferBase], queue: Queue) -> None:
