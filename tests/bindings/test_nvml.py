@@ -22,6 +22,7 @@ FAILS_ONLY_HERE = {"vgpu_instance_get_metadata"}
 MOVING = {
     *("device_get_field_values", "device_get_pcie_throughput", "device_get_samples", "device_get_power_usage"),
     *("device_get_total_energy_consumption", "device_get_process_utilization", "device_get_processes_utilization_info"),
+    "device_get_bar1_memory_info",  # which other processes move up and down
 }
 
 

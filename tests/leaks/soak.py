@@ -32,6 +32,7 @@ def the_bench():
 
 def memory(bench):
     """In bytes. NVML counts the device's in steps of 2 MiB, and a pool its own exactly."""
+    _libc.malloc_trim(0)  # or pages that an earlier job freed would take up a leak
     mallinfo = _libc.mallinfo2
     mallinfo.restype = Heap
     heap = mallinfo()
@@ -72,13 +73,13 @@ def bare_green_context(bench):
     cu.cuGreenCtxDestroy(cu.cuGreenCtxCreate(describe(groups, 0), 0, 1))
 
 
-# Leaks that are as small as each kind of memory allows.
+# Small leaks, one in each kind of memory.
 
 _kept = []
 
 
 def leak_resident(bench):
-    _kept.append(object())
+    _kept.append(bytes(32))  # in Python's own arenas, which are not on the heap
 
 
 def leak_heap(bench):

@@ -52,6 +52,7 @@ def test_memory_stays_flat(growth_of, name):
 def test_a_green_context_keeps_no_more_than_the_drivers_own_calls_do(growth_of, name):
     """Driver 580 keeps 4 MiB of the device's memory and 1.6 MB of the host's for each one that it destroys."""
     ours, bare = growth_of(name), growth_of("bare green context")
+    bare = bare | {"resident": max(bare["resident"], bare["heap"])}  # how much of that heap gets touched varies
     assert beyond_noise({kind: ours[kind] - 1.1 * max(bare[kind], 0) for kind in ours}) == {}
 
 
