@@ -1,5 +1,6 @@
 """cuwire.compile()."""
 
+import io
 import pickle
 
 import numpy as np
@@ -133,6 +134,12 @@ def test_a_template_finds_its_headers_after_a_change_of_directory(tmp_path, monk
     module = cuwire.compile("#include <arch.h>", include_path=".")
     monkeypatch.chdir(tmp_path.parent)
     assert compiled_for(module["arch<int>"]) == device.arch
+
+
+def test_logs_gets_the_warnings_from_the_compiler_and_from_the_cache():
+    for _ in "cold", "warm":
+        cuwire.compile("__global__ void k(int* x) { int unset; *x = unset; }", logs=(logs := io.StringIO()))
+        assert '"unset" is used before its value is set' in logs.getvalue()
 
 
 def test_bad_sources(tmp_path):

@@ -34,6 +34,7 @@ def test_a_pages_code_runs(page):
     [
         ('cannot open source file "stdio.h"', lambda module: cuwire.compile("#include <stdio.h>")),
         ('identifier "uint32_t" is undefined', lambda module: cuwire.compile("__device__ uint32_t x;")),
+        ('identifier "INFINITY" is undefined', lambda module: cuwire.compile("__device__ float x = INFINITY;")),
         ("host functions are not allowed", lambda module: cuwire.compile("int main() {}")),
         ("unrecognized token", lambda module: cuwire.compile("__device__ int\xa0\u201cx\u201d;")),
         ("looks like a file's name", lambda module: cuwire.compile("kernel.cu")),

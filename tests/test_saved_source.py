@@ -177,8 +177,27 @@ def test_equal_lines_are_told_apart_by_their_neighbours_or_not_at_all():
     assert "is in File" not in str(caught.value)
 
 
-@pytest.mark.parametrize(("header", "is_the_hosts"), [("stdio.h", True), ("cstdint", True), ("mine.h", False)])
-def test_a_header_of_the_hosts_is_named_as_one(header, is_the_hosts):
+@pytest.mark.parametrize(
+    ("source", "hint"),
+    [
+        ("#include <stdio.h>", "none of the host's headers"),
+        ("#include <iostream>", "none of the host's headers"),
+        ("__global__ void k(uint32_t* x) {}", "#include <cuda/std/cstdint>"),
+        ("__device__ float x = FLT_MAX;", "FLT_MAX in <cuda/std/cfloat>"),
+        ("\n#define V\xa03\n__device__ int x = V;", "(2) has U+00A0 (no-break space)"),
+        ("#define S \u201ca\u201d\n__global__ void k() { printf(S); }", "(1) has U+201C"),
+        ("__global__ void k(int n, byte* x) {\n\xa0x[0] = 1; }", "(2) has U+00A0"),
+    ],
+)
+def test_source_from_elsewhere_gets_a_hint(source, hint):
+    with pytest.raises(NVRTCError, match=re.escape(hint)):
+        cuwire.compile(source, arch="sm_80")
+
+
+def test_the_hints_advice_works_and_is_not_given_for_other_headers():
+    headers = "cuda/std/cmath", "cuda/std/cfloat", "cuda/std/climits", "math_constants.h"
+    use = "__global__ void k(double* x) { *x = INFINITY + NAN + FLT_MAX + INT_MAX + CUDART_PI + CUDART_PI_F; }"
+    assert b".entry" in ptx("".join(f"#include <{header}>\n" for header in headers) + use)
     with pytest.raises(NVRTCError, match="cannot open source file") as caught:
-        cuwire.compile(f"#include <{header}>", arch="sm_80")
-    assert (f"none of the host's headers, such as <{header}>" in str(caught.value)) == is_the_hosts
+        ptx("#include <mine.h>")
+    assert "host's" not in str(caught.value)

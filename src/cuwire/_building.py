@@ -30,12 +30,12 @@ class Recipe(NamedTuple):
         return compile_cached(Cxx(self.source, replace(self.options, arch=arch)), target, self.expressions)
 
 
-def build(recipe: Recipe) -> ObjectCode:
+def build(recipe: Recipe) -> Compiled:
     if recipe.options.arch is not None:
-        return recipe.compile(recipe.options._arch()).code
+        return recipe.compile(recipe.options._arch())
     arch = device_arch() if is_available() else OLDEST_ARCH[major_in_use()]
     compiled = recipe.compile(arch)
-    return PortableCode._of(compiled.code, recipe, _machine(arch), compiled.ptx)
+    return compiled._replace(code=PortableCode._of(compiled.code, recipe, _machine(arch), compiled.ptx))
 
 
 def plain(options: ProgramOptions) -> dict[str, Any]:

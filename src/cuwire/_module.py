@@ -10,15 +10,16 @@ from cuwire.core import Kernel, NVRTCError, ObjectCode, ProgramOptions
 from cuwire.core._checking.demangle import demangle
 from cuwire.core._compiling.cxx import Cxx
 from cuwire.core._compiling.source import read_source
+from cuwire.core._program import Writable
 
 PICKLE_FORMAT = 1
 
 
-def compile(source: str | os.PathLike[str], **program_options: Any) -> Module:
+def compile(source: str | os.PathLike[str], *, logs: Writable | None = None, **program_options: Any) -> Module:
     """Compiles CUDA C++, given as text or as the Path of a file. The options are those of core.ProgramOptions.
 
     Without `arch` it makes a cubin for the current device or, if there is none, PTX that suits any. The result is
-    kept on disk for next time, unless `no_cache` is given.
+    kept on disk for next time, unless `no_cache` is given. `logs`, such as sys.stderr, gets the compiler's warnings.
     """
     if isinstance(source, os.PathLike):
         program_options.setdefault("name", os.path.abspath(source))  # errors show it, and includes start from it
@@ -32,7 +33,10 @@ def compile(source: str | os.PathLike[str], **program_options: Any) -> Module:
     if options.include_path is not None:
         options.include_path = list(map(_absolute, options._values("include_path")))
     Cxx(source, options).check_options()
-    return Module(source, options, build(Recipe(source, options, [])), {})
+    compiled = build(Recipe(source, options, []))
+    if logs is not None and compiled.log:
+        logs.write(compiled.log)
+    return Module(source, options, compiled.code, {})
 
 
 def object_code(module: Module) -> ObjectCode:
@@ -90,7 +94,7 @@ class Module:
 
     def __instantiate(self, expression: str) -> Kernel:
         try:
-            code = build(Recipe(self.__source, self.__options, [expression]))
+            code = build(Recipe(self.__source, self.__options, [expression])).code
         except NVRTCError as error:
             error.args = (f"can't make the kernel {expression!r}: {error}",)
             raise

@@ -26,7 +26,8 @@ def reset_with_everything_alive():
     assert_work_runs()
 
     new = World(without=["open_capture"])
-    assert_all_say("was reset", old.messages(new.bench.stream))
+    assert_all_say("was reset", messages := old.messages(new.bench.stream))
+    assert_all_say("CUDAError: ", messages)
     old.look_at_everything()
     pinned = new.made["legacy_pinned_buffer"]
     pinned.fill(5, stream=new.bench.stream)

@@ -7,6 +7,7 @@ from cuwire._native.arrays import Reader, Use
 from cuwire._native.packing import Plan, Scalar
 from cuwire._native.resources import Closable
 from cuwire._native.values import Handle
+from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.driver import sizeof
 from cuwire.core import _elements
 from cuwire.core._checking import foreign, scalars
@@ -141,7 +142,9 @@ class Checker:
         types = ", ".join(parameter.type.name for parameter in self.parameters)
         return TypeError(f"{self.name}({types}) takes {len(self.parameters)} arguments, got {count}")
 
-    def unreadable_error(self, position: int, value: Any, error: Exception) -> TypeError:
+    def unreadable_error(self, position: int, value: Any, error: Exception) -> Exception:
+        if isinstance(error, CUDAError):  # the context is at fault, not the argument's type
+            return CUDAError(f"{self._where(position)}: {error}", error.status)
         reason = str(error).partition("\n")[0]  # PyTorch appends a C++ stack
         return TypeError(f"{self._where(position)}: can't use this {_show(value)}: {reason}")
 

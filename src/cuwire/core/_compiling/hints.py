@@ -15,23 +15,33 @@ MAX_PLACES = 5
 CONTEXT = 20  # lines on each side, which tell equal lines apart
 
 _ERROR = re.compile(r"^(.+)\(([0-9]{1,9})\): (?:catastrophic )?error\b.*(?:\n(.*)\n([ \t]*)\^)?", re.MULTILINE)
-_HOST_HEADER = re.compile(
-    r'cannot open source file "(c(?:assert|float|limits|math|stddef|stdint|stdio|stdlib|string)|'
-    r'(?:assert|float|limits|math|stddef|stdint|stdio|stdlib|string)\.h|array|limits|tuple|type_traits|utility)"'
-)
+_ASSEMBLY = re.compile(r"\b(?:__)?asm(?:__)?\b")
+_PASTED_MACRO = re.compile('^[ \t]*#[ \t]*define\\b[^\n/"]*?([\xa0\u2018\u2019\u201c\u201d])', re.MULTILINE)
+# What source that was written for nvcc takes from the host's headers.
+_ADVICE = {
+    r'cannot open source file "(?:[a-z_]+|(?:assert|float|limits|math|std[a-z]+|string|time|unistd)\.h)"': (
+        "NVRTC has none of the host's headers. printf, assert and the maths functions need none; for the rest use the "
+        "toolkit's, such as <cuda/std/cstdint> and <cuda/std/limits>."
+    ),
+    r'identifier "u?int\d+_t" is undefined': (
+        "For uint32_t and its kin, write #include <cuda/std/cstdint> and using cuda::std::uint32_t;."
+    ),
+    r'identifier "(?:INFINITY|NAN|(?:FLT|DBL|U?INT)_[A-Z]+|M_PI)" is undefined': (
+        "INFINITY and NAN are in <cuda/std/cmath>, FLT_MAX in <cuda/std/cfloat> and INT_MAX in <cuda/std/climits>. "
+        "For M_PI, use CUDART_PI or CUDART_PI_F from <math_constants.h>."
+    ),
+}
 _OURS = os.path.join(os.path.dirname(cuwire.__file__), "")
 
 
 def hints(log: str, source: str, name: str) -> list[str]:
     errors = _ERROR.findall(log)
-    found = list(_of_saving(*errors[0])) if errors else []
-    if "ptxas application ptx input" in log and "Parsing error" in log and "asm" not in source:
+    found = list(dict.fromkeys(hint for error in errors[:MAX_PLACES] for hint in _of_saving(*error)))[:1]
+    if not found and "unrecognized token" in log and (macro := _PASTED_MACRO.search(source)):  # the caret is at its use
+        found.append(_stray(name, source.count("\n", 0, macro.end()) + 1, macro[1]))
+    if "ptxas application ptx input" in log and "Parsing error" in log and not _ASSEMBLY.search(source):
         found.append("If a folder's name has a \", rename it: ptxas can't read such a path in line information.")
-    if header := _HOST_HEADER.search(log):
-        found.append(
-            f"NVRTC has none of the host's headers, such as <{header[1]}>. printf, assert and the maths functions need "
-            "none; for the rest use the toolkit's, such as <cuda/std/cstdint> and <cuda/std/limits>."
-        )
+    found += [advice for sign, advice in _ADVICE.items() if re.search(sign, log)]
     if not os.path.isfile(name):
         lines = [line.strip() for line in source.split("\n")]
         numbers = dict.fromkeys(int(number) for file, number, _, _ in errors if file == name)
@@ -52,8 +62,12 @@ def _of_saving(file: str, number: str, shown: str, indent: str) -> Iterator[str]
     elif character == "\ufffd":
         yield f"{file}({number}) has a byte that is not UTF-8, outside a comment: save the file as UTF-8."
     elif character and not (character.isalnum() or " " <= character <= "~" or character == "\t"):
-        title = unicodedata.name(character, "a control character").lower()
-        yield f"{file}({number}) has U+{ord(character):04X} ({title}), which C++ doesn't allow there: type it again."
+        yield _stray(file, int(number), character)
+
+
+def _stray(file: str, number: int, character: str) -> str:
+    title = unicodedata.name(character, "a control character").lower()
+    return f"{file}({number}) has U+{ord(character):04X} ({title}), which C++ doesn't allow there: type it again."
 
 
 def _in_python(lines: list[str], index: int) -> str | None:
