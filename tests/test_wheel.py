@@ -1,4 +1,4 @@
-"""cuwire in environments of its own, from an sdist's wheel and from git: that it works, its size and its types."""
+"""cuwire in an environment of its own, by way of git, an sdist and a wheel: that it works, its size and its types."""
 
 import json
 import os
@@ -77,7 +77,7 @@ def run(*command, cwd, check=True):
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    """A git repository with what a build may need, less what git ignores."""
+    """A clone of what a build may need, and so without what git ignores."""
     pytest.importorskip("Cython")
     pytest.importorskip("setuptools", minversion="77")
     source = tmp_path_factory.mktemp("source")
@@ -85,9 +85,9 @@ def source(tmp_path_factory):
     for name in "pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE", ".gitignore":
         shutil.copy(ROOT / name, source)
     git = "git", "-c", "user.name=cuwire", "-c", "user.email=", "-c", "commit.gpgsign=false"
-    for step in ("init",), ("add", "."), ("commit", "--message", "All"):
+    for step in ("init",), ("add", "."), ("commit", "--message", "All"), ("clone", ".", "clone"):
         run(*git, *step, cwd=source)
-    return source
+    return source / "clone"
 
 
 def install(requirement, home):
@@ -111,20 +111,11 @@ def home(source, tmp_path_factory):
     return install(*home.glob("*.tar.gz"), home)
 
 
-@pytest.fixture(scope="module")
-def home_from_git(source, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CFLAGS", "-O0")  # which builds sooner
-        return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("from git"))
-
-
 def package(home):
     return next(home.glob("env/lib/*/site-packages/cuwire"))
 
 
-@pytest.mark.parametrize("where", ["home", "home_from_git"])
-def test_it_does_its_job_with_none_of_the_reference(where, request):
-    home = request.getfixturevalue(where)
+def test_it_does_its_job_with_none_of_the_reference(home):
     probe = "import importlib.util as u, cuwire; print(u.find_spec('cuda'), cuwire.__file__)"
     assert run("env/bin/python", "-c", probe, cwd=home) == f"None {package(home) / '__init__.py'}\n"
     check = "\nassert np.array_equal(y.to_numpy(), 2 * np.arange(n))"

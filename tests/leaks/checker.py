@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 CYCLES = 3  # a leak grows with each one, which a cache that is filling does not
 PAUSES = (0, 0.01, 0.05, 0.25, 1, 4)
 NOT_OURS = (f"{os.sep}sim{os.sep}", tracemalloc.__file__, __file__, "census.py")
+NOT_OURS += (f"{os.sep}execnet{os.sep}", f"{os.sep}xdist{os.sep}")  # a thread of pytest-xdist's receives more tests
 
 
 @contextmanager

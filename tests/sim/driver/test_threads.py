@@ -174,6 +174,7 @@ def test_an_interrupted_copy_leaves_the_threads_capture_mode():
                 sys.setprofile(None)
             except KeyboardInterrupt:
                 modes.add(int(cu.cuThreadExchangeStreamCaptureMode(0)))
+                array.to_numpy(out)  # or the copies that were cut off pile up
             if next(calls) <= 0: break
         print(modes)
     """
