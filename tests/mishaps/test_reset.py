@@ -74,6 +74,50 @@ def test_any_new_work_starts_the_context_again(by_the_runtime):
     assert (done.stdout, done.stderr) == ("all ran\n", "")
 
 
+class HostOnly(core.MemoryResource):
+    is_device_accessible = False
+
+    def deallocate(self, ptr, size, *, stream):
+        print("deallocated", size)
+
+
+def frees_that_meet_a_reset():
+    device, pool = core.Device(0), core.DeviceMemoryResource(0, {"max_size": 1 << 25})
+    device.set_current()
+    stream, builder = device.create_stream(), device.create_graph_builder()
+    on_the_host = core.Buffer.from_handle(8, 24, HostOnly())
+    sliced, in_a_graph = (pool.allocate(1024, stream=stream) for _ in range(2))
+    sliced[:8].close(stream)
+    in_a_graph.fill(0, stream=builder.begin_building())
+    graph = builder.end_building().complete()
+    del builder, in_a_graph
+    device.sync()
+    cu.cuDevicePrimaryCtxReset(0)
+    on_the_host.close()
+    sliced.close(device.create_stream())
+    graph.close()
+    device.sync()
+    print(pool.attributes.used_mem_current)
+
+
+def test_what_a_reset_has_not_freed_is_freed_by_close():
+    done = run(frees_that_meet_a_reset)
+    assert (done.stdout, done.stderr) == ("deallocated 24\n0\n", "")
+
+
+def reset_of_another_device():
+    array = cuwire.zeros(1, device=0)
+    array.copy_from(cuwire.to_device(np.ones(1), device=1), stream=core.Device(1).create_stream())
+    core.Device(1).sync()
+    cu.cuDevicePrimaryCtxReset(1)
+    print(array.to_numpy())
+
+
+@pytest.mark.two_devices
+def test_an_array_outlives_the_reset_of_a_device_that_used_it():
+    assert run(reset_of_another_device).stdout == "[1.]\n"
+
+
 def pool_memory_across_a_reset():
     device, pool = core.Device(0), core.DeviceMemoryResource(0, {"max_size": 1 << 25})
     kept, dropped = (pool.allocate(1024, stream=device.create_stream()) for _ in range(2))

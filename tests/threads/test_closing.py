@@ -258,6 +258,16 @@ def test_a_pool_is_destroyed_only_after_the_frees_of_its_buffers(stream):
     assert calls[-THREADS - 1 :] == ["free"] * THREADS + ["destroy"]
 
 
+def test_a_pool_waits_for_a_buffer_that_was_made_from_an_address(stream):
+    pool, destroyed = core.DeviceMemoryResource(0, {"max_size": 32 << 20}), []
+    address = cu.cuMemAllocFromPoolAsync(64, pool.handle, stream.handle)
+    buffer = core.Buffer.from_handle(address, 64, pool, stream=stream)
+    with Intercepted(cuMemPoolDestroy=lambda real, handle: destroyed.append(buffer.is_closed) or real(handle)):
+        pool.close()
+        buffer.close()
+    assert destroyed == [True]
+
+
 def test_slices_that_are_closed_at_once_all_come_before_the_free(device, stream):
     whole = core.LegacyPinnedMemoryResource().allocate(4 * THREADS, stream=stream)
     slices = [whole[4 * index : 4 * index + 4] for index in range(THREADS)]

@@ -134,7 +134,7 @@ class DeviceArray(ShapedArray):
             spare = DeviceArray._allocate(self._shape, self._dtype, self._queue_for(stream))  # the two overlap
             spare.copy_from(source, stream=stream)
             source = spare
-        with self._used_on(stream, source) as queue:
+        with turn_with(self._buffer, source._buffer), self._used_on(stream, source) as queue:
             if source._device == self._device:
                 cu.cuMemcpyAsync(self._pointer, source._pointer, self.nbytes, queue.handle)
             else:  # only this call can stage a pool's memory between devices without peer access
@@ -157,9 +157,12 @@ class DeviceArray(ShapedArray):
 
     @contextmanager
     def _used_on(self, stream: IsStreamType | Queue | None, *others: DeviceArray) -> Iterator[Queue]:
-        """Orders the block's work, which goes on `stream` or else on the stream that last used the array."""
+        """Orders the block's work, which goes on `stream` or else on the stream that last used the array.
+
+        The caller has a turn with the buffers, unless no other thread can have them yet.
+        """
         queue, buffers = self._queue_for(stream), [array._buffer for array in (self, *others)]
-        with _lookup.entered(queue.context), turn_with(*buffers):
+        with _lookup.entered(queue.context):
             for buffer in buffers:
                 _queues.begin_use(buffer, queue)
             _keep_alive.for_capture(queue, self, *others)
@@ -188,7 +191,7 @@ class DeviceArray(ShapedArray):
             raise BufferError(f"DLPack has no type for the dtype {self._dtype}")
         device = _export.check_request(self.__dlpack_device__(), dl_device, copy)
         if (queue := _export.consumer_queue(stream, self._device)) is not None:
-            with self._used_on(queue):
+            with turn_with(self._buffer), self._used_on(queue):
                 pass
         return dlpack.export(
             self, self._pointer, device, self._element, self._shape, _export.wants_version(max_version)
@@ -197,7 +200,7 @@ class DeviceArray(ShapedArray):
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         # Some consumers ignore "stream" and work on the legacy default stream, so order that one.
-        with self._used_on(_export.consumer_queue(None, self._device)) as queue:
+        with turn_with(self._buffer), self._used_on(_export.consumer_queue(None, self._device)) as queue:
             return {
                 "version": 3,
                 "shape": self._shape,

@@ -13,6 +13,7 @@ from cuwire._native.arrays import Use
 from cuwire._native.config import Accepted
 from cuwire._native.packing import Plan
 from cuwire._native.resources import Queue
+from cuwire._native.turns import turn_with
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
@@ -162,7 +163,8 @@ class Kernel(native.KernelBase):
                 check_priority(config.priority)
             if config is not None and config.is_cooperative:
                 self._check_resident(config, queue)
-            with _launching.ordered(queue, uses, lambda position: plan.where(self._name, self._parameters, position)):
+            order = _launching.ordered(queue, uses, lambda position: plan.where(self._name, self._parameters, position))
+            with turn_with(*_launching.own_buffers(uses)), order:
                 if config is None:
                     (status,) = driver.cuLaunchKernel(self._handle, *grid, *block, shared, queue.handle, params, 0)
                 else:

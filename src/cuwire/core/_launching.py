@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from cuwire._native.arrays import Use
 from cuwire._native.driver import HOOKS
 from cuwire._native.resources import ANYWHERE, UNKNOWN, ArrayBase, BufferBase, Queue
-from cuwire._native.turns import turn_with
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._graph_holds import behind
@@ -71,29 +71,34 @@ def _is_mapped_later(memory: object, is_for_graph: bool) -> bool:
     return memory.memory_resource.is_device_accessible
 
 
+def own_buffers(uses: list[Use]) -> list[Any]:
+    return [use.owner for use in uses if use.source == "own"]
+
+
 @contextmanager
 def ordered(queue: Queue, uses: list[Use], where: Where) -> Iterator[None]:
-    """Puts the block's work after the arrays' pending work, and their later work and frees after it."""
+    """Puts the block's work after the arrays' pending work, and their later work and frees after it.
+
+    The caller has a turn with own_buffers().
+    """
     homes: dict[tuple[int, int], Queue] = {}
     for use in uses:
         device = check_reach(use, queue, where)
         if use.stream and (use.stream, device) not in homes:
             homes[use.stream, device] = _home_of(use.stream, device)
     others = [home for home in homes.values() if not _queues.is_same(home, queue) and _may_order(home, queue)]
-    own = [use.owner for use in uses if use.source == "own"]
-
-    with turn_with(*own):
-        for buffer in own:
-            _queues.begin_use(buffer, queue)
+    own = own_buffers(uses)
+    for buffer in own:
+        _queues.begin_use(buffer, queue)
+    for home in others:
+        _queues.wait(queue, _queues.mark(home))
+    try:
+        yield
+    finally:  # even after a failure: a stream that was drawn into a capture must rejoin it
+        done = _queues.mark(queue) if others else None
         for home in others:
-            _queues.wait(queue, _queues.mark(home))
-        try:
-            yield
-        finally:  # even after a failure: a stream that was drawn into a capture must rejoin it
-            done = _queues.mark(queue) if others else None
-            for home in others:
-                _queues.wait(home, done)  # type: ignore[arg-type]
-        _queues.end_use(own, queue)
+            _queues.wait(home, done)  # type: ignore[arg-type]
+    _queues.end_use(own, queue)
     foreign = [use.owner for use in uses if use.source == "foreign"]
     if foreign and not _queues.capture_of(queue):
         _keep_alive.hold(foreign, queue)

@@ -95,8 +95,9 @@ def _follow(queue: Queue, earlier: Queue) -> None:
 def wait_for_earlier_use(queue: Queue, after: Anchor) -> None:
     earlier: Event | Queue = after.held
     if isinstance(earlier, Event):
-        wait(queue, earlier)
-    else:
+        if not earlier._is_lost:  # or else its work ended with its context
+            wait(queue, earlier)
+    elif not earlier.is_lost:
         _follow(queue, earlier)
 
 
@@ -119,7 +120,7 @@ def begin_use(buffer: BufferBase, queue: Queue) -> None:
     last, after = last_queue(buffer), buffer._after
     if isinstance(queue.owner, Queue) and not is_graph_memory(buffer) and capture_of(queue):
         return  # a GraphBuilder's, whose forks must not be chained by where their arrays were before the capture
-    if after is not None and not capture_of(queue):
+    if after is not None and not last.is_lost and not capture_of(queue):
         wait_for_earlier_use(queue, after)
         if isinstance(after.held, Event):  # then `last` only says where to free it
             return

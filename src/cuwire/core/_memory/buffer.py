@@ -67,6 +67,7 @@ class Buffer(BufferLifetime):
         buffer._owner = owner
         if mr is not None and queue is not None:  # its stream doesn't tell: it may be captured, or not have been given
             buffer._capture = _keep_alive.is_allocated_by_capture(buffer._pointer, mr, queue)
+            buffer._pool_hold = mr._hold_for_buffer()
         return buffer
 
     @staticmethod

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 from typing import Self
 
 from cuwire._native.buffers import BufferCalls
@@ -35,7 +36,9 @@ class BufferLifetime(BufferCalls, Resource):
         """For all that can't be freed at once by the native close()."""
         resource, pointer, size, owner = self._resource, self._pointer, self._size, self._owner
         queue, after, thread = self._queue, self._after, self._thread
-        if queue is not None and queue.is_lost:
+        if queue is not None and queue.is_lost and owner is None and _is_the_hosts_alone(resource):
+            queue, after = _queues.default_queue(LEGACY_STREAM), None
+        elif queue is not None and queue.is_lost:
             if self._capture or owner is not None or resource is None or not resource._outlives_contexts:
                 self._forget()  # the address may be another's by now
                 return
@@ -70,6 +73,12 @@ class BufferLifetime(BufferCalls, Resource):
 
     def _forget(self) -> None:
         self._queue = self._after = self._resource = self._owner = self._pool_hold = None
+
+
+def _is_the_hosts_alone(resource: MemoryResource | None) -> bool:
+    with suppress(TypeError):  # the resource doesn't say
+        return resource is not None and not resource.is_device_accessible
+    return False
 
 
 class Whole(Hold):

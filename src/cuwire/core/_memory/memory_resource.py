@@ -55,6 +55,10 @@ class MemoryResource:
         """Maps the whole of the buffer that the descriptor is about."""
         raise TypeError(f"a {type(self).__name__} can't import memory: use a resource of the kind that exported it")
 
+    def _hold_for_buffer(self) -> object:
+        """What must outlast the free of a buffer that Buffer.from_handle() made."""
+        return None
+
     def _is_imported(self, pointer: int, size: int) -> bool:
         return False
 

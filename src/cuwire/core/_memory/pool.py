@@ -133,6 +133,9 @@ class Pool(PoolBase, MemoryResource):
         with hold, _lookup.undisturbed(0):
             yield self._open_handle()
 
+    def _hold_for_buffer(self) -> object:
+        return None if self._owned is None or self._owned._closed else Hold(self._owned)
+
     def _queue(self, stream: IsStreamType) -> Queue:
         return _queues.bound(as_queue(stream), self._home if self._home >= 0 else None)
 

@@ -1,8 +1,6 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 from weakref import ref
@@ -99,12 +97,6 @@ class Graph(graph_launch.ExecutableBase, Resource):
     def _needs(self) -> _Needs:
         return self._anchor.held  # type: ignore[no-any-return]
 
-    @contextmanager
-    def _exclusive(self) -> Iterator[int]:
-        """Gives the handle, for a block in which no other thread launches, changes or destroys the executable."""
-        with Hold(self), turn_with(self):
-            yield self._handle
-
     def _retire(self, holds: object) -> None:
         """Lets go of what only the launches so far need."""
         if self._needs.done is not None:
@@ -114,6 +106,8 @@ class Graph(graph_launch.ExecutableBase, Resource):
     def close(self) -> None:
         """Destroys the executable. Its launches still run."""
         Resource.close(self)
+        if self._is_lost:  # then there is no _free()
+            self._anchor, self._buffers = Anchor(_Needs({})), None
 
     def _free(self) -> None:
         self._retire(self._needs.holds)
@@ -152,15 +146,15 @@ class Graph(graph_launch.ExecutableBase, Resource):
 
     def upload(self, stream: IsStreamType) -> None:
         """Sends the graph to the device without running it, so that the first launch is as fast as the rest."""
-        with self._exclusive() as handle:
+        with Hold(self), turn_with(self):
             queue = _queues.bound(as_queue(stream))
             with _lookup.entered(queue.context), explaining(None, queue.device):
-                cu.cuGraphUpload(handle, queue.handle)
+                cu.cuGraphUpload(self._handle, queue.handle)
 
     def update(self, source: g.GraphBuilder | g.GraphDefinition) -> None:
         """Takes the parameters of a graph with the same topology, for later launches."""
-        with self._exclusive() as handle:
-            self._update(handle, source)
+        with Hold(self), turn_with(self):
+            self._update(self._handle, source)
 
     def _update(self, handle: int, source: g.GraphBuilder | g.GraphDefinition) -> None:
         if not hasattr(source, "_finished_definition"):
@@ -217,8 +211,8 @@ class Graph(graph_launch.ExecutableBase, Resource):
     @property
     def id(self) -> int:
         """The number by which profilers know the executable."""
-        with self._exclusive() as handle:
-            return id_from(cu.cuGraphExecGetId, handle)
+        with Hold(self), turn_with(self):
+            return id_from(cu.cuGraphExecGetId, self._handle)
 
     def __repr__(self) -> str:
         return f"<Graph handle={int(self.handle):#x}>"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from cuwire._native.resources import Hold
+from cuwire._native.turns import turn_with
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import _lookup
 from cuwire.core._resource import refuse_construction
@@ -28,14 +29,17 @@ class ExecutableGraphNode:
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "graph[node]")
 
-    @contextmanager
-    def _handles(self) -> Iterator[tuple[int, int]]:
+    def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """With the two handles, while no other thread launches, changes or destroys the executable."""
         node = self._node._open_handle()
-        with self._graph._exclusive() as executable:
-            yield executable, node
+        with Hold(self._graph), turn_with(self._graph):
+            return function(self._graph._handle, node, *arguments)
 
     def _set(self, spec: Spec) -> None:
-        with self._handles() as (executable, node), _lookup.entered(self._node._context):
+        self._call(self._apply, spec)
+
+    def _apply(self, executable: int, node: int, spec: Spec) -> None:
+        with _lookup.entered(self._node._context):
             cu.cuGraphExecNodeSetParams(executable, node, spec.params)
             self._graph._replace_holds(node, spec.roles)
 
@@ -51,18 +55,15 @@ class _Switchable(ExecutableGraphNode):
 
     @property
     def is_enabled(self) -> bool:
-        with self._handles() as handles:
-            return bool(cu.cuGraphNodeGetEnabled(*handles))
+        return bool(self._call(cu.cuGraphNodeGetEnabled))
 
     def enable(self) -> None:
         """Undoes disable()."""
-        with self._handles() as handles:
-            cu.cuGraphNodeSetEnabled(*handles, 1)
+        self._call(cu.cuGraphNodeSetEnabled, 1)
 
     def disable(self) -> None:
         """Makes the node do nothing. It keeps its parameters, and still orders the others."""
-        with self._handles() as handles:
-            cu.cuGraphNodeSetEnabled(*handles, 0)
+        self._call(cu.cuGraphNodeSetEnabled, 0)
 
 
 class ExecutableKernelNode(_Switchable):
@@ -123,7 +124,7 @@ class ExecutableChildGraphNode(ExecutableGraphNode):
         self._node._definition._check_child(child)
         spec, ledger = _params.child(child._open_handle()), child._tree.ledger
         spec.roles["child"] = [ledger.copy()]
-        with self._handles(), ledger.withdrawn():  # in the order in which Graph.update() locks them
+        with turn_with(self._graph), ledger.withdrawn():  # in the order in which Graph.update() locks them
             self._set(spec)
 
 

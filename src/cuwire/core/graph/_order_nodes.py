@@ -45,7 +45,6 @@ class _EventNode(GraphNode):
     @property
     def event(self) -> Event:
         self._open_handle()
-        self._definition._tree.check_not_lost()
         if (original := self._held("event")) is not None:
             event = _BorrowedEvent._wrap(self._event, original._context, original._device, original._flags)
         else:  # the driver can't be asked
