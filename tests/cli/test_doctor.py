@@ -155,7 +155,9 @@ def test_an_old_driver(driver):
     assert "The driver is for CUDA 12.4" in only(examine(**driver("-DVERSION=12040")), "error", "old-driver")
 
 
-def test_a_compiler_that_was_cut_short(tmp_path):
+def test_a_compiler_that_was_cut_short(tmp_path, monkeypatch):
+    # The loader dies of SIGBUS on such a file, which `make sanitize` would count as a fault of ours.
+    monkeypatch.setenv("ASAN_OPTIONS", os.getenv("ASAN_OPTIONS", "") + ":handle_sigbus=0")
     whole = Path(examine(returncode=0, CUWIRE_CUDA_MAJOR=13)["parts"][0]["path"])
     cut = tmp_path / "nvidia/cu13/lib" / whole.name
     cut.parent.mkdir(parents=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cuwire
-from support.build import ROOT, run_command, run_python
+from support.build import IS_SANITIZED, ROOT, run_command, run_python
 from support.reference import needs_numba, needs_reference
 
 SOURCE = 'extern "C" __global__ void put(float* x, float value) { *x = value; }'
@@ -60,6 +60,8 @@ def on_cuwire(code, folder):
 @needs_reference
 @pytest.mark.parametrize(("write", "read"), [(on_reference, on_cuwire), (on_cuwire, on_reference)])
 def test_object_code_crosses(tmp_path, write, read):
+    if IS_SANITIZED and write is on_reference:
+        pytest.skip("through the sanitizer's dlopen, the NVRTC that cuda.core loads can't find its builtins")
     write(WRITE, tmp_path)
     read(READ, tmp_path)
 

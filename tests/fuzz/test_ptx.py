@@ -36,7 +36,8 @@ HANDWRITTEN = kernel(
 
 @pytest.fixture(scope="module")
 def compiled():
-    return cuwire.object_code(cuwire.compile(SOURCE, name="/k.cu", arch="compute_80", lineinfo=True)).code.decode()
+    # An absolute name keeps the text the same everywhere. For one directly under "/", NVRTC 13.5 reads freed memory.
+    return cuwire.object_code(cuwire.compile(SOURCE, name="/a/k.cu", arch="compute_80", lineinfo=True)).code.decode()
 
 
 @pytest.mark.parametrize("is_handwritten", [False, True])
