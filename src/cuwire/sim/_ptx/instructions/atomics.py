@@ -50,7 +50,8 @@ def _counting(step: int, first: Array, limits: Array) -> Array:
     def count(old: int, limit: int) -> int:
         return old + step if old <= limit and 0 <= old + step <= limit else 0 if step > 0 else limit
 
-    return np.fromiter(accumulate(limits.tolist(), count, initial=int(first[0])), first.dtype)
+    counts = accumulate(limits.tolist(), count, initial=int(first[0]))
+    return np.fromiter(counts, first.dtype)
 
 
 def _add_halves(type_: str, old: Array, operand: Array) -> Array:

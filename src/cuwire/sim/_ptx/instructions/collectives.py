@@ -47,7 +47,7 @@ def _shfl(form: Form) -> Run:
         place, distance, segment = party.place.view(np.int32), distance & 31, limits >> 8 & 31
         bound = place & segment | limits & 31 & ~segment
         if mode == "idx":
-            source = place & segment | distance & ~segment
+            source: Array = place & segment | distance & ~segment
         else:
             source = place ^ distance if mode == "bfly" else place + distance if mode == "down" else place - distance
         is_valid = source >= bound if mode == "up" else source <= bound

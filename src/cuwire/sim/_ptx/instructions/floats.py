@@ -117,7 +117,7 @@ def _sign(form: Form) -> Run:
 
 def _extreme(form: Form) -> Run:
     is_min, keeps_nan = form.opcode == "min", form.flag("NaN")
-    choose = {(1, 1): np.minimum, (1, 0): np.fmin, (0, 1): np.maximum, (0, 0): np.fmax}[is_min, keeps_nan]
+    choose: np.ufunc = (np.minimum if is_min else np.maximum) if keeps_nan else (np.fmin if is_min else np.fmax)
 
     def extreme(a: Array, b: Array) -> Array:
         raw_a, raw_b = a.view(RAW[a.itemsize]), b.view(RAW[a.itemsize])

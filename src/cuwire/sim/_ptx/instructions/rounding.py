@@ -88,7 +88,8 @@ def narrow(exact: Array, type_: str, mode: str) -> Array:
         rounded = np.where(is_lost, np.copysign(np.ldexp(1.0, last_place), exact), rounded)
     if not form.has_denormals:
         rounded = flush(rounded, type_)
-    stays_finite = np.isfinite(exact) & {"rz": True, "rm": exact > 0, "rp": exact < 0}.get(mode, False)
+    towards_zero: dict[str, Array | bool] = {"rz": True, "rm": exact > 0, "rp": exact < 0}
+    stays_finite = np.isfinite(exact) & towards_zero.get(mode, False)
     limit = np.copysign(np.where(stays_finite, form.largest, np.inf), exact)
     return np.where(np.abs(rounded) > form.largest, limit, rounded).astype(np.float32)
 
