@@ -1,6 +1,6 @@
 """Times cuwire beside its peers, and compares the ratios with the project's targets.
 
-It needs a GPU, a C compiler, cuda-bindings, cuda-core, CuPy, PyTorch, Triton and numba-cuda.
+It needs a GPU, a C compiler, cuda-bindings, cuda-core, CuPy, PyTorch, Triton, numba-cuda and NumPy below 2.5.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import json
 import multiprocessing
 import platform
 import sys
+import traceback
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -39,9 +40,15 @@ def main() -> None:
     print(machine, flush=True)
 
     ratios: list[Ratio] = []
+    failed = []
     for name in options.parts or PARTS:  # each in a fresh process, so that none inherits another's pools and threads
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            report = pool.submit(run_part, name, options.effort).result()
+            try:
+                report = pool.submit(run_part, name, options.effort).result()
+            except Exception:  # one peer that is broken should not cost the other parts' figures
+                traceback.print_exc()
+                failed.append(name)
+                continue
         for table in report.tables:
             print(f"\n{table}", flush=True)
         ratios += report.ratios
@@ -49,6 +56,8 @@ def main() -> None:
     print(f"\n{Table(['Work', 'Compared with', 'Ratio', 'Target'], rows)}")
     if options.json:
         options.json.write_text(json.dumps({"machine": machine, "ratios": [*map(asdict, ratios)]}, indent=1) + "\n")
+    if failed:
+        sys.exit(f"These parts failed, and their figures are missing: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
