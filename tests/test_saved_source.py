@@ -183,7 +183,7 @@ def test_equal_lines_are_told_apart_by_their_neighbours_or_not_at_all():
         ("#include <stdio.h>", "none of the host's headers"),
         ("#include <iostream>", "none of the host's headers"),
         ("__global__ void k(uint32_t* x) {}", "#include <cuda/std/cstdint>"),
-        ("__device__ float x = FLT_MAX;", "FLT_MAX in <cuda/std/cfloat>"),
+        ("__device__ float x = FLT_MAX;", "numeric_limits<float> from <cuda/std/limits>"),
         ("\n#define V\xa03\n__device__ int x = V;", "(2) has U+00A0 (no-break space)"),
         ("#define S \u201ca\u201d\n__global__ void k() { printf(S); }", "(1) has U+201C"),
         ("__global__ void k(int n, byte* x) {\n\xa0x[0] = 1; }", "(2) has U+00A0"),
@@ -194,10 +194,27 @@ def test_source_from_elsewhere_gets_a_hint(source, hint):
         cuwire.compile(source, arch="sm_80")
 
 
-def test_the_hints_advice_works_and_is_not_given_for_other_headers():
-    headers = "cuda/std/cmath", "cuda/std/cfloat", "cuda/std/climits", "math_constants.h"
-    use = "__global__ void k(double* x) { *x = INFINITY + NAN + FLT_MAX + INT_MAX + CUDART_PI + CUDART_PI_F; }"
-    assert b".entry" in ptx("".join(f"#include <{header}>\n" for header in headers) + use)
+@pytest.mark.parametrize("major", [12, 13])
+def test_the_hints_advice_works_on_either_toolkit(major):
+    if not has_library("nvrtc", major):
+        pytest.skip(f"needs NVRTC {major}")
+    advice = {
+        "cuda/std/cstdint": "cuda::std::uint32_t(1)",
+        "cuda/std/cmath": "INFINITY + NAN",
+        "cuda/std/climits": "INT_MAX",
+        "cuda/std/limits": "cuda::std::numeric_limits<float>::max()",
+        "math_constants.h": "CUDART_PI + CUDART_PI_F",
+    }
+    code = f"""
+        import cuwire
+        for header, value in {advice}.items():
+            source = "#include <%s>\\n__global__ void k(double* x) {{ *x = %s; }}" % (header, value)
+            print(b".entry" in cuwire.object_code(cuwire.compile(source, arch="compute_80")).code)
+    """
+    assert run_python(code, CUWIRE_CUDA_MAJOR=major).stdout.split() == ["True"] * len(advice)
+
+
+def test_a_missing_header_of_ones_own_gets_no_hint_about_the_hosts():
     with pytest.raises(NVRTCError, match="cannot open source file") as caught:
         ptx("#include <mine.h>")
     assert "host's" not in str(caught.value)

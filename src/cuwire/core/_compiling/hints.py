@@ -27,7 +27,8 @@ _ADVICE = {
         "For uint32_t and its kin, write #include <cuda/std/cstdint> and using cuda::std::uint32_t;."
     ),
     r'identifier "(?:INFINITY|NAN|(?:FLT|DBL|U?INT)_[A-Z]+|M_PI)" is undefined': (
-        "INFINITY and NAN are in <cuda/std/cmath>, FLT_MAX in <cuda/std/cfloat> and INT_MAX in <cuda/std/climits>. "
+        "INFINITY and NAN are in <cuda/std/cmath>, and INT_MAX in <cuda/std/climits>. "
+        "For FLT_MAX and its kin, use cuda::std::numeric_limits<float> from <cuda/std/limits>. "  # in every release
         "For M_PI, use CUDART_PI or CUDART_PI_F from <math_constants.h>."
     ),
 }
