@@ -2,6 +2,7 @@
 
 import os
 
+import dask
 import numpy as np
 from distributed import Client, LocalCluster
 
@@ -41,6 +42,8 @@ def main() -> None:
     print("Running on", ", ".join(device.name for device in devices))
     kernel = cuwire.compile(SOURCE).collatz
 
+    # Dask's profiler reads other threads' frames as they run, which is not safe in a free-threaded Python.
+    dask.config.set({"distributed.worker.profile.enabled": False})
     # Dask starts its workers with "spawn", as CUDA needs. For a cluster that exists, give Client its address instead.
     cluster = LocalCluster(
         n_workers=len(devices),
