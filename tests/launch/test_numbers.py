@@ -121,6 +121,18 @@ def test_bad_values_name_the_kernel_position_type_and_value(launch, type_, value
 
 
 @both
+def test_a_numpy_scalar_that_offers_dlpack_is_still_a_value(launch):
+    class Offering(np.uint64):  # as all do in NumPy 2.6
+        def __dlpack__(self, **options):
+            return np.array(self).__dlpack__(**options)
+
+    for type_ in ("const void*", "float*", "unsigned long"):
+        assert launch(echo.kernel(type_), Offering(2**63)) == struct.pack("Q", 2**63)
+    with pytest.raises(OverflowError, match="Offering 256"):
+        launch(echo.kernel("unsigned char"), Offering(256))
+
+
+@both
 def test_the_count_is_checked(launch):
     with pytest.raises(TypeError, match=r"echo\(unsigned char\*, int, float\) takes 3 arguments, got 2"):
         launch(echo.kernel("int", "float"), 1)
