@@ -2,10 +2,12 @@
 
 import gc
 import weakref
+from itertools import count
 
 import numpy as np
 import pytest
 
+from cuwire._native import records
 from cuwire.bindings import _catalogue, cudla
 from cuwire.bindings._library import Library
 from support.build import run_python
@@ -97,6 +99,46 @@ def test_a_field_keeps_alive_just_what_it_points_to(cu):
     made = [each for found in race(assign) for each in found]
     gc.collect()  # without the GIL, an object whose thread has ended may wait for that
     assert [each().ctypes.data for each in made if each() is not None] == [region.srcHost]
+
+
+def interrupted(action, interruption, nth):
+    """Python 3.11 collects garbage inside an allocation, where a finalizer may hand over to another thread."""
+    starts, thresholds = count(), gc.get_threshold()
+
+    def on_collection(phase, info):
+        if phase == "start" and next(starts) == nth:
+            interruption()
+        ballast.extend([info, set(), set(), *({} for _ in range(100))])  # the next dict is new, and starts a collection
+
+    ballast = [{} for _ in range(100)]
+    gc.callbacks.append(on_collection)
+    gc.set_threshold(1)
+    try:
+        return action()
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(on_collection)
+
+
+@pytest.mark.parametrize("state", ["new", "in use", "copied"])
+def test_a_pointer_and_what_keeps_it_alive_stay_together_across_a_collection(cu, state):
+    def check(nth):
+        region, alive = cu.CUDA_MEMCPY2D(), weakref.WeakValueDictionary()
+
+        def assign():
+            data = np.empty(1)
+            alive[data.ctypes.data] = region.srcHost = data
+            return region
+
+        if state != "new":
+            assign()
+        held = records.kept(region) if state == "in use" else None  # as a call does
+        result = interrupted(region.__copy__ if state == "copied" else assign, assign, nth)
+        del held
+        assert result.srcHost in alive and gc.isenabled()
+
+    for nth in range(30):
+        check(nth)
 
 
 def test_a_record_is_assigned_to_while_it_is_read():

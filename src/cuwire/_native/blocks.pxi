@@ -1,8 +1,5 @@
 # Part of values.pyx: memory that we own or borrow, and what it keeps alive.
 
-cdef extern from *:
-    bint FREE_THREADED "CYTHON_COMPILING_IN_CPYTHON_FREETHREADING"
-
 
 cdef class Block:
     """Zeroed memory, or a view of some, that keeps alive whatever the pointers inside it point to."""
@@ -30,34 +27,28 @@ cdef class Block:
         return 0
 
     cdef int assign(self, char* at, CType ctype, object value) except -1:
-        """Stores a value in memory that other threads may see. A pointer and what it keeps alive change together."""
-        if FREE_THREADED:
-            return assign_in_one_step(self, at, ctype, value)
-        return self.retain(at, ctype.size, ctype.store(value, at))
+        """Stores a value in memory that other threads may see. A pointer and what it keeps alive change together.
+
+        The value is converted first, as that may run Python or wait, and so let another thread in.
+        """
+        cdef uint64_t words[16]
+        cdef Block room = None if ctype.size <= <Py_ssize_t>sizeof(words) else scratch(ctype.size)
+        cdef char* staged = <char*>memset(words, 0, ctype.size) if room is None else room.ptr
+        keep = ctype.store(value, staged)
+        with cython.critical_section(root_of(self)):
+            memcpy(at, staged, ctype.size)
+            return self.retain(at, ctype.size, keep)
 
     cdef int retain(self, char* at, Py_ssize_t size, object keep) except -1:
         """Replaces what a range keeps alive with what CType.store() returned for it."""
         cdef Block root = root_of(self)
         if keep is None and not root.kept:
             return 0
-        if root.kept is None:
-            root.kept = {}
-        elif not is_unshared(<PyObject*>root.kept):
-            # A call in progress holds it. C may yet read the new pointers, so the call holds those through it.
-            held, root.kept = root.kept, root.kept.copy()
-            held[None] = root.kept
-        start = <uintptr_t>at
-        if size == 8 and keep is not None and type(keep) is not dict:
-            root.kept[start] = keep
-            return 0
-        outgoing = self.kept_within(at, size)
-        for offset in outgoing or ():
-            del root.kept[start + offset]
-        if type(keep) is dict:
-            for offset, item in (<dict>keep).items():
-                root.kept[start + offset] = item
-        elif keep is not None:
-            root.kept[start] = keep
+        cdef bint was_on = pause_collector()
+        try:
+            _outgoing = replace_kept(root, at, size, keep)  # dropped last, as that may run Python
+        finally:
+            resume_collector(was_on)
         return 0
 
     cdef dict kept_within(self, char* at, Py_ssize_t size):
@@ -65,34 +56,52 @@ cdef class Block:
         if self.root is None and self.kept is None:
             return None
         cdef Block root = root_of(self)
-        cdef dict found = None
-        cdef char* address
         if not root.kept:
             return None
-        if size < 8 * len(root.kept):  # so that filling a long array stays linear
-            keys = range(<uintptr_t>at, <uintptr_t>at + size, 8)
-        else:
-            keys = root.kept
-        for key in keys:
-            address = <char*><uintptr_t>key
-            if at <= address < at + size and key in root.kept:
-                if found is None:
-                    found = {}
-                found[address - at] = root.kept[key]
-        return found
+        cdef bint was_on = pause_collector()
+        try:
+            return find_kept(root, at, size)
+        finally:
+            resume_collector(was_on)
 
 
-cdef int assign_in_one_step(Block block, char* at, CType ctype, object value) except -1:
-    """The value is converted first, as that may run Python or wait, and a thread that waits gives up its locks."""
-    cdef uint64_t word = 0
-    cdef Block room = None if ctype.size == 8 else scratch(ctype.size)
-    keep = ctype.store(value, <char*>&word if room is None else room.ptr)
-    with cython.critical_section(root_of(block)):
-        if room is None:
-            memcpy(at, &word, 8)
-        else:
-            memcpy(at, room.ptr, ctype.size)
-        return block.retain(at, ctype.size, keep)
+cdef object replace_kept(Block root, char* at, Py_ssize_t size, object keep):
+    """Returns what the range kept alive before."""
+    if root.kept is None:
+        root.kept = {}
+    elif not is_unshared(<PyObject*>root.kept):
+        # A call in progress holds it. C may yet read the new pointers, so the call holds those through it.
+        held, root.kept = root.kept, root.kept.copy()
+        held[None] = root.kept
+    cdef object start = <uintptr_t>at
+    if size == 8 and keep is not None and type(keep) is not dict:
+        outgoing, root.kept[start] = root.kept.get(start), keep
+        return outgoing
+    outgoing = find_kept(root, at, size)
+    for offset in outgoing or ():
+        del root.kept[start + offset]
+    if type(keep) is dict:
+        for offset, item in (<dict>keep).items():
+            root.kept[start + offset] = item
+    elif keep is not None:
+        root.kept[start] = keep
+    return outgoing
+
+
+cdef dict find_kept(Block root, char* at, Py_ssize_t size):
+    cdef dict found = None
+    cdef char* address
+    if size < 8 * len(root.kept):  # so that filling a long array stays linear
+        keys = range(<uintptr_t>at, <uintptr_t>at + size, 8)
+    else:
+        keys = root.kept
+    for key in keys:
+        address = <char*><uintptr_t>key
+        if at <= address < at + size and key in root.kept:
+            if found is None:
+                found = {}
+            found[address - at] = root.kept[key]
+    return found
 
 
 def scratch(Py_ssize_t size):

@@ -128,6 +128,10 @@ static inline int read_small_int(PyObject *value, int64_t *number) {
 #define published(place) (*(place))
 #endif
 
+/* Python 3.11 collects garbage inside an allocation, where a finalizer may let another thread in. Later ones wait. */
+#define pause_collector() (PY_VERSION_HEX < 0x030C0000 && PyGC_Disable())
+#define resume_collector(was_on) ((void)((was_on) && PyGC_Enable()))
+
 #define LARGEST_SHARED_INT 256
 
 /* Gives a reusable int another value with as many digits. Returns 0 if it can't. */

@@ -31,6 +31,8 @@ cdef extern from "objects.h":
     bint read_small_int(PyObject* value, int64_t* number)
     bint is_reusable(PyObject* value)
     bint is_unshared(PyObject* value)
+    bint pause_collector()
+    void resume_collector(bint was_on)
     void publish(Py_ssize_t* place, Py_ssize_t value)
     Py_ssize_t published(Py_ssize_t* place)
     void publish_object "publish"(PyObject** place, PyObject* value)

@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memset
 
 from cuwire._native.objects cimport (
     PyVectorcall_NARGS, Spares, construct_slowly, ctype_of, has_length, is_unshared, keep_spare, make_subclass,
-    set_constructor, start_export, take_reference, take_spare,
+    pause_collector, resume_collector, set_constructor, start_export, take_reference, take_spare,
 )
 
 from os import PathLike, fsencode
