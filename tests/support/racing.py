@@ -1,6 +1,7 @@
 """Runs threads against each other, and stands between them and the driver."""
 
 import ctypes
+import gc
 import sys
 import threading
 import time
@@ -79,3 +80,11 @@ class Intercepted(Recorder):
     def __exit__(self, *exception):
         super().__exit__(*exception)
         Intercepted.handlers = {}
+
+
+def settled_threshold():
+    """The simulator's callback thread pauses the collector too, for a moment each time that it wakes."""
+    deadline = time.monotonic() + 10
+    while not (threshold := gc.get_threshold())[0] and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return threshold

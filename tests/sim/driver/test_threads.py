@@ -13,6 +13,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import LegacyPinnedMemoryResource
 from support.build import ROOT, run_python
 from support.kernels import kernels, launch
+from support.racing import settled_threshold
 
 
 def test_threads_share_the_driver(device):
@@ -63,7 +64,7 @@ def test_destructors_that_wait_and_free_may_run_at_any_time(device, stream):
             kernels().add[1, 1, stream](total, 1)
             Garbage()
             stream.sync()
-            assert gc.get_threshold() == (threshold, 1, 1000)
+            assert settled_threshold() == (threshold, 1, 1000)
     finally:
         gc.set_threshold(*before)
         gc.collect()
@@ -81,7 +82,7 @@ def test_a_threshold_that_is_set_while_a_kernel_runs_is_kept(cells, new_stream):
         gc.set_threshold(1234)
         cells.values[0] = 1
         waiter.join(20)
-        assert gc.get_threshold()[0] == 1234
+        assert not waiter.is_alive() and settled_threshold()[0] == 1234
     finally:
         gc.set_threshold(*before)
 
@@ -89,10 +90,11 @@ def test_a_threshold_that_is_set_while_a_kernel_runs_is_kept(cells, new_stream):
 @pytest.mark.simulator("nothing stops an endless kernel on a GPU")
 def test_ctrl_c_drops_an_endless_kernel_and_leaves_the_driver_usable():
     code = """
-        import gc, os, signal, sys, threading, time, cuwire
+        import os, signal, sys, threading, time, cuwire
         from traceback import walk_stack
         from cuwire.bindings.checked import driver as cu
         from support.kernels import Cells, launch
+        from support.racing import settled_threshold
         signal.signal(signal.SIGINT, signal.default_int_handler)
         cuwire.core.Device().set_current()
 
@@ -118,7 +120,7 @@ def test_ctrl_c_drops_an_endless_kernel_and_leaves_the_driver_usable():
             try: wait()
             except KeyboardInterrupt: print("stopped", end=" ")
             cu.cuCtxSynchronize()
-            print(cells[2], gc.get_threshold()[0] > 0)
+            print(cells[2], settled_threshold()[0] > 0)
     """
     done = run_python(code, cwd=ROOT / "tests")
     assert (done.stdout, done.stderr) == ("stopped 7 True\n" * 3, "")
@@ -127,9 +129,10 @@ def test_ctrl_c_drops_an_endless_kernel_and_leaves_the_driver_usable():
 @pytest.mark.simulator("only a driver in Python can be interrupted")
 def test_an_interrupt_at_any_point_of_any_call_does_no_harm():
     code = """
-        import ctypes, gc, signal, cuwire
+        import ctypes, signal, cuwire
         from cuwire.bindings.checked import driver as cu
         from support.kernels import Cells, launch
+        from support.racing import settled_threshold
         cuwire.core.Device().set_current()
         cells, stream, nothing = Cells(), cu.cuStreamCreate(1), ctypes.cast(ctypes.pythonapi.free, ctypes.c_void_p)
         signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -149,7 +152,7 @@ def test_an_interrupt_at_any_point_of_any_call_does_no_harm():
                 launch("put", stream, cells.at(1), delay)
                 cu.cuCtxSynchronize()
                 assert cells[1] == delay
-        print(gc.get_threshold()[0] > 0)
+        print(settled_threshold()[0] > 0)
     """
     assert run_python(code, cwd=ROOT / "tests").stdout == "True\n"
 
