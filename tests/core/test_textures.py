@@ -332,4 +332,5 @@ def test_memory_returns_whichever_thread_drops_the_last_user(device):
     thread = threading.Thread(target=users.clear)
     thread.start()
     thread.join()
+    device.sync()  # without the GIL, a free that starts inside the simulator waits for this
     assert cu.cuMemGetInfo() == before
