@@ -18,14 +18,9 @@ def is_view(cls: type) -> bool:
     return is_from(cls, "cuwire._native.views", "ViewBase")
 
 
-def is_numpy_scalar(cls: type) -> bool:
-    """It is a value and never memory, though in NumPy 2.6 it offers DLPack."""
-    return is_from(cls, "numpy", "generic")
-
-
 def native_reader(cls: type) -> Reader | None:
     """A way to read arrays of this type without running Python, if there is one."""
-    if is_view(cls) or is_numpy_scalar(cls):  # a view has the exchange API, but no current stream
+    if is_view(cls):  # it has the exchange API, but no current stream
         return None
     if is_from(cls, "cupy", "ndarray"):
         return CuPyReader(sys.modules["cupy"].cuda.get_current_stream, OF_DTYPE)
@@ -37,7 +32,7 @@ def native_reader(cls: type) -> Reader | None:
 
 def describe(value: Any) -> Use | None:
     """For any other array. None if the value is not one."""
-    if is_numpy_scalar(type(value)):
+    if is_from(type(value), "numpy", "generic"):  # a scalar is a value, though in NumPy 2.6 it offers DLPack
         return None
     if is_from(type(value), "numpy", "ndarray"):
         return _from_interface(value, value.__array_interface__)

@@ -59,7 +59,7 @@ def _show(value: Any) -> str:
     library = cls.__module__.partition(".")[0]
     name = cls.__name__ if library in ("builtins", "__main__") else f"{library}.{cls.__name__}"
     is_array = hasattr(cls, "__dlpack__") or hasattr(cls, "__cuda_array_interface__")
-    if value is None or (is_array and not foreign.is_numpy_scalar(cls)):
+    if value is None or (is_array and not scalars.is_numpy(cls, "generic")):
         return "None" if value is None else name  # printing an array may wait for the GPU
     if isinstance(value, int) and value.bit_length() > 256:
         return f"an int of {value.bit_length()} bits"
