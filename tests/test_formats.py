@@ -30,6 +30,7 @@ def stored(kernel):
     return out.to_numpy()
 
 
+@pytest.mark.filterwarnings("ignore::cuwire.CompilerWarning")
 def test_a_pickled_module():
     module = pickle.loads((FORMATS / "module.v1.pickle").read_bytes())
     assert [stored(module[name]) for name in ("plain", "generic<short>", "generic<signed short>")] == [7, 8, 8]

@@ -16,12 +16,11 @@ from pathlib import Path
 import pytest
 
 import cuwire
-from cuwire._building import OLDEST_ARCH
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.core import CUDAWarning, NVRTCError
 from cuwire.core._caching import default, directives, files, headers
 from cuwire.core._caching.folder import Entry, Folder, digest
-from cuwire.core._compiling import cxx
+from cuwire.core._compiling import architectures, cxx
 from cuwire.core._nvrtc import Unit
 from support.build import has_library, run_python
 
@@ -361,7 +360,7 @@ def test_a_hit_in_a_new_process_does_not_load_nvrtc(major):
     """
     first, second = (run_python(code, CUWIRE_CUDA_MAJOR=major, CUWIRE_SIMULATE=None) for _ in range(2))
     *_, oldest, found_via = first.stdout.split()
-    assert (first.stderr, oldest) == ("", OLDEST_ARCH[major])
+    assert (first.stderr, oldest) == ("", f"compute_{architectures.OLDEST[major]}")
     assert first.stdout.startswith("['k'] True")
     assert second.stdout.startswith(f"['k'] {found_via == 'system-search'}")  # only loading shows the loader's choice
 

@@ -53,7 +53,7 @@ def test_a_file_whose_lines_end_in_cr_alone(tmp_path):
     assert ptx(path) == ptx(SOURCE, name=path)
 
 
-@pytest.mark.parametrize("how", ["CRLF", "Latin-1", "no last newline"])
+@pytest.mark.parametrize("how", SAVED)
 def test_a_header_gives_the_same_results(tmp_path, how, device):
     (tmp_path / "k.h").write_bytes(SAVED[how])
     assert result(cuwire.compile("#include <k.h>", include_path=tmp_path).k, 0) == 7004
@@ -110,11 +110,12 @@ def test_what_nvrtc_cannot_read_is_named(tmp_path, major):
     }.items():
         (folder / name).write_bytes(data)
     code = f"""
-        import cuwire
+        from cuwire.core import NVRTCError, Program
+        options = dict(include_path={str(folder)!r}, arch="sm_80", lineinfo=True)
         for name in "marked", "wide", "pasted", "latin", "quoted":
             try:
-                cuwire.compile(f"#include <{{name}}.h>", include_path={str(folder)!r}, arch="sm_80", lineinfo=True)
-            except cuwire.core.NVRTCError as error:
+                Program(f"#include <{{name}}.h>", "c++", options).compile("cubin")
+            except NVRTCError as error:
                 print(str(error).splitlines()[-1])
     """
     marked, wide, pasted, latin, quoted = run_python(code, CUWIRE_CUDA_MAJOR=major).stdout.splitlines()
@@ -180,10 +181,6 @@ def test_equal_lines_are_told_apart_by_their_neighbours_or_not_at_all():
 @pytest.mark.parametrize(
     ("source", "hint"),
     [
-        ("#include <stdio.h>", "none of the host's headers"),
-        ("#include <iostream>", "none of the host's headers"),
-        ("__global__ void k(uint32_t* x) {}", "#include <cuda/std/cstdint>"),
-        ("__device__ float x = FLT_MAX;", "numeric_limits<float> from <cuda/std/limits>"),
         ("\n#define V\xa03\n__device__ int x = V;", "(2) has U+00A0 (no-break space)"),
         ("#define S \u201ca\u201d\n__global__ void k() { printf(S); }", "(1) has U+201C"),
         ("__global__ void k(int n, byte* x) {\n\xa0x[0] = 1; }", "(2) has U+00A0"),
@@ -194,27 +191,9 @@ def test_source_from_elsewhere_gets_a_hint(source, hint):
         cuwire.compile(source, arch="sm_80")
 
 
-@pytest.mark.parametrize("major", [12, 13])
-def test_the_hints_advice_works_on_either_toolkit(major):
-    if not has_library("nvrtc", major):
-        pytest.skip(f"needs NVRTC {major}")
-    advice = {
-        "cuda/std/cstdint": "cuda::std::uint32_t(1)",
-        "cuda/std/cmath": "INFINITY + NAN",
-        "cuda/std/climits": "INT_MAX",
-        "cuda/std/limits": "cuda::std::numeric_limits<float>::max()",
-        "math_constants.h": "CUDART_PI + CUDART_PI_F",
-    }
-    code = f"""
-        import cuwire
-        for header, value in {advice}.items():
-            source = "#include <%s>\\n__global__ void k(double* x) {{ *x = %s; }}" % (header, value)
-            print(b".entry" in cuwire.object_code(cuwire.compile(source, arch="compute_80")).code)
-    """
-    assert run_python(code, CUWIRE_CUDA_MAJOR=major).stdout.split() == ["True"] * len(advice)
-
-
-def test_a_missing_header_of_ones_own_gets_no_hint_about_the_hosts():
-    with pytest.raises(NVRTCError, match="cannot open source file") as caught:
-        ptx("#include <mine.h>")
-    assert "host's" not in str(caught.value)
+@pytest.mark.parametrize("source", ["#include <stdio.h>", "__device__ uint32_t x;", "int main() {}"])
+def test_a_program_takes_source_as_it_is_and_says_what_takes_more(source):
+    with pytest.raises(NVRTCError, match=r"cuwire\.compile\(\) takes host code") as caught:
+        Program(source, "c++", {"arch": "sm_80"}).compile("cubin")
+    assert "-default-device" not in str(caught.value)
+    assert ("device_as_default_execution_space=True" in str(caught.value)) == ("main" in source)

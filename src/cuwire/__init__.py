@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from cuwire._availability import is_available
     from cuwire._benchmark import benchmark
     from cuwire._module import compile, object_code
+    from cuwire._reporting import CompilerWarning
 
 __all__ = [
+    "CompilerWarning",
     "DeviceArray",
     "benchmark",
     "compile",
@@ -30,6 +32,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CompilerWarning": "_reporting",
     "DeviceArray": "_array",
     "benchmark": "_benchmark",
     "compile": "_module",

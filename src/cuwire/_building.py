@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from cuwire._availability import is_available
+from cuwire._device_code.compiler import Compiler
+from cuwire.bindings import nvrtc
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.core import NVRTCError, ObjectCode, ProgramOptions
 from cuwire.core._caching.default import compile_cached
+from cuwire.core._compiling import architectures
 from cuwire.core._compiling.backend import Compiled
-from cuwire.core._compiling.cxx import Cxx
 from cuwire.core._library import Library
 from cuwire.core._program_options import device_arch
 from cuwire.pathfinder import DynamicLibNotFoundError
 from cuwire.pathfinder._libraries import major_in_use
 
 PICKLE_FORMAT = 1
-OLDEST_ARCH = {12: "compute_50", 13: "compute_75"}  # asking NVRTC would load it, which a cache hit must not
 
 
 class Recipe(NamedTuple):
@@ -26,14 +28,29 @@ class Recipe(NamedTuple):
     expressions: list[str]
 
     def compile(self, arch: str) -> Compiled:
+        """An arch that is not in the options is a device's, which may be newer than NVRTC."""
+        is_chosen = self.options.arch is not None
+        if architectures.needs_toolkit_12(arch):
+            from cuwire._older_toolkit import with_cuda_12
+
+            return with_cuda_12(partial(self._compile, arch), may_choose=not is_chosen)
+        try:
+            return self._compile(arch)
+        except NVRTCError as error:
+            is_refused = error.status == nvrtc.nvrtcResult.NVRTC_ERROR_INVALID_OPTION and not is_chosen
+            if not (is_refused and (older := architectures.nearest(arch))):
+                raise
+        return self._compile(older)
+
+    def _compile(self, arch: str) -> Compiled:
         target = "ptx" if arch.startswith("compute_") else "cubin"
-        return compile_cached(Cxx(self.source, replace(self.options, arch=arch)), target, self.expressions)
+        return compile_cached(Compiler(self.source, replace(self.options, arch=arch)), target, self.expressions)
 
 
 def build(recipe: Recipe) -> Compiled:
     if recipe.options.arch is not None:
         return recipe.compile(recipe.options._arch())
-    arch = device_arch() if is_available() else OLDEST_ARCH[major_in_use()]
+    arch = device_arch() if is_available() else f"compute_{architectures.OLDEST[major_in_use()]}"
     compiled = recipe.compile(arch)
     return compiled._replace(code=PortableCode._of(compiled.code, recipe, _machine(arch), compiled.ptx))
 
@@ -70,7 +87,7 @@ class PortableCode(ObjectCode):
         try:
             code, _, self._ptx, _ = self._recipe.compile(arch)
         except (NVRTCError, DynamicLibNotFoundError) as error:  # this machine may lack the headers, or NVRTC
-            if _number(self._made_for) > _number(arch):
+            if architectures.number(self._made_for) > architectures.number(arch):
                 error.args = (f"the code is for {self._made_for}, and can't be compiled again for {arch}: {error}",)
                 raise
             if self._type == "cubin":
@@ -98,7 +115,3 @@ def _restore_portable_code(version: int, *state: Any) -> PortableCode:
 def _machine(arch: str) -> str:
     """A simulated device needs the PTX that only a cubin made for one has in it."""
     return f"{arch} (simulated)" if SIMULATION.devices else arch
-
-
-def _number(machine: str) -> int:
-    return int(machine.split()[0].partition("_")[2])

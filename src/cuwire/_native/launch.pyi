@@ -12,6 +12,7 @@ _MaybeStream: TypeAlias = _Stream | Literal[0] | None
 
 class KernelBase:
     _handle: int
+    _ready_in: int
     _shared_allowed: int
     _shared_device: int
     def __getitem__(

@@ -42,6 +42,7 @@ cdef class KernelBase:
     cdef public uint64_t _handle
     cdef public unsigned int _shared_allowed  # dynamic shared memory that needs no opting in on _shared_device
     cdef public int _shared_device
+    cdef public uint64_t _ready_in  # the ID of the one context in which it needs no _prepare(); 0 for any
     cdef uint64_t function, function_context  # the CUfunction in the context with this ID, or 0
     cdef Plan strict_plan, lenient_plan
     cdef object __weakref__
@@ -193,7 +194,8 @@ cdef inline int launch_packed(
             context = 0
         origin = origin_in(context)
 
-    if context and is_ready(memories, used, stream, origin.id, device, &turns) and (
+    cdef bint is_prepared = kernel._ready_in == 0 or kernel._ready_in == origin.id
+    if context and is_prepared and is_ready(memories, used, stream, origin.id, device, &turns) and (
         shape.shared_bytes == 0 or (shape.shared_bytes <= kernel._shared_allowed and device == kernel._shared_device)
     ):
         if config is None:

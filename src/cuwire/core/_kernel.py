@@ -5,7 +5,7 @@ import operator
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex, TypeVar
 from weakref import WeakValueDictionary
 
 from cuwire._native import launch as native
@@ -52,7 +52,7 @@ class Kernel(native.KernelBase):
         refuse_construction(self, "ObjectCode.get_kernel() or Kernel.from_handle()")
 
     @classmethod
-    def _named(cls, code: ObjectCode | None, symbol: str) -> Kernel:
+    def _named(cls, code: ObjectCode | None, symbol: str) -> Self:
         """A kernel that is loaded when first needed."""
         self = cls.__new__(cls)
         self._code, self._symbol = code, symbol
@@ -71,6 +71,9 @@ class Kernel(native.KernelBase):
             assert self._code is not None
             self._handle = self._code._find(self._symbol)
         return self._handle
+
+    def _prepare(self) -> None:
+        """Precedes a launch in the current context, if `_ready_in` names another."""
 
     @property
     def handle(self) -> driver.CUkernel:
@@ -157,6 +160,7 @@ class Kernel(native.KernelBase):
     ) -> None:
         queue, extras = _launching.choose_queue(given, uses), config and config._extras
         with _lookup.entered(queue.context):
+            self._prepare()
             if shared:
                 self._allow_shared(shared, queue.device)
             if config is not None and config.priority:

@@ -9,6 +9,7 @@ from typing import Any
 from cuwire.bindings import driver, nvjitlink
 from cuwire.bindings.checked import CUDAError
 from cuwire.core._checking.probes import without_probes
+from cuwire.core._compiling.forking import no_fork
 from cuwire.core._link_backends import DriverLink, JitLink, has_nvjitlink
 from cuwire.core._linker_options import LinkerOptions
 from cuwire.core._object_code import ObjectCode
@@ -42,7 +43,8 @@ class Linker(Resource):
                 image = code._image()
                 if code.code_type == "ptx" and not image.endswith(b"\0"):
                     image += b"\0"
-                backend.add(code.code_type, image, code._label() or f"input {position}")
+                with no_fork():
+                    backend.add(code.code_type, image, code._label() or f"input {position}")
         except BaseException as error:
             self._advise(error, None)
             self.close()
@@ -61,7 +63,7 @@ class Linker(Resource):
 
     def link(self, target_type: ObjectCodeFormatType | str) -> ObjectCode:
         """Gives a "cubin" or, with link-time optimization, "ltoir" or "ptx". Another call reuses the same link."""
-        with self._lock:
+        with no_fork(), self._lock:
             self._check_open()
             assert self._backend is not None
             target = self._checked(target_type)

@@ -1,19 +1,23 @@
 """One run of NVRTC."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from sys import intern
 
 from cuwire.bindings import nvrtc as unchecked
 from cuwire.bindings._errors import program_log
 from cuwire.bindings.checked import NVRTCError, nvrtc
+from cuwire.core._compiling.forking import no_fork
 from cuwire.core._resource import Resource
 from cuwire.pathfinder._headers import compiler_include_dirs
 from cuwire.pathfinder._libraries import library_path
 
 PCH_STATUSES = {"NVRTC_SUCCESS": "created", "NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED": "not_attempted"}
-UNRESTRICT = [b"--no-cache", b"--minimal", b"-Xnvvm=-Xopt", b"-Xnvvm=-nvptx-kernel-params-restrict=0"]
+# NVRTC leaves --restrict on for the whole process, whoever set it, which breaks later kernels whose arguments overlap.
+# So each other compile switches it off. The option is undocumented.
+UNRESTRICT = [b"-Xnvvm=-Xopt", b"-Xnvvm=-nvptx-kernel-params-restrict=0"]
+NO_CACHE, NO_CACHE_SINCE = b"--no-cache", (12, 9)  # earlier releases have no cache, and refuse the option
 
 _dirs_by_library: dict[str, list[str]] = {}
 _running: list[None] = []  # an item for each compile without --restrict
@@ -29,17 +33,14 @@ def toolkit_dirs() -> list[str]:
 
 @contextmanager
 def _restricted() -> Iterator[None]:
-    """NVRTC leaves --restrict on for the whole process, which breaks other kernels whose arguments overlap.
-
-    So such a compile runs alone, and an empty one then switches it off.
-    """
+    """Such a compile runs alone. An empty one then switches the option off, for the sake of other libraries."""
     with _turns:
         _turns.wait_for(lambda: not _running)
         try:
             yield
         finally:
             with suppress(NVRTCError), Unit("", "unrestrict") as unit:
-                nvrtc.nvrtcCompileProgram(unit.handle, len(UNRESTRICT), UNRESTRICT)
+                unit.run([NO_CACHE, b"--minimal", *UNRESTRICT])
 
 
 @contextmanager
@@ -57,10 +58,10 @@ def _unrestricted() -> Iterator[None]:
 class Unit(Resource):
     __slots__ = ("handle", "source")
 
-    def __init__(self, source: str, name: str) -> None:
-        self.source = source
+    def __init__(self, source: str, name: str, headers: Mapping[str, str] | None = None) -> None:
+        self.source, headers = source, headers or {}
         try:
-            self.handle = nvrtc.nvrtcCreateProgram(source, name, 0, None, None)
+            self.handle = nvrtc.nvrtcCreateProgram(source, name, len(headers), [*headers.values()], [*headers])
         except BaseException:
             self._claim()
             raise
@@ -71,8 +72,14 @@ class Unit(Resource):
     def compile(self, flags: list[bytes], expressions: Sequence[str | bytes]) -> None:
         for expression in expressions:
             nvrtc.nvrtcAddNameExpression(self.handle, expression)
-        with _restricted() if b"--restrict" in flags else _unrestricted():
-            nvrtc.nvrtcCompileProgram(self.handle, len(flags), flags)
+        is_restricted = b"--restrict" in flags
+        with no_fork(), _restricted() if is_restricted else _unrestricted():
+            self.run(flags if is_restricted else flags + UNRESTRICT)
+
+    def run(self, flags: list[bytes]) -> None:
+        if NO_CACHE in flags and nvrtc.nvrtcVersion() < NO_CACHE_SINCE:
+            flags = [flag for flag in flags if flag != NO_CACHE]
+        nvrtc.nvrtcCompileProgram(self.handle, len(flags), flags)
 
     def lowered(self, expression: str | bytes) -> bytes:
         return nvrtc.nvrtcGetLoweredName(self.handle, expression)

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
+from cuwire.core import _device_runtime
 from cuwire.core._checking import ptx
 from cuwire.core._image import declared_size
 from cuwire.core._kernel import Kernel
@@ -179,6 +180,11 @@ class ObjectCode:
         if self._type in FOR_THE_LINKER:
             message = f"{FOR_THE_LINKER[self._type]} must be linked before it can run: give it to a Linker"
             raise NotLinkedError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
+        if self._type == "ptx" and _device_runtime.is_all_that_is_missing(self._image()):
+            from cuwire.core._linker import Linker
+
+            with Linker(self, _device_runtime.library()) as linker:
+                return Library(linker.link("cubin")._image())
         return Library(self._image())
 
     def _image(self) -> bytes:

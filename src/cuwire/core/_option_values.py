@@ -53,6 +53,12 @@ def macros(value: Any) -> Iterator[str]:
         if isinstance(item, str):
             yield item
         elif is_pair(item) and isinstance(item[0], str):
-            yield item[0] if item[1] is None else f"{item[0]}={int(item[1]) if type(item[1]) is bool else item[1]}"
+            yield item[0] if item[1] is None else f"{item[0]}={_macro_value(item[1])}"
         else:
             raise TypeError("expected a name, a (name, value) tuple, a list of those or a dict")
+
+
+def _macro_value(value: Any) -> Any:
+    """C++ would take True for an unknown name, which #if counts as 0. NumPy's and PyTorch's booleans have an item()."""
+    plain = value.item() if getattr(value, "ndim", None) == 0 else getattr(value, "value", value)
+    return int(plain) if type(plain) is bool else value

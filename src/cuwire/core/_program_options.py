@@ -21,6 +21,13 @@ Macro: TypeAlias = str | tuple[str, Any]
 FLAGLESS = ("modules", "implied")  # the styles of NVVM's own options; NVRTC always links libdevice
 LISTS = ("texts", "numbers", "macros")
 OPTIONS_FILE = pattern(r"-optf|--options-file")
+SHORT_FLAGS = {
+    "arch": "arch",
+    "gpu-architecture": "arch",
+    "default-device": "device_as_default_execution_space=True",
+    "dlto": "link_time_optimization=True",
+    "rdc": "relocatable_device_code",
+}
 NVVM_BOOLEANS = {"ftz": "-ftz", "prec_sqrt": "-prec-sqrt", "prec_div": "-prec-div", "fma": "-fma"}
 NVVM_OPTIONS = {
     *NVVM_BOOLEANS,
@@ -187,6 +194,15 @@ class ProgramOptions:
 
 
 _STYLES = {option.name: option.metadata for option in fields(ProgramOptions) if option.metadata}
+
+
+def option_for(flag: str) -> str | None:
+    """What stands here for one of NVRTC's flags, in its long or its short form."""
+    if flag.lstrip("-") in SHORT_FLAGS:
+        return SHORT_FLAGS[flag.lstrip("-")]
+    names = (name for name, how in _STYLES.items() if how["flag"].lstrip("-") == flag.lstrip("-"))
+    name = next(names, None)
+    return f"{name}=True" if name and _STYLES[name]["style"] == "switch" else name
 
 
 def device_arch() -> str:

@@ -18,6 +18,13 @@ def fix(major: int) -> int:
     return _fixed[0]
 
 
+def prefer(major: int) -> None:
+    """Chooses it, unless something has decided already."""
+    if not _fixed and not (_from_environment() or _loaded(DECIDING)):
+        _guess.clear()
+        fix(major)
+
+
 def settle(has_found: bool = True) -> None:
     """Ends a search. After a failure the version is chosen anew, since the caller may put the environment right."""
     if not has_found:

@@ -72,7 +72,7 @@ def _store(key: bytes, entry: Entry) -> None:
         if where not in _warned:
             _warned.add(where)
             advice = "Set CUWIRE_CACHE_DIR to a folder that only you can write to, or CUWIRE_CACHE=0."
-            warnings.warn(f"kernels can't be cached in {where}: {error}. {advice}", CUDAWarning, stacklevel=6)
+            warnings.warn(f"kernels can't be cached in {where}: {error}. {advice}", CUDAWarning, stacklevel=7)
 
 
 def _folder() -> Folder:

@@ -7,7 +7,9 @@ what a power cut leaves fails its checksum.
 import os
 import stat
 import struct
+import threading
 import time
+from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
@@ -88,14 +90,20 @@ class Folder:
     def count(self) -> int:
         return sum(file.path.endswith(f".v{FORMAT}") for file in self.files())
 
-    def trim(self, limit: float, uncounted: int = 0) -> None:
-        """Removes abandoned files, and the least recently used beyond the limit. `uncounted` bytes of each are free."""
-        room, long_ago = limit, time.time_ns() - ABANDONED_NS
+    def trim(self, limit: float, uncounted: int = 0) -> list[File]:
+        """Removes abandoned files, and the least recently used beyond the limit. Returns the rest, in their order.
+
+        `uncounted` bytes of each are free.
+        """
+        room, long_ago, left = limit, time.time_ns() - ABANDONED_NS, []
         for file in reversed(self.files()):
             is_abandoned = file.path.endswith(".tmp") and file.used_ns < long_ago
             room -= 0 if is_abandoned else max(file.size - uncounted, 0)
             if is_abandoned or room < 0:
                 _remove(file.path)
+            else:
+                left.append(file)
+        return left[::-1]
 
     def clear(self) -> None:
         for file in self.files():
@@ -103,6 +111,55 @@ class Folder:
 
     def _path(self, key: bytes) -> str:
         return os.path.join(self.path, f"{sha256(key).hexdigest()}.v{FORMAT}")
+
+
+class Bound:
+    """Keeps a folder within a limit, and lists it only every so often: a listing takes longer the more it holds."""
+
+    LISTINGS = 32  # in as many writes as there are entries. In between, what other processes write goes unseen
+
+    def __init__(self, folder: Folder, limit: float) -> None:
+        self.folder, self.limit = folder, limit
+        self.files: OrderedDict[str, File] = OrderedDict()  # the least recently used first, as far as is known
+        self.size = self.writes_left = 0
+        self.lock = threading.Lock()
+
+    def enforce(self, key: bytes) -> None:
+        """After a write."""
+        if not self.lock.acquire(blocking=False):  # another thread has it, or had it at a fork
+            self.folder.trim(self.limit, TRAILER.size)
+            return
+        try:
+            self.writes_left -= 1
+            if self.writes_left < 0 or not self._make_room(self.folder._path(key)):
+                self.files = OrderedDict((file.path, file) for file in self.folder.trim(self.limit, TRAILER.size))
+                self.size = sum(map(_counted, self.files.values()))
+                self.writes_left = len(self.files) // self.LISTINGS
+        finally:
+            self.lock.release()
+
+    def _make_room(self, path: str) -> bool:
+        """False if only a listing can tell what should go."""
+        try:
+            status = os.stat(path)
+            self.size -= _counted(self.files.pop(path)) if path in self.files else 0
+            self.files[path] = File(status.st_mtime_ns, status.st_size, path)
+            self.size += _counted(self.files[path])
+            while self.size > self.limit:
+                _, oldest = self.files.popitem(last=False)
+                status = os.stat(oldest.path)
+                if status.st_mtime_ns == oldest.used_ns:
+                    _remove(oldest.path)
+                    self.size -= _counted(oldest)
+                else:  # it has been used since
+                    self.files[oldest.path] = oldest._replace(used_ns=status.st_mtime_ns)
+        except FileNotFoundError:
+            return False
+        return True
+
+
+def _counted(file: File) -> int:
+    return max(file.size - TRAILER.size, 0)
 
 
 def digest(parts: Iterable[bytes]) -> bytes:

@@ -7,7 +7,7 @@ whatever is unexpected makes the compile one that is not cached.
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple, Self
 
@@ -22,6 +22,7 @@ class Search(NamedTuple):
     source_dir: str
     path: list[str]
     pre_included: list[str]  # these are first looked for in the working directory
+    in_memory: Collection[str]  # the names of headers that are found before any file
 
 
 class Watch:
@@ -78,7 +79,8 @@ class Watch:
                 raise files.Unknowable(f"unexpected line {line!r}")
             if not os.path.isabs(path) and any(files.kind(line[start:]) for start in range(depth)):
                 raise files.Unknowable(f"the spaces in {line!r} may be part of a name")
-            yield folders[depth], path
+            if path not in self.search.in_memory:
+                yield folders[depth], path
             folders[depth + 1 :] = [os.path.dirname(path)]
 
 

@@ -8,11 +8,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from hashlib import sha256
 from typing import Self, TypeAlias
 
 from cuwire.core._caching import notes
-from cuwire.core._caching.folder import TRAILER, Entry, Folder
+from cuwire.core._caching.folder import Bound, Entry, Folder
 from cuwire.core._caching.home import cache_home, make_folders, make_private
 from cuwire.core._compiling.backend import Compiled
 from cuwire.core._object_code import ObjectCode
@@ -169,6 +170,13 @@ class FileStreamProgramCache(_BuiltInCache):
         (make_private if path is None else make_folders)(self._folder.path)
         self._is_swept = False
 
+    @cached_property
+    def _bound(self) -> Bound:
+        return Bound(self._folder, self._limit)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_bound"}
+
     def _read(self, key: bytes) -> Entry | None:
         return self._folder.read(key)
 
@@ -178,8 +186,10 @@ class FileStreamProgramCache(_BuiltInCache):
             self._folder.remove(name)
             return
         self._folder.write(name, entry)
-        if self._limit < math.inf or not self._is_swept:  # with no bound, only what killed writers left can go
-            self._folder.trim(self._limit, TRAILER.size)
+        if self._limit < math.inf:
+            self._bound.enforce(name)
+        elif not self._is_swept:  # with no bound, only what killed writers left can go
+            self._folder.trim(self._limit)
             self._is_swept = True
 
     def __delitem__(self, key: Key) -> None:

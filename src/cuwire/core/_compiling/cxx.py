@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from cuwire import __version__
@@ -17,8 +18,9 @@ from cuwire.core._caching import directives, files
 from cuwire.core._caching.home import make_private
 from cuwire.core._checking import probes, ptx
 from cuwire.core._compiling.backend import Backend, Compiled
-from cuwire.core._compiling.source import text_of
-from cuwire.core._nvrtc import Unit, toolkit_dirs
+from cuwire.core._compiling.forking import no_fork
+from cuwire.core._compiling.source import for_debugger, text_of
+from cuwire.core._nvrtc import UNRESTRICT, Unit, toolkit_dirs
 from cuwire.core._object_code import ObjectCode
 from cuwire.core._program_options import ProgramOptions
 from cuwire.pathfinder._folders import names_in
@@ -37,11 +39,25 @@ class Cxx(Backend):
 
     unit: Unit | None = None  # the last compile's, or a fresh one that `handle` gave out
     is_fresh = False
+    takes_host_code = False
+    inputs: files.Inputs | None = None  # of the last compile that was watched, even if it failed
 
     def __init__(self, code: object, options: ProgramOptions) -> None:
         self.source = text_of(code)
         super().__init__(options)
         self.lock = threading.Lock()
+        self.headers: dict[str, str] = {}  # that are in no file, by name
+        self.folders: list[str] = []  # searched after the toolkit's
+        self.file = for_debugger(self.source, self.name) if options.debug else self.name  # what the code names
+
+    def variant(
+        self, source: str, options: ProgramOptions, headers: dict[str, str] | None = None, folders: Iterable[str] = ()
+    ) -> Cxx:
+        """A plain compile of other text, under the same names."""
+        other = Cxx(source, replace(options, debug=None))
+        other.options, other.file = options, self.file
+        other.headers, other.folders = headers or self.headers, [*self.folders, *folders]
+        return other
 
     def check_options(self) -> None:
         if self.options.device_code_optimize is False and not self.options.debug:
@@ -53,7 +69,7 @@ class Cxx(Backend):
         if is_closed:
             return nvrtc.nvrtcProgram()
         if self.unit is None:
-            self.unit, self.is_fresh = Unit(self.source, self.name), True
+            self.unit, self.is_fresh = self._unit(), True
         return self.unit.handle
 
     def close(self) -> None:
@@ -67,11 +83,25 @@ class Cxx(Backend):
         return names  # type: ignore[return-value]
 
     def compile(self, target: str, names: list[str], watch: bool = False) -> Compiled:
+        try:
+            with no_fork():
+                compiled = self.build(target, names, watch)
+        except NVRTCError as error:
+            from cuwire.core._compiling.hints import explained
+
+            error.args = (explained(str(error).replace(self.file, self.name), self),)
+            raise
+        return compiled._replace(log=compiled.log.replace(self.file, self.name))
+
+    def build(self, target: str, names: list[str], watch: bool) -> Compiled:
+        """Its errors have the compiler's words alone."""
         if self.options.use_bundled_headers and (version := nvrtc.nvrtcVersion()[1:]) < (13, 3):
             raise RuntimeError("use_bundled_headers needs NVRTC 13.3, and this is {}.{}".format(*version))
         for home in self.options._values("use_bundled_headers"):
             make_private(home)
-        flags = self._flags(target) + [b"--include-path=" + os.fsencode(each) for each in self._toolkit_dirs()]
+        flags = self._flags(target) + [
+            b"--include-path=" + os.fsencode(each) for each in (*self.toolkit_dirs(), *self.folders)
+        ]
         with self.lock:
             # No key covers what is in an options file, or the name expressions that were added through a handle.
             if not watch or self.is_fresh or self.options._has_options_file():
@@ -86,14 +116,18 @@ class Cxx(Backend):
         bundled = [
             os.path.join(home, each) for home in self.options._values("use_bundled_headers") for each in ("", "cccl")
         ]
-        path = [*self.options._values("include_path"), *self._toolkit_dirs(), *bundled]
-        search = Search(os.path.dirname(self.name), path, self.options._values("pre_include"))
-        with Watch(search, [*self._texts(), *map(os.fsencode, names)]) as watch:
+        path = [*self.options._values("include_path"), *self.toolkit_dirs(), *self.folders, *bundled]
+        search = Search(os.path.dirname(self.name), path, self.options._values("pre_include"), self.headers)
+        with Watch(search, [*self._texts(), *map(os.fsencode, [*names, *self.headers.values()])]) as watch:
             try:
-                return self._compile(target, names, flags, watch.flags)._replace(inputs=watch.inputs())
+                compiled = self._compile(target, names, flags, watch.flags)
             except NVRTCError as error:
                 if error.status != nvrtc.nvrtcResult.NVRTC_ERROR_INVALID_OPTION:
+                    self.inputs = watch.inputs() if self.pch_status == "created" else None
                     raise
+            else:
+                self.inputs = watch.inputs()
+                return compiled._replace(inputs=self.inputs)
         return self._compile(target, names, flags, [])  # this NVRTC may not know the watch's flags
 
     def _compile(self, target: str, names: list[str], flags: list[bytes], watching: list[bytes]) -> Compiled:
@@ -124,15 +158,12 @@ class Cxx(Backend):
         if fresh is None and wanted:
             with suppress(NVRTCError):
                 expressions = [*names, *map(probes.expression, wanted)]
-                return self._attempt(Unit(self.source + probes.DECLARATION, self.name), flags, expressions), wanted
-        try:
-            return self._attempt(fresh or Unit(self.source, self.name), flags, names), []
-        except NVRTCError as error:
-            from cuwire.core._compiling.hints import hints
+                return self._attempt(self._unit(probes.DECLARATION), flags, expressions), wanted
+        return self._attempt(fresh or self._unit(), flags, names), []
 
-            if found := hints(str(error), self.source, self.name):
-                error.args = ("\n".join([str(error).rstrip(), *found]),)
-            raise
+    def _unit(self, ending: str = "") -> Unit:
+        start = "" if self.file == self.name else f'#line 1 "{self.file}"\n'
+        return Unit(start + self.source + ending, self.name, self.headers)
 
     def _attempt(self, unit: Unit, flags: list[bytes], expressions: list[str]) -> Unit:
         """Compiles, and again if that lets a precompiled header be made."""
@@ -142,7 +173,7 @@ class Cxx(Backend):
         finally:
             self._note_pch(unit)
         if self.pch_status == "failed" and unit.grow_pch_heap():
-            self.unit = unit = Unit(unit.source, self.name)
+            self.unit = unit = Unit(unit.source, self.name, self.headers)
             unit.compile(flags, expressions)
             self._note_pch(unit)
         return unit
@@ -168,7 +199,7 @@ class Cxx(Backend):
         # A kernel in a namespace, or an overloaded name, can't be probed. PTX gives less about it, but enough.
         groups = [missed] if missed else []
         while groups:
-            group, unit = groups.pop(), Unit(self.source + probes.DECLARATION, self.name)
+            group, unit = groups.pop(), self._unit(probes.DECLARATION)
             try:
                 unit.compile(flags, list(map(probes.expression, group)))
                 read(unit, group)
@@ -183,7 +214,7 @@ class Cxx(Backend):
         is_implied = target == "ltoir" and self.options.link_time_optimization is None
         return self.options.as_bytes("nvrtc") + [b"--dlink-time-opt"] * is_implied
 
-    def _toolkit_dirs(self) -> list[str]:
+    def toolkit_dirs(self) -> list[str]:
         return [] if self.options.use_bundled_headers else toolkit_dirs()
 
     def _texts(self) -> list[bytes]:
@@ -198,11 +229,11 @@ class Cxx(Backend):
         library = library_path("nvrtc")
         home = os.path.dirname(library)
         builtins = [os.path.join(home, name) for name in names_in(home) if name.startswith("libnvrtc-builtins.so.")]
-        versions = [os.path.join(folder, name) for folder in self._toolkit_dirs() for name in VERSION_HEADERS]
+        versions = [os.path.join(folder, name) for folder in self.toolkit_dirs() for name in VERSION_HEADERS]
         return [library, *sorted(builtins), *versions]
 
     def setting(self) -> list[str]:
-        setting = [__version__, *self._toolkit_dirs()]
+        setting = [__version__, *map(os.fsdecode, UNRESTRICT), *self.toolkit_dirs(), *{self.file} - {self.name}]
         paths = [self.name, *self.options._values("include_path"), *self.options._values("pre_include")]
         has_lines = self.options.debug or self.options.lineinfo or SIMULATION.devices
         if has_lines and not all(map(os.path.isabs, paths)):  # line information names files in full

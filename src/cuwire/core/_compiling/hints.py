@@ -1,5 +1,7 @@
 """What NVRTC's log leaves out: why it can't read or find a file, and where in Python a line is."""
 
+from __future__ import annotations
+
 import linecache
 import os
 import re
@@ -7,9 +9,15 @@ import traceback
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import cuwire
 from cuwire.core._caching import files
+from cuwire.core._compiling import architectures
+from cuwire.core._program_options import option_for
+
+if TYPE_CHECKING:
+    from cuwire.core._compiling.cxx import Cxx
 
 MAX_PLACES = 5
 CONTEXT = 20  # lines on each side, which tell equal lines apart
@@ -17,22 +25,30 @@ CONTEXT = 20  # lines on each side, which tell equal lines apart
 _ERROR = re.compile(r"^(.+)\(([0-9]{1,9})\): (?:catastrophic )?error\b.*(?:\n(.*)\n([ \t]*)\^)?", re.MULTILINE)
 _ASSEMBLY = re.compile(r"\b(?:__)?asm(?:__)?\b")
 _PASTED_MACRO = re.compile('^[ \t]*#[ \t]*define\\b[^\n/"]*?([\xa0\u2018\u2019\u201c\u201d])', re.MULTILINE)
-# What source that was written for nvcc takes from the host's headers.
-_ADVICE = {
-    r'cannot open source file "(?:[a-z_]+|(?:assert|float|limits|math|std[a-z]+|string|time|unistd)\.h)"': (
-        "NVRTC has none of the host's headers. printf, assert and the maths functions need none; for the rest use the "
-        "toolkit's, such as <cuda/std/cstdint> and <cuda/std/limits>."
-    ),
-    r'identifier "u?int\d+_t" is undefined': (
-        "For uint32_t and its kin, write #include <cuda/std/cstdint> and using cuda::std::uint32_t;."
-    ),
-    r'identifier "(?:INFINITY|NAN|(?:FLT|DBL|U?INT)_[A-Z]+|M_PI)" is undefined': (
-        "INFINITY and NAN are in <cuda/std/cmath>, and INT_MAX in <cuda/std/climits>. "
-        "For FLT_MAX and its kin, use cuda::std::numeric_limits<float> from <cuda/std/limits>. "  # in every release
-        "For M_PI, use CUDART_PI or CUDART_PI_F from <math_constants.h>."
-    ),
-}
+_WRITTEN_FOR_NVCC = re.compile(
+    r'cannot open source file "(?:[a-z_]+|(?:assert|float|limits|math|std[a-z]+|string|time|unistd)\.h)"'
+    r'|identifier "(?:uint|u?int\d+_t|INFINITY|NAN|(?:FLT|DBL|U?INT)_[A-Z]+|M_PI)" is undefined|not allowed in JIT mode'
+)
+_FLAG = re.compile(r"(?<![\w/.-])--?[a-z][\w-]+(?: \(-[\w-]+\))?")
+_PROSE = re.compile(r"^(?:nvrtc: |Remark: |.*?\([0-9]+\): (?:catastrophic )?(?:error|warning)).*", re.MULTILINE)
 _OURS = os.path.join(os.path.dirname(cuwire.__file__), "")
+
+
+def explained(message: str, backend: Cxx) -> str:
+    found = hints(message, backend.source, backend.name)
+    if "--gpu-architecture" in message:
+        found.append(architectures.advice(backend.options._arch()))
+    if not backend.takes_host_code and _WRITTEN_FOR_NVCC.search(message):
+        found.append(
+            "Program passes source to NVRTC as it is. cuwire.compile() takes host code and standard headers too."
+        )
+    message = with_our_options(message)
+    return "\n".join([message.rstrip(), *found]) if found else message
+
+
+def with_our_options(log: str) -> str:
+    """NVRTC names its flags. The lines of source that it shows are left alone."""
+    return _PROSE.sub(lambda line: _FLAG.sub(lambda flag: option_for(flag[0].split()[0]) or flag[0], line[0]), log)
 
 
 def hints(log: str, source: str, name: str) -> list[str]:
@@ -42,7 +58,6 @@ def hints(log: str, source: str, name: str) -> list[str]:
         found.append(_stray(name, source.count("\n", 0, macro.end()) + 1, macro[1]))
     if "ptxas application ptx input" in log and "Parsing error" in log and not _ASSEMBLY.search(source):
         found.append("If a folder's name has a \", rename it: ptxas can't read such a path in line information.")
-    found += [advice for sign, advice in _ADVICE.items() if re.search(sign, log)]
     if not os.path.isfile(name):
         lines = [line.strip() for line in source.split("\n")]
         numbers = dict.fromkeys(int(number) for file, number, _, _ in errors if file == name)

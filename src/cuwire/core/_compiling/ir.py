@@ -8,6 +8,7 @@ from pathlib import Path
 from cuwire.bindings import nvvm
 from cuwire.core._caching import files
 from cuwire.core._compiling.backend import Backend, Compiled
+from cuwire.core._compiling.forking import no_fork
 from cuwire.core._object_code import ObjectCode
 from cuwire.core._program_options import ProgramOptions
 from cuwire.core._resource import Resource
@@ -81,7 +82,7 @@ class Ir(Backend):
     def compile(self, target: str, names: list[str], watch: bool = False) -> Compiled:
         flags = [flag.decode() for flag in self.options.as_bytes("nvvm", target)]
         library = Path(libdevice_path()).read_bytes() if self.options.use_libdevice else b""
-        with self.lock:
+        with no_fork(), self.lock:
             was_given_out, self.is_fresh = self.is_fresh, False  # so the user may have added modules
             modules = self.modules = self.modules if self.modules and was_given_out else _Modules(self.sources)
             code = ObjectCode._wrap(modules.compile(flags, library), target, self.name, None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from dataclasses import replace
 from functools import cached_property
+from os import fspath
 from typing import Any
 
 from cuwire.bindings.checked import driver as cu
@@ -22,6 +23,11 @@ LINKERS_OWN = {
     *("debug", "lineinfo", "ptxas_options", "max_register_count", "ftz", "prec_sqrt", "prec_div", "fma"),
     *("link_time_optimization", "split_compile", "no_cache"),
 }
+
+
+def linker_options(options: ProgramOptions) -> LinkerOptions:
+    given = {name: value for name, value in options._given().items() if name in LINKERS_OWN}
+    return LinkerOptions(name=fspath(options.name or ""), arch=options._arch(), **given)
 
 
 class Ptx(Backend):
@@ -72,8 +78,7 @@ class Ptx(Backend):
 
     @cached_property
     def _linker_options(self) -> LinkerOptions:
-        options = {name: value for name, value in self.options._given().items() if name in LINKERS_OWN}
-        return LinkerOptions(name=self.name, arch=self.options._arch(), time=self.is_timed, **options)
+        return replace(linker_options(self.options), time=self.is_timed)
 
     def ingredients(self, target: str) -> list[bytes]:
         maker = b"" if self.kind == CompilerBackendType.NVJITLINK else b"driver %d" % cu.cuDriverGetVersion()

@@ -1,14 +1,23 @@
 """Source text on its way to a compiler."""
 
+import io
 import os
+import re
+from contextlib import suppress
+from typing import BinaryIO
 
 MAX_SIZE = 256 << 20  # characters
 
 
 def read_source(path: os.PathLike[str]) -> str:
+    with open(path, "rb") as file:
+        return decoded(file, os.fspath(path))
+
+
+def decoded(file: BinaryIO, name: str) -> str:
     # Bytes that are not UTF-8, as in a Latin-1 comment, reach the compiler unchanged.
-    with open(path, encoding="utf-8", errors="surrogateescape") as file:
-        return text_of(file.read(MAX_SIZE + 1), os.fspath(path))
+    with io.TextIOWrapper(file, "utf-8", "surrogateescape") as text:
+        return text_of(text.read(MAX_SIZE + 1), name)
 
 
 def text_of(code: object, name: str = "the source") -> str:
@@ -20,3 +29,24 @@ def text_of(code: object, name: str = "the source") -> str:
     if "\0" in text:
         raise ValueError(f"{name} has NUL characters, so it is UTF-16 or is not text: save it as UTF-8")
     return text
+
+
+def for_debugger(source: str, name: str) -> str:
+    """The path of a file that has the source. If `name` is none, one is made among the temporary files."""
+    import tempfile
+    from hashlib import sha256
+
+    from cuwire.core._caching.home import make_private
+
+    if os.path.isfile(name):
+        return name
+    data = source.encode(errors="surrogateescape")
+    # The path depends on the text alone, so that code from a cache names a file that this has made again.
+    base = re.sub(r"[^\w.-]", "_", os.path.basename(name), flags=re.ASCII).removesuffix(".cu")[:64]
+    with suppress(OSError):  # the code is of use without it
+        make_private(folder := os.path.join(tempfile.gettempdir(), f"cuda-sources-{os.geteuid()}"))
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            file.write(data)
+        os.replace(file.name, path := os.path.join(folder, f"{base}-{sha256(data).hexdigest()[:16]}.cu"))
+        return path
+    return name

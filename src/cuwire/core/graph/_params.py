@@ -68,6 +68,7 @@ def kernel(context: int, config: LaunchConfig, kernel: Kernel, args: Iterable[ob
     config, kernel, spec = expect(config, LaunchConfig, "config"), expect(kernel, Kernel, "kernel"), blank("KERNEL")
     with _lookup.entered(context):
         queue = _queues.bound(_queues.default_queue())
+        kernel._prepare()
         if config.shmem_size:
             kernel._allow_shared(config.shmem_size, queue.device)
         if config.priority:

@@ -1,0 +1,173 @@
+"""Writes what stands in for the standard library, by the names that device code uses. names.toml has the lists."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+
+from cuwire._device_code.declarations import Declaration, Kind
+from cuwire._device_code.headers import STAND_INS, Search, is_listed, key_for, table
+from cuwire._device_code.selection import Selection
+from cuwire._device_code.tokens import is_name, line_mark
+
+FILE = "<cuwire>"  # what messages and line information call it
+USING = "<cuwire std>"  # each line of this gives one name, which this libcu++ may turn out not to have
+
+_FLOAT = f'#include "{STAND_INS}/float.h"\n'
+_TRAITS = """
+template <class T> struct __cuwire_unreferenced { typedef T type; };
+template <class T> struct __cuwire_unreferenced<T&> { typedef T type; };
+template <class T> struct __cuwire_number {};
+"""
+_CLASSIFYING = """
+template <class T> int fpclassify(T x) {
+    T least = sizeof(T) == 4 ? 1.17549435082228750797e-38 : 2.22507385850720138309e-308;
+    return isnan(x) ? 0 : isinf(x) ? 1 : x == 0 ? 2 : fabs(x) < least ? 3 : 4;
+}
+template <class T> bool isnormal(T x) { return fpclassify(x) == 4; }
+template <class A, class B> bool isunordered(A a, B b) { return isnan(a) || isnan(b); }
+template <class A, class B> bool isgreater(A a, B b) { return a > b; }
+template <class A, class B> bool isgreaterequal(A a, B b) { return a >= b; }
+template <class A, class B> bool isless(A a, B b) { return a < b; }
+template <class A, class B> bool islessequal(A a, B b) { return a <= b; }
+template <class A, class B> bool islessgreater(A a, B b) { return a < b || a > b; }
+"""
+_ARITHMETIC = "bool", "char", "signed char", "unsigned char", "float", "double", "long double"
+_INTEGERS = "short", "int", "long", "long long"
+
+
+def c_library(taken: Collection[str]) -> str:
+    """Its types and functions, but for the names that the user has taken."""
+    names = table("names")
+    lines = [line_mark(1, FILE), _TRAITS]
+    for each in (*_ARITHMETIC, *_INTEGERS, *(f"unsigned {name}" for name in _INTEGERS)):
+        lines.append(f"template <> struct __cuwire_number<{each}> {{ typedef double type; }};")
+    maths = names["other_maths"].split()
+    for letters, key in ("A", "maths_of_one"), ("AB", "maths_of_two"), ("ABC", "maths_of_three"):
+        maths += names[key].split()
+        lines += (_promoting(name, letters) for name in names[key].split() if name not in taken)
+    classifying = re.findall(r"^template <.*?> \w+ (\w+)", _CLASSIFYING, re.MULTILINE)
+    has_own = any(name in taken for name in classifying)
+    lines += [] if has_own else [_CLASSIFYING]
+    lines += (f"typedef {meaning} {name};" for name, meaning in types(taken).items())
+    twins = [f"{name}f" for name in maths if not name.startswith(("is", "sign"))]
+    in_std = [*names["global"].split(), *maths, *twins, *classifying * (not has_own), *types(taken)]
+    return "\n".join([*lines, "namespace std {", *(f"using ::{name};" for name in in_std), "}\n"])
+
+
+def for_libraries(name: str) -> str:
+    """A standard header, for a library that includes one even under NVRTC. C's names are there already."""
+    return _FLOAT if name in ("float.h", "cfloat") else ""
+
+
+def types(taken: Collection[str]) -> dict[str, str]:
+    listed = table("names")["types"].items()
+    return {name: meaning for meaning, names in listed for name in names.split() if name not in taken}
+
+
+def _promoting(name: str, letters: str) -> str:
+    """An overload for the arguments that match none of NVRTC's exactly."""
+    parameters = ", ".join(f"class __{each}, class = typename __cuwire_number<__{each}>::type" for each in letters)
+    arguments = ", ".join(f"__{each} __{each.lower()}" for each in letters)
+    doubles, zeros = ", ".join(f"double(__{each.lower()})" for each in letters), ", ".join("0.0" for _ in letters)
+    return f"template <{parameters}> decltype({name}({zeros})) {name}({arguments}) {{ return {name}({doubles}); }}"
+
+
+class Needs:
+    """What the code that is kept takes from libcu++ and Thrust. `lacking` are names that they lack after all."""
+
+    def __init__(self, selection: Selection, wanted: list[str], search: Search, lacking: Collection[str]) -> None:
+        self.search, self.selection, self.lacking = search, selection, lacking
+        self.headers: dict[str, None] = {}
+        self.from_std: list[str] = []
+        self.held: list[str] = []
+        words = ["", "", "", "", *selection.kept_words, ";", *wanted, ""]
+        opened = {
+            words[at + 2] for at, word in enumerate(words[:-2]) if (word, words[at + 1]) == ("using", "namespace")
+        }
+        specialized = {each.names[0] for each in selection.kept if _extends_std(each)}
+        for name in sorted({*self._named_in("std", words, "std" in opened), *specialized}):
+            self._add_standard(name)
+        for name in sorted(set(self._named_in("thrust", words, "thrust" in opened))):
+            if header := key_for(name, table("names")["thrust"]):
+                self.headers[f"thrust/{header}.h"] = None
+        self.has_float = any(
+            word.startswith(("FLT_", "DBL_")) for word in selection.mentioned - selection.program.names
+        )
+
+    def _named_in(self, namespace: str, words: list[str], is_open: bool) -> Iterator[str]:
+        names, declared = table("names"), self.selection.program.names
+        standard = {*self.search.standard, *names["implicit"].split()}
+        for at in range(4, len(words) - 1):
+            word, before = words[at], words[at - 1]
+            if before == "::":
+                if words[at - 2] == namespace and words[at - 4 : at - 2] != ["cuda", "::"] and is_name(word):
+                    yield word
+            elif is_open and before not in (".", "->") and word not in declared and word not in ("min", "max"):
+                is_used = words[at + 1] in ("<", "(", "::") or word.endswith(("_type", "string"))
+                if is_used and (namespace != "std" or word in names["held"] or key_for(word, names["std"]) in standard):
+                    yield word
+
+    def _add_standard(self, name: str) -> None:
+        names = table("names")
+        if name in names["held"]:
+            self.held.append(name)
+        elif name not in self.lacking and not is_listed(name, names["built_in"]):
+            header = key_for(name, names["std"])
+            # Older releases have their algorithms under a private name.
+            found = (each for each in (header, f"__{header}_") if header and self.search.in_library(f"cuda/std/{each}"))
+            if header := next(found, None):
+                self.headers[f"cuda/std/{header}"] = None
+                self.from_std.append(name)
+
+    def text(self) -> str:
+        lines = [line_mark(1, FILE)]
+        lines += [_FLOAT] * self.has_float
+        if any(name.startswith("thrust/") for name in self.headers):  # its headers declare how to print their types
+            lines.append(_STREAMS)
+        lines += (f"#include <{name}>\n" for name in self.headers)
+        lines += map(_held, self.held)
+        lines.append(line_mark(1, USING))
+        for name in self.from_std:
+            is_namespace = is_listed(name, table("names")["namespaces"])
+            using = f"namespace {name} = ::cuda::std::{name}" if is_namespace else f"using ::cuda::std::{name}"
+            lines.append(f"namespace std {{ {using}; }}\n")
+        return "".join(lines)
+
+    def edits(self) -> dict[int, str]:
+        """A specialization of a template that is libcu++'s must be made in its namespace."""
+        words, edits = self.selection.words, {}
+        for each in self.selection.kept:
+            is_whole = each.start not in self.selection.edits
+            if not (_extends_std(each) and is_whole and each.names[0] in self.from_std) or "tuple_" in each.names[0]:
+                continue  # a structured binding looks for tuple_size in std itself
+            if each.namespace:
+                last = self.selection.edits.get(each.stop - 1, words[each.stop - 1])
+                edits[each.start] = f"}} namespace cuda {{ namespace std {{ {words[each.start]}"
+                edits[each.stop - 1] = f"{last} }} }} namespace std {{"
+            else:
+                edits[each.named_at - 2] = "cuda::std"
+        return edits
+
+
+_STREAMS = """namespace std {
+template <class, class> struct basic_ostream;
+template <class, class> struct basic_istream;
+}
+"""
+
+
+def _extends_std(each: Declaration) -> bool:
+    is_in_std = each.namespace == ("std",) or (not each.namespace and each.qualifier == "std")
+    return (
+        each.is_specialization and is_in_std and each.kind is not Kind.UNKNOWN and bool(each.names) and not each.owner
+    )
+
+
+def _held(name: str) -> str:
+    """It takes the room that it does for nvcc, and has no member to use."""
+    parameters, size = table("names")["held"][name]
+    members = f"public: {name}(); {name}(const {name}&); ~{name}();"
+    head = f"template <{', '.join(['class'] * parameters)}>" if parameters else ""
+    bits = f"template <> class vector<bool> {{ void* held[5]; {members} }};" if name == "vector" else ""
+    return f"namespace std {{ {head} class {name} {{ void* held[{size}]; {members} }}; {bits} }}\n"
