@@ -27,8 +27,7 @@ pickle.dump(outcome, sys.stdout.buffer)
 
 def with_cuda_12(work: Callable[[], Result], may_choose: bool) -> Result:
     """`may_choose` lets it become this process's toolkit, if there is none yet."""
-    is_installed = any(found.major == 12 for found in _search.library_copies(LIBRARIES["nvrtc"], [12]))
-    if not is_installed or os.environ.get("CUWIRE_CUDA_MAJOR"):
+    if not _is_installed() or os.environ.get("CUWIRE_CUDA_MAJOR"):
         return work()
     if may_choose:
         _major.prefer(12)
@@ -45,3 +44,7 @@ def with_cuda_12(work: Callable[[], Result], may_choose: bool) -> Result:
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def _is_installed() -> bool:
+    return any(found.major == 12 for found in _search.library_copies(LIBRARIES["nvrtc"], [12]))

@@ -14,10 +14,11 @@ from cuwire._device_code.blame import Blame
 from cuwire._device_code.declarations import parse
 from cuwire._device_code.headers import STAND_INS, Search, advice_for, table
 from cuwire._device_code.messages import Message, joined, messages
+from cuwire._device_code.outline import Outline
 from cuwire._device_code.precompiled import is_large
 from cuwire._device_code.preprocessor import Guess, Malformed, Preprocessor, Setting, Source
 from cuwire._device_code.rendering import Rendering, as_logged
-from cuwire._device_code.selection import Program, Selection
+from cuwire._device_code.selection import Selection
 from cuwire._device_code.tokens import line_mark, tokens
 from cuwire.bindings import nvrtc
 from cuwire.bindings.checked import NVRTCError
@@ -75,7 +76,7 @@ def adapted(backend: Cxx, names: list[str], run: Callable[[Text], Compiled]) -> 
         for _ in range(MAX_ROUNDS):
             try:
                 compiled = run(adaptation.write())
-                adaptation.blame.check_calls(compiled, bool(backend.options.relocatable_device_code))
+                adaptation.blame.check_calls(compiled)
             except NVRTCError as error:
                 if error.status != FAILED:
                     raise
@@ -108,13 +109,13 @@ class Adaptation:
         self.tokens = preprocessor.tokens(_source(backend))
         self.wanted = [each.text for name in names for each in preprocessor.macros.expand(tokens(f"{name};"))]
         words = [each.text for each in self.tokens]
-        self.program = Program(
+        self.outline = Outline(
             words,
             parse(words),
             lambda each: os.path.dirname(self.place(each.start)[0]) == STAND_INS,
             bool(backend.options.device_as_default_execution_space),
         )
-        self.blame = Blame(self.program, self.place, is_lenient=search.has_replaced)
+        self.blame = Blame(self.outline, self.place, is_lenient=search.has_replaced)
         self.guesses = [guess for gap in preprocessor.gaps for guess in gap.guesses]
         self.written_out = set(preprocessor.macros.counting)  # NVRTC would not count the uses that are left out
         self.lacking: set[str] = set()
@@ -125,9 +126,9 @@ class Adaptation:
 
     def write(self) -> Text:
         preprocessor, search = self.preprocessor, self.search
-        self.selection = selection = Selection(self.program, Counter(self.blame.failures), self.wanted, self.folds)
-        self.needs = needs = prelude.Needs(selection, self.wanted, search, self.lacking)
-        taken = self.program.global_names | self.option_macros
+        self.selection = selection = Selection(self.outline, Counter(self.blame.failures), self.wanted, self.folds)
+        self.needs = needs = prelude.Needs(selection, search, self.lacking)
+        taken = self.outline.taken_names() | self.option_macros
         insertions: dict[int, str] = {}
         count = 0
         for gap in preprocessor.gaps:
@@ -156,7 +157,8 @@ class Adaptation:
             ):  # these are asked about
                 yield name, prelude.for_libraries(name)
         own = "|".join(types)
-        definition = re.compile(rf"^[ \t]*(?:typedef [\w ]+ (?:{own})|using (?:{own}) *= *[\w ]+);", re.MULTILINE)
+        forms = rf"typedef [\w ]+ (?:{own})|using (?:{own}) *= *[\w ]+|_LIBCUDACXX_ADDITIONAL_INTS\([0-9]+\)"
+        definition = re.compile(rf"^[ \t]*(?:{forms});", re.MULTILINE)
         for name in lists["own_integers"].split():
             if path := self.search.in_library(name):
                 yield name, line_mark(1, path) + definition.sub("", self.search.read(path))
@@ -176,7 +178,7 @@ class Adaptation:
         if not self.folds and any(_UNFOLDED.search(each.words) for each in errors):
             self.folds = True
             return True
-        lacking = {self.needs.from_std[each.line - 1] for each in errors if each.file == prelude.USING}
+        lacking = set(filter(None, map(self.needs.lacked, errors)))
         self.lacking |= lacking
         blamed, unclear = [], set()
         for error in errors:
@@ -200,7 +202,8 @@ class Adaptation:
         for each in found:
             groups = self.rendering.tokens_at(each.file, each.line, each.column) if each.kind == "warning" else ()
             is_ours = any(self.blame.is_our_doing(group[-1], each, self.selection) for group in groups)
-            if each.kind != "warning" or (each.file in users and not is_ours):
+            is_of_a_test = "\n  #if " in each.text
+            if each.kind != "warning" or (each.file in users and not is_ours and not is_of_a_test):
                 yield each
 
 

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 
 from cuwire._device_code.declarations import KERNEL, Declaration, Kind
 from cuwire._device_code.messages import Message, joined
-from cuwire._device_code.selection import Program, Role, Selection, flattened
+from cuwire._device_code.outline import Outline, Role, flattened
+from cuwire._device_code.selection import Selection
 from cuwire.bindings import nvrtc
 from cuwire.bindings.checked import NVRTCError
 from cuwire.core._compiling.backend import Compiled
@@ -27,14 +28,14 @@ _EXTERNAL = re.compile(rb"^\.extern \.func\s*(?:\([^()]*\))?\s*([\w$]+)", re.MUL
 class Blame:
     """`is_lenient` is for source with host headers, whose macros may make sense of what seems to have none."""
 
-    def __init__(self, program: Program, place: Callable[[int], tuple[str, int]], is_lenient: bool) -> None:
-        self.program, self.place, self.is_lenient = program, place, is_lenient
+    def __init__(self, outline: Outline, place: Callable[[int], tuple[str, int]], is_lenient: bool) -> None:
+        self.outline, self.place, self.is_lenient = outline, place, is_lenient
         self.failures: Counter[Declaration] = Counter()
         self.causes: dict[Declaration, list[Message]] = {}  # of each one's first failure
 
     def declaration_at(self, index: int) -> Declaration | None:
         """The innermost."""
-        found, candidates = None, self.program.top
+        found, candidates = None, self.outline.top
         while (at := bisect_right(candidates, index, key=lambda each: each.start)) and index < candidates[at - 1].stop:
             found = candidates[at - 1]
             candidates = found.members
@@ -55,14 +56,14 @@ class Blame:
         return bool(failed)
 
     def _dispensable(self, each: Declaration | None, error: Message, selection: Selection) -> Declaration | None:
-        program = self.program
+        outline = self.outline
         if each is None or each not in selection.kept or "static assertion failed" in error.words:
             return None
-        role, failures = program.role(each), self.failures[each]
-        if role is Role.FIELD or (each.owner and program.is_macro(each)):
-            own = program.words[each.start : each.stop]
-            is_pointer = own[-3:] == ["*", each.name, ";"] and len(each.names) == 1 and own[-4] != "::"
-            return each if is_pointer and not failures else self._dispensable(each.owner, error, selection)
+        role, failures = outline.roles[each], self.failures[each]
+        if role is Role.FIELD or (each.owner and outline.is_macro(each)):
+            assert each.owner is not None
+            is_harmless = outline.is_plain_pointer(each) or self._is_only_a_scope(each.owner, selection)
+            return each if is_harmless and not failures else self._dispensable(each.owner, error, selection)
         if role is Role.DEVICE:
             return None
         if each.kind is Kind.UNKNOWN and not self.is_lenient:
@@ -73,12 +74,21 @@ class Blame:
             return None
         # With nothing of it left, another overload or the primary template would be used in silence.
         has_rest = each.kind in (Kind.FUNCTION, Kind.TYPE) and each.body is not None and not failures
-        is_chosen = each.is_specialization or (is_function and role is Role.SHARED and not program.is_macro(each))
+        is_chosen = each.is_specialization or (is_function and role is Role.SHARED and not outline.is_macro(each))
         return each if has_rest or not is_chosen or self._cannot_be_chosen(each, error, selection) else None
 
+    def _is_only_a_scope(self, each: Declaration, selection: Selection) -> bool:
+        """Whether a class is named only as in Class::member, so that there is no object to have its layout."""
+        words, roles = self.outline.words, self.outline.roles
+        if not each.named_at or each.owner or each.after_body < each.stop - 1 or each.names[0] in selection.wanted:
+            return False
+        uses = (at for at, word in enumerate(words) if word == each.names[0] and at not in selection.edits)
+        users = (self.declaration_at(at) for at in uses if at != each.named_at and words[at + 1 : at + 2] != ["::"])
+        return all(user and user.owner is each and roles[user] is Role.HOST for user in users)
+
     def _cannot_be_chosen(self, each: Declaration, error: Message, selection: Selection) -> bool:
-        words, names = self.program.words, {*each.namespace, each.qualifier}
-        if KERNEL in each.spaces or self.program.names_host_class(each.start, each.body or each.stop):
+        words, names = self.outline.words, {*each.namespace, each.qualifier}
+        if KERNEL in each.spaces or self.outline.names_host_class(each.start, each.body or each.stop):
             return True
         if each.names and each.names[0] != "operator" and (_UNDEFINED.search(error.words) or each.is_instantiation):
             uses = (at for at, word in enumerate(words) if word == each.names[0] and at not in selection.edits)
@@ -91,25 +101,25 @@ class Blame:
         if each is None:
             return False
         is_in_body = each.kind is Kind.FUNCTION and each.body is not None and index > each.body
-        is_altered = self.program.role(each) is Role.HOST or each in self.failures or index in selection.edits
+        is_altered = self.outline.roles[each] is Role.HOST or each in self.failures or index in selection.edits
         return is_altered or each.is_instantiation or (warning.number in UNUSED and not is_in_body)
 
-    def check_calls(self, compiled: Compiled, is_relocatable: bool) -> None:
+    def check_calls(self, compiled: Compiled) -> None:
         """Only ptxas minds a call to a function that has no body, and it has no say in PTX or relocatable code."""
         ptx = compiled.ptx or (compiled.code._image() if compiled.code.code_type == "ptx" else b"")
         for symbol in map(bytes.decode, _EXTERNAL.findall(ptx)):
-            if any(self._bodiless(symbol)) or (symbol.startswith("_Z") and not is_relocatable):
+            if any(self._bodiless(symbol)) or symbol.startswith("_ZNSt"):
                 message = f"\nerror: Unresolved extern function '{symbol}'\n"
                 raise NVRTCError(message, nvrtc.nvrtcResult.NVRTC_ERROR_COMPILATION)
 
     def _bodiless(self, symbol: str) -> Iterator[Declaration]:
         """The functions that lost their bodies, and may be the one with this symbol."""
-        for each in flattened(self.program.top):
-            is_hosts = self.program.role(each) is Role.HOST and (each.body or symbol.startswith("_Z"))
+        for each in flattened(self.outline.top):
+            is_hosts = self.outline.roles[each] is Role.HOST and (each.body or symbol.startswith("_Z"))
             if each.kind is Kind.FUNCTION and (is_hosts or each in self.failures):
                 owner = each.owner.names[0] if each.owner and each.owner.names else each.qualifier or ""
                 if each.name == owner:
-                    sign = r"(?:I.*E)?" + ("D[0-2]" if self.program.words[each.named_at - 1] == "~" else "C[1-3]")
+                    sign = r"(?:I.*E)?" + ("D[0-2]" if self.outline.words[each.named_at - 1] == "~" else "C[1-3]")
                 else:
                     sign = (
                         r"(?:[a-z][a-zA-Z])" if each.name == "operator" else f"{len(each.name)}{re.escape(each.name)}"
@@ -138,8 +148,8 @@ class Blame:
                     name for cause in self.causes[each] for name in re.findall(r"\w+", cause.text.partition("\n")[2])
                 }
         hints = []
-        for each in flattened(self.program.top):
-            if self.program.role(each) is not Role.HOST:
+        for each in flattened(self.outline.top):
+            if self.outline.roles[each] is not Role.HOST:
                 continue
             where = "{}({})".format(*self.place(each.named_at))
             if each in called:

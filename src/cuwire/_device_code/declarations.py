@@ -67,6 +67,7 @@ class Declaration:
     is_specialization: bool = False
     is_instantiation: bool = False  # explicit
     is_constant: bool = False
+    may_be_marked: bool = False  # by a library's macro, such as CUTE_HOST_DEVICE
     after_body: int = 0  # of a class
     members: list[Declaration] = field(default_factory=list)
 
@@ -84,7 +85,7 @@ def is_identifier(word: str) -> bool:
     return is_name(word) and word not in KEYWORDS
 
 
-def _closers(words: list[str]) -> dict[int, int]:
+def brackets(words: list[str]) -> dict[int, int]:
     """From each opening bracket to its partner. One that has none ends where the braces around it do."""
     closers: dict[int, int] = {}
     stack: list[int] = []
@@ -103,7 +104,7 @@ def _closers(words: list[str]) -> dict[int, int]:
 
 class _Parser:
     def __init__(self, words: list[str]) -> None:
-        self.words, self.closers = [*words, "", "", ""], _closers(words)
+        self.words, self.closers = [*words, "", "", ""], brackets(words)
         self.angles: dict[int, int | None] = {}  # None where < is only an operator
 
     def after(self, at: int) -> int:
@@ -176,6 +177,8 @@ class _Parser:
             self.read_alias(declaration, stop)
         else:
             self.read_specifiers_and_declarators(declaration, stop, depth)
+        if declaration.may_be_marked and declaration.spaces <= {HOST}:
+            declaration.spaces = {HOST, DEVICE}
 
     def read_alias(self, declaration: Declaration, stop: int) -> None:
         words, at = self.words, declaration.head
@@ -216,7 +219,7 @@ class _Parser:
                 following = self.end_of(at + 3 if words[at + 1] == "(" else at + 2, stop, ("(", ";"))
             elif is_name(word):
                 if _LIBRARY_ANNOTATION.fullmatch(word) and words[following] not in ("=", ";", "[", ","):
-                    declaration.spaces |= {HOST, DEVICE}
+                    declaration.may_be_marked = True
                 elif _MISSPELLED.fullmatch(word) and is_name(words[following]):
                     declaration.spaces.add(DEVICE)
                 if has_type and name == at - 1 and not is_function and words[following] == ";":

@@ -7,31 +7,50 @@ from collections.abc import Collection, Iterator
 
 from cuwire._device_code.declarations import Declaration, Kind
 from cuwire._device_code.headers import STAND_INS, Search, is_listed, key_for, table
+from cuwire._device_code.messages import Message
 from cuwire._device_code.selection import Selection
 from cuwire._device_code.tokens import is_name, line_mark
 
 FILE = "<cuwire>"  # what messages and line information call it
-USING = "<cuwire std>"  # each line of this gives one name, which this libcu++ may turn out not to have
+BORROWED = "<cuwire std>"  # each line of this gives one name, which this libcu++ may turn out not to have
+THRUST = "Thrust's headers"
 
 _FLOAT = f'#include "{STAND_INS}/float.h"\n'
 _TRAITS = """
-template <class T> struct __cuwire_unreferenced { typedef T type; };
-template <class T> struct __cuwire_unreferenced<T&> { typedef T type; };
-template <class T> struct __cuwire_number {};
+template <class __T> struct __cuwire_unreferenced { typedef __T type; };
+template <class __T> struct __cuwire_unreferenced<__T&> { typedef __T type; };
+template <class __T> struct __cuwire_number {};
 """
 _CLASSIFYING = """
-template <class T> int fpclassify(T x) {
-    T least = sizeof(T) == 4 ? 1.17549435082228750797e-38 : 2.22507385850720138309e-308;
-    return isnan(x) ? 0 : isinf(x) ? 1 : x == 0 ? 2 : fabs(x) < least ? 3 : 4;
+template <class __T> int fpclassify(__T __x) {
+    __T __least = sizeof(__T) == 4 ? 1.17549435082228750797e-38 : 2.22507385850720138309e-308;
+    return isnan(__x) ? 0 : isinf(__x) ? 1 : __x == 0 ? 2 : fabs(__x) < __least ? 3 : 4;
 }
-template <class T> bool isnormal(T x) { return fpclassify(x) == 4; }
-template <class A, class B> bool isunordered(A a, B b) { return isnan(a) || isnan(b); }
-template <class A, class B> bool isgreater(A a, B b) { return a > b; }
-template <class A, class B> bool isgreaterequal(A a, B b) { return a >= b; }
-template <class A, class B> bool isless(A a, B b) { return a < b; }
-template <class A, class B> bool islessequal(A a, B b) { return a <= b; }
-template <class A, class B> bool islessgreater(A a, B b) { return a < b || a > b; }
+template <class __T> bool isnormal(__T __x) { return fpclassify(__x) == 4; }
+template <class __A, class __B> bool isunordered(__A __a, __B __b) { return isnan(__a) || isnan(__b); }
+template <class __A, class __B> bool isgreater(__A __a, __B __b) { return __a > __b; }
+template <class __A, class __B> bool isgreaterequal(__A __a, __B __b) { return __a >= __b; }
+template <class __A, class __B> bool isless(__A __a, __B __b) { return __a < __b; }
+template <class __A, class __B> bool islessequal(__A __a, __B __b) { return __a <= __b; }
+template <class __A, class __B> bool islessgreater(__A __a, __B __b) { return __a < __b || __a > __b; }
 """
+# They are less special than libcu++'s, so that a call which finds both takes those.
+_OF_COMPLEX = """namespace std {{
+template <class __Z, class = typename __Z::value_type> auto {0}(const __Z& __z) {{ return ::cuda::std::{0}(__z); }}
+}}
+"""
+_COMPLEX_POWERS = """namespace std {
+template <class __Z, class __W, class = typename __Z::value_type> auto pow(const __Z& __z, const __W& __w) {
+    return ::cuda::std::pow(__z, __w);
+}
+template <class __Z, class __W, class = typename __cuwire_number<__Z>::type, class = typename __W::value_type>
+auto pow(const __Z& __z, const __W& __w) { return ::cuda::std::pow(__z, __w); }
+}
+"""
+# Thrust's headers declare how to print their types.
+_STREAMS = (
+    "namespace std { template <class, class> struct basic_ostream; template <class, class> struct basic_istream; }\n"
+)
 _ARITHMETIC = "bool", "char", "signed char", "unsigned char", "float", "double", "long double"
 _INTEGERS = "short", "int", "long", "long long"
 
@@ -74,29 +93,36 @@ def _promoting(name: str, letters: str) -> str:
 
 
 class Needs:
-    """What the code that is kept takes from libcu++ and Thrust. `lacking` are names that they lack after all."""
+    """What the code that is kept takes from libcu++ and Thrust. `lacking` is what they turned out not to give."""
 
-    def __init__(self, selection: Selection, wanted: list[str], search: Search, lacking: Collection[str]) -> None:
+    def __init__(self, selection: Selection, search: Search, lacking: Collection[str]) -> None:
         self.search, self.selection, self.lacking = search, selection, lacking
         self.headers: dict[str, None] = {}
-        self.from_std: list[str] = []
+        self.borrowed: list[str] = []  # from libcu++, each with the namespace that it is given in
         self.held: list[str] = []
-        words = ["", "", "", "", *selection.kept_words, ";", *wanted, ""]
-        opened = {
-            words[at + 2] for at, word in enumerate(words[:-2]) if (word, words[at + 1]) == ("using", "namespace")
-        }
-        specialized = {each.names[0] for each in selection.kept if _extends_std(each)}
-        for name in sorted({*self._named_in("std", words, "std" in opened), *specialized}):
-            self._add_standard(name)
+        names, words = table("names"), ["", "", "", "", *selection.kept_words, ";", *selection.wanted, ""]
+        opened = {words[at + 2] for at in range(len(words) - 2) if words[at : at + 2] == ["using", "namespace"]}
+        standard = {*self._named_in("std", words, "std" in opened)}
+        standard |= {each.names[0] for each in selection.kept if _extends_std(each)}
         for name in sorted(set(self._named_in("thrust", words, "thrust" in opened))):
-            if header := key_for(name, table("names")["thrust"]):
+            header = key_for(name, names["thrust"])
+            if header and THRUST not in lacking:
                 self.headers[f"thrust/{header}.h"] = None
-        self.has_float = any(
-            word.startswith(("FLT_", "DBL_")) for word in selection.mentioned - selection.program.names
-        )
+                standard.add("numeric_limits")
+            elif header or is_listed(name, names["thrust_from_std"]):
+                self._borrow("thrust", name, key_for(name, names["std"]))
+            elif THRUST in lacking and is_listed(name, f"{names['of_complex']} pow"):
+                self._borrow("thrust", name, "complex")
+        for name in sorted(standard):
+            if name in names["held"]:
+                self.held.append(name)
+            elif not is_listed(name, names["built_in"]):
+                self._borrow("std", name, key_for(name, names["std"]))
+        undeclared = selection.mentioned - selection.outline.names
+        self.has_float = any(word.startswith(("FLT_", "DBL_")) for word in undeclared)
 
     def _named_in(self, namespace: str, words: list[str], is_open: bool) -> Iterator[str]:
-        names, declared = table("names"), self.selection.program.names
+        names, declared = table("names"), self.selection.outline.names
         standard = {*self.search.standard, *names["implicit"].split()}
         for at in range(4, len(words) - 1):
             word, before = words[at], words[at - 1]
@@ -108,38 +134,44 @@ class Needs:
                 if is_used and (namespace != "std" or word in names["held"] or key_for(word, names["std"]) in standard):
                     yield word
 
-    def _add_standard(self, name: str) -> None:
-        names = table("names")
-        if name in names["held"]:
-            self.held.append(name)
-        elif name not in self.lacking and not is_listed(name, names["built_in"]):
-            header = key_for(name, names["std"])
-            # Older releases have their algorithms under a private name.
-            found = (each for each in (header, f"__{header}_") if header and self.search.in_library(f"cuda/std/{each}"))
-            if header := next(found, None):
-                self.headers[f"cuda/std/{header}"] = None
-                self.from_std.append(name)
+    def _borrow(self, namespace: str, name: str, header: str | None) -> None:
+        # Older releases have their algorithms under a private name.
+        candidates = (f"cuda/std/{each}" for each in (header, f"__{header}_") if header)
+        if (found := next(filter(self.search.in_library, candidates), None)) and name not in self.lacking:
+            self.headers[found] = None
+            self.borrowed.append(f"{namespace}::{name}")
 
     def text(self) -> str:
-        lines = [line_mark(1, FILE)]
-        lines += [_FLOAT] * self.has_float
-        if any(name.startswith("thrust/") for name in self.headers):  # its headers declare how to print their types
-            lines.append(_STREAMS)
-        lines += (f"#include <{name}>\n" for name in self.headers)
+        names, lines = table("names"), [line_mark(1, FILE), _FLOAT * self.has_float]
+        lines += (f"#include <{name}>\n" for name in self.headers if name.startswith("cuda/"))
         lines += map(_held, self.held)
-        lines.append(line_mark(1, USING))
-        for name in self.from_std:
-            is_namespace = is_listed(name, table("names")["namespaces"])
+        if "std::complex" in self.borrowed:
+            lines += [*map(_OF_COMPLEX.format, names["of_complex"].split()), _COMPLEX_POWERS]
+        lines.append(line_mark(1, BORROWED))
+        for namespace, _, name in (each.partition("::") for each in self.borrowed):
+            is_namespace = is_listed(name, names["namespaces"])
             using = f"namespace {name} = ::cuda::std::{name}" if is_namespace else f"using ::cuda::std::{name}"
-            lines.append(f"namespace std {{ {using}; }}\n")
+            lines.append(f"namespace {namespace} {{ {using}; }}\n")
+        if thrust := [f"#include <{name}>\n" for name in self.headers if name.startswith("thrust/")]:
+            lines += [line_mark(1, FILE), _STREAMS, *thrust]
         return "".join(lines)
+
+    def lacked(self, error: Message) -> str | None:
+        """What to do without, if the error is in what this brought."""
+        if error.file == BORROWED and error.line <= len(self.borrowed):
+            return self.borrowed[error.line - 1].partition("::")[2]
+        is_thrusts = "/thrust/" in error.file and "detected during" not in error.text
+        return THRUST if is_thrusts and any(name.startswith("thrust/") for name in self.headers) else None
 
     def edits(self) -> dict[int, str]:
         """A specialization of a template that is libcu++'s must be made in its namespace."""
         words, edits = self.selection.words, {}
         for each in self.selection.kept:
             is_whole = each.start not in self.selection.edits
-            if not (_extends_std(each) and is_whole and each.names[0] in self.from_std) or "tuple_" in each.names[0]:
+            if (
+                not (_extends_std(each) and is_whole and f"std::{each.names[0]}" in self.borrowed)
+                or "tuple_" in each.names[0]
+            ):
                 continue  # a structured binding looks for tuple_size in std itself
             if each.namespace:
                 last = self.selection.edits.get(each.stop - 1, words[each.stop - 1])
@@ -148,13 +180,6 @@ class Needs:
             else:
                 edits[each.named_at - 2] = "cuda::std"
         return edits
-
-
-_STREAMS = """namespace std {
-template <class, class> struct basic_ostream;
-template <class, class> struct basic_istream;
-}
-"""
 
 
 def _extends_std(each: Declaration) -> bool:

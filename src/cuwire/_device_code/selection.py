@@ -10,87 +10,13 @@ so giving it up can't change a kernel.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from enum import Enum, auto
+from collections.abc import Iterable, Iterator
 
 from cuwire._device_code.declarations import DEVICE, HOST, KERNEL, Declaration, Kind, is_identifier
-from cuwire._device_code.headers import is_in_std, table
+from cuwire._device_code.outline import Outline, Role
 
 TRAP = "{ for (;;) __trap(); }"
-UNNAMED_CALLS = "operator", "begin", "end", "get", "swap"
-
-
-class Role(Enum):
-    DEVICE = auto()  # its errors are the user's
-    SHARED = auto()  # either side may use it
-    HOST = auto()
-    FIELD = auto()  # it is part of a class's layout
-
-
-class Program:
-    """The declarations, and what can be told of them before any is chosen."""
-
-    def __init__(
-        self, words: list[str], top: list[Declaration], is_ours: Callable[[Declaration], bool], is_device_default: bool
-    ) -> None:
-        self.words, self.is_device_default = words, is_device_default
-        users = [each for each in top if not is_ours(each)]
-        declared = {(each.namespace, name) for each in users if not each.is_specialization for name in each.names}
-        self.global_names = {name for namespace, name in declared if not namespace}
-        self.top = top
-        self.given_way = {each for each in top if is_ours(each) and (each.namespace, each.name) in declared}
-        everything = list(flattened(top))
-        self.names = {name for each in everything if not each.is_specialization for name in each.names}
-        functions = [each for each in everything if each.kind is Kind.FUNCTION]
-        self.kernels = {each.name for each in functions if KERNEL in each.spaces}
-        self.virtual = {_member_name(each, words) for each in functions if "virtual" in each.specifiers}
-        # A definition may leave its annotations to a prototype, and a specialization to its template.
-        for_device = [each for each in functions if each.spaces - {HOST}]
-        self.prototypes = {_scoped_name(each) for each in for_device if each.body is None}
-        self.templates = {_scoped_name(each) for each in for_device if each.head > each.start or each.owner}
-
-    def role(self, each: Declaration) -> Role:
-        own = self.words[each.start : each.stop] if each.kind is not Kind.TYPE else []
-        if each.owner and each.kind in (Kind.VARIABLE, Kind.UNKNOWN) and "static" not in each.specifiers:
-            return Role.FIELD
-        if each.owner and each.kind is Kind.TYPE and each.body and "typedef" not in each.specifiers:
-            is_anonymous = not each.named_at and "enum" not in each.specifiers
-            return Role.FIELD if is_anonymous or each.after_body < each.stop - 1 else Role.SHARED
-        if KERNEL in own or any(KERNEL in member.spaces and member.body for member in each.members):
-            # That includes host code which lacks a brace, and so has swallowed a kernel.
-            return Role.DEVICE if each.body or each.kind is not Kind.FUNCTION else Role.SHARED
-        if each.spaces == {DEVICE}:
-            return Role.DEVICE if each.body or each.kind is not Kind.FUNCTION else Role.SHARED
-        if each.kind is Kind.VARIABLE:
-            return Role.SHARED if each.is_constant or self.is_device_default or DEVICE in each.spaces else Role.HOST
-        if each.kind is not Kind.FUNCTION or DEVICE in each.spaces or each.specifiers & {"constexpr", "consteval"}:
-            return Role.SHARED
-        if each.spaces or "<<<" in own:
-            return Role.HOST
-        inherited = self.templates if each.is_specialization or each.is_instantiation else self.prototypes
-        is_shared = (_scoped_name(each) in inherited and not each.owner) or self.is_device_default
-        return Role.SHARED if (is_shared and each.name != "main") or self.is_macro(each) else Role.HOST
-
-    def is_macro(self, each: Declaration) -> bool:
-        """NAME(...); can only be the use of a library's macro, which may declare anything."""
-        is_constructor = each.owner is not None and each.name in each.owner.names
-        is_bare = each.named_at == each.head and each.name != "operator" and not is_constructor
-        return each.kind is Kind.FUNCTION and is_bare and each.body is None
-
-    def is_virtual(self, each: Declaration) -> bool:
-        is_named = _member_name(each, self.words) in self.virtual and not each.specifiers & {"static", "friend"}
-        is_plain = each.owner is not None and each.head == each.start
-        return is_plain and (is_named or bool(each.specifiers & {"override", "final"}))
-
-    def names_host_class(self, start: int, stop: int) -> bool:
-        words, listed = self.words, table("names")["host"].split()
-        for at in range(start, min(stop, len(words) - 1)):
-            if words[at - 2 : at] == ["std", "::"] and words[at - 4 : at - 2] != ["cuda", "::"]:
-                if not is_in_std(words[at]):
-                    return True
-            elif words[at] in listed and words[at] not in self.names and words[at + 1] not in (",", ")", "=", "[", "("):
-                return True
-        return False
+UNNAMED_CALLS = "begin", "end", "get", "swap"
 
 
 class Selection:
@@ -99,19 +25,23 @@ class Selection:
     `folds` makes constants constexpr: nvcc works out one float constant from another, and NVRTC does only for those.
     """
 
-    def __init__(self, program: Program, failures: Counter[Declaration], wanted: Iterable[str], folds: bool) -> None:
-        self.program, self.words, self.failures, self.folds = program, program.words, failures, folds
+    def __init__(self, outline: Outline, failures: Counter[Declaration], wanted: list[str], folds: bool) -> None:
+        self.outline, self.words, self.failures, self.folds = outline, outline.words, failures, folds
+        self.wanted = wanted
         self.edits: dict[int, str] = {}  # what stands in place of a word
         self.kept: set[Declaration] = set()
         self.mentioned: set[str] = set()
         self._waiting: defaultdict[str, list[Declaration]] = defaultdict(list)
         self._ready: list[Declaration] = []
         self._lost = {name for each in failures if each.kind is Kind.TYPE for name in each.names[:1]}
-        self._consider(each for each in program.top if each not in program.given_way)
+        self._measuring = set(_measuring(self.words))
+        self._measured = {self.words[at] for at in self._measuring}
+        self._consider(each for each in outline.top if each not in outline.given_way)
         self._mention(wanted)
         while self._ready:
             self._keep(self._ready.pop())
-        self._leave_out(program.top)
+        self._leave_out(outline.top)
+        self._leave_out_what_is_read()
         self.kept_words = [word for at, word in enumerate(self.words) if at not in self.edits]
 
     def _consider(self, declarations: Iterable[Declaration]) -> None:
@@ -125,32 +55,33 @@ class Selection:
 
     def _needed_by(self, each: Declaration) -> list[str] | None:
         """The names whose mention keeps it. None if it is kept in any case."""
-        program, role = self.program, self.program.role(each)
+        outline, role = self.outline, self.outline.roles[each]
         if each.qualifier in self._lost and not each.owner:
             return []
         if role is Role.HOST and each.kind is Kind.FUNCTION:
             return self._host_function_needed_by(each)
         if each.kind is Kind.DIRECTIVE and self.words[each.head] == "using":
-            is_hosts = program.names_host_class(each.head, each.stop) or "chrono" in self.words[each.head : each.stop]
+            is_hosts = outline.names_host_class(each.head, each.stop) or "chrono" in self.words[each.head : each.stop]
             return [] if is_hosts and "cuda" not in self.words[each.head : each.stop] else None
         if role is Role.HOST or each.is_instantiation:
-            return None if KERNEL in each.spaces or each.name in program.kernels else each.names
-        if role is Role.DEVICE or each.owner or not each.names:
+            return None if KERNEL in each.spaces or each.name in outline.kernels else each.names
+        if role is Role.DEVICE or each.owner or not each.names or each.name == "operator":
             return None
         if each.is_specialization:  # a library may use it, if the template is the library's
-            return each.names[:1] if each.names[0] in program.names and each.name not in program.kernels else None
+            is_users = (each.namespace, each.names[0]) in outline.declared and not each.qualifier
+            return each.names[:1] if is_users and each.name not in outline.kernels else None
         if each.qualifier:
             return [each.qualifier, *each.names]
         # A library may find a function by the types of its arguments.
-        is_found = each.spaces or each.name in UNNAMED_CALLS or program.is_macro(each)
+        is_found = each.spaces or each.name in UNNAMED_CALLS or outline.is_macro(each)
         return None if each.kind is Kind.UNKNOWN or (each.kind is Kind.FUNCTION and is_found) else each.names
 
     def _host_function_needed_by(self, each: Declaration) -> list[str] | None:
-        program = self.program
+        outline = self.outline
         if each.owner:
-            is_special = each.name in (*each.owner.names, "operator") or program.is_virtual(each)
+            is_special = each.name in (*each.owner.names, "operator") or outline.is_virtual(each)
             return None if is_special else each.names
-        if each.qualifier or each.is_instantiation or each.named_at == each.head or each.name in program.kernels:
+        if each.qualifier or each.is_instantiation or each.named_at == each.head or each.name in outline.kernels:
             return []
         if each.name == "operator":
             return [word for word in self.words[each.named_at + 1 : each.body or each.stop] if is_identifier(word)]
@@ -165,16 +96,17 @@ class Selection:
         if each in self.kept:
             return
         self.kept.add(each)
-        role, failures = self.program.role(each), self.failures[each]
+        role, failures = self.outline.roles[each], self.failures[each]
         if each.kind is Kind.FUNCTION and role is not Role.DEVICE:
             self._shape_function(each, role, failures)
         elif role is Role.FIELD and failures:
-            self._replace(each.start, self.words.index("*", each.start), "void")
+            is_pointer = self.outline.is_plain_pointer(each)
+            self._replace(each.start, each.stop - 3 * is_pointer, "void" * is_pointer)
         elif failures > 1:
             self._replace(each.start, each.stop)
         elif each.kind is Kind.TYPE and each.body is not None:
             self._shape_type(each, role, failures)
-        elif failures or role is Role.HOST:
+        elif failures or (role is Role.HOST and self._measured.isdisjoint(each.names)):
             self._replace(each.start, each.stop, self._in_place_of(each))
         elif self.folds and each.kind is Kind.VARIABLE and each.is_constant and "constexpr" not in each.specifiers:
             own = self.words[each.head : each.stop]
@@ -206,7 +138,7 @@ class Selection:
         if (
             is_variable
             and role is Role.SHARED
-            and (failures or not (each.is_constant or self.program.is_device_default))
+            and (failures or not (each.is_constant or self.outline.is_device_default))
         ):
             self._without(each.head, each.body, "static", "extern", "const", "constexpr", "volatile")
             while self.words[each.after_body] == "__attribute__":
@@ -214,13 +146,13 @@ class Selection:
             self._replace(each.after_body, each.stop, ";")
 
     def _shape_function(self, each: Declaration, role: Role, failures: int) -> None:
-        program, end = self.program, each.body or each.stop - 1
-        is_virtual, is_settled = program.is_virtual(each), bool(each.specifiers & {"=default", "=delete", "=0"})
+        outline, end = self.outline, each.body or each.stop - 1
+        is_virtual, is_settled = outline.is_virtual(each), bool(each.specifiers & {"=default", "=delete", "=0"})
         if DEVICE not in each.spaces:
             self._without(each.start, end, HOST)
         is_host = role is Role.HOST
         if failures > (not is_host and each.body is not None) or (
-            is_host and program.names_host_class(each.start, end)
+            is_host and outline.names_host_class(each.start, end)
         ):
             self._replace(each.start, each.stop, self._stub(each, is_virtual))
         elif (is_host or failures) and not is_settled:
@@ -248,6 +180,20 @@ class Selection:
     def _without(self, start: int, stop: int, *words: str) -> None:
         self.edits.update({at: "" for at in range(start, stop) if self.words[at] in words})
 
+    def _leave_out_what_is_read(self) -> None:
+        """Device code may ask for a host variable's size or type, and for nothing else."""
+        roles, edits = self.outline.roles, self.edits
+        measured = [
+            each
+            for each in self.kept
+            if roles[each] is Role.HOST and each.kind is Kind.VARIABLE and each.start not in edits
+        ]
+        own = {at for each in measured for at in range(each.start, each.stop)} | self._measuring
+        read = {word for at, word in enumerate(self.words) if at not in edits and at not in own} if measured else set()
+        for each in measured:
+            if not read.isdisjoint(each.names):
+                self._replace(each.start, each.stop, self._in_place_of(each))
+
     def _leave_out(self, declarations: list[Declaration]) -> None:
         for each in declarations:
             if each not in self.kept:
@@ -256,24 +202,11 @@ class Selection:
                 self._leave_out(each.members)
 
 
-def flattened(declarations: list[Declaration]) -> Iterator[Declaration]:
-    for each in declarations:
-        yield each
-        yield from flattened(each.members)
-
-
-def _scoped_name(each: Declaration) -> tuple[str | None, str]:
-    owner = each.owner.names[0] if each.owner and each.owner.names and "friend" not in each.specifiers else None
-    return owner or each.qualifier, each.name
-
-
-def _member_name(each: Declaration, words: list[str]) -> str:
-    """Operators are told apart. Destructors and constructors have none: neither's layout depends on a base's."""
-    if words[each.named_at - 1] == "~":
-        return "~" * (
-            "virtual" in each.specifiers or bool(each.owner and ":" in words[each.owner.head : each.owner.body])
-        )
-    return each.name + words[each.named_at + 1] * (each.name == "operator")
+def _measuring(words: list[str]) -> Iterator[int]:
+    """Where a name is all that sizeof or decltype is given."""
+    for at, word in enumerate(words[:-2]):
+        if word in ("sizeof", "decltype"):
+            yield at + 1 + (words[at + 1] == "(")
 
 
 def _after_brackets(words: list[str], start: int) -> int:

@@ -47,7 +47,10 @@ def redirected(ptx: bytes, kernel: str) -> bytes | None:
     bodies = {found[1]: (found.end(), _end_of_block(text, found.end())) for found in _FUNCTION.finditer(text)}
     if kernel not in bodies:
         return None  # the expression is no kernel's
-    uses = {name: set(_NAME.findall(text, *span)) for name, span in bodies.items()}
+    uses = {
+        name: {*(bodies.keys() & _NAME.findall(text, *span)), *(each for _, each in _OPERAND.findall(text, *span))}
+        for name, span in bodies.items()
+    }
     uses |= {name: set(_NAME.findall(found[4] or "")) for name, found in variables.items()}
     reached, pending = set(), [kernel]
     while pending:

@@ -13,7 +13,7 @@
 #define EOF (-1)
 #define RAND_MAX 2147483647
 #define CLOCKS_PER_SEC 1000000L
-#define offsetof(type, member) __builtin_offsetof(type, member)
+#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
 
 #define CHAR_BIT 8
 #define SCHAR_MIN (-128)

@@ -58,6 +58,10 @@ def hints(log: str, source: str, name: str) -> list[str]:
         found.append(_stray(name, source.count("\n", 0, macro.end()) + 1, macro[1]))
     if "ptxas application ptx input" in log and "Parsing error" in log and not _ASSEMBLY.search(source):
         found.append("If a folder's name has a \", rename it: ptxas can't read such a path in line information.")
+    if "Unresolved extern function" in log and "Device code calls" not in log:
+        found.append(
+            "If another file defines it, compile both with relocatable_device_code=True and use a core.Linker."
+        )
     if not os.path.isfile(name):
         lines = [line.strip() for line in source.split("\n")]
         numbers = dict.fromkeys(int(number) for file, number, _, _ in errors if file == name)
