@@ -18,8 +18,13 @@ import numpy as np
 import cuwire
 from benchmarks.harness import Report, Table, in_turns
 from cuwire._array import npy
+from cuwire._device_code import declarations, macros
+from cuwire._device_code.adapting import Adaptation
+from cuwire._device_code.compiler import Compiler
+from cuwire._device_code.headers import Search
+from cuwire._device_code.preprocessor import Malformed
 from cuwire.bindings.utils import get_ptx_ver
-from cuwire.core import _descriptors
+from cuwire.core import ProgramOptions, _descriptors
 from cuwire.core._caching import directives, files, folder, notes
 from cuwire.core._checking import demangle, probes, ptx
 from cuwire.core._compiling import source
@@ -30,7 +35,7 @@ from cuwire.sim._ptx import Program
 from cuwire.sim._ptx.reading import tokens
 from cuwire.sim._ptx.source import readable
 
-REFUSALS = InvalidPTX, NotSimulatedError, files.Unknowable, ValueError
+REFUSALS = InvalidPTX, NotSimulatedError, files.Unknowable, Malformed, ValueError
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
 KERNEL = """#if __has_include(<cuda_fp16.h>) // A header, and a kernel
 #endif
@@ -42,6 +47,10 @@ extern "C" __global__ void NAME(const float* x, float* out, int n) {
     __syncthreads();
     if (threadIdx.x < 32) atomicAdd(out, part[threadIdx.x * 8]);
 }
+"""
+LAUNCHER = """#define CHECK`(call) if (call) exit(1)
+struct Job` { std::vector<float> x; int n; Job`(int size) : x(size), n(size) {} };
+void launch`(Job`& job, float* x) { k`<<<1, 256>>>(x, x, job.n); CHECK`(cudaDeviceSynchronize()); }
 """
 
 
@@ -70,6 +79,12 @@ def scan_source(text: str) -> object:
         directives.is_repeatable(data),
         directives.tested([data]),
     )
+
+
+def adapt_source(text: str) -> str:
+    """All that is done to source with host code, short of compiling it."""
+    backend = Compiler(text, ProgramOptions(arch="sm_80"))
+    return Adaptation(backend, [], Search([], backend.toolkit_dirs())).write().source
 
 
 def scan_ptx(text: bytes) -> object:
@@ -121,6 +136,7 @@ def usual(where: str) -> list[Case]:
         Case("PTX, for its signatures", scan_ptx, lambda n: compiled(n, "compute_80").code, 5),
         Case("PTX's version, after 100 comments", get_ptx_ver, lambda n: "// comment\n" * n + HEADER, 100),
         Case("CUDA source", scan_source, source_of, 5),
+        Case("CUDA source with host code", adapt_source, lambda n: source_of(n) + repeated(LAUNCHER, n), 50),
         Case("A cubin", read_image, lambda n: compiled(n, "sm_80").code, 5),
         Case("A cache entry", lambda store: notes._parsed(store.read(b"key").note), partial(_stored, where), 5),
         Case("A mangled name: 20 templates", demangle.demangle, lambda n: "_Z1k" + "PKN3cub4PairIifEE" * n, 20),
@@ -133,7 +149,28 @@ def _in_ptx(title: str, body: str, before: str = "", count: int = 1000) -> Case:
     return Case(f"PTX: {title}", load_ptx, lambda n: kernel(repeated(body, n), repeated(before, n)), count)
 
 
+def _with_host_code(title: str, text: str, count: int = 2000, before: str = "", after: str = "") -> Case:
+    return Case(f"Host code: {title}", adapt_source, lambda n: before + repeated(text, n) + after, count)
+
+
 WORST = [
+    _with_host_code("comments left open", "/* "),
+    _with_host_code("comments before a #", "/* */ "),
+    _with_host_code("quotes left open", '\'a\\" R"(\n'),
+    _with_host_code("brackets left open", "void f`([{ "),
+    _with_host_code("angles left open", "a < b, ", before="T<"),
+    _with_host_code("templates left open", "template < "),
+    _with_host_code("class keys alone", "struct a "),
+    _with_host_code("bases without a class", "struct a : "),
+    _with_host_code("namespaces without braces", "namespace a "),
+    _with_host_code("qualifiers in a row", "a::b(c) "),
+    _with_host_code("a chain of types", "struct S? { S` s; };\n", 500, after="__device__ S499 s;"),
+    _with_host_code("a chain of macros", "#define M? M`\n", after="M1999"),
+    _with_host_code("one long line of members", "void f`(); ", 1000, "struct S { ", "}; __device__ S s;"),
+    _with_host_code("conditions to guess", "#if A`\n#elif B\n#endif\n", 300),
+    _with_host_code("conditions left open", "#if 0\n"),
+    _with_host_code("powers within powers", "pow(1, ({ ", before="__device__ float x = "),
+    _with_host_code("macros left open", "F(", before="#define F(x) x\n"),
     _in_ptx("comments left open", "/* ", count=10_000),
     _in_ptx("strings left open", '\\"', count=10_000),
     _in_ptx("sections left open", "", ".section ", count=10_000),
@@ -162,6 +199,9 @@ BEYOND_THE_LIMITS = [
     Case("PTX: too long", load_ptx, lambda n: " " * n, tokens.MAX_SIZE + 1),
     Case("PTX: too deep", load_ptx, lambda n: kernel("{" * n), 10_000),
     Case("Source: too long", scan_source, lambda n: " " * n, source.MAX_SIZE + 1),
+    _with_host_code("macros too deep", "F(", macros.MAX_DEPTH + 2, "#define F(x) x\n"),
+    _with_host_code("macros that double", "#define M? M` M`\n", 40, after="M40"),
+    _with_host_code("namespaces too deep", "namespace a { ", declarations.MAX_DEPTH + 2),
     Case("A name: too long", demangle.demangle, lambda n: "_Z1k" + "i" * n, demangle.MAX_LENGTH),
     Case("A name: too deep", demangle.demangle, lambda n: "_Z1k" + "P" * n, 10_000),
     Case("A note: inflates too far", notes._parsed, lambda n: zlib.compress(bytes(n), 1), notes.MAX_SIZE + 1),

@@ -15,6 +15,7 @@ from support.build import ROOT, run_python
 SAYS = {
     "dask_workers": ["on device 0", "the longest way is that of 6171"],
     "find_a_bug": ["RaceError", "reverse.cu", "With the barrier, the kernel is right"],
+    "heat": ["has cooled to 0.8865"],
     "mandelbrot": ["mandelbrot.png"],
     "matmul": ["agrees with NumPy's"],
     "poisson": ["the solution agrees with NumPy's"],

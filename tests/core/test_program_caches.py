@@ -2,6 +2,7 @@
 
 import io
 import os
+import pickle
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -380,3 +381,18 @@ def test_nothing_is_stored_of_a_program_whose_handle_was_given_out():
         assert int(program.handle)
         program.compile(target, cache=cache)
     assert len(cache) == 0
+
+
+def test_a_bounded_folder_is_listed_ever_more_seldom(tmp_path, monkeypatch):
+    from cuwire.core._caching.folder import Folder
+    from cuwire.core.utils import FileStreamProgramCache
+
+    listed, real = [], Folder.files
+    monkeypatch.setattr(Folder, "files", lambda folder: listed.append(len(found := real(folder))) or found)
+    cache = FileStreamProgramCache(tmp_path, max_size_bytes=10_000)
+    for number in range(2000):  # it is full for the second half
+        cache[str(number)] = bytes(10)
+        assert cache["0"] == bytes(10)
+    assert sum(listed) < 40 * 2000
+    copy = pickle.loads(pickle.dumps(cache))
+    assert (len(copy), "1000" in copy, "1001" in copy) == (1000, False, True)

@@ -284,7 +284,7 @@ LIBRARIES = {
         }""",
     ),
     "C's headers": (
-        [2**-23, 1.7976931348623157e308, 65535, 2, 8, 3, 4, 1],
+        [2**-23, 1.7976931348623157e308, 65535, 2, 8, 3, 4, 1, 8, 4],
         """
         #define NDEBUG
         #include <assert.h>
@@ -297,6 +297,7 @@ LIBRARIES = {
             assert(o == nullptr);
             o[0] = FLT_EPSILON; o[1] = DBL_MAX; o[2] = UINT16_MAX; o[3] = sqrt(4); o[4] = sizeof(pow(2.0f, 3.0));
             o[5] = std::abs(-3); o[6] = sizeof(std::exp(1.0f)); o[7] = sizeof(CUdeviceptr) == sizeof(std::size_t);
+            o[8] = sizeof(pow(2.0f, 3)); o[9] = sizeof(std::pow(2.0f, 3.0f));
         }""",
     ),
     "C++'s headers": (

@@ -137,7 +137,7 @@ class Adaptation:
             insertions[gap.offset] += "".join(tests)
             count += len(tests)
         insertions[0] = prelude.c_library(taken) + insertions[0]
-        edits = dict(dialect.edits(self.tokens)) | selection.edits | needs.edits()
+        edits = dict(dialect.edits(self.tokens, self.outline.names)) | selection.edits | needs.edits()
         self.rendering = Rendering(preprocessor, self.tokens, edits, insertions, self.written_out)
         text, libraries = self.rendering.text, [*preprocessor.libraries, *needs.headers]
         headers = dict(self._for_libraries(prelude.types(taken))) if libraries else {}

@@ -204,7 +204,8 @@ class _Parser:
         while at < stop and (word := words[at]) != ";":
             following = self.after(at)
             is_function = declaration.kind is Kind.FUNCTION
-            if word in _CLASS_KEYS and not is_function and (brace := self.brace_of_type(at, stop)) is not None:
+            may_define = word in _CLASS_KEYS and not is_function and _CLASS_KEYS.isdisjoint(declaration.specifiers)
+            if may_define and (brace := self.brace_of_type(at, stop)) is not None:
                 self.read_type(declaration, at, brace, depth)
                 name, following = None, self.after(brace)
             elif word in KEYWORDS:

@@ -19,6 +19,8 @@ _FLOAT = f'#include "{STAND_INS}/float.h"\n'
 _TRAITS = """
 template <class __T> struct __cuwire_unreferenced { typedef __T type; };
 template <class __T> struct __cuwire_unreferenced<__T&> { typedef __T type; };
+template <class __T> constexpr __T __cuwire_exponent(__T __x) { return __x; }
+constexpr long __cuwire_exponent(int __x) { return __x; }
 template <class __T> struct __cuwire_number {};
 """
 _CLASSIFYING = """
