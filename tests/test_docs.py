@@ -32,10 +32,9 @@ def test_a_pages_code_runs(page):
 @pytest.mark.parametrize(
     ("symptom", "mistake"),
     [
-        ('cannot open source file "stdio.h"', lambda module: cuwire.compile("#include <stdio.h>")),
-        ('identifier "uint32_t" is undefined', lambda module: cuwire.compile("__device__ uint32_t x;")),
-        ('identifier "INFINITY" is undefined', lambda module: cuwire.compile("__device__ float x = INFINITY;")),
-        ("host functions are not allowed", lambda module: cuwire.compile("int main() {}")),
+        ("cannot open source file", lambda module: cuwire.compile("#include <mine.h>")),
+        ("declares as a host function", lambda module: cuwire.compile("int f(); __global__ void k() { f(); }")),
+        ("declares as a host variable", lambda module: cuwire.compile("int n; __global__ void k() { ++n; }")),
         ("unrecognized token", lambda module: cuwire.compile("__device__ int\xa0\u201cx\u201d;")),
         ("looks like a file's name", lambda module: cuwire.compile("kernel.cu")),
         ("no kernel 'fill'", lambda module: module.fill),
@@ -48,8 +47,6 @@ def test_a_pages_code_runs(page):
 )
 def test_a_symptom_is_headed_by_its_message(symptom, mistake):
     module = cuwire.compile("""
-        #include <cuda/std/cstdint>
-        using cuda::std::uint32_t;  // as the page advises
         __global__ void k(float* x) { assert(x); printf("%u", uint32_t(sqrtf(*x))); }
         template <class T> __global__ void fill(T* x) {}
     """)

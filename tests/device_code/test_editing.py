@@ -1,5 +1,7 @@
 """Large headers stay precompiled, and are still seen to change. The benchmark has the times."""
 
+import fcntl
+import os
 import tempfile
 import warnings
 from pathlib import Path
@@ -58,6 +60,14 @@ def test_the_code_is_the_same_and_options_are_told_apart(runs):
     assert ways(runs) == ["create", "use", "none", "create"]
 
 
-def test_they_are_done_without_where_they_cannot_be_written(stored, runs, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", "/proc/nowhere")
+@pytest.mark.parametrize("obstacle", ["no folder", "a full disk", "another process, and little room"])
+def test_they_are_done_without_where_they_cannot_be_written(stored, runs, monkeypatch, obstacle, request):
+    if obstacle == "no folder":
+        monkeypatch.setattr(tempfile, "tempdir", "/proc/nowhere")
+    else:
+        monkeypatch.setattr(os, "cpu_count", lambda: 2)
+        monkeypatch.setattr(precompiled, "_free", lambda _: precompiled.ROOM - (obstacle == "a full disk"))
+    if "another" in obstacle:
+        fcntl.flock(held := os.open(tempfile.gettempdir(), os.O_RDONLY), fcntl.LOCK_EX)
+        request.addfinalizer(lambda: os.close(held))
     assert (stored(HEADER % 1 + KERNEL % 1, 2, disable_warnings=True), ways(runs)) == ([2, 3], ["none"])

@@ -64,6 +64,10 @@ def test_damaged_source_compiles_or_gets_the_compilers_error(kind):
     assert counts["read"] > 3 and counts["refused"] > 3
 
 
+def test_a_template_that_is_cut_short_in_a_class():
+    assert parsers.adapt_source("struct A { template <")
+
+
 def test_any_log_is_split_without_loss():
     log = 'k(3): warning #177-D: variable "x"\n  int x;\n      ^\n\nRemark: a\nk(4): error: b\nk(4): note #1-D: c\n'
     for each in mutation.of_text(log, [*WORDS, "9" * 5000, "^"], 500):

@@ -112,11 +112,11 @@ class _Parser:
         return self.closers.get(at, at) + 1
 
     def after_angles(self, start: int, stop: int) -> int:
-        words, at, stack = self.words, start, []
+        words, at, stack = self.words, start + 1, [start]
         parameters = set()  # as in template <int N, bool = N < 4>
         while start not in self.angles:
             word = words[at] if at < stop else ";"
-            if word == "<" and (at == start or (is_name(words[at - 1]) and words[at - 1] not in parameters)):
+            if word == "<" and is_name(words[at - 1]) and words[at - 1] not in parameters:
                 stack.append(at)
             elif word in (">", ">>", ">>>"):
                 self.angles.update({stack.pop(): at for _ in word[: len(stack)]})

@@ -9,7 +9,8 @@ from __future__ import annotations
 import os
 import re
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,12 +26,14 @@ from cuwire.core._patterns import pattern
 
 MAX_KEPT = 2  # one of CUB takes up to 300 MB
 HEAP_SIZE = 1 << 30  # only what is used takes memory, and a heap that is too small costs a second compile
+ROOM = 2 * HEAP_SIZE  # on the disk, for the file and for NVRTC's scratch file
 SINCE = 12, 8
 END = "the end of the precompiled headers"
 
 _LARGE = pattern(
     r"(?:cub|cuda|thrust|cute|cutlass)/(?!std/c(?:assert|float|limits|stddef|stdint))|cooperative_groups|curand_k"
 )
+_OF_FILES = pattern(r"catastrophic error: (?!#error|(?:cannot|could not) open source file)")
 _LEADING = pattern(r"\s++|//(?:[^\n\\]|\\\n?)*+|/\*(?s:.*?)\*/|#[ \t]*(\w*)(?:[^\n\\/]|\\\n?|/\*(?s:.*?)\*/|/)*+\n")
 _ASKS_OF_FILES = pattern(r'(?m)^[ \t]*#[ \t]*(?:include|(?:el)?if.*(?:include|\([ \t]*[<"])|define.*__has_include)')
 
@@ -86,20 +89,34 @@ def compile_quickly(plain: Cxx, target: str, names: list[str], watch: bool) -> C
 def _precompile(key: bytes, plain: Cxx, source: str, target: str, names: list[str]) -> Compiled:
     import tempfile
 
-    with suppress(OSError), tempfile.TemporaryDirectory(prefix="cuwire-") as folder:
+    with suppress(OSError), _turn(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="cuwire-") as folder:
         path = os.path.join(folder, "headers.pch")
         making = plain.variant(source, replace(plain.options, create_pch=path, pch_messages=False))
         try:
             compiled = making.build(target, names, True)
         except NVRTCError as error:
             _keep(key, making, path, log := str(error).partition("\n")[2])
-            if not re.search(r"catastrophic error: .*(?:PCH|precompiled|headers\.pch)", log):  # such as a full disk
+            if not _OF_FILES.search(log):
                 error.args = (_tidied(str(error)),)
                 raise
         else:
             _keep(key, making, path, compiled.log)
             return compiled._replace(log=_tidied(compiled.log))
     return plain.build(target, names, True)
+
+
+@contextmanager
+def _turn(folder: str) -> Iterator[None]:
+    """Where room is scarce, one process at a time makes them. For the others this raises, and they do without."""
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if _free(folder) < ROOM * (os.cpu_count() or 1):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _keep(key: bytes, making: Cxx, path: str, log: str) -> None:
@@ -136,6 +153,14 @@ def _end_of_includes(source: str) -> int:
 
 
 def _has_room() -> bool:
-    if nvrtc.nvrtcVersion()[1:] < SINCE:
+    """NVRTC maps a scratch file while it makes or uses them, and the process dies of SIGBUS if that fills the disk."""
+    if nvrtc.nvrtcVersion()[1:] < SINCE or _free(os.environ.get("TMPDIR") or "/tmp") < ROOM:
         return False
     return nvrtc.nvrtcGetPCHHeapSize()[1] >= HEAP_SIZE or not nvrtc.nvrtcSetPCHHeapSize(HEAP_SIZE)[0]
+
+
+def _free(folder: str) -> int:
+    if not os.access(folder, os.W_OK):
+        return 0
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize
