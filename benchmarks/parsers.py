@@ -19,7 +19,7 @@ import cuwire
 from benchmarks.harness import Report, Table, in_turns
 from cuwire._array import npy
 from cuwire._device_code import declarations, macros
-from cuwire._device_code.adapting import Adaptation
+from cuwire._device_code.adapting import ASSUMED, Adaptation
 from cuwire._device_code.compiler import Compiler
 from cuwire._device_code.headers import Search
 from cuwire._device_code.preprocessor import Malformed
@@ -84,7 +84,7 @@ def scan_source(text: str) -> object:
 def adapt_source(text: str) -> str:
     """All that is done to source with host code, short of compiling it."""
     backend = Compiler(text, ProgramOptions(arch="sm_80"))
-    return Adaptation(backend, [], Search([], backend.toolkit_dirs())).write().source
+    return Adaptation(backend, [], Search([], backend.toolkit_dirs()), ASSUMED).write().source
 
 
 def scan_ptx(text: bytes) -> object:

@@ -53,9 +53,9 @@ def test_a_file_whose_lines_end_in_cr_alone(tmp_path):
     assert ptx(path) == ptx(SOURCE, name=path)
 
 
-@pytest.mark.parametrize("how", SAVED)
+@pytest.mark.parametrize("how", [*SAVED, "CR alone"])
 def test_a_header_gives_the_same_results(tmp_path, how, device):
-    (tmp_path / "k.h").write_bytes(SAVED[how])
+    (tmp_path / "k.h").write_bytes(SAVED.get(how) or SOURCE.replace("\n", "\r").encode())
     assert result(cuwire.compile("#include <k.h>", include_path=tmp_path).k, 0) == 7004
 
 

@@ -15,6 +15,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core import Kernel, ObjectCode, _lookup
 from cuwire.core._checking.demangle import demangle
 from cuwire.core._compiling.forking import no_fork
+from cuwire.core._image import is_relocatable
 
 NOWHERE = 2**64 - 1  # the ID of no context
 
@@ -50,6 +51,8 @@ class Instance(Kernel):
         return super().handle
 
     def _fill_slots(self) -> None:
+        if is_relocatable(self._owners[0]._image()):
+            raise unshareable(self._name, "relocatable code has none until it has been through a Linker.")
         library = self._code._loaded()
         with library.calling(_lookup.current_context()):
             addresses = {

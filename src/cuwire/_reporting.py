@@ -6,7 +6,10 @@ import os
 import warnings
 
 from cuwire.core._nvrtc import toolkit_dirs
+from cuwire.core._patterns import pattern
 from cuwire.core._program import Writable
+
+_VARIABLE = pattern(r"__(?:device|constant|managed)__[^(){};]*$")
 
 
 class CompilerWarning(UserWarning):
@@ -22,12 +25,13 @@ class Reporter:
         if log and self.logs is not None and not getattr(self.logs, "closed", False):
             self.logs.write(log)
         elif "warning" in log:
-            from cuwire._device_code.messages import messages
+            from cuwire._device_code.messages import UNUSED, messages
 
             toolkit = tuple(os.path.join(folder, "") for folder in toolkit_dirs())
             for each in messages(log):
-                # Python launches the kernels that nothing calls, and instantiates the templates that call the rest.
-                is_of_no_use = each.number == 177 and each.words.startswith("function")
+                # Python, or an instance that it makes later, may use a function or a variable that nothing else does.
+                is_shared = each.words.startswith("function") or _VARIABLE.search(each.before_caret)
+                is_of_no_use = each.number in UNUSED and is_shared
                 is_users = each.kind == "warning" and not each.file.startswith(toolkit) and not is_of_no_use
                 text = each.text.rstrip()
                 key = text.replace(each.file, os.path.basename(each.file))  # its folder may be spelled another way

@@ -241,14 +241,66 @@ HOST_CODE = {
         [3, 2, 4, 1, 5],
         """
         struct Point { int x, y; };
-        #define LARGER(a, b) ({ __typeof__(a) x = (a), y = (b); (x > y ? x : y); })
+        #define LARGER(a, b) ({ __typeof__(a) x = (a); (x > b ? x : b); })
         static __const__ int one = 1;
         __global__ void k(double* o) {
             register int three = 3;
             Point named = {.x = 1, .y = 2}, cast = (Point){4, 5};
             __typeof__(cast.x) four = cast.x;
             o[0] = three; o[1] = named.y; o[2] = four; o[3] = ((unsigned __int128)one << 64) >> 64;
-            o[4] = LARGER(four, 1) + LARGER(one, 0);
+            o[4] = LARGER(LARGER(four, 5), three);
+        }""",
+    ),
+    "attributes after a type": (
+        [16, 5, 1, 16, 6],
+        """
+        #define PACKED __attribute__((packed))
+        typedef struct { float x, y, z; } __attribute__((aligned(16))) Vector;
+        struct Record { char c; int i; } PACKED;
+        enum Small { ONE } PACKED;
+        template <class T> struct Wide { T x; } __align__(16);
+        struct Outer { char c; struct { char a; int b; } PACKED; };
+        __global__ void k(double* o) {
+            o[0] = sizeof(Vector); o[1] = sizeof(Record); o[2] = sizeof(Small); o[3] = alignof(Wide<char>);
+            o[4] = sizeof(Outer);
+        }""",
+    ),
+    "macros that are put aside, or name themselves": (
+        [1, 4, 2],
+        """
+        #define V 1
+        #pragma push_macro("V")
+        #undef V
+        #define V 2
+        #pragma pop_macro("V")
+        #define sqrt(x) sqrt(fabs(x))
+        #define NORM(a) sqrt(pow(a, 2))
+        __global__ void k(double* o) { double x = o[0] - 4; o[0] = V; o[1] = NORM(x); o[2] = sqrt(x); }""",
+    ),
+    "comparisons that look like templates": (
+        [4, 1, 2],
+        """
+        constexpr int X = 3, Y = 4, Q = 100;
+        constexpr int LOW = X<Y ? X : Y, HIGH = X>Y ? X : Y;
+        namespace inner { enum { P = X<Y, Q = Y>X }; __device__ int q() { return Q; } }
+        static const float *on_the_host, SCALE = 2;
+        __global__ void k(double* o) { o[0] = HIGH; o[1] = inner::q(); o[2] = SCALE; }""",
+    ),
+    "host members that device code depends on": (
+        [3, 1, 48, 4],
+        """
+        #include <fstream>
+        #include <mutex>
+        struct Point { float x; Point() {} };
+        __constant__ Point points[3];
+        struct Named { void print(std::ofstream&) const; };
+        template <class T> constexpr auto prints(int) -> decltype(&T::print, true) { return true; }
+        template <class T> constexpr bool prints(...) { return false; }
+        struct Guarded { std::mutex lock; int n; };
+        struct Empty {};
+        struct Tagged { [[no_unique_address]] Empty tag; int x; };
+        __global__ void k(double* o) {
+            o[0] = sizeof(points) / 4; o[1] = prints<Named>(0); o[2] = sizeof(Guarded); o[3] = sizeof(Tagged);
         }""",
     ),
     "the user's own versions of what nvcc gives": (
@@ -298,6 +350,33 @@ LIBRARIES = {
             o[0] = FLT_EPSILON; o[1] = DBL_MAX; o[2] = UINT16_MAX; o[3] = sqrt(4); o[4] = sizeof(pow(2.0f, 3.0));
             o[5] = std::abs(-3); o[6] = sizeof(std::exp(1.0f)); o[7] = sizeof(CUdeviceptr) == sizeof(std::size_t);
             o[8] = sizeof(pow(2.0f, 3)); o[9] = sizeof(std::pow(2.0f, 3.0f));
+        }""",
+    ),
+    "the platform's macros and GCC's functions": (
+        [1, 3, 3, 28, 2],
+        """
+        #include <endian.h>
+        #include <sys/param.h>
+        constexpr int SHIFT = __builtin_ctz(8), ZEROS = __builtin_clz(8);
+        __global__ void k(double* o) {
+        #if __BYTE_ORDER != __BIG_ENDIAN && BYTE_ORDER == LITTLE_ENDIAN && __WORDSIZE == 8 * __SIZEOF_POINTER__
+            o[0] = 1;
+        #endif
+            o[1] = SHIFT; o[2] = MAX(2, 3); o[3] = ZEROS; o[4] = MIN(2, __INT_MAX__);
+        }""",
+    ),
+    "all of C++'s headers at once": (
+        [2.5, 3, 1, 7, 12],
+        """
+        #include <bits/stdc++.h>
+        using namespace std;
+        struct Two { template <size_t N> __device__ int get() const { return N + 1; } };
+        template <> struct std::tuple_size<Two> : std::integral_constant<size_t, 2> {};
+        namespace std { template <size_t N> struct tuple_element<N, Two> { using type = int; }; }
+        __global__ void k(double* o) {
+            o[0] = max<float>(1, 2.5f); o[1] = min({4, 3, 5}); o[2] = sizeof(max('a', 'b')); o[3] = array<int, 1>{7}[0];
+            auto [a, b] = Two();
+            o[4] = 10 * a + b;
         }""",
     ),
     "C++'s headers": (

@@ -71,3 +71,18 @@ def test_they_are_done_without_where_they_cannot_be_written(stored, runs, monkey
         fcntl.flock(held := os.open(tempfile.gettempdir(), os.O_RDONLY), fcntl.LOCK_EX)
         request.addfinalizer(lambda: os.close(held))
     assert (stored(HEADER % 1 + KERNEL % 1, 2, disable_warnings=True), ways(runs)) == ([2, 3], ["none"])
+
+
+def test_a_file_that_is_included_further_down_is_still_watched(stored):
+    start = "#include <cuda/std/type_traits>\n__global__ void k(double* o) { o[0] =\n"
+    assert stored(start + "0; }") == [0]
+    for value in 1, 2:
+        Path("value.inc").write_text(str(value))
+        assert stored(start + '/* here */ #include "value.inc"\n; }') == [value]
+
+
+def test_packing_that_a_header_leaves_on_outlasts_an_edit(stored):
+    Path("packed.h").write_text("#pragma pack(push, 1)")
+    source = '#include <cuda/std/type_traits>\n#include "packed.h"\nstruct S { char c; int i; };\n'
+    source += "__global__ void k(double* o) { o[0] = sizeof(S) + %d; }"
+    assert [stored(source % added) for added in (0, 10)] == [[5], [15]]

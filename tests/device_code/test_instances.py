@@ -54,6 +54,24 @@ def test_in_ptx(stored):
     assert stored(prepared(cuwire.compile(SOURCE, arch="compute_75"))["get<0>"], 7) == VALUES
 
 
+def test_relocatable_code_has_none_to_share(device):
+    with pytest.raises(ValueError, match="relocatable code has none"):
+        cuwire.compile(SOURCE, relocatable_device_code=True)["add<5>"][1, 1]()
+
+
+def test_an_instance_takes_its_modules_branches_though_only_it_needs_the_c_library(stored):
+    module = cuwire.compile("""
+        #ifdef __NVCC__
+        __device__ struct { int a, b; } pair;
+        #else
+        __device__ struct { int b, a; } pair;
+        #endif
+        __global__ void set() { pair.a = 5; }
+        template <class T> __global__ void get(double* o) { o[0] = pair.a; }""")
+    module.set[1, 1]()
+    assert stored(module["get<int>"]) == stored(module["get<uint8_t>"]) == [5]
+
+
 def test_a_variable_that_only_instances_have(stored):
     module = cuwire.compile("""
         template <class T> __device__ T value;

@@ -74,11 +74,11 @@ WRONG = {
     "a host overload that is the better match": (
         "__device__ int f(float) { return 1; }\nint f(double) { return 2; }\n"
         "__global__ void k(int* x) { *x = f(1.0); }",
-        r"Device code calls f, which default_program\(5\) declares as a host function",
+        r"Device code at default_program\(6\) calls f, which default_program\(5\) declares as a host function",
     ),
     "a host constructor": (
         "struct Span { int n; Span(int a) : n(a) {} };\n__global__ void k(int* x) { *x = Span(2).n; }",
-        "Device code calls Span, .* or pass device_as_default_execution_space=True",
+        "calls Span, .* or pass device_as_default_execution_space=True",
     ),
     "a slip in code for both sides": (
         "__host__ __device__ int f() { return oops; }\n__global__ void k(int* x) { *x = f(); }",
@@ -106,6 +106,10 @@ WRONG = {
         "template <class T> struct Is { enum { it }; };\ntemplate <> struct Is<float> { oops x; enum { it = 1 }; };\n"
         "__global__ void k(int* x) { *x = Is<float>::it; }",
         r'\(5\): error: identifier "oops"',
+    ),
+    "an algorithm of Thrust's": (
+        "#include <thrust/sort.h>\n__global__ void k(int* x) { thrust::sort(thrust::seq, x, x + 2); }",
+        "can't compile Thrust's algorithms",
     ),
     "a host container": ("#include <vector>\n__global__ void k() { std::vector<int> v; }", "Unresolved extern"),
 }
@@ -192,3 +196,10 @@ def test_a_program_with_debug_has_its_source_too():
     code = Program("__global__ void k() {}", "c++", {"debug": True, "arch": "compute_80"}).compile("ptx")
     assert Path(re.search(rb'\.file\s+1\s+"([^"]+)"', code.code)[1].decode()).read_text() == "__global__ void k() {}"
     assert code.name == "default_program"
+
+
+def test_a_variable_that_only_templates_use_is_not_called_unused():
+    source = "static __device__ int x; template <int N> __global__ void set() { int y; x = N; }"
+    assert [each.partition(": variable ")[2] for each in warnings_of(source, "set<1>")] == [
+        '"y" was declared but never referenced'
+    ]

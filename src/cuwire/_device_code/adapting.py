@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from cuwire._device_code import dialect, prelude
 from cuwire._device_code.blame import Blame
+from cuwire._device_code.brackets import Bracketed
 from cuwire._device_code.declarations import parse
 from cuwire._device_code.headers import STAND_INS, Search, advice_for, table
 from cuwire._device_code.messages import Message, joined, messages
 from cuwire._device_code.outline import Outline
-from cuwire._device_code.precompiled import is_large
 from cuwire._device_code.preprocessor import Guess, Malformed, Preprocessor, Setting, Source
 from cuwire._device_code.rendering import Rendering, as_logged
+from cuwire._device_code.screening import is_large
 from cuwire._device_code.selection import Selection
 from cuwire._device_code.tokens import line_mark, tokens
 from cuwire.bindings import nvrtc
@@ -35,13 +36,15 @@ PREFIX = "<cuwire headers>"  # the text up to the last of the libraries' headers
 # What nvcc and its host compiler define, and NVRTC doesn't. Only the user's own conditions see them.
 ASSUMED = {
     **dict.fromkeys(("__NVCC__", "__linux__", "__linux", "__unix__", "__unix", f"__{os.uname().machine}__"), 1),
+    **dict.fromkeys(("__SIZEOF_POINTER__", "__SIZEOF_LONG__", "__SIZEOF_LONG_LONG__", "__SIZEOF_SIZE_T__"), 8),
+    **dict.fromkeys(("__BYTE_ORDER__", "__ORDER_LITTLE_ENDIAN__"), 1234),
+    "__ORDER_BIG_ENDIAN__": 4321,
+    "__CHAR_BIT__": 8,
+    "__SIZEOF_INT__": 4,
+    "__SIZEOF_INT128__": 16,
     "__GNUC__": 12,
     "__GNUC_MINOR__": 2,
     "__GNUC_PATCHLEVEL__": 0,
-    "__SIZEOF_INT128__": 16,
-    "__BYTE_ORDER__": 1234,
-    "__ORDER_LITTLE_ENDIAN__": 1234,
-    "__ORDER_BIG_ENDIAN__": 4321,
 }
 _STANDARDS = {"03": 199711, "11": 201103, "14": 201402, "17": 201703, "20": 202002, "23": 202302}
 _UNFOLDED = re.compile("dynamic initialization is not supported|must have a constant value")
@@ -68,11 +71,26 @@ def lacks_a_header(backend: Cxx) -> bool:
     return False
 
 
-def adapted(backend: Cxx, names: list[str], run: Callable[[Text], Compiled]) -> Compiled:
+def is_misread(backend: Cxx) -> bool:
+    """Whether NVRTC would pass over something that changes a type or a value."""
+    search = Search(backend.options._values("include_path"), backend.toolkit_dirs())
+    with suppress(Malformed, ValueError, OSError):
+        preprocessor = Preprocessor(search, _setting(backend, {}))
+        text = Bracketed([each.text for each in preprocessor.tokens(_source(backend))])
+        return preprocessor.has_restored_a_macro or any(dialect.trailing_attributes(text))
+    return False
+
+
+def adapted(
+    backend: Cxx, names: list[str], run: Callable[[Text], Compiled], is_module_plain: Callable[[], bool]
+) -> Compiled:
+    """An instance may need adapting where its module did not. It must then take the same branches."""
     start = files.begin()
     search = Search(backend.options._values("include_path"), backend.toolkit_dirs())
     try:
-        adaptation = Adaptation(backend, names, search)
+        adaptation = Adaptation(backend, names, search, assumed := ASSUMED)
+        if names and adaptation.preprocessor.has_assumed and is_module_plain():
+            adaptation = Adaptation(backend, names, search, assumed := {})
         for _ in range(MAX_ROUNDS):
             try:
                 compiled = run(adaptation.write())
@@ -82,7 +100,7 @@ def adapted(backend: Cxx, names: list[str], run: Callable[[Text], Compiled]) -> 
                     raise
                 found = messages(str(error).partition("\n")[2])
                 if adaptation.corrects_guesses(found):
-                    adaptation = Adaptation(backend, names, search)
+                    adaptation = Adaptation(backend, names, search, assumed)
                 elif not adaptation.mends(found):
                     raise failure(adaptation.explained(found)) from None
             else:
@@ -102,9 +120,9 @@ def failure(log: str) -> NVRTCError:
 class Adaptation:
     """One reading of the source. It holds for as long as its guesses do."""
 
-    def __init__(self, backend: Cxx, names: list[str], search: Search) -> None:
+    def __init__(self, backend: Cxx, names: list[str], search: Search, assumed: dict[str, int]) -> None:
         self.search = search
-        self.preprocessor = preprocessor = Preprocessor(search, setting := _setting(backend, ASSUMED))
+        self.preprocessor = preprocessor = Preprocessor(search, setting := _setting(backend, assumed))
         self.option_macros = {next(tokens(each)).text for each in setting.macros if each.strip()}
         self.tokens = preprocessor.tokens(_source(backend))
         self.wanted = [each.text for name in names for each in preprocessor.macros.expand(tokens(f"{name};"))]
@@ -194,7 +212,9 @@ class Adaptation:
 
     def explained(self, found: list[Message]) -> str:
         log = self.blame.explained(list(self.about_the_user(found)), self.selection)
-        return "".join([log, *(f"{advice_for(name)}\n" for name in _MISSING.findall(log)[:1])])
+        advice = [advice_for(name) for name in _MISSING.findall(log)[:1]]
+        advice += ["NVRTC can't compile Thrust's algorithms, containers or pointers."] * ('"thrust" has no' in log)
+        return "".join([log, *(f"{each}\n" for each in advice)])
 
     def about_the_user(self, found: list[Message]) -> Iterator[Message]:
         """Without the warnings that come from stand-ins, from libraries, or from code's being left out."""

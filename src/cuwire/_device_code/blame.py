@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from cuwire._device_code.declarations import KERNEL, Declaration, Kind
-from cuwire._device_code.messages import Message, joined
+from cuwire._device_code.messages import UNUSED, Message, joined
 from cuwire._device_code.outline import Outline, Role, flattened
 from cuwire._device_code.selection import Selection
 from cuwire.bindings import nvrtc
@@ -16,7 +16,6 @@ from cuwire.bindings.checked import NVRTCError
 from cuwire.core._compiling.backend import Compiled
 
 MAX_HINTS = 5
-UNUSED = 177, 550  # the warnings of what is never referenced, or never read
 
 _UNDEFINED = re.compile(
     r'is undefined|has no member|name followed by "::"|is not a (?:class )?template|not a type name'
@@ -101,8 +100,9 @@ class Blame:
         if each is None:
             return False
         is_in_body = each.kind is Kind.FUNCTION and each.body is not None and index > each.body
+        is_local = is_in_body and "decltype" not in warning.before_caret  # typeof repeats its operand, unevaluated
         is_altered = self.outline.roles[each] is Role.HOST or each in self.failures or index in selection.edits
-        return is_altered or each.is_instantiation or (warning.number in UNUSED and not is_in_body)
+        return is_altered or each.is_instantiation or (warning.number in UNUSED and not is_local)
 
     def check_calls(self, compiled: Compiled) -> None:
         """Only ptxas minds a call to a function that has no body, and it has no say in PTX or relocatable code."""
@@ -129,6 +129,13 @@ class Blame:
                 if symbol == each.name or re.search(scope + sign, symbol):
                     yield each
 
+    def _first_use(self, name: str, selection: Selection) -> str:
+        for at, word in enumerate(self.outline.words):
+            user = self.declaration_at(at) if word == name and at not in selection.edits else None
+            if user and user.kind is Kind.FUNCTION and user.body and at > user.body:
+                return " at {}({})".format(*self.place(at))
+        return ""
+
     def explained(self, found: list[Message], selection: Selection) -> str:
         """The log. Before it go the errors of what it misses and was given up; after it, a word on host code."""
         errors = [each for each in found if each.kind == "error"]
@@ -154,7 +161,10 @@ class Blame:
             where = "{}({})".format(*self.place(each.named_at))
             if each in called:
                 advice = "Mark it __device__, or pass device_as_default_execution_space=True"
-                hints.append(f"Device code calls {each.name}, which {where} declares as a host function. {advice}.\n")
+                at = self._first_use(each.name, selection)
+                hints.append(
+                    f"Device code{at} calls {each.name}, which {where} declares as a host function. {advice}.\n"
+                )
             elif each.kind is Kind.VARIABLE and (names := quoted.intersection(each.names)):
                 advice = "Pass it as an argument, or make it const, __constant__ or __device__"
                 hints.append(f"Device code uses {min(names)}, which {where} declares as a host variable. {advice}.\n")

@@ -8,7 +8,6 @@ from dataclasses import replace
 from cuwire.bindings import nvrtc
 from cuwire.bindings.checked import NVRTCError
 from cuwire.core import _device_runtime
-from cuwire.core._caching import directives
 from cuwire.core._compiling.backend import Compiled
 from cuwire.core._compiling.cxx import Cxx
 from cuwire.core._patterns import pattern
@@ -19,7 +18,7 @@ _NEEDS_RELOCATION = pattern(
 
 
 class Compiler(Cxx):
-    """Source that NVRTC takes as it is, is compiled as it is. Only otherwise is host code left out."""
+    """Source that NVRTC takes as it is, is compiled as it is. Only otherwise is it adapted."""
 
     takes_host_code = True
 
@@ -38,24 +37,28 @@ class Compiler(Cxx):
         return finished(compiled, self.options, names)
 
     def _unlinked(self, target: str, names: list[str], watch: bool) -> Compiled:
-        try:
-            if not self._has_large_header():
-                return super().build(target, names, watch)
-            from cuwire._device_code import adapting, precompiled
+        return self._as_it_is(target, names, watch) or self._adapted(target, names, watch)
 
-            if not adapting.lacks_a_header(self):
-                return precompiled.compile_quickly(self.variant(self.source, self.options), target, names, watch)
+    def _as_it_is(self, target: str, names: list[str], watch: bool) -> Compiled | None:
+        from cuwire._device_code import screening
+
+        texts = screening.users_texts(self)
+        is_large, is_suspect = screening.include_a_large_header(texts), screening.may_be_misread(texts)
+        if screening.have_a_lone_cr(texts[1:]):
+            return None
+        try:
+            if is_large or is_suspect:
+                from cuwire._device_code import adapting, precompiled
+
+                if adapting.lacks_a_header(self) or (is_suspect and adapting.is_misread(self)):
+                    return None
+                if is_large:
+                    return precompiled.compile_quickly(self.variant(self.source, self.options), target, names, watch)
+            return super().build(target, names, watch)
         except NVRTCError as error:
             if error.status != nvrtc.nvrtcResult.NVRTC_ERROR_COMPILATION:
                 raise
-        return self._adapted(target, names, watch)
-
-    def _has_large_header(self) -> bool:
-        if self.is_self_contained():
-            return False
-        from cuwire._device_code.precompiled import is_large
-
-        return any(is_large(name[1:-1]) for text in self.nearby_texts() for name in directives.included(text))
+        return None
 
     def _adapted(self, target: str, names: list[str], watch: bool) -> Compiled:
         from cuwire._device_code import adapting, precompiled
@@ -71,4 +74,6 @@ class Compiler(Cxx):
                 return precompiled.compile_quickly(backend, target, names, watch)
             return backend.build(target, names, watch)
 
-        return adapting.adapted(self, list(map(os.fsdecode, names)), run)
+        return adapting.adapted(
+            self, list(map(os.fsdecode, names)), run, lambda: bool(self._as_it_is(target, [], False))
+        )

@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from cuwire._device_code.brackets import Bracketed
 from cuwire._device_code.preprocessor import LASTING_PRAGMA
 from cuwire._device_code.tokens import is_name
 
@@ -85,48 +86,7 @@ def is_identifier(word: str) -> bool:
     return is_name(word) and word not in KEYWORDS
 
 
-def brackets(words: list[str]) -> dict[int, int]:
-    """From each opening bracket to its partner. One that has none ends where the braces around it do."""
-    closers: dict[int, int] = {}
-    stack: list[int] = []
-    for at, word in enumerate(words):
-        if word in ("(", "[", "{"):
-            stack.append(at)
-        elif word == "}":
-            while stack and words[stack[-1]] != "{":
-                closers[stack.pop()] = at - 1
-            if stack:
-                closers[stack.pop()] = at
-        elif word in (")", "]") and stack and words[stack[-1]] + word in ("()", "[]"):
-            closers[stack.pop()] = at
-    return closers | dict.fromkeys(stack, len(words) - 1)
-
-
-class _Parser:
-    def __init__(self, words: list[str]) -> None:
-        self.words, self.closers = [*words, "", "", ""], brackets(words)
-        self.angles: dict[int, int | None] = {}  # None where < is only an operator
-
-    def after(self, at: int) -> int:
-        """Past a word, or past all that a bracket holds."""
-        return self.closers.get(at, at) + 1
-
-    def after_angles(self, start: int, stop: int) -> int:
-        words, at, stack = self.words, start + 1, [start]
-        parameters = set()  # as in template <int N, bool = N < 4>
-        while start not in self.angles:
-            word = words[at] if at < stop else ";"
-            if word == "<" and is_name(words[at - 1]) and words[at - 1] not in parameters:
-                stack.append(at)
-            elif word in (">", ">>", ">>>"):
-                self.angles.update({stack.pop(): at for _ in word[: len(stack)]})
-            elif word in (";", ")", "]", "}") or (word == "{" and words[self.after(at)] not in (">", ">>", ",", ".")):
-                self.angles.update(dict.fromkeys(stack))
-            elif word in (",", "=") and words[at - 2] in _TYPES | {"size_t"}:
-                parameters.add(words[at - 1])
-            at = self.after(at)
-        return (self.angles[start] or start) + 1
-
+class _Parser(Bracketed):
     def scope(
         self, at: int, stop: int, namespace: tuple[str, ...], owner: Declaration | None, depth: int
     ) -> list[Declaration]:
@@ -191,12 +151,6 @@ class _Parser:
         declaration.named_at = at + 1 if "=" in own and "operator" not in own else declaration.stop - 2
         declaration.names = ["operator" if "operator" in own else words[declaration.named_at]]
 
-    def end_of(self, at: int, stop: int, ends: tuple[str, ...]) -> int:
-        while at < stop and self.words[at] not in ends:
-            is_template = self.words[at] == "<" and "," in ends and is_name(self.words[at - 1])
-            at = self.after_angles(at, stop) if is_template else self.after(at)
-        return min(at, stop)
-
     def read_specifiers_and_declarators(self, declaration: Declaration, stop: int, depth: int) -> None:
         words, at = self.words, declaration.head
         name: int | None = None  # the last so far, which is the one declared if nothing but brackets follows
@@ -207,7 +161,7 @@ class _Parser:
             may_define = word in _CLASS_KEYS and not is_function and _CLASS_KEYS.isdisjoint(declaration.specifiers)
             if may_define and (brace := self.brace_of_type(at, stop)) is not None:
                 self.read_type(declaration, at, brace, depth)
-                name, following = None, self.after(brace)
+                name, following = None, declaration.after_body
             elif word in KEYWORDS:
                 has_type |= word in _TYPES
                 following = self.read_keyword(declaration, at)
@@ -238,6 +192,7 @@ class _Parser:
             elif word in ("=", ",", "{", ":") or (word == "[" and words[at + 1] != "["):
                 self.declare(declaration, name)
                 name, following = None, self.end_of(at, stop, (",", ";")) + (word == ",")
+                declaration.is_constant |= word == "," and "const" in declaration.specifiers and words[following] != "*"
             elif word == "*":
                 declaration.is_constant &= bool(declaration.names) or "constexpr" in declaration.specifiers
             elif word == "}":
@@ -331,7 +286,7 @@ class _Parser:
 
     def read_type(self, declaration: Declaration, key: int, brace: int, depth: int) -> None:
         words, at, end = self.words, key + 1, self.closers[brace]
-        declaration.kind, declaration.body, declaration.after_body = Kind.TYPE, brace, end + 1
+        declaration.kind, declaration.body, declaration.after_body = Kind.TYPE, brace, self.after_attributes(end + 1)
         declaration.specifiers.add(words[key])
         declaration.names, declaration.named_at = [], 0
         while at < brace and words[at] not in (":", "<"):

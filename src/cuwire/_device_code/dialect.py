@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from cuwire._device_code.declarations import brackets
+from cuwire._device_code.brackets import Bracketed
 from cuwire._device_code.tokens import Token, is_name
 
 MAX_STATEMENTS = 2000  # tokens, in an expression that is made of statements
@@ -12,53 +12,82 @@ MAX_STATEMENTS = 2000  # tokens, in an expression that is made of statements
 _JUMPS = frozenset(("return", "break", "continue", "goto"))
 _CONTROL = frozenset(("if", "else", "for", "while", "do", "switch", "{", "register"))
 _BEFORE_A_VALUE = frozenset(("=", "(", ",", "{", "?", ":", "return", "+", "-", "*", "/", "+=", "-=", "*="))
+# These can't be macros, since libcu++ asks whether the compiler has them.
+_BUILT_IN = {
+    **{f"__builtin_{name}": f"__cuwire_{name}<unsigned>" for name in ("popcount", "clz", "ctz")},
+    **{f"__builtin_{name}ll": f"__cuwire_{name}<unsigned long long>" for name in ("popcount", "clz", "ctz")},
+}
+_OF_LAYOUT = frozenset(("packed", "__packed__", "aligned", "__aligned__", "__align__"))
+
+Edits = Iterator[tuple[int, str]]  # each token that must change, and what takes its place
 
 
-def edits(tokens: list[Token], declared: Collection[str]) -> Iterator[tuple[int, str]]:
-    """Each token that must change, and what takes its place. `declared` are the source's own names."""
-    words = [*(each.text for each in tokens), "", "", "", ""]
-    closers = brackets(words)
+def edits(tokens: list[Token], declared: Collection[str]) -> Edits:
+    """`declared` are the source's own names."""
+    text = Bracketed([each.text for each in tokens])
+    words = text.words
+    yield from trailing_attributes(text)
     for at, word in enumerate(words):
         if word == "register":
             yield at, ""
+        elif word in _BUILT_IN:
+            yield at, _BUILT_IN[word]
         elif word == '"C"' and words[at + 1] and not tokens[at + 1].is_spaced and is_name(words[at + 1]):
             yield at, word  # to be written with a space: "C"__global__ would be a literal with a suffix
-        elif word == "pow" and words[at + 1] == "(" and word not in declared and words[at - 1] not in (".", "->"):
-            if words[at - 4 : at] != ["cuda", "::", "std", "::"]:
-                yield from _power(words, at + 1, closers)
+        elif word == "pow" and words[at + 1] == "(" and words[at - 1] not in (".", "->"):
+            is_standard = words[at - 2 : at] == ["std", "::"] if word in declared else True
+            if is_standard and words[at - 4 : at] != ["cuda", "::", "std", "::"]:
+                yield from _power(text, at + 1)
         elif word == "(" and words[at + 1] == "{":
-            yield from _statements_as_a_value(words, at + 1, closers)
+            yield from _statements_as_a_value(text, at + 1)
         elif word == "(" and words[at - 1] in _BEFORE_A_VALUE and words[at - 2] != "operator":
             name = at + 1 + (words[at + 1] == "struct")
             if is_name(words[name]) and words[name + 1 : name + 3] == [")", "{"]:  # (float2){1, 2}
                 yield from ((each, "") for each in (*range(at, name), name + 1))
 
 
-def _power(words: list[str], bracket: int, closers: dict[int, int]) -> Iterator[tuple[int, str]]:
+def trailing_attributes(text: Bracketed) -> Edits:
+    """NVRTC ignores `packed` and `aligned` after a type's closing brace, so they move to after its keyword."""
+    words, key = text.words, None
+    for at, word in enumerate(words):
+        if word in ("struct", "class", "union", "enum") and words[at + 2] not in (",", ">", "="):
+            key = at
+        elif word == "{" and key is not None and words[at - 1] != ")":
+            start = text.after(at)
+            attributes = words[start : text.after_attributes(start)]
+            if not _OF_LAYOUT.isdisjoint(attributes):
+                yield key, " ".join([words[key], *attributes])
+                yield from ((each, "") for each in range(start, start + len(attributes)))
+        if word in ("{", "}", ";"):
+            key = None
+
+
+def _power(text: Bracketed, bracket: int) -> Edits:
     """A float to the power of an int is a double in C++, and a float in NVRTC. So that exponent becomes a long."""
-    at, end, commas = bracket + 1, closers[bracket], []
-    while at < end:
-        commas += [at] * (words[at] == ",")
-        at = closers.get(at, at) + 1
-    if len(commas) == 1 and words[end] == ")":
-        yield from ((commas[0], ", __cuwire_exponent("), (end, "))"))
+    end = text.closers[bracket]
+    comma = text.end_of(bracket + 1, end, (",",))
+    if comma < end and text.words[end] == ")" and text.end_of(comma + 1, end, (",",)) == end:
+        yield from ((comma, ", __cuwire_exponent("), (end, "))"))
 
 
-def _statements_as_a_value(words: list[str], brace: int, closers: dict[int, int]) -> Iterator[tuple[int, str]]:
+def _statements_as_a_value(text: Bracketed, brace: int) -> Edits:
     """({ int t = f(); t * t; }) becomes a lambda that is called at once, if it is short and nothing jumps out of it."""
-    end = closers[brace]
+    words, end = text.words, text.closers[brace]
     if end - brace > MAX_STATEMENTS or words[end - 1] != ";" or not _JUMPS.isdisjoint(words[brace:end]):
         return
     at = last = brace + 1
     while at < end - 1:
         last = at + 1 if words[at] == ";" else last
-        at = closers.get(at, at) + 1
-    if _CONTROL.isdisjoint(words[last : last + 1]):
+        at = text.after(at)
+    if words[last] not in _CONTROL:
         yield from ((brace, "[&]{"), (last, f"return {words[last]}"), (end, "}()"))
 
 
 def needs_cxx20(words: list[str]) -> bool:
-    """For an initializer that names its fields."""
+    """For what GCC has in C++17 too: an initializer that names its fields, the type of statements, and an attribute."""
     return any(
-        word == "." and words[at - 1] == "{" and words[at + 2 : at + 3] == ["="] for at, word in enumerate(words)
+        (word == "." and words[at - 1] == "{" and words[at + 2 : at + 3] == ["="])
+        or (word == "decltype" and "".join(words[at + 1 : at + 6]).lstrip("(").startswith("{"))
+        or word == "no_unique_address"
+        for at, word in enumerate(words)
     )

@@ -12,6 +12,7 @@ from fnmatch import translate
 from functools import cache
 from typing import Any, NamedTuple
 
+from cuwire._device_code.screening import is_system, is_toolkit
 from cuwire.core._caching import files
 from cuwire.core._compiling.source import decoded
 from cuwire.pathfinder import _files, _search
@@ -21,8 +22,6 @@ from cuwire.pathfinder._libraries import library_path, major_in_use
 
 HOME = os.path.dirname(__file__)
 STAND_INS = os.path.join(HOME, "include")
-SYSTEM_FOLDERS = "/usr/include", "/usr/local/include"  # their C library is of no use to NVRTC
-TOOLKIT_SIGNS = "cuda_runtime_api.h", "cuda/std/version"
 
 
 class Header(NamedTuple):
@@ -81,7 +80,7 @@ class Search:
         self.has_replaced = False  # a header that NVRTC would have failed on
 
     def library_folders(self) -> list[str]:
-        return [*filter(self._is_toolkit, self.include_path), *self.toolkit, *self.wheels]
+        return [*filter(is_toolkit, self.include_path), *self.toolkit, *self.wheels]
 
     def find(self, name: str, beside: str | None, after: str | None = None) -> Header:
         """`beside` is the folder that a name in quotes is first looked for in. `after` is for #include_next."""
@@ -89,7 +88,7 @@ class Search:
         is_standard = name in lists["standard"].split()
         is_ours = beside == STAND_INS
         own = [] if is_ours or is_listed(name, lists["never_read"]) else self.include_path
-        own = [each for each in own if not self._is_toolkit(each) and not (is_standard and _is_system(each))]
+        own = [each for each in own if not is_toolkit(each) and not (is_standard and is_system(each))]
         if after in own:
             own = own[own.index(after) + 1 :]
         if path := self._first(name, [beside, *own] if beside is not None and after is None else own):
@@ -100,7 +99,7 @@ class Search:
         stand_in = key_for(name, lists["stand_ins"])
         if is_standard or stand_in or is_listed(name, lists["host"]):
             self.has_replaced |= not self._first(name, self.toolkit)
-            self.standard |= {name} if is_standard else set()
+            self.standard.update(lists["standard"].split() if name == "bits/stdc++.h" else [name] * is_standard)
             return Header(os.path.join(STAND_INS, stand_in) if stand_in else None)
         if not self.in_library(name) and (library := key_for(name, lists["packages"])):
             self.has_replaced = True
@@ -112,7 +111,7 @@ class Search:
         return self._first(name, self.library_folders())
 
     def has_own(self, name: str) -> bool:
-        return bool(self._first(name, [each for each in self.include_path if not _is_system(each)]))
+        return bool(self._first(name, [each for each in self.include_path if not is_system(each)]))
 
     def read(self, path: str) -> str:
         if path not in self.texts:
@@ -133,11 +132,3 @@ class Search:
                 folder = next(each for each in self.library_folders() if os.path.isdir(os.path.join(each, inner)))
                 found = sorted(names_in(os.path.join(folder, inner)))
                 yield from (os.path.join(inner, each) for each in found if is_listed(each, names))
-
-    @staticmethod
-    def _is_toolkit(folder: str) -> bool:
-        return not _is_system(folder) and any(os.path.isfile(os.path.join(folder, sign)) for sign in TOOLKIT_SIGNS)
-
-
-def _is_system(folder: str) -> bool:
-    return os.path.normpath(folder) in SYSTEM_FOLDERS

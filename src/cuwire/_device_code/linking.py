@@ -18,9 +18,7 @@ def finished(compiled: Compiled, options: ProgramOptions, instances: list[str]) 
     code = compiled.code
     ptx = code._image() if code.code_type == "ptx" else compiled.ptx
     launches = _device_runtime.is_all_that_is_missing(ptx)
-    rewritten = None
-    if instances and (launches or not options.relocatable_device_code):
-        rewritten = variables.redirected(ptx, code._symbol(instances[0]))
+    rewritten = variables.redirected(ptx, code._symbol(instances[0])) if instances else None
     if code.code_type == "ptx":
         code._code, code._contents = rewritten or ptx, None
         return compiled

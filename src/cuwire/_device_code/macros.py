@@ -14,32 +14,33 @@ MAX_TOKENS = 1 << 23  # that macros take and give, in all
 class Spent(str):
     """A macro's name that stood in its own expansion, and so is never expanded."""
 
-    __slots__ = ()
+    macro: Macro | None = None  # as it was then
 
 
 class Macro(NamedTuple):
     parameters: list[str] | None  # None if it takes no brackets
     is_variadic: bool
     body: list[Token]
+    text: str  # what follows #define
 
 
 def definition(operand: str) -> tuple[str, Macro]:
     """Reads what follows #define. NVRTC reports one that is malformed."""
     name, *rest = [Token(each.text, each.is_spaced) for each in tokens(operand)] or [Token("")]
-    words = [each.text for each in rest]
+    words, one_line = [each.text for each in rest], spelled([name, *rest])
     if words[:1] != ["("] or rest[0].is_spaced or ")" not in words:
-        return name.text, Macro(None, False, rest)
+        return name.text, Macro(None, False, rest, one_line)
     listed = words[1 : words.index(")")]
     parameters = [word for word in listed if word not in (",", "...")]
     if listed == ["..."] or listed[-2:] == [",", "..."]:
         parameters.append("__VA_ARGS__")
-    return name.text, Macro(parameters, "..." in listed, rest[len(listed) + 2 :])
+    return name.text, Macro(parameters, "..." in listed, rest[len(listed) + 2 :], one_line)
 
 
 class _Reader:
     """Tokens, ahead of which expansions are put back."""
 
-    def __init__(self, source: Iterable[Token], active: set[str]) -> None:
+    def __init__(self, source: Iterable[Token], active: dict[str, Spent]) -> None:
         self.source, self.active = iter(source), active
         self.pending: list[Token | str] = []  # the last comes first. A str ends the expansion of that macro
         self.ahead: list[Token] = []  # taken from the source, and handed back
@@ -50,8 +51,8 @@ class _Reader:
             item = self.pending.pop()
             if isinstance(item, Token):
                 self.is_expanded = True
-                return item._replace(text=Spent(item.text)) if item.text in self.active else item
-            self.active.discard(item)
+                return item._replace(text=self.active[item.text]) if item.text in self.active else item
+            self.active.pop(item, None)
         self.is_expanded = False
         return self.ahead.pop() if self.ahead else next(self.source, None)
 
@@ -65,7 +66,7 @@ class Macros:
         self.defined: dict[str, Macro] = {}
         self.counting: set[int] = set()  # the starts of the expansions that used __COUNTER__
         self._line_at, self._counter, self._budget = line_at, 0, MAX_TOKENS
-        self._active: set[str] = set()
+        self._active: dict[str, Spent] = {}
         self._span = 0, 0  # of the outermost macro
 
     def expand(self, source: Iterable[Token], depth: int = 0) -> Iterator[Token]:
@@ -109,7 +110,8 @@ class Macros:
         self._spend(len(result) + 1)
         if result:
             result[0] = result[0]._replace(is_spaced=name.is_spaced)
-        self._active.add(name.text)
+        self._active[name.text] = spent = Spent(name.text)
+        spent.macro = macro
         reader.pending += [str(name.text), *reversed(result)]
         return True
 

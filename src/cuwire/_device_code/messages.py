@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from cuwire.core._patterns import pattern
 
+UNUSED = 177, 550  # the warnings of what is never referenced, or never read
+
 # A message runs on over indented and empty lines, and over the notes that belong to it.
 _MESSAGE = pattern(r"(?m)^[^\n]*+\n?(?:(?:[ \t][^\n]*+|[^\n]*?\([0-9]+\): note\b[^\n]*+)\n?|\n)*+")
 _HEAD = pattern(r"(.*?)\(([0-9]{1,9})\): (?:catastrophic )?(error|warning|remark)(?: #([0-9]{1,9})(?:-D)?)?: (.*)")
@@ -21,6 +23,11 @@ class Message(NamedTuple):
     column: int | None = None  # in bytes, from 0
     number: int = 0
     words: str = ""
+
+    @property
+    def before_caret(self) -> str:
+        """Of the line of source that it shows."""
+        return self.text.partition("\n")[2][: 2 + (self.column or 0)]
 
 
 def messages(log: str) -> list[Message]:

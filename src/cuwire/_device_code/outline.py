@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import Enum, auto
 
 from cuwire._device_code.declarations import DEVICE, HOST, KERNEL, Declaration, Kind
@@ -73,10 +73,14 @@ class Outline:
         is_shared = (_scoped_name(each) in inherited and not each.owner) or self.is_device_default
         return Role.SHARED if (is_shared and each.name != "main") or self.is_macro(each) else Role.HOST
 
+    @staticmethod
+    def is_constructor(each: Declaration) -> bool:
+        """Or a destructor."""
+        return each.owner is not None and each.name in each.owner.names
+
     def is_macro(self, each: Declaration) -> bool:
         """NAME(...); can only be the use of a library's macro, which may declare anything."""
-        is_constructor = each.owner is not None and each.name in each.owner.names
-        is_bare = each.named_at == each.head and each.name != "operator" and not is_constructor
+        is_bare = each.named_at == each.head and each.name != "operator" and not self.is_constructor(each)
         return each.kind is Kind.FUNCTION and is_bare and each.body is None
 
     def is_plain_pointer(self, each: Declaration) -> bool:
@@ -94,9 +98,11 @@ class Outline:
         is_plain = each.owner is not None and each.head == each.start
         return is_plain and (is_named or bool(each.specifiers & {"override", "final"}))
 
-    def names_host_class(self, start: int, stop: int) -> bool:
+    def names_host_class(self, start: int, stop: int, but: Collection[str] = ()) -> bool:
         words, listed = self.words, table("names")["host"].split()
         for at in range(start, min(stop, len(words) - 1)):
+            if words[at] in but:
+                continue
             if words[at - 2 : at] == ["std", "::"] and words[at - 4 : at - 2] != ["cuda", "::"]:
                 if not is_in_std(words[at]):
                     return True

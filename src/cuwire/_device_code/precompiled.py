@@ -30,12 +30,9 @@ ROOM = 2 * HEAP_SIZE  # on the disk, for the file and for NVRTC's scratch file
 SINCE = 12, 8
 END = "the end of the precompiled headers"
 
-_LARGE = pattern(
-    r"(?:cub|cuda|thrust|cute|cutlass)/(?!std/c(?:assert|float|limits|stddef|stdint))|cooperative_groups|curand_k"
-)
 _OF_FILES = pattern(r"catastrophic error: (?!#error|(?:cannot|could not) open source file)")
 _LEADING = pattern(r"\s++|//(?:[^\n\\]|\\\n?)*+|/\*(?s:.*?)\*/|#[ \t]*(\w*)(?:[^\n\\/]|\\\n?|/\*(?s:.*?)\*/|/)*+\n")
-_ASKS_OF_FILES = pattern(r'(?m)^[ \t]*#[ \t]*(?:include|(?:el)?if.*(?:include|\([ \t]*[<"])|define.*__has_include)')
+_PACK = pattern(rb'\b(?:pragma|_Pragma\s*\(\s*")\s*pack\s*\(\s*(\w*)')
 
 
 class File:
@@ -56,16 +53,12 @@ class Precompiled(NamedTuple):
 _kept: dict[bytes, Precompiled] = {}  # the least recently used first
 
 
-def is_large(header: str) -> bool:
-    return bool(_LARGE.match(header))
-
-
 def compile_quickly(plain: Cxx, target: str, names: list[str], watch: bool) -> Compiled:
     """For source that includes a large header."""
     options, end = plain.options, _end_of_includes(plain.source)
     head, rest = plain.source[:end], plain.source[end:]
     is_barred = options.no_cache or plain.options_that_defy_caching() or options._has_options_file()
-    is_separate = head and not _ASKS_OF_FILES.search(rest) and directives.is_repeatable(os.fsencode(rest))
+    is_separate = head and not directives.names_files(code := os.fsencode(rest)) and directives.is_repeatable(code)
     if is_barred or not is_separate or not _has_room():
         return plain.build(target, names, watch)
     setting = [plain.name, plain.file, os.getcwd(), str(SIMULATION.devices), *plain.toolkit_dirs(), *plain.folders]
@@ -120,12 +113,23 @@ def _turn(folder: str) -> Iterator[None]:
 
 
 def _keep(key: bytes, making: Cxx, path: str, log: str) -> None:
-    if making.pch_status == "created" and making.inputs is not None:
+    if making.pch_status == "created" and making.inputs is not None and not _leaves_packing_on(making, making.inputs):
         said = messages(log)
         end = next((at for at, each in enumerate(said) if END in each.words), 0)
         _kept[key] = Precompiled(File(path), making.inputs, [each for each in said[:end] if each.kind])
         for old in list(_kept)[:-MAX_KEPT]:
             _kept.pop(old, None)
+
+
+def _leaves_packing_on(making: Cxx, inputs: files.Inputs) -> bool:
+    """A precompiled header forgets a #pragma pack that is still in force at its end."""
+    toolkit = tuple(making.toolkit_dirs())
+    texts = [making.source.partition(END)[0], *making.headers.values()]
+    headers = (files.read(path) for path in inputs["read"] if not path.startswith(toolkit))
+    packs = (_PACK.findall(text) for text in (*map(os.fsencode, texts), *headers))
+    return any(
+        found and (found[-1] not in (b"", b"pop") or found.count(b"push") > found.count(b"pop")) for found in packs
+    )
 
 
 def _tidied(log: str) -> str:

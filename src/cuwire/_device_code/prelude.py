@@ -36,6 +36,31 @@ template <class __A, class __B> bool isless(__A __a, __B __b) { return __a < __b
 template <class __A, class __B> bool islessequal(__A __a, __B __b) { return __a <= __b; }
 template <class __A, class __B> bool islessgreater(__A __a, __B __b) { return __a < __b || __a > __b; }
 """
+_BITS = """
+template <class __T> constexpr int __cuwire_popcount(__T __x) {
+    if (!__builtin_is_constant_evaluated()) return sizeof(__T) == 4 ? __popc(__x) : __popcll(__x);
+    return __x ? (__x & 1) + __cuwire_popcount<__T>(__x >> 1) : 0;
+}
+template <class __T> constexpr int __cuwire_clz(__T __x) {
+    if (!__builtin_is_constant_evaluated()) return sizeof(__T) == 4 ? __clz(__x) : __clzll(__x);
+    return __x ? __cuwire_clz<__T>(__x >> 1) - 1 : 8 * sizeof(__T);
+}
+template <class __T> constexpr int __cuwire_ctz(__T __x) { return __cuwire_popcount<__T>(~__x & (__x - 1)); }
+"""
+# libcu++'s would add a second to the compile of most files that use anything of std.
+_EXTREME = """namespace std {{
+template <class> class initializer_list;
+template <class __T> constexpr const __T& {name}(const __T& __a, const __T& __b) {{ return {x} < {y} ? __b : __a; }}
+template <class __T, class __Less> constexpr const __T& {name}(const __T& __a, const __T& __b, __Less __less) {{
+    return __less({x}, {y}) ? __b : __a;
+}}
+template <class __T> constexpr __T {name}(initializer_list<__T> __all) {{
+    const __T* __best = __all.begin();
+    for (const __T& __each : __all) __best = &std::{name}<__T>(*__best, __each);
+    return *__best;
+}}
+}}
+"""
 # They are less special than libcu++'s, so that a call which finds both takes those.
 _OF_COMPLEX = """namespace std {{
 template <class __Z, class = typename __Z::value_type> auto {0}(const __Z& __z) {{ return ::cuda::std::{0}(__z); }}
@@ -60,7 +85,8 @@ _INTEGERS = "short", "int", "long", "long long"
 def c_library(taken: Collection[str]) -> str:
     """Its types and functions, but for the names that the user has taken."""
     names = table("names")
-    lines = [line_mark(1, FILE), _TRAITS]
+    lines = [line_mark(1, FILE), _TRAITS, "#if __cplusplus >= 201402L", _BITS]
+    lines += [_EXTREME.format(name="min", x="__b", y="__a"), _EXTREME.format(name="max", x="__a", y="__b"), "#endif"]
     for each in (*_ARITHMETIC, *_INTEGERS, *(f"unsigned {name}" for name in _INTEGERS)):
         lines.append(f"template <> struct __cuwire_number<{each}> {{ typedef double type; }};")
     maths = names["other_maths"].split()
@@ -118,6 +144,8 @@ class Needs:
         for name in sorted(standard):
             if name in names["held"]:
                 self.held.append(name)
+            elif name in ("tuple_size", "tuple_element"):  # libcu++ puts these in std itself, for structured bindings
+                self.headers["cuda/std/tuple"] = None
             elif not is_listed(name, names["built_in"]):
                 self._borrow("std", name, key_for(name, names["std"]))
         undeclared = selection.mentioned - selection.outline.names
@@ -131,7 +159,7 @@ class Needs:
             if before == "::":
                 if words[at - 2] == namespace and words[at - 4 : at - 2] != ["cuda", "::"] and is_name(word):
                     yield word
-            elif is_open and before not in (".", "->") and word not in declared and word not in ("min", "max"):
+            elif is_open and before not in (".", "->") and word not in declared:
                 is_used = words[at + 1] in ("<", "(", "::") or word.endswith(("_type", "string"))
                 if is_used and (namespace != "std" or word in names["held"] or key_for(word, names["std"]) in standard):
                     yield word
@@ -146,6 +174,7 @@ class Needs:
     def text(self) -> str:
         names, lines = table("names"), [line_mark(1, FILE), _FLOAT * self.has_float]
         lines += (f"#include <{name}>\n" for name in self.headers if name.startswith("cuda/"))
+        lines += ["namespace thrust {}\n"] * ("thrust" in self.selection.mentioned - self.selection.outline.names)
         lines += map(_held, self.held)
         if "std::complex" in self.borrowed:
             lines += [*map(_OF_COMPLEX.format, names["of_complex"].split()), _COMPLEX_POWERS]
@@ -170,11 +199,8 @@ class Needs:
         words, edits = self.selection.words, {}
         for each in self.selection.kept:
             is_whole = each.start not in self.selection.edits
-            if (
-                not (_extends_std(each) and is_whole and f"std::{each.names[0]}" in self.borrowed)
-                or "tuple_" in each.names[0]
-            ):
-                continue  # a structured binding looks for tuple_size in std itself
+            if not (_extends_std(each) and is_whole and f"std::{each.names[0]}" in self.borrowed):
+                continue
             if each.namespace:
                 last = self.selection.edits.get(each.stop - 1, words[each.stop - 1])
                 edits[each.start] = f"}} namespace cuda {{ namespace std {{ {words[each.start]}"

@@ -90,6 +90,7 @@ class Preprocessor:
             None  # before the user's first header or declaration, but after macros that set them up
         )
         self.libraries: list[str] = []  # the headers that NVRTC reads
+        self.has_restored_a_macro = self.has_assumed = False
         self.names: set[str] = set()  # of the files that were read here
         self._runs: list[tuple[int, str, int, list[int]]] = []  # of code: offset, file, line, and where its lines end
         self._files: dict[str, _File] = {}
@@ -158,7 +159,7 @@ class Preprocessor:
                 yield from self._include(piece, reading, depth)
                 self._emit(line_mark(file.pieces[following].line + reading.shift, reading.name))
             elif piece.keyword == "pragma" and piece.operand.split()[:1] != ["once"]:
-                yield from self._pragma(piece)
+                yield from self._pragma(piece, reading)
             else:
                 self._directive(piece, reading)
             at = following
@@ -198,6 +199,7 @@ class Preprocessor:
     def _known(self, found: re.Match[str]) -> str:
         """What can be told here of a name, or of whether it is defined."""
         assumed, name = self.setting.assumed, found[1] or found[2]
+        self.has_assumed |= (name or found[0]) in assumed
         if not name:
             return "0" if found[0] in self._undefined else str(assumed.get(found[0], found[0]))
         if name in self.macros.defined:
@@ -238,17 +240,19 @@ class Preprocessor:
             self.libraries += header.passed_on
             self._open_gap()
 
-    def _pragma(self, piece: Piece) -> Iterator[Token]:
-        start = self._emit(piece.text)
-        if found := _MACRO_STACK.match(piece.operand):
+    def _pragma(self, piece: Piece, reading: _Reading) -> Iterator[Token]:
+        if found := _MACRO_STACK.match(piece.operand):  # NVRTC does not know these
             stack, name = self._pushed.setdefault(found[2], []), found[2]
             if found[1] == "push":
                 stack.append(self.macros.defined.get(name))
-            elif stack:
-                self.macros.defined.pop(name, None)
-                self._undefined.discard(name)
-                self.macros.defined.update({name: earlier} if (earlier := stack.pop()) else {})
-        elif not LASTING_PRAGMA.match(piece.operand):
+            elif stack and (earlier := stack.pop()) != self.macros.defined.get(name):
+                self.has_restored_a_macro = True
+                for keyword, operand in [("undef", name), *([("define", earlier.text)] if earlier else [])]:
+                    self._directive(Piece(f"#{keyword} {operand}\n", piece.line, keyword, operand), reading)
+            self._emit(line_mark(piece.line + piece.text.count("\n") + reading.shift, reading.name))
+            return
+        start = self._emit(piece.text)
+        if not LASTING_PRAGMA.match(piece.operand):
             yield Token(f"_Pragma({quoted(spelled(list(tokens(piece.operand))))})", True, start, self.size)
 
     def _directive(self, piece: Piece, reading: _Reading) -> None:

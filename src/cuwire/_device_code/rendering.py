@@ -60,19 +60,16 @@ class Rendering:
         self._copy(start)
         old, self._copied = self.flat[start:end], max(self._copied, end)
         # A macro that names itself must not be expanded a second time.
-        spent = {word for word in words if isinstance(word, Spent)} if len(words) > 1 or old != words[0] else ()
+        spent = {word: word.macro.text for word in words if isinstance(word, Spent) and word.macro}
         if spent:
             file, line = self.preprocessor.place(start)
-            self._add("".join(f'\n#pragma push_macro("{name}")\n#undef {name}' for name in sorted(spent)))
-            self._add(f"\n{line_mark(line, file)}")
+            self._add("".join(f"\n#undef {name}" for name in spent) + f"\n{line_mark(line, file)}")
         before = self._size
         for word in words:
             self.placed.append(self._size)
             self._add(f"{word} " if word else "")
         if spent:
-            self._add(
-                "".join(f'\n#pragma pop_macro("{name}")' for name in sorted(spent)) + f"\n{line_mark(line, file)}"
-            )
+            self._add("".join(f"\n#define {text}" for text in spent.values()) + f"\n{line_mark(line, file)}")
         self._add(_blank(old) if "\n" in old else " " * (len(old) - (self._size - before)))
 
     def tokens_at(self, file: str, line: int, column: int | None) -> list[range]:

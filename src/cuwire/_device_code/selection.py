@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from cuwire._device_code.declarations import DEVICE, HOST, KERNEL, Declaration, Kind, is_identifier
+from cuwire._device_code.headers import table
 from cuwire._device_code.outline import Outline, Role
 
 TRAP = "{ for (;;) __trap(); }"
@@ -79,7 +80,7 @@ class Selection:
     def _host_function_needed_by(self, each: Declaration) -> list[str] | None:
         outline = self.outline
         if each.owner:
-            is_special = each.name in (*each.owner.names, "operator") or outline.is_virtual(each)
+            is_special = outline.is_constructor(each) or each.name == "operator" or outline.is_virtual(each)
             return None if is_special else each.names
         if each.qualifier or each.is_instantiation or each.named_at == each.head or each.name in outline.kernels:
             return []
@@ -141,8 +142,6 @@ class Selection:
             and (failures or not (each.is_constant or self.outline.is_device_default))
         ):
             self._without(each.head, each.body, "static", "extern", "const", "constexpr", "volatile")
-            while self.words[each.after_body] == "__attribute__":
-                each.after_body = _after_brackets(self.words, each.after_body + 1)
             self._replace(each.after_body, each.stop, ";")
 
     def _shape_function(self, each: Declaration, role: Role, failures: int) -> None:
@@ -151,11 +150,13 @@ class Selection:
         if DEVICE not in each.spaces:
             self._without(each.start, end, HOST)
         is_host = role is Role.HOST
+        # A __constant__ or __shared__ variable may have a type whose constructor does nothing.
+        is_empty = outline.is_constructor(each) and self.words[end : each.stop] == ["{", "}"]
         if failures > (not is_host and each.body is not None) or (
-            is_host and outline.names_host_class(each.start, end)
+            is_host and outline.names_host_class(each.start, end, table("names")["held"])
         ):
             self._replace(each.start, each.stop, self._stub(each, is_virtual))
-        elif (is_host or failures) and not is_settled:
+        elif (is_host or failures) and not is_settled and not is_empty:
             if each.qualifier and not each.owner and not each.is_specialization:
                 self._replace(each.start, each.stop)
                 return
@@ -166,11 +167,12 @@ class Selection:
                 self._without(each.start, end, "static")
 
     def _stub(self, each: Declaration, is_virtual: bool) -> str:
-        """In place of a member, it keeps the class as polymorphic and as far from trivial as it was."""
+        """In place of a member, it keeps the name there, and the class as polymorphic or as trivial as it was."""
         if is_virtual:
             return f"virtual void __cuwire_{each.start}() {TRAP}"
-        is_constructor = each.owner is not None and each.name in each.owner.names
-        return f"{each.name}(struct __cuwire_{each.start}&);" if is_constructor else ""
+        if each.owner is None or each.name == "operator" or "friend" in each.specifiers:
+            return ""
+        return f"{'void ' * (not self.outline.is_constructor(each))}{each.name}(struct __cuwire_{each.start}&);"
 
     def _replace(self, start: int, stop: int, text: str = "") -> None:
         self.edits.update(dict.fromkeys(range(start, stop), ""))
@@ -207,12 +209,3 @@ def _measuring(words: list[str]) -> Iterator[int]:
     for at, word in enumerate(words[:-2]):
         if word in ("sizeof", "decltype"):
             yield at + 1 + (words[at + 1] == "(")
-
-
-def _after_brackets(words: list[str], start: int) -> int:
-    level = 0
-    for at in range(start, len(words)):
-        level += (words[at] == "(") - (words[at] == ")")
-        if level <= 0:
-            return at + 1
-    return len(words) - 1

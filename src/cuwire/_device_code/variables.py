@@ -64,7 +64,7 @@ def redirected(ptx: bytes, kernel: str) -> bytes | None:
     slots = {}
     for name in shared:
         # A function's address is good only in the code that it came from. Our copy of a pointer points to our copy.
-        may_hold_code = calls and bool(re.search(r"\.align (?!1 |2 |4 )", variables[name][2]))
+        may_hold_code = calls and bool(re.search(r"\.align (?!1 |2 |4 |8 \.f64)", variables[name][2]))
         slots[name] = f"{SLOT}{OWN if may_hold_code else FOREIGN if uses[name].intersection(shared) else ANY}{name}"
     has_constants = any(variables[name][1] == ".const" for name in shared)
     edits = [(*bodies[name], _body(text[slice(*bodies[name])], slots, has_constants)) for name in bodies]

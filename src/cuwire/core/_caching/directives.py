@@ -21,6 +21,7 @@ _HASH = rb"^[^\S\n]*(?:#|%:)[^\S\n]*"
 _UNREPEATABLE = pattern(rb"\b__(?:DATE|TIME|TIMESTAMP)__\b|\b__has_embed\b|" + _HASH + rb"embed\b", re.M)
 _CONDITION_OR_MACRO = pattern(_HASH + rb"(?:(?:el)?if\b|define[ \t]+(\w+)(?:\(([^)\n]*)\))?)(.*)", re.M)
 _INCLUDE = pattern(_HASH + rb"""include(?:_next)?\b[ \t]*("[^"\n]+"|<[^>\n]+>)?""", re.M)
+_ASKS_OF_FILES = pattern(_HASH + rb"""(?:include|(?:el)?if.*(?:include|\([ \t]*[<"])|define.*__has_include)""", re.M)
 _NAME = pattern(rb""""[^"]+"|<[^>]+>""")
 
 
@@ -34,16 +35,23 @@ def may_include(text: bytes) -> bool:
     return b"include" in _CONTINUATION.sub(b"", text)
 
 
-def nearby(source: bytes, source_dir: str) -> list[bytes]:
-    """The name and text of each header that is found without a search path, whether or not an #if leaves it out."""
+def names_files(text: bytes) -> bool:
+    """Whether it includes one, or may ask whether one exists."""
+    return bool(_ASKS_OF_FILES.search(_code(text)))
+
+
+def nearby(source: bytes, source_dir: str, search_path: Sequence[str] = ()) -> list[bytes]:
+    """The name and text of each header that is found, whether or not an #if leaves it out."""
     found, seen, pending = [], set(), [(source_dir, source)]
     for folder, text in pending:  # it grows
         names = included(text)
         with suppress(files.Unknowable):
             names += sorted(tested([text]))
         for name in names:
-            path = os.path.join(folder, name[1:-1])
-            if name.startswith(('"', "</")) and files.kind(path) == "file" and os.path.realpath(path) not in seen:
+            folders = [folder, *search_path] if name.startswith(('"', "</")) else search_path
+            paths = (os.path.join(each, name[1:-1]) for each in folders)
+            path = next((each for each in paths if files.kind(each) == "file"), "")
+            if path and os.path.realpath(path) not in seen:
                 seen.add(os.path.realpath(path))
                 with suppress(OSError):
                     pending.append((os.path.dirname(path), header := files.read(path)))

@@ -118,7 +118,7 @@ class Cxx(Backend):
         ]
         path = [*self.options._values("include_path"), *self.toolkit_dirs(), *self.folders, *bundled]
         search = Search(os.path.dirname(self.name), path, self.options._values("pre_include"), self.headers)
-        with Watch(search, [*self._texts(), *map(os.fsencode, [*names, *self.headers.values()])]) as watch:
+        with Watch(search, [*self.texts(), *map(os.fsencode, [*names, *self.headers.values()])]) as watch:
             try:
                 compiled = self._compile(target, names, flags, watch.flags)
             except NVRTCError as error:
@@ -217,13 +217,13 @@ class Cxx(Backend):
     def toolkit_dirs(self) -> list[str]:
         return [] if self.options.use_bundled_headers else toolkit_dirs()
 
-    def _texts(self) -> list[bytes]:
+    def texts(self) -> list[bytes]:
         """The source, and the macros of the options as if they were source."""
         macros = (f"#define {macro.replace('=', ' ', 1)}\n" for macro in self.options._values("define_macro"))
         return [text.encode(errors="surrogateescape") for text in (self.source, "".join(macros))]
 
     def ingredients(self, target: str) -> list[bytes]:
-        return [self._texts()[0], *self._flags(target)]
+        return [self.texts()[0], *self._flags(target)]
 
     def tools(self) -> list[str]:
         library = library_path("nvrtc")
@@ -242,11 +242,11 @@ class Cxx(Backend):
         return setting
 
     def nearby_texts(self) -> list[bytes]:
-        texts = self._texts()
+        texts = self.texts()
         return texts + directives.nearby(texts[0], os.path.dirname(self.name))
 
     def is_self_contained(self) -> bool:
-        texts = self._texts()
+        texts = self.texts()
         has_files = self.options.pre_include or any(map(directives.may_include, texts))
         return not has_files and all(map(directives.is_repeatable, texts))
 

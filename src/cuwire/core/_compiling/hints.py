@@ -58,7 +58,7 @@ def hints(log: str, source: str, name: str) -> list[str]:
         found.append(_stray(name, source.count("\n", 0, macro.end()) + 1, macro[1]))
     if "ptxas application ptx input" in log and "Parsing error" in log and not _ASSEMBLY.search(source):
         found.append("If a folder's name has a \", rename it: ptxas can't read such a path in line information.")
-    if "Unresolved extern function" in log and "Device code calls" not in log:
+    if "Unresolved extern function" in log and "as a host function" not in log:
         found.append(
             "If another file defines it, compile both with relocatable_device_code=True and use a core.Linker."
         )
