@@ -79,6 +79,7 @@ HOST_CODE = {
         template <> struct Rank<real> { static constexpr int value = 2; };
         template <class T> struct Rank<T*> { static constexpr int value = 3; };
         template <> struct Rank<std::wstring> { static constexpr int value = 9; };
+        namespace std { template <> struct hash<Rank<int>> { size_t operator()(Rank<int>) const { return 0; } }; }
         template <class T> constexpr int width = 0;
         template <> constexpr int width<int64_t> = 4;
         template <class T> __device__ int pick() { return 0; }
@@ -345,11 +346,12 @@ LIBRARIES = {
         #include <stdint.h>
         #include <stdlib.h>
         #include <cuda.h>
+        struct Base { __device__ int pow(int a, int b) { return b ? a * pow(a, b - 1) : 1; } };
         __global__ void k(double* o) {
             assert(o == nullptr);
             o[0] = FLT_EPSILON; o[1] = DBL_MAX; o[2] = UINT16_MAX; o[3] = sqrt(4); o[4] = sizeof(pow(2.0f, 3.0));
             o[5] = std::abs(-3); o[6] = sizeof(std::exp(1.0f)); o[7] = sizeof(CUdeviceptr) == sizeof(std::size_t);
-            o[8] = sizeof(pow(2.0f, 3)); o[9] = sizeof(std::pow(2.0f, 3.0f));
+            o[8] = sizeof(pow(2.0f, 3)); o[9] = sizeof(std::pow(2.0f, 3.0f)) * Base().pow(1, 2);
         }""",
     ),
     "the platform's macros and GCC's functions": (
@@ -371,7 +373,8 @@ LIBRARIES = {
         #include <bits/stdc++.h>
         using namespace std;
         struct Two { template <size_t N> __device__ int get() const { return N + 1; } };
-        template <> struct std::tuple_size<Two> : std::integral_constant<size_t, 2> {};
+        namespace std { template <> struct tuple_size<Two> : integral_constant<size_t, 2> {}; }
+        template <> struct std::hash<Two> { size_t operator()(Two) const { return 0; } };
         namespace std { template <size_t N> struct tuple_element<N, Two> { using type = int; }; }
         __global__ void k(double* o) {
             o[0] = max<float>(1, 2.5f); o[1] = min({4, 3, 5}); o[2] = sizeof(max('a', 'b')); o[3] = array<int, 1>{7}[0];

@@ -1,6 +1,7 @@
 """Large headers stay precompiled, and are still seen to change. The benchmark has the times."""
 
 import fcntl
+import io
 import os
 import tempfile
 import warnings
@@ -10,6 +11,7 @@ import pytest
 
 import cuwire
 from cuwire._device_code import precompiled
+from cuwire.bindings.checked import nvrtc
 from cuwire.core import NVRTCError
 
 HEADER = "#include <cuda/std/type_traits>\n__device__ int warns() { int unused; return %d; }\n"
@@ -86,3 +88,21 @@ def test_packing_that_a_header_leaves_on_outlasts_an_edit(stored):
     source = '#include <cuda/std/type_traits>\n#include "packed.h"\nstruct S { char c; int i; };\n'
     source += "__global__ void k(double* o) { o[0] = sizeof(S) + %d; }"
     assert [stored(source % added) for added in (0, 10)] == [[5], [15]]
+
+
+def test_they_are_made_again_once_nvrtc_refuses_them(runs):
+    def edit(value):
+        cuwire.compile(HEADER % 1 + KERNEL % value, arch="compute_80", logs=(log := io.StringIO()))
+        assert "PCH" not in log.getvalue()
+
+    edit(0)
+    nvrtc.nvrtcSetPCHHeapSize(nvrtc.nvrtcGetPCHHeapSize() + (256 << 20))
+    for value in 1, 2, 3:
+        edit(value)
+    assert ways(runs) == ["create", "use", "create", "use"]
+
+
+def test_the_users_own_are_not_trusted_with_adapted_source(stored, tmp_path):
+    for value in 1, 2:
+        source = f"#include <stdio.h>\nconst int N = {value};\n#include <cuda/std/type_traits>\n"
+        assert stored(source + "__global__ void k(double* o) { o[0] = N; }", pch=True, pch_dir=tmp_path) == [value]

@@ -107,6 +107,11 @@ WRONG = {
         "__global__ void k(int* x) { *x = Is<float>::it; }",
         r'\(5\): error: identifier "oops"',
     ),
+    "a specialization that only the compiler looks for": (
+        "struct P { int a; }; namespace std { template <> struct tuple_size<P> : oops {}; }\n"
+        "__global__ void k(int* x) { auto [a] = P{1}; *x = a; }",
+        r"\(4\): error",
+    ),
     "an algorithm of Thrust's": (
         "#include <thrust/sort.h>\n__global__ void k(int* x) { thrust::sort(thrust::seq, x, x + 2); }",
         "can't compile Thrust's algorithms",

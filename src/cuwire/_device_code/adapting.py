@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from cuwire._device_code import dialect, prelude
+from cuwire._device_code import dialect, explaining, prelude
 from cuwire._device_code.blame import Blame
 from cuwire._device_code.brackets import Bracketed
 from cuwire._device_code.declarations import parse
-from cuwire._device_code.headers import STAND_INS, Search, advice_for, table
+from cuwire._device_code.headers import STAND_INS, Search, table
 from cuwire._device_code.messages import Message, joined, messages
 from cuwire._device_code.outline import Outline
 from cuwire._device_code.preprocessor import Guess, Malformed, Preprocessor, Setting, Source
@@ -48,7 +48,6 @@ ASSUMED = {
 }
 _STANDARDS = {"03": 199711, "11": 201103, "14": 201402, "17": 201703, "20": 202002, "23": 202302}
 _UNFOLDED = re.compile("dynamic initialization is not supported|must have a constant value")
-_MISSING = re.compile(r'(?:cannot|could not) open source file "([^"]+)"')
 
 _learned: dict[tuple[str, int], bool] = {}  # from wrong guesses, for the next compile too: it checks them again
 
@@ -64,7 +63,7 @@ class Text(NamedTuple):
 
 def lacks_a_header(backend: Cxx) -> bool:
     """Whether NVRTC would stop at an #include. It can take seconds to find that out for itself."""
-    search = Search(backend.options._values("include_path"), backend.toolkit_dirs())
+    search = _search(backend)
     with suppress(Malformed, ValueError, OSError):
         preprocessor = Preprocessor(search, _setting(backend, {}))
         return any(search.has_replaced for _ in preprocessor.walk(_source(backend)))
@@ -73,7 +72,7 @@ def lacks_a_header(backend: Cxx) -> bool:
 
 def is_misread(backend: Cxx) -> bool:
     """Whether NVRTC would pass over something that changes a type or a value."""
-    search = Search(backend.options._values("include_path"), backend.toolkit_dirs())
+    search = _search(backend)
     with suppress(Malformed, ValueError, OSError):
         preprocessor = Preprocessor(search, _setting(backend, {}))
         text = Bracketed([each.text for each in preprocessor.tokens(_source(backend))])
@@ -86,7 +85,7 @@ def adapted(
 ) -> Compiled:
     """An instance may need adapting where its module did not. It must then take the same branches."""
     start = files.begin()
-    search = Search(backend.options._values("include_path"), backend.toolkit_dirs())
+    search = _search(backend)
     try:
         adaptation = Adaptation(backend, names, search, assumed := ASSUMED)
         if names and adaptation.preprocessor.has_assumed and is_module_plain():
@@ -155,7 +154,7 @@ class Adaptation:
             insertions[gap.offset] += "".join(tests)
             count += len(tests)
         insertions[0] = prelude.c_library(taken) + insertions[0]
-        edits = dict(dialect.edits(self.tokens, self.outline.names)) | selection.edits | needs.edits()
+        edits = dict(dialect.edits(self.tokens, self.outline.may_be_own)) | selection.edits | needs.edits()
         self.rendering = Rendering(preprocessor, self.tokens, edits, insertions, self.written_out)
         text, libraries = self.rendering.text, [*preprocessor.libraries, *needs.headers]
         headers = dict(self._for_libraries(prelude.types(taken))) if libraries else {}
@@ -211,10 +210,7 @@ class Adaptation:
         return bool(lacking or unclear) or self.blame.gives_up(blamed, self.selection)
 
     def explained(self, found: list[Message]) -> str:
-        log = self.blame.explained(list(self.about_the_user(found)), self.selection)
-        advice = [advice_for(name) for name in _MISSING.findall(log)[:1]]
-        advice += ["NVRTC can't compile Thrust's algorithms, containers or pointers."] * ('"thrust" has no' in log)
-        return "".join([log, *(f"{each}\n" for each in advice)])
+        return explaining.explained(list(self.about_the_user(found)), self.blame, self.selection)
 
     def about_the_user(self, found: list[Message]) -> Iterator[Message]:
         """Without the warnings that come from stand-ins, from libraries, or from code's being left out."""
@@ -231,6 +227,10 @@ def _test(guess: Guess, number: int) -> str:
     """An unknown directive is an error, and unlike #error it lets the compiler go on to the other tests."""
     is_wrong = f"!({guess.condition})" if guess.is_true else guess.condition
     return f"{line_mark(guess.line, guess.file)}#if {is_wrong}\n{line_mark(number, GUESSES)}#wrong\n#endif\n"
+
+
+def _search(backend: Cxx) -> Search:
+    return Search(backend.options._values("include_path"), backend.library_dirs())
 
 
 def _source(backend: Cxx) -> Source:

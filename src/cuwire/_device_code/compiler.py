@@ -44,6 +44,7 @@ class Compiler(Cxx):
 
         texts = screening.users_texts(self)
         is_large, is_suspect = screening.include_a_large_header(texts), screening.may_be_misread(texts)
+        is_large &= not self.options.use_bundled_headers  # they may not have been unpacked yet
         if screening.have_a_lone_cr(texts[1:]):
             return None
         try:
@@ -65,6 +66,8 @@ class Compiler(Cxx):
 
         # What is left unmarked is constexpr, or has no body.
         options = replace(self.options, device_as_default_execution_space=True, device_int128=True, pre_include=None)
+        # NVRTC would not see that the headers which it is given in memory have changed.
+        options = replace(options, pch=None, pch_dir=None, create_pch=None, use_pch=None)
 
         def run(text: adapting.Text) -> Compiled:
             std = options.std or text.std

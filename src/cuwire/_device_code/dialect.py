@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 
 from cuwire._device_code.brackets import Bracketed
 from cuwire._device_code.tokens import Token, is_name
@@ -22,8 +22,8 @@ _OF_LAYOUT = frozenset(("packed", "__packed__", "aligned", "__aligned__", "__ali
 Edits = Iterator[tuple[int, str]]  # each token that must change, and what takes its place
 
 
-def edits(tokens: list[Token], declared: Collection[str]) -> Edits:
-    """`declared` are the source's own names."""
+def edits(tokens: list[Token], may_be_own: Callable[[int], bool]) -> Edits:
+    """`may_be_own` tells whether the name at a place may mean something that the source declares."""
     text = Bracketed([each.text for each in tokens])
     words = text.words
     yield from trailing_attributes(text)
@@ -35,7 +35,7 @@ def edits(tokens: list[Token], declared: Collection[str]) -> Edits:
         elif word == '"C"' and words[at + 1] and not tokens[at + 1].is_spaced and is_name(words[at + 1]):
             yield at, word  # to be written with a space: "C"__global__ would be a literal with a suffix
         elif word == "pow" and words[at + 1] == "(" and words[at - 1] not in (".", "->"):
-            is_standard = words[at - 2 : at] == ["std", "::"] if word in declared else True
+            is_standard = words[at - 2 : at] == ["std", "::"] or not may_be_own(at)
             if is_standard and words[at - 4 : at] != ["cuda", "::", "std", "::"]:
                 yield from _power(text, at + 1)
         elif word == "(" and words[at + 1] == "{":

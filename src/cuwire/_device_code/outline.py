@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum, auto
 
@@ -25,6 +26,7 @@ class Outline:
         self.words, self.is_device_default = words, is_device_default
         users = [each for each in top if not is_ours(each)]
         declared = {(each.namespace, name) for each in users if not each.is_specialization for name in each.names}
+        self.outer_names = {name for _, name in declared}
         self.top, self.users, self.declared = top, users, declared
         self.given_way = {each for each in top if is_ours(each) and (each.namespace, each.name) in declared}
         everything = list(flattened(top))
@@ -38,16 +40,28 @@ class Outline:
         self.templates = {_scoped_name(each) for each in for_device if each.head > each.start or each.owner}
         self.roles = {each: self._role(each) for each in everything}
 
+    def declaration_at(self, index: int) -> Declaration | None:
+        """The innermost."""
+        found, candidates = None, self.top
+        while (at := bisect_right(candidates, index, key=lambda each: each.start)) and index < candidates[at - 1].stop:
+            found = candidates[at - 1]
+            candidates = found.members
+        return found
+
+    def may_be_own(self, index: int) -> bool:
+        """Whether a name that has no qualifier may mean something that the source declares."""
+        name, user = self.words[index], self.declaration_at(index)
+        is_in_class = user is not None and bool(user.owner or user.qualifier)
+        return name in (self.names if is_in_class else self.outer_names)
+
     def taken_names(self) -> set[str]:
         """The user's global ones. A typedef that repeats the C library's takes nothing, and may come too late."""
-        meanings = {
-            name: _type(meaning.split()) for meaning, names in table("names")["types"].items() for name in names.split()
-        }
+        listed = table("names")["types"].items()
+        meanings = {name: _type(meaning.split()) for meaning, names in listed for name in names.split()}
 
         def is_repeated(each: Declaration) -> bool:
-            return each.kind is Kind.ALIAS and _type(self.words[each.start : each.stop]) - {each.name} == meanings.get(
-                each.name
-            )
+            own = self.words[each.start : each.stop] if each.kind is Kind.ALIAS else []
+            return _type(own) - {each.name} == meanings.get(each.name)
 
         return {name for each in self.users if not each.namespace and not is_repeated(each) for name in each.names}
 

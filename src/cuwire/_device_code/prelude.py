@@ -130,6 +130,7 @@ class Needs:
         self.held: list[str] = []
         names, words = table("names"), ["", "", "", "", *selection.kept_words, ";", *selection.wanted, ""]
         opened = {words[at + 2] for at in range(len(words) - 2) if words[at : at + 2] == ["using", "namespace"]}
+        opened |= {"std" for each in selection.kept if each.namespace == ("std",)}
         standard = {*self._named_in("std", words, "std" in opened)}
         standard |= {each.names[0] for each in selection.kept if _extends_std(each)}
         for name in sorted(set(self._named_in("thrust", words, "thrust" in opened))):

@@ -45,6 +45,12 @@ class Selection:
         self._leave_out_what_is_read()
         self.kept_words = [word for at, word in enumerate(self.words) if at not in self.edits]
 
+    def uses(self, name: str) -> Iterator[tuple[int, Declaration | None]]:
+        """Each place where the name is kept, and the declaration that it is in."""
+        for at, word in enumerate(self.words):
+            if word == name and at not in self.edits:
+                yield at, self.outline.declaration_at(at)
+
     def _consider(self, declarations: Iterable[Declaration]) -> None:
         for each in declarations:
             names = self._needed_by(each)

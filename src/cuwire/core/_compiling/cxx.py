@@ -113,10 +113,7 @@ class Cxx(Backend):
     def _compile_watched(self, target: str, names: list[str], flags: list[bytes]) -> Compiled:
         from cuwire.core._caching.headers import Search, Watch  # tempfile takes long to import, and a hit needs none
 
-        bundled = [
-            os.path.join(home, each) for home in self.options._values("use_bundled_headers") for each in ("", "cccl")
-        ]
-        path = [*self.options._values("include_path"), *self.toolkit_dirs(), *self.folders, *bundled]
+        path = [*self.options._values("include_path"), *self.library_dirs()]
         search = Search(os.path.dirname(self.name), path, self.options._values("pre_include"), self.headers)
         with Watch(search, [*self.texts(), *map(os.fsencode, [*names, *self.headers.values()])]) as watch:
             try:
@@ -216,6 +213,15 @@ class Cxx(Backend):
 
     def toolkit_dirs(self) -> list[str]:
         return [] if self.options.use_bundled_headers else toolkit_dirs()
+
+    def library_dirs(self) -> list[str]:
+        """Where NVRTC looks after `include_path`. It unpacks its bundled headers when it first needs them."""
+        homes = self.options._values("use_bundled_headers")
+        return [
+            *self.toolkit_dirs(),
+            *self.folders,
+            *(os.path.join(home, each) for home in homes for each in ("", "cccl")),
+        ]
 
     def texts(self) -> list[bytes]:
         """The source, and the macros of the options as if they were source."""
