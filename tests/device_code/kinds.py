@@ -252,6 +252,17 @@ HOST_CODE = {
             o[4] = LARGER(LARGER(four, 5), three);
         }""",
     ),
+    "GCC's other spellings of keywords": (
+        [1, 2, 8],
+        """
+        #define SET(to, value) __asm__ __volatile__("mov.u32 %0, %1;" : "=r"(to) : "n"(value))
+        __global__ void k(double* o) {
+            __signed int one, two;
+            SET(one, 1);
+            __asm __volatile("mov.u32 %0, 2;" : "=r"(two));
+            o[0] = one; o[1] = two; o[2] = __extension__ __alignof(double);
+        }""",
+    ),
     "attributes after a type": (
         [16, 5, 1, 16, 6],
         """

@@ -1,8 +1,14 @@
 // What nvcc gives device code from GCC and the C library, mostly without an #include. names.toml has the types.
 #pragma once
 
+#define __alignof __alignof__
+#define __asm asm
+#define __asm__ asm
+#define __extension__
+#define __volatile volatile
 #define __const const
 #define __const__ const
+#define __signed signed
 #define __signed__ signed
 #define __typeof__(...) typename __cuwire_unreferenced<decltype(__VA_ARGS__)>::type
 #define __typeof __typeof__
