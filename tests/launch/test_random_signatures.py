@@ -131,7 +131,7 @@ class Program:
 @pytest.mark.parametrize("seed", range(3))
 def test_a_kernel_finds_each_number_where_the_compiler_put_it(seed):
     program = Program(seed)
-    module = cuwire.compile(program.source())
+    module = cuwire.compile(program.source(), disable_warnings=True)
     bare = core.ObjectCode.from_cubin(cuwire.object_code(module).code)
     for number, types in enumerate(program.signatures):
         program.check(module[f"echo{number}"], types)

@@ -16,7 +16,7 @@ extern "C" __global__ void probe(int* out, const int* in, int* fresh) {{
 
 def run(body, before="", grid=1, block=64, shared_bytes=0, **options):
     """`out` has 256 zeros, `in` counts from 0 to 255, and nothing has written `fresh`. Returns `out`."""
-    kernel = cuwire.compile(source_of(body, before), **options).probe
+    kernel = cuwire.compile(source_of(body, before), disable_warnings=True, **options).probe
     out, fresh = cuwire.zeros(256, np.int32), cuwire.empty(256, np.int32)
     kernel[grid, block, None, shared_bytes](out, cuwire.to_device(np.arange(256, dtype=np.int32)), fresh)
     return out.to_numpy()

@@ -60,7 +60,7 @@ def edgy(count, low, high, dtype="f4"):
 
 @cache
 def module(file, build):
-    return cuwire.compile(FOLDER / file, device_int128=True, **BUILDS[build])
+    return cuwire.compile(FOLDER / file, device_int128=True, disable_warnings=True, **BUILDS[build])
 
 
 @cache

@@ -13,7 +13,7 @@ SOURCE = Path(__file__).with_name("messages.cu")
 PROGRAM = """
 import sys
 import cuwire
-module = cuwire.compile(open(sys.argv[1]).read(), name="messages.cu")
+module = cuwire.compile(open(sys.argv[1]).read(), name="messages.cu", disable_warnings=True)
 try:
     module.{launch}
     cuwire.core.Device().sync()

@@ -81,5 +81,7 @@ def test_a_random_program(seed, device, tmp_path):
     kernel = f"__global__ void run(int* out, int n) {{ int t = blockIdx.x * blockDim.x + threadIdx.x; {calls} }}"
     prefix = "#define FUNCTION __device__" + " __noinline__" * (seed % 2)
     out = cuwire.empty((THREADS, FUNCTIONS), np.int32)
-    cuwire.compile(f"{prefix}\n{source}\n{kernel}", debug=seed % 4 == 3).run[3, THREADS // 3](out, 5)
+    cuwire.compile(f"{prefix}\n{source}\n{kernel}", debug=seed % 4 == 3, disable_warnings=True).run[3, THREADS // 3](
+        out, 5
+    )
     assert out.to_numpy().tolist() == expected

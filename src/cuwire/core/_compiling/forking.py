@@ -12,7 +12,7 @@ class _Gate:
         self.compiling: list[int] = []  # a thread, for each time that it has entered
         self.forking: set[int] = set()
 
-    def close(self) -> None:
+    def shut(self) -> None:
         with self.changed:
             self.forking.add(me := threading.get_ident())
             self.changed.wait_for(lambda: set(self.compiling) <= {me})
@@ -27,7 +27,7 @@ class _Gate:
 
 
 _gate = _Gate()
-os.register_at_fork(before=_gate.close, after_in_parent=_gate.open, after_in_child=_gate.renew)
+os.register_at_fork(before=_gate.shut, after_in_parent=_gate.open, after_in_child=_gate.renew)
 
 
 @contextmanager

@@ -42,11 +42,16 @@ def for_debugger(source: str, name: str) -> str:
         return name
     data = source.encode(errors="surrogateescape")
     # The path depends on the text alone, so that code from a cache names a file that this has made again.
-    base = re.sub(r"[^\w.-]", "_", os.path.basename(name), flags=re.ASCII).removesuffix(".cu")[:64]
+    base = re.sub(r'["\\\0-\x1f]', "_", os.path.basename(name))
     with suppress(OSError):  # the code is of use without it
-        make_private(folder := os.path.join(tempfile.gettempdir(), f"cuda-sources-{os.geteuid()}"))
+        make_private(copies := os.path.join(tempfile.gettempdir(), f"cuda-sources-{os.geteuid()}"))
+        os.makedirs(folder := os.path.join(copies, sha256(data).hexdigest()[:16]), exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
             file.write(data)
-        os.replace(file.name, path := os.path.join(folder, f"{base}-{sha256(data).hexdigest()[:16]}.cu"))
+        os.replace(file.name, path := os.path.join(folder, base))
         return path
     return name
+
+
+def is_for_debugger(path: str) -> bool:
+    return re.search(r"/cuda-sources-[0-9]+/[0-9a-f]{16}/[^/]+$", path) is not None

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from cuwire.core._compiling.source import is_for_debugger
 from cuwire.pathfinder import DynamicLibNotFoundError
 from cuwire.pathfinder._headers import compiler_include_dirs
 from cuwire.sim._ptx.reading.linkage import PRIVATE
@@ -36,14 +37,18 @@ class Site(NamedTuple):
         """Without the toolkit's headers: a line of atomicAdd's would help nobody."""
         lines = list(self.lines())
         own = [(file, line) for file, line in lines if not _is_toolkits(file)] or lines
-        # NVRTC puts the working directory before the name of source that was given as text.
-        return [(file if os.path.exists(file) else os.path.basename(file), line) for file, line in own]
+        return [(_as_named(file), line) for file, line in own]
 
     def __str__(self) -> str:
         lines = [f"{file}:{line}" for file, line in self.users_lines()]
         if not lines:
             return self.program.place_of(self.instructions[0])
         return lines[0] if lines[0] == lines[-1] else f"{lines[0]} (called from {lines[-1]})"
+
+
+def _as_named(file: str) -> str:
+    """Source that was given as text has a folder before its name: the working directory, or that of its copy."""
+    return file if os.path.exists(file) and not is_for_debugger(file) else os.path.basename(file)
 
 
 def _is_toolkits(file: str) -> bool:
