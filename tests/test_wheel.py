@@ -16,7 +16,7 @@ from support.build import ROOT, code_of
 from support.reference import needs_numba
 
 PYRIGHT = Path(sys.prefix, "node/node_modules/.bin/pyright")
-PYTEST = "pytest", "_pytest", "py.py", "pluggy*", "iniconfig", "pygments"
+PYTEST = "pytest", "_pytest", "py.py", "pluggy*", "iniconfig", "pygments", "packaging"
 
 # assert_type fails on Any. A line marked "wrong" must be rejected, and no other.
 PROGRAM = """
@@ -96,9 +96,10 @@ def install(requirement, home):
     run(*pip, "wheel", *offline, "--no-build-isolation", "--no-cache-dir", requirement, cwd=home)
     venv.create(home / "env", symlinks=True)
     run(*pip, "--python", home / "env/bin/python", "install", "--compile", *offline, *home.glob("*.whl"), cwd=home)
-    for pattern in "numpy*", "nvidia", "*numba*", "llvmlite*", "packaging", *PYTEST:
-        for path in Path(np.__file__).parents[1].glob(pattern):
-            (package(home).parent / path.name).symlink_to(path)
+    for module, patterns in (np, ("numpy*", "nvidia", "*numba*", "llvmlite*")), (pytest, PYTEST):
+        for pattern in patterns:
+            for path in Path(module.__file__).parents[1].glob(pattern):
+                (package(home).parent / path.name).symlink_to(path)
     return home
 
 
