@@ -197,6 +197,14 @@ def test_with_debug_the_source_that_the_code_names_exists(before, monkeypatch, t
     assert "default_program(1): error" in error_of("__device__ oops x;", debug=True)
 
 
+@pytest.mark.parametrize("name", ["é" * 300, "kernels/", ".."], ids=["long", "a folder", "dots"])
+def test_with_debug_the_name_need_not_suit_a_file(name, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    Program("__global__ void k() {}", "c++", {"debug": True, "arch": "compute_80", "name": name}).compile("ptx")
+    [copy] = tmp_path.glob("cuda-sources-*/*/*")
+    assert not copy.name.startswith("tmp") and copy.read_text() == "__global__ void k() {}"
+
+
 def test_a_program_with_debug_has_its_source_too():
     code = Program("__global__ void k() {}", "c++", {"debug": True, "arch": "compute_80"}).compile("ptx")
     assert Path(re.search(rb'\.file\s+1\s+"([^"]+)"', code.code)[1].decode()).read_text() == "__global__ void k() {}"

@@ -42,7 +42,7 @@ def for_debugger(source: str, name: str) -> str:
         return name
     data = source.encode(errors="surrogateescape")
     # The path depends on the text alone, so that code from a cache names a file that this has made again.
-    base = re.sub(r'["\\\0-\x1f]', "_", os.path.basename(name))
+    base = re.sub(r'["\\\0-\x1f]', "_", os.path.basename(name))[-63:].strip(".") or "source"  # fits in 255 bytes
     with suppress(OSError):  # the code is of use without it
         make_private(copies := os.path.join(tempfile.gettempdir(), f"cuda-sources-{os.geteuid()}"))
         os.makedirs(folder := os.path.join(copies, sha256(data).hexdigest()[:16]), exist_ok=True)
