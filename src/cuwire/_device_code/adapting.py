@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from cuwire._device_code import dialect, explaining, prelude
+from cuwire._device_code import dialect, doubts, explaining, prelude
 from cuwire._device_code.blame import Blame
 from cuwire._device_code.brackets import Bracketed
 from cuwire._device_code.declarations import parse
@@ -103,6 +103,7 @@ def adapted(
                 elif not adaptation.mends(found):
                     raise failure(adaptation.explained(found)) from None
             else:
+                _check_doubts(adaptation, backend, names, assumed)
                 log = joined(list(adaptation.about_the_user(messages(compiled.log))))
                 return compiled._replace(log=log, inputs=_inputs(search, compiled.inputs, start))
     except Malformed as error:
@@ -112,16 +113,31 @@ def adapted(
     )
 
 
+def _check_doubts(usual: Adaptation, backend: Cxx, names: list[str], assumed: dict[str, int]) -> None:
+    undefined = backend.options._values("undefine_macro")
+
+    def read(turned: list[Guess]) -> doubts.Reading:
+        each = Adaptation(backend, names, usual.search, assumed, turned) if turned else usual
+        kept = Selection(each.outline, Counter(), each.wanted, False).kept_words
+        return doubts.Reading(kept, list(doubts.doubts_in(each.preprocessor, undefined)))
+
+    if any(doubts.doubts_in(usual.preprocessor, undefined)):
+        doubts.check(read)
+
+
 def failure(log: str) -> NVRTCError:
     return NVRTCError(f"nvrtcCompileProgram failed with {FAILED.name}:\n{log}", FAILED)
 
 
 class Adaptation:
-    """One reading of the source. It holds for as long as its guesses do."""
+    """One reading of the source. It holds for as long as its guesses do. Those in `turned` go the other way."""
 
-    def __init__(self, backend: Cxx, names: list[str], search: Search, assumed: dict[str, int]) -> None:
-        self.search = search
-        self.preprocessor = preprocessor = Preprocessor(search, setting := _setting(backend, assumed))
+    def __init__(
+        self, backend: Cxx, names: list[str], search: Search, assumed: dict[str, int], turned: Iterable[Guess] = ()
+    ) -> None:
+        self.search, setting = search, _setting(backend, assumed)
+        setting.learned = {**setting.learned, **{guess.key: not guess.is_true for guess in turned}}
+        self.preprocessor = preprocessor = Preprocessor(search, setting)
         self.option_macros = {next(tokens(each)).text for each in setting.macros if each.strip()}
         self.tokens = preprocessor.tokens(_source(backend))
         self.wanted = [each.text for name in names for each in preprocessor.macros.expand(tokens(f"{name};"))]
@@ -186,7 +202,7 @@ class Adaptation:
         ]
         if len(_learned) > MAX_LEARNED:
             _learned.clear()
-        _learned.update({(guess.condition, guess.libraries): not guess.is_true for guess in wrong})
+        _learned.update({guess.key: not guess.is_true for guess in wrong})
         return bool(wrong)
 
     def mends(self, found: list[Message]) -> bool:

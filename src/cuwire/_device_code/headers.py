@@ -77,6 +77,7 @@ class Search:
         self.texts: dict[str, bytes] = {}
         self.tried: set[str] = set()
         self.standard: set[str] = set()  # the standard headers that were asked for
+        self.passed_over: set[str] = set()  # the headers whose own text is never read
         self.has_replaced = False  # a header that NVRTC would have failed on
 
     def library_folders(self) -> list[str]:
@@ -98,6 +99,7 @@ class Search:
             return Header(passed_on=tuple(self._matching(parts.split())))
         stand_in = key_for(name, lists["stand_ins"])
         if is_standard or stand_in or is_listed(name, lists["host"]):
+            self.passed_over.add(name)
             self.has_replaced |= not self._first(name, self.toolkit)
             self.standard.update(lists["standard"].split() if name == "bits/stdc++.h" else [name] * is_standard)
             return Header(os.path.join(STAND_INS, stand_in) if stand_in else None)

@@ -46,6 +46,10 @@ class Guess(NamedTuple):
     file: str
     line: int
 
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.condition, self.libraries
+
 
 class Gap(NamedTuple):
     """A place for more lines: the start of the text, and after each header of a library."""
@@ -59,7 +63,7 @@ class Setting:
     macros: list[str]  # of the options, each as what follows #define
     assumed: Mapping[str, int]  # macros that only the user's conditions see
     likely: Mapping[str, int]  # those that NVRTC is expected to have
-    learned: Mapping[tuple[str, int], bool] = field(default_factory=dict)  # by a guess's first two fields
+    learned: Mapping[tuple[str, int], bool] = field(default_factory=dict)  # by a guess's key
 
 
 class _File(NamedTuple):
