@@ -4,8 +4,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 DEV := $(VENV)/bin
-NATIVE := $(wildcard src/cuwire/_native/*.pyx src/cuwire/_native/*.pxd src/cuwire/_native/*.pxi)
-BUILD_INPUTS := pyproject.toml setup.py $(NATIVE) $(wildcard src/cuwire/_native/*.h)
+NATIVE := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+BUILD_INPUTS := pyproject.toml setup.py $(NATIVE) $(wildcard src/cuwire/_*/*.h)
 PYTEST := $(DEV)/pytest --numprocesses auto --maxprocesses 4
 # numba-cuda can't be installed on a free-threaded Python, and no marker of pip's can say so.
 GROUP = $(if $(findstring t,$(shell $(PYTHON) -c "import sys; print(sys.abiflags)")),tests,dev)
@@ -34,7 +34,8 @@ generate: $(VENV)/ready
 	$(DEV)/python -m codegen
 
 clean:
-	rm -rf .venv* build src/*.egg-info src/cuwire/_native/*.so
+	rm -rf .venv* build src/*.egg-info
+	find src -name '*.so' -delete
 
 # The demo gets both toolkits, so that it runs on a driver for either.
 .venv-demo/ready: $(BUILD_INPUTS)

@@ -2,12 +2,18 @@
 
 import os
 import shlex
+import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-NATIVE = Path("src/cuwire/_native")
+if sysconfig.get_config_var("Py_GIL_DISABLED") and sys.version_info < (3, 14):
+    sys.exit("cuwire can't be built for free-threaded Python 3.13: use 3.14 or later, or a Python with the GIL.")
+
+SOURCE = Path("src")
+HEADERS = sorted(SOURCE.glob("cuwire/_*/*.h"))
 # The caller's flags come again after ours, so that a debug or sanitized build can override them.
 FLAGS = ["-O2", "-g0", "-fno-plt", "-DNDEBUG", *shlex.split(os.environ.get("CFLAGS", ""))]
 # Tables of local symbols are a sixth of the modules' size, and serve only a build that asks for debug information.
@@ -15,14 +21,14 @@ IS_STRIPPED = [flag for flag in FLAGS if flag.startswith("-g")][-1] == "-g0"
 
 extensions = [
     Extension(
-        f"cuwire._native.{source.stem}",
+        ".".join(source.relative_to(SOURCE).with_suffix("").parts),
         [str(source)],
-        include_dirs=[str(NATIVE)],
-        depends=[str(header) for header in NATIVE.glob("*.h")],
+        include_dirs=sorted({str(header.parent) for header in HEADERS}),
+        depends=list(map(str, HEADERS)),
         extra_compile_args=FLAGS,
         extra_link_args=["-s"] if IS_STRIPPED else [],
     )
-    for source in sorted(NATIVE.glob("*.pyx"))
+    for source in sorted(SOURCE.rglob("*.pyx"))
 ]
 
 setup(

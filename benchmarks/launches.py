@@ -34,11 +34,13 @@ extern "C" __global__ void wide(float a, const float* x, const float* y, float* 
                                 {", ".join("float" if i % 2 else "const float*" for i in range(MORE))}) {{
     if (threadIdx.x < n) out[threadIdx.x] = a * x[threadIdx.x] + y[threadIdx.x];
 }}"""
-PREPARED = {  # the kernel, how its arguments are passed, and the target
-    "`launch`, 5 prepared arguments": ("saxpy", "a, x, y, out, n", 0.35),
-    "`launch`, the same 5 as `*args`": ("saxpy", "*args", None),
-    "`launch`, 64 prepared arguments as `*args`": ("wide", "*args", 0.35),
+PREPARED = {  # the kernel, how its arguments are passed, whether memory is given by its address, and the target
+    "`launch`, 5 prepared arguments": ("saxpy", "a, x, y, out, n", False, 0.35),
+    "`launch`, the same 5 with addresses as ints": ("saxpy", "a, x, y, out, n", True, 0.35),
+    "`launch`, the same 5 as `*args`": ("saxpy", "*args", False, None),
+    "`launch`, 64 prepared arguments as `*args`": ("wide", "*args", False, 0.35),
 }
+CAPTURED = "`launch` of those 5 into a capture"
 PEER = "A CuPy `RawKernel`, on CuPy arrays"
 OURS = {
     "cuwire": ("`kernel[grid, block]` on DeviceArrays", 0.2),
@@ -64,8 +66,10 @@ def checked(burst: Burst, out: Any) -> Burst:
     """A launch that does nothing would be fast."""
     burst(UNROLL)
     cuwire.core.Device().sync()
-    result = np.empty(N, np.float32)
-    cu.cuMemcpyDtoH(result, address(out), result.nbytes)
+    if isinstance(out, cuwire.DeviceArray):  # asking for its address would export it
+        result = out.to_numpy()
+    else:
+        cu.cuMemcpyDtoH(result := np.empty(N, np.float32), address(out), 4 * N)
     if (result != 3).any():
         raise RuntimeError(f"the benchmark's kernel gave {result}")
     return burst
@@ -89,15 +93,40 @@ def from_c(name: str, stream: Any) -> Burst:
     return checked(burst, arrays[2])
 
 
-def prepared(package: str, name: str, passing: str) -> Burst:
+def prepare(package: str, name: str, by_address: bool) -> dict[str, Any]:
     api, arrays = importlib.import_module(f"{package}.core"), operands()
     device = api.Device(0)
     device.set_current()
-    args = arguments(name, *(api.Buffer.from_handle(address(array), 4 * N, owner=array) for array in arrays))
+    memory = [api.Buffer.from_handle(address(array), 4 * N, owner=array) for array in arrays]
+    args = arguments(name, *(map(address, arrays) if by_address else memory))
     state = {"launch": api.launch, "stream": device.create_stream(), "config": api.LaunchConfig(grid=1, block=32)}
-    state |= {"kernel": api.Program(SOURCE, "c++").compile("cubin").get_kernel(name), "args": args}
-    state |= dict(zip(("a", "x", "y", "out", "n"), args, strict=False))
-    return checked(bursts(state, row=f"launch(stream, config, kernel, {passing})")["row"], arrays[2])
+    state |= {"kernel": api.Program(SOURCE, "c++").compile("cubin").get_kernel(name), "args": args, "arrays": arrays}
+    return state | dict(zip(("a", "x", "y", "out", "n"), args, strict=False))
+
+
+def prepared(package: str, name: str, passing: str, by_address: bool) -> Burst:
+    state = prepare(package, name, by_address)
+    return checked(bursts(state, row=f"launch(stream, config, kernel, {passing})")["row"], state["arrays"][2])
+
+
+def captured(package: str) -> Burst:
+    """Each burst goes into a new graph. Beginning and ending that are not timed."""
+    state = prepare(package, "saxpy", False)
+    launches = bursts(state, row="launch(builder, config, kernel, a, x, y, out, n)")["row"]
+
+    def burst(count: int) -> float:
+        state["builder"] = state["stream"].create_graph_builder().begin_building()
+        elapsed = launches(count)
+        state["builder"].end_building()
+        return elapsed
+
+    def run_once(count: int) -> float:
+        burst(count)
+        state["builder"].complete().launch(state["stream"])
+        return 0
+
+    checked(run_once, state["arrays"][2])
+    return burst
 
 
 def expression(statement: str, kernel: Any, make: Callable[[Any], Any], **more: Any) -> Burst:
@@ -142,12 +171,16 @@ def run(effort: float) -> Report:
     device.set_current()
     columns = {"C": {title: from_c(row[0], device.create_stream()) for title, row in PREPARED.items()}}
     for package in ("cuda", "cuwire"):
-        columns[f"{package}.core"] = {title: prepared(package, *row[:2]) for title, row in PREPARED.items()}
-    times = {title: time_calls(columns, title, rounds, device.sync) for title in PREPARED}
-    report = Report([table_of_times({title: title for title in PREPARED}, times, list(columns))])
-    for title, (_, _, target) in PREPARED.items():
+        columns[f"{package}.core"] = {title: prepared(package, *row[:3]) for title, row in PREPARED.items()}
+        columns[f"{package}.core"][CAPTURED] = captured(package)
+    times = {title: time_calls(columns, title, rounds, device.sync) for title in (*PREPARED, CAPTURED)}
+    report = Report([table_of_times({title: title for title in times}, times, list(columns))])
+    for title, (*_, target) in PREPARED.items():
         ratio = overhead_ratio(times[title], "cuwire.core", "cuda.core")
         report.ratios.append(Ratio(f"{title}: overhead", "cuda.core", ratio, target))
+    report.ratios.append(
+        Ratio(f"{CAPTURED}: time", "cuda.core", times[CAPTURED]["cuwire.core"] / times[CAPTURED]["cuda.core"], 2)
+    )
 
     each = time_calls({name: {"": burst} for name, burst in expressions().items()}, "", rounds, device.sync)
     rows = [[name, f"{time:,.0f}", f"{overhead_ratio(each, name, PEER):.2f}"] for name, time in each.items()]

@@ -23,12 +23,13 @@ from cuwire._device_code.adapting import ASSUMED, Adaptation
 from cuwire._device_code.compiler import Compiler
 from cuwire._device_code.headers import Search
 from cuwire._device_code.preprocessor import Malformed
+from cuwire._images import demangle, elf, ptx
 from cuwire.bindings.utils import get_ptx_ver
-from cuwire.core import ProgramOptions, _descriptors
+from cuwire.core import ProgramOptions
 from cuwire.core._caching import directives, files, folder, notes
-from cuwire.core._checking import demangle, probes, ptx
-from cuwire.core._compiling import source
+from cuwire.core._compiling import probes, source
 from cuwire.core._compiling.backend import Compiled
+from cuwire.core._interop import ipc
 from cuwire.sim import NotSimulatedError, _images
 from cuwire.sim._errors import InvalidPTX
 from cuwire.sim._ptx import Program
@@ -68,7 +69,7 @@ def load_ptx(text: str) -> None:
 
 
 def read_image(image: bytes) -> object:
-    return list(_images.codes_in(_images.reader(image)))
+    return list(_images.codes_in(elf.reader(image)))
 
 
 def scan_source(text: str) -> object:
@@ -125,12 +126,12 @@ def _stored(where: str, count: int) -> folder.Folder:
 
 def _overlapping(count: int) -> bytes:
     image = _images.only_ptx(80, b" " * 64 * count)
-    header = _images.Cubin(_images.reader(image)).header._replace(section_count=3 + count)
-    return _images.HEADER.pack(*header) + image[_images.HEADER.size :] + image[-_images.SECTION.size :] * count
+    header = _images.Cubin(elf.reader(image)).header._replace(section_count=3 + count)
+    return elf.HEADER.pack(*header) + image[elf.HEADER.size :] + image[-elf.SECTION.size :] * count
 
 
 def usual(where: str) -> list[Case]:
-    unseal = partial(_descriptors._unseal, detail=1)
+    unseal = partial(ipc._unseal, detail=1)
     return [
         Case("PTX, for the simulator: 5 kernels", load_ptx, lambda n: compiled(n, "compute_80").code.decode(), 5),
         Case("PTX, for its signatures", scan_ptx, lambda n: compiled(n, "compute_80").code, 5),
@@ -140,7 +141,7 @@ def usual(where: str) -> list[Case]:
         Case("A cubin", read_image, lambda n: compiled(n, "sm_80").code, 5),
         Case("A cache entry", lambda store: notes._parsed(store.read(b"key").note), partial(_stored, where), 5),
         Case("A mangled name: 20 templates", demangle.demangle, lambda n: "_Z1k" + "PKN3cub4PairIifEE" * n, 20),
-        Case("An IPC descriptor: 100 allocations", unseal, lambda n: _descriptors._seal(bytes(72 * n), 1), 100),
+        Case("An IPC descriptor: 100 allocations", unseal, lambda n: ipc._seal(bytes(72 * n), 1), 100),
         Case("A .npy header: 20 fields", read_npy, lambda n: npy.make_header((5,), np.dtype("f4," * n)), 20),
     ]
 
@@ -206,7 +207,7 @@ BEYOND_THE_LIMITS = [
     Case("A name: too deep", demangle.demangle, lambda n: "_Z1k" + "P" * n, 10_000),
     Case("A note: inflates too far", notes._parsed, lambda n: zlib.compress(bytes(n), 1), notes.MAX_SIZE + 1),
     Case("A note: too deep", notes._parsed, lambda n: zlib.compress(b"[" * n), 1_000_000),
-    Case("An IPC descriptor: too long", partial(_descriptors._unseal, detail=1), bytes, _descriptors.MAX_SIZE + 1),
+    Case("An IPC descriptor: too long", partial(ipc._unseal, detail=1), bytes, ipc.MAX_SIZE + 1),
     Case("A .npy header: too long", read_npy, lambda n: npy.MAGIC + b"\2\0" + n.to_bytes(4, "little"), 1 << 30),
 ]
 

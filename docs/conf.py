@@ -28,7 +28,7 @@ autodoc_default_options = {
     "inherited-members": "object, str, int, tuple, list, BaseException",
 }
 
-NATIVE = Path(cuwire.__file__).parent / "_native"
+SOURCE = Path(cuwire.__file__).parent.parent
 REFUSING = "(*args: object, **kwargs: object)"  # the constructor of a class whose objects other calls make
 
 
@@ -42,7 +42,8 @@ def _functions(body: list[ast.stmt], prefix: str = "") -> Iterator[tuple[str, as
 
 @cache
 def _stub(module: str) -> dict[str, ast.FunctionDef]:
-    return dict(_functions(ast.parse((NATIVE / f"{module}.pyi").read_text()).body))
+    path = SOURCE / f"{module.replace('.', '/')}.pyi"
+    return dict(_functions(ast.parse(path.read_text()).body)) if path.with_suffix(".pyx").exists() else {}
 
 
 def _signature(
@@ -55,8 +56,7 @@ def _signature(
 
 def _native_signature(value: Any) -> tuple[str, str] | None:
     """A native function has its docstring in itself, and its types in its module's stub."""
-    package, _, module = str(getattr(value, "__objclass__", value).__module__).rpartition(".")
-    node = _stub(module).get(value.__qualname__) if package == "cuwire._native" else None
+    node = _stub(str(getattr(value, "__objclass__", value).__module__)).get(getattr(value, "__qualname__", ""))
     if node is None or node.returns is None:
         return None
     arguments = ast.unparse(node.args).removeprefix("self").removeprefix("cls").removeprefix(", ")

@@ -11,7 +11,7 @@ import cuwire
 from cuwire.bindings import nvrtc
 from cuwire.core import CUDAWarning, Program
 from cuwire.core._caching import default, folder
-from cuwire.core._nvrtc import Unit
+from cuwire.core._compiling.nvrtc_unit import Unit
 from cuwire.core.utils import FileStreamProgramCache, InMemoryProgramCache, make_program_cache_key
 
 SOURCE = 'extern "C" __global__ void k(int* x) { *x = 7001; }'

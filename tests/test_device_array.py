@@ -156,7 +156,7 @@ def test_placement_on_two_devices(device):
     assert cuwire.zeros(1, device=1).device is cuwire.zeros(1, stream=other.create_stream()).device is other
     source = cuwire.to_device(GRID)
     assert cuwire.to_device(source, device=1).to_numpy().tolist() == GRID.tolist()
-    assert source._last_queue().device == 0
+    assert source._home().device == 0
     assert cuwire.core.Device() is device
     with other:
         assert cuwire.zeros(1).device is other

@@ -21,7 +21,7 @@ from cuwire.core import CUDAWarning, NVRTCError
 from cuwire.core._caching import default, directives, files, headers
 from cuwire.core._caching.folder import Entry, Folder, digest
 from cuwire.core._compiling import architectures, cxx
-from cuwire.core._nvrtc import Unit
+from cuwire.core._compiling.nvrtc_unit import Unit
 from support.build import has_library, run_python
 
 KERNEL = '\nextern "C" __global__ void k(int* x, short) { *x = 7000 + VALUE; }\n'

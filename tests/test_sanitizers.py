@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from cuwire import _native
+import cuwire
 from support.build import IS_SANITIZED, run_python
 
 pytestmark = pytest.mark.skipif(not IS_SANITIZED, reason="needs `make sanitize`")
 
 
 def test_every_native_module_has_both():
-    modules = list(Path(_native.__file__).parent.glob("*.so"))
+    modules = list(Path(cuwire.__file__).parent.rglob("*.so"))
     assert modules
     for module in modules:
         assert b"__asan_init" in module.read_bytes()

@@ -11,7 +11,7 @@ import pytest
 import cuwire
 from cuwire import sim
 from cuwire.core import Linker, LinkerOptions, NVRTCError, ObjectCode, Program
-from cuwire.core._nvrtc import Unit
+from cuwire.core._compiling.nvrtc_unit import Unit
 from support.build import has_library, run_python
 
 SOURCE = """// café

@@ -278,7 +278,7 @@ def test_however_many_callers_there_are_at_most_256_mib_is_pinned(tmp_path):
 @with_threads
 def test_threads_are_bounded_by_affinity_and_quota():
     assert run("""
-        from cuwire._native import pipeline
+        from cuwire._array import pipeline
         def threads():
             assert copies()
             tasks = os.scandir("/proc/self/task")

@@ -1,9 +1,9 @@
-from cuwire.core import _lookup
+from cuwire._ownership.driver import device_count
 
 
 def is_available() -> bool:
     """Whether a device can be used. It never raises, and makes no context."""
     try:
-        return _lookup.device_count() > 0
+        return device_count() > 0
     except Exception:
         return False

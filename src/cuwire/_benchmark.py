@@ -9,10 +9,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cuwire._ownership.contexts import ensure_context, entered, greens_in
+from cuwire._ownership.streams import as_queue, bound, capture_of
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import EventOptions, Stream, _lookup, _queues
+from cuwire.core import Event, EventOptions, Stream
 from cuwire.core._protocols import IsStreamType
-from cuwire.core._stream import as_queue, default_stream
+from cuwire.core._stream import default_stream
 
 BUDGET = 0.25  # seconds of samples, where the caller gives no number
 FEWEST, MOST = 5, 200
@@ -54,26 +56,27 @@ def benchmark(
         raise TypeError(f"benchmark() takes a function to call, such as a lambda, got {type(callable).__name__}")
     if operator.index(warmup) < 0 or (repeat is not None and operator.index(repeat) < 1):
         raise ValueError(f"warmup must be at least 0 and repeat at least 1, got {warmup} and {repeat}")
-    _lookup.ensure_context()
-    queue = _queues.bound(as_queue(default_stream() if stream is None else stream))
-    if _queues.capture_of(queue):
+    ensure_context()
+    queue = bound(as_queue(default_stream() if stream is None else stream))
+    if capture_of(queue):
         raise RuntimeError("a stream can't be timed while it is being captured into a graph")
-    timed = Stream._wrap(queue.handle, queue)
+    timed = Stream._of(queue)
     start, end = (timed.record(options=EventOptions(timing_enabled=True)) for _ in range(2))
-    everything = [timed.record(), *_queues.events_for_greens(queue.context, queue.device)] if stream is None else []
+    contexts = [queue.context, *greens_in(queue.context)] if stream is None else []
+    everything = [Event._create(context) for context in contexts]
 
     def sample() -> float:
         timed.record(start)
         callable()
         for event in everything:
-            cu.cuCtxRecordEvent(event._context, event.handle)
+            cu.cuCtxRecordEvent(event._context.handle, event.handle)
             timed.wait(event)
         timed.record(end).sync()
         return (end - start) / 1000
 
     for _ in range(warmup):
         sample()
-    with _lookup.entered(queue.context):
+    with entered(queue.context):
         timed.device.sync()
     deadline = time.monotonic() + (BUDGET if repeat is None else math.inf)
     times: list[float] = []

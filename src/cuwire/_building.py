@@ -14,7 +14,7 @@ from cuwire.core import NVRTCError, ObjectCode, ProgramOptions
 from cuwire.core._caching.default import compile_cached
 from cuwire.core._compiling import architectures
 from cuwire.core._compiling.backend import Compiled
-from cuwire.core._library import Library
+from cuwire.core._compiling.library import Library
 from cuwire.core._program_options import device_arch
 from cuwire.pathfinder import DynamicLibNotFoundError
 from cuwire.pathfinder._libraries import major_in_use

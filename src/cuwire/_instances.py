@@ -10,12 +10,14 @@ from typing import Any
 
 from cuwire._building import PortableCode
 from cuwire._device_code import variables
+from cuwire._images.demangle import demangle
+from cuwire._images.elf import is_relocatable
+from cuwire._ownership.contexts import ambient_context, current_context, entered
+from cuwire._ownership.driver import error_for
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import Kernel, ObjectCode, _lookup
-from cuwire.core._checking.demangle import demangle
+from cuwire.core import Kernel, ObjectCode
 from cuwire.core._compiling.forking import no_fork
-from cuwire.core._image import is_relocatable
 
 NOWHERE = 2**64 - 1  # the ID of no context
 
@@ -37,7 +39,7 @@ class Instance(Kernel):
     _filled: set[int]  # the IDs of contexts
 
     def _prepare(self) -> None:
-        context = int(cu.cuCtxGetId(_lookup.current_context()))
+        context = ambient_context().id
         if context not in self._filled:
             self._fill_slots()
             self._filled.add(context)
@@ -46,7 +48,7 @@ class Instance(Kernel):
     @property
     def handle(self) -> driver.CUkernel:
         """For launches in the current context."""
-        with _lookup.entered(_lookup.ambient_context()):
+        with entered(ambient_context()):
             self._prepare()
         return super().handle
 
@@ -54,7 +56,7 @@ class Instance(Kernel):
         if is_relocatable(self._owners[0]._image()):
             raise unshareable(self._name, "relocatable code has none until it has been through a Linker.")
         library = self._code._loaded()
-        with library.calling(_lookup.current_context()):
+        with library.calling(current_context()):
             addresses = {
                 int(cu.cuLibraryGetGlobal(library.handle, slot)[0]): self._address(symbol, kind).to_bytes(8, "little")
                 for slot, kind, symbol in variables.slots_in(library.image)
@@ -135,4 +137,4 @@ def _copies(code: ObjectCode, symbol: str) -> Iterator[tuple[driver.CUdeviceptr,
             if not status:
                 yield address, size
             elif status != driver.CUresult.CUDA_ERROR_NOT_FOUND:
-                raise _lookup.error_for("cuLibraryGetGlobal", status)
+                raise error_for("cuLibraryGetGlobal", status)

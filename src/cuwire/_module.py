@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from cuwire._building import Recipe, build, plain
+from cuwire._images.demangle import demangle
 from cuwire._reporting import Reporter
 from cuwire.core import Kernel, NVRTCError, ObjectCode, ProgramOptions
-from cuwire.core._checking.demangle import demangle
 from cuwire.core._compiling.cxx import Cxx
 from cuwire.core._compiling.source import read_source
 from cuwire.core._program import Writable

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import warnings
 
-from cuwire.core._nvrtc import toolkit_dirs
-from cuwire.core._patterns import pattern
+from cuwire._patterns import pattern
+from cuwire.core._compiling.nvrtc_unit import toolkit_dirs
 from cuwire.core._program import Writable
 
 _VARIABLE = pattern(r"__(?:device|constant|managed)__[^(){};]*$")

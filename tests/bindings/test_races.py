@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from cuwire._native import records
+from cuwire._engine import records
 from cuwire.bindings import _catalogue, cudla
 from cuwire.bindings._library import Library
 from support.build import run_python

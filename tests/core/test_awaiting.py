@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 import cuwire
+from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from support.api import core
 from support.build import run_python
 from support.kernels import Cells, kernels
+from support.racing import Intercepted
 
 
 @pytest.fixture
@@ -54,12 +56,22 @@ def test_other_tasks_run_until_the_work_is_done(cells, stream, gate, what):
     asyncio.run(main())
 
 
-def test_a_wait_is_one_sleep_in_the_driver(stream, gate, monkeypatch):
+def test_a_wait_is_one_sleep_in_the_driver(stream, gate):
     """Neither polling nor an event that spins."""
-    sleeps, queries = [], []
-    sync, is_done = core.Event.sync, core.Event.is_done.__get__
-    monkeypatch.setattr(core.Event, "is_done", property(lambda event: queries.append(event) or is_done(event)))
-    monkeypatch.setattr(core.Event, "sync", lambda event: sleeps.append(event.is_blocking_sync) or sync(event))
+    flags, sleeps, queries = {}, [], []
+
+    def create(real, address, chosen):
+        status = real(address, chosen)
+        flags[ctypes.c_uint64.from_address(address).value] = chosen
+        return status
+
+    def sleep(real, event):
+        sleeps.append(bool(flags[event] & driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC))
+        return real(event)
+
+    def query(real, event):
+        queries.append(event)
+        return real(event)
 
     async def main():
         waiting = asyncio.gather(stream.record(), stream)
@@ -67,7 +79,8 @@ def test_a_wait_is_one_sleep_in_the_driver(stream, gate, monkeypatch):
         gate.set()
         await waiting
 
-    asyncio.run(main())
+    with Intercepted(cuEventCreate=create, cuEventSynchronize=sleep, cuEventQuery=query):
+        asyncio.run(main())
     assert (len(queries), sleeps) == (1, [True, True])
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from cuwire import sim
 from cuwire.bindings import driver
+from cuwire.bindings._catalogue import DRIVER
 from cuwire.bindings._errors import FunctionNotFoundError
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
@@ -54,5 +55,5 @@ def test_a_driver_without_a_log(monkeypatch):
     def missing(*arguments):
         raise FunctionNotFoundError
 
-    monkeypatch.setattr(driver, "cuLogsDumpToMemory", missing)
+    monkeypatch.setitem(DRIVER._made, ("cuLogsDumpToMemory", False), missing)
     assert "log says" not in explained_failure()

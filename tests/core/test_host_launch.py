@@ -9,6 +9,7 @@ import weakref
 import numpy as np
 import pytest
 
+from cuwire._ownership.closing import Hold
 from support.api import core
 from support.graphs import HOST_FUNCTION, Callback, comes_true, ints, kernels, one, pinned, run
 
@@ -109,7 +110,7 @@ def test_what_a_function_drops_is_freed_later(device, stream):
     gc.collect()
     start, whole = used(), device.allocate(8, stream=stream)
     event = device.create_event()
-    dropped = [device.allocate(4, stream=stream), whole[4:], device.create_stream(), event._hold()]
+    dropped = [device.allocate(4, stream=stream), whole[4:], device.create_stream(), Hold(event)]
     whole.close()
     event.close()
     core.host_launch(stream, dropped.clear)

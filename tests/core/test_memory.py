@@ -180,7 +180,7 @@ def test_the_free_follows_a_stream_even_a_closed_one(device, calls):
     calls()
     moved.close(second)
     del buffer
-    assert calls() == [("free", two), ("free", one), ("destroy", one)]
+    assert calls() == [("record", one), ("wait", two), ("free", two), ("free", one), ("destroy", one)]
 
 
 @pytest.mark.two_devices

@@ -8,6 +8,7 @@ import pytest
 
 import cuwire
 from support.api import compile_code, core
+from support.racing import Intercepted
 
 SOURCE = 'extern "C" __global__ void nothing() {}'
 
@@ -111,14 +112,15 @@ def test_a_pinned_pools_node(device):
     assert core.PinnedMemoryResource(core.PinnedMemoryResourceOptions(numa_id=0)).numa_id == 0
 
 
-def test_a_launchs_attributes_reach_the_driver(stream, monkeypatch):
-    seen, launch = {}, cuwire.bindings.driver.cuLaunchKernelEx
+def test_a_launchs_attributes_reach_the_driver(stream):
+    seen = {}
 
-    def noting(config, *rest):
+    def noting(real, address, *rest):
+        config = cuwire.bindings.driver.CUlaunchConfig(_ptr=address)
         seen.update({each.id.name.removeprefix("CU_LAUNCH_ATTRIBUTE_"): bytes(each.value)[:4] for each in config.attrs})
-        return launch(config, *rest)
+        return real(address, *rest)
 
-    monkeypatch.setattr(cuwire.bindings.driver, "cuLaunchKernelEx", noting)
     config = core.LaunchConfig(grid=1, block=1, programmatic_stream_serialization=True, priority=-1)
-    core.launch(stream, config, kernel())
+    with Intercepted(cuLaunchKernelEx=noting):
+        core.launch(stream, config, kernel())
     assert seen == {"PROGRAMMATIC_STREAM_SERIALIZATION": np.int32(1).tobytes(), "PRIORITY": np.int32(-1).tobytes()}

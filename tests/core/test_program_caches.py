@@ -95,7 +95,7 @@ def sources():
 @pytest.fixture
 def compiles(monkeypatch):
     """How often NVRTC has run since this was last asked."""
-    from cuwire.core._nvrtc import Unit
+    from cuwire.core._compiling.nvrtc_unit import Unit
 
     runs, real = [], Unit.compile
     monkeypatch.setattr(Unit, "compile", lambda *arguments: runs.append(1) or real(*arguments))

@@ -197,7 +197,7 @@ def test_scalar_types_that_come_and_go_are_not_mistaken_for_each_other(device, s
 def test_a_close_during_a_call_waits_for_that_call(call, statement, free):
     done = run_python(f"""
         import ctypes
-        from cuwire._native.driver import bind
+        from cuwire._ownership.driver import bind
         from cuwire.bindings._catalogue import DRIVER
         from cuwire.core import Device
 

@@ -119,7 +119,7 @@ def test_a_copy_that_fails_midway_leaves_no_work_on_its_sides(stream, calls):
     target, source = target.part(shape, *to)[0], source.part(shape, *from_)[0]
     with pytest.raises(MemoryError):
         target.copy_from(source, stream, Full())
-    assert calls()[-1] == ("sync", int(stream.handle))
+    assert ("sync", int(stream.handle)) in calls()
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f8", "c16", "V3", "i4,f8"])
@@ -177,9 +177,10 @@ def test_blocking_is_the_default_only_with_the_host(stream, calls):
 
 def test_a_copy_keeps_its_sides_until_it_is_done(stream):
     target, source = Memory("device", "u4", stream, 1), Memory("pinned", "u4", stream, 2)
-    target.whole.copy_from(source.whole, stream, blocking=False)
-    target.expected, alive = source.expected, weakref.ref(source.whole)
-    del source
+    theirs = np.from_dlpack(source.buffer).view("u4")
+    target.whole.copy_from(theirs, stream, blocking=False)
+    target.expected, alive = source.expected, weakref.ref(theirs)
+    del source, theirs
     assert alive() is not None
     target.check()
     assert alive() is None

@@ -1,7 +1,7 @@
 import pytest
 
 import cuwire
-from cuwire.core._nvrtc import Unit
+from cuwire.core._compiling.nvrtc_unit import Unit
 
 
 @pytest.fixture(autouse=True)

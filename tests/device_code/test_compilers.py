@@ -85,7 +85,7 @@ def test_a_child_that_is_forked_during_compiles_can_compile():
     Path("large.cu").write_text("".join(f"__global__ void k{n}(float* x) {{ *x = sinf(*x); }}\n" for n in range(20)))
     code = f"""
         import faulthandler, os, pathlib, threading, cuwire
-        from cuwire.core._nvrtc import Unit
+        from cuwire.core._compiling.nvrtc_unit import Unit
         started, done, real = threading.Event(), threading.Event(), Unit.run
         Unit.run = lambda *arguments: started.set() or real(*arguments)
         def keep_compiling():

@@ -103,7 +103,7 @@ def test_each_way_to_launch(stream, stored):
 def test_a_warm_launch_stays_native(stored, monkeypatch):
     kernel = prepared(cuwire.compile(SOURCE))["get<0>"]
     stored(kernel, 7)
-    monkeypatch.delattr(core.Kernel, "_launch_slowly")
+    monkeypatch.delattr(core.Kernel, "_get_ready")
     assert stored(kernel, 7) == VALUES
 
 

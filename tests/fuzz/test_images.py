@@ -6,8 +6,9 @@ import struct
 import pytest
 
 from benchmarks.parsers import compiled, read_image
+from cuwire._images import elf
+from cuwire._images.elf import declared_size, is_relocatable
 from cuwire.core import CUDAError, ObjectCode
-from cuwire.core._image import declared_size, is_relocatable
 from cuwire.sim import NotSimulatedError, _images
 from support import mutation
 
@@ -21,16 +22,16 @@ def cubin():
 
 def damaged(image, count):
     """In the header, the table of sections and the symbols."""
-    elf = _images.Elf(_images.reader(image))
-    symbols = next(each for each in elf.sections if each.kind == _images.SYMTAB)
-    table = range(elf.header.sections_at, elf.header.sections_at + len(elf.sections) * _images.SECTION.size)
+    file = elf.Elf(elf.reader(image))
+    symbols = next(each for each in file.sections if each.kind == elf.SYMTAB)
+    table = range(file.header.sections_at, file.header.sections_at + len(file.sections) * elf.SECTION.size)
     return mutation.of_bytes(image, count, [*range(64)] * 8 + [*table, *range(symbols.offset, sum(symbols[4:6]))])
 
 
 def fatbin_of(cubin):
     payloads = (_images.FATBIN_PTX, b".version 8.0\0\0\0\0"), (_images.FATBIN_CUBIN, cubin)
     body = b"".join(_images.ENTRY.pack(kind, _images.ENTRY.size, len(data), 80, 0) + data for kind, data in payloads)
-    return _images.FATBIN_MAGIC + struct.pack("<HHQ", 1, 16, len(body)) + body
+    return elf.FATBIN_MAGIC + struct.pack("<HHQ", 1, 16, len(body)) + body
 
 
 def test_a_damaged_cubin(cubin):
@@ -38,12 +39,12 @@ def test_a_damaged_cubin(cubin):
         assert declared_size(image) >= 0 and is_relocatable(image) in (False, True)
         return read_image(image), _images.host_fatbin(image)
 
-    counts = mutation.outcomes(read, damaged(cubin, 1500), _images.Damaged)
+    counts = mutation.outcomes(read, damaged(cubin, 1500), elf.Damaged)
     assert counts["read"] > 100 and counts["refused"] > 100
 
 
 def test_a_damaged_fatbin(cubin):
-    counts = mutation.outcomes(read_image, mutation.of_bytes(fatbin_of(cubin), 800, range(200)), _images.Damaged)
+    counts = mutation.outcomes(read_image, mutation.of_bytes(fatbin_of(cubin), 800, range(200)), elf.Damaged)
     assert counts["read"] > 100 and counts["refused"] > 100
 
 
@@ -51,7 +52,7 @@ def test_a_damaged_archive():
     archive = _images.ARCHIVE_MAGIC + (b"member/".ljust(48) + b"3".ljust(10) + b"`\nabc\n") * 2
     assert list(_images.archive_members(archive)) == [b"abc"] * 2
     archives = mutation.of_bytes(archive, 1000)
-    counts = mutation.outcomes(lambda image: list(_images.archive_members(image)), archives, _images.Damaged)
+    counts = mutation.outcomes(lambda image: list(_images.archive_members(image)), archives, elf.Damaged)
     assert counts["read"] > 100 and counts["refused"] > 100
 
 
@@ -65,12 +66,12 @@ def test_a_damaged_cubin_is_never_read_past_its_end(cubin, device):
 
 
 def test_a_section_beyond_the_end_is_found_before_the_driver_sees_it(cubin):
-    header, image = _images.Elf(_images.reader(cubin)).header, bytearray(cubin)
+    header, image = elf.Elf(elf.reader(cubin)).header, bytearray(cubin)
     struct.pack_into("<Q", image, header.sections_at + header.names_index * 64 + SECTION_OFFSET, 1 << 40)
     with pytest.raises(CUDAError, match="the cubin is cut short"):
         ObjectCode.from_cubin(image)._image()
     memory = ctypes.create_string_buffer(bytes(image))
-    with pytest.raises(_images.Damaged, match="cut short"):
+    with pytest.raises(elf.Damaged, match="cut short"):
         _images.Cubin(_images.reader_at(ctypes.addressof(memory)))
 
 
@@ -79,12 +80,12 @@ def test_the_limit_of_size(cubin, monkeypatch):
     monkeypatch.setattr(_images, "MAX_SIZE", len(cubin))
     assert _images.Cubin(_images.reader_at(ctypes.addressof(memory))).symbols() >= {"k0"}
     monkeypatch.setattr(_images, "MAX_SIZE", len(cubin) - 1)
-    with pytest.raises(_images.Damaged):
+    with pytest.raises(elf.Damaged):
         _images.Cubin(_images.reader_at(ctypes.addressof(memory)))
 
 
 def test_the_limit_on_names_that_share_their_ends():
     table = b"x" * 999 + b"\0"
     assert len(list(_images._strings(table, range(_images.MAX_NAME_REUSE)))) == _images.MAX_NAME_REUSE
-    with pytest.raises(_images.Damaged, match="don't fit"):
+    with pytest.raises(elf.Damaged, match="don't fit"):
         list(_images._strings(table, range(_images.MAX_NAME_REUSE + 1)))

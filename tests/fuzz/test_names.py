@@ -3,9 +3,9 @@
 import pytest
 
 import cuwire
-from cuwire.core._checking import demangle as limits
-from cuwire.core._checking.demangle import demangle
-from cuwire.core._checking.signature import signature
+from cuwire._images import demangle as limits
+from cuwire._images.demangle import demangle
+from cuwire.core._launch.signature import signature
 from cuwire.sim._ptx.source import readable
 from support import mutation
 

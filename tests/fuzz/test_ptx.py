@@ -5,8 +5,8 @@ import pytest
 
 import cuwire
 from benchmarks.parsers import HEADER, kernel, load_ptx, repeated, scan_ptx
+from cuwire._images import ptx
 from cuwire.bindings.utils import get_ptx_ver
-from cuwire.core._checking import ptx
 from cuwire.sim import NotSimulatedError
 from cuwire.sim._errors import InvalidPTX
 from cuwire.sim._ptx.reading import declarations, flow, parser, tokens

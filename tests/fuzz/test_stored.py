@@ -10,11 +10,12 @@ import pytest
 
 from benchmarks.parsers import read_npy
 from cuwire._array import npy
-from cuwire.core import ProgramOptions, _descriptors
+from cuwire.core import ProgramOptions
 from cuwire.core._caching import folder, notes
 from cuwire.core._caching.folder import Entry, Folder
-from cuwire.core._checking.signature import signature
 from cuwire.core._compiling.cxx import Cxx
+from cuwire.core._interop import ipc
+from cuwire.core._launch.signature import signature
 from cuwire.core._memory.virtual_descriptor import VirtualMemoryDescriptor
 from support import mutation
 
@@ -92,10 +93,10 @@ def test_a_damaged_descriptor_is_refused():
 
 
 def test_the_limit_of_a_descriptor():
-    content = bytes(_descriptors.MAX_SIZE - _descriptors.SEAL.size)
-    assert _descriptors._unseal(_descriptors._seal(content, 1), 1) == content
+    content = bytes(ipc.MAX_SIZE - ipc.SEAL.size)
+    assert ipc._unseal(ipc._seal(content, 1), 1) == content
     with pytest.raises(ValueError, match="truncated or damaged"):
-        _descriptors._unseal(_descriptors._seal(content + b"\0", 1), 1)
+        ipc._unseal(ipc._seal(content + b"\0", 1), 1)
 
 
 def npy_of(text):

@@ -131,9 +131,9 @@ def test_a_broken_producer_is_named():
     hollow = Exchanged(cuwire.zeros(1, np.float32))
     hollow.managed.tensor.data = None
     for array in (hollow, Interface(hollow.array, data=(0, False))):
-        with pytest.raises(TypeError, match="it has elements but no memory"):
+        with pytest.raises(TypeError, match="has elements but no memory"):
             passed("float*", array)
-    with pytest.raises(TypeError, match="it has a mask"):
+    with pytest.raises(TypeError, match="has a mask"):
         passed("float*", Interface(cuwire.zeros(1, np.float32), mask=1))
 
 

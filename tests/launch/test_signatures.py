@@ -2,10 +2,11 @@
 
 import pytest
 
+from cuwire._images import ptx
+from cuwire._images.demangle import demangle
 from cuwire.core import Program
-from cuwire.core._checking import probes, ptx
-from cuwire.core._checking.demangle import demangle
-from cuwire.core._checking.signature import signature
+from cuwire.core._compiling import probes
+from cuwire.core._launch.signature import signature
 
 DECLARATIONS = """
 struct P { float a; int b; };

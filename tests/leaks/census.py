@@ -4,8 +4,8 @@ import ctypes
 import re
 from collections import Counter
 
-from cuwire._native.driver import bind
-from cuwire._native.resources import is_in_destructor
+from cuwire._ownership.closing import is_in_quiet_call
+from cuwire._ownership.driver import bind
 from cuwire.bindings._catalogue import DRIVER, NVJITLINK, NVRTC, NVVM
 
 KINDS = {  # the calls that make one, and those that end one
@@ -70,7 +70,7 @@ class Census:
         function = Prototype(address)
 
         def call(*words):
-            can_fail = name not in ENDING and not INFALLIBLE.search(name) and not is_in_destructor()
+            can_fail = name not in ENDING and not INFALLIBLE.search(name) and not is_in_quiet_call()
             self.until_failure -= can_fail
             if can_fail and self.until_failure == 0:
                 self.failed = name

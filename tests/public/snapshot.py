@@ -17,17 +17,17 @@ LITERALS = (bool, int, float, str, bytes, type(None))
 # Classes that no module exports, whose objects public functions return. Their members are public.
 RETURNED = (
     "_benchmark.Timing",
-    "_native.launch.Launcher",
-    "core._descriptors.IPCAllocationHandle",
-    "core._descriptors.IPCBufferDescriptor",
-    "core._descriptors.IPCEventDescriptor",
+    "core._launch.launch.Launcher",
+    "core._interop.ipc.IPCAllocationHandle",
+    "core._interop.ipc.IPCBufferDescriptor",
+    "core._interop.ipc.IPCEventDescriptor",
     "core._device.ComputeCapability",
     "core._device_properties.DeviceProperties",
     "core._memory.graph_memory.GraphMemoryResourceAttributes",
     "core._kernel.ParamInfo",
-    "core._kernel_attributes.KernelAttributes",
-    "core._occupancy.KernelOccupancy",
-    "core._occupancy.MaxPotentialBlockSizeOccupancyResult",
+    "core._launch.attributes.KernelAttributes",
+    "core._launch.occupancy.KernelOccupancy",
+    "core._launch.occupancy.MaxPotentialBlockSizeOccupancyResult",
     "core._memory.pool.PoolAttributes",
 )
 # Special methods that give a class a use of its own.

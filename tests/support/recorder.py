@@ -3,11 +3,11 @@
 import ctypes
 from functools import cache
 
-from cuwire._native.driver import bind
+from cuwire._ownership.contexts import context_at
+from cuwire._ownership.driver import bind
 from cuwire.bindings import driver
 from cuwire.bindings._api.driver import FUNCTIONS
 from cuwire.bindings._catalogue import DRIVER, DRIVER_SYMBOLS
-from cuwire.core import _lookup
 
 LOGGED = {
     "cuCtxSynchronize": "sync-device",
@@ -26,7 +26,7 @@ _log = []
 
 def _device_of(stream):
     """By way of the context, which may be asked for during a capture."""
-    return _lookup.device_of(int(driver.cuStreamGetCtx(stream)[1]))
+    return context_at(int(driver.cuStreamGetCtx(stream)[1])).device
 
 
 @cache

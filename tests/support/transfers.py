@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 import cuwire.core  # noqa: F401 (bind() needs it)
-from cuwire._native.driver import bind
+from cuwire._ownership.driver import bind
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
 from support.fakes import FakeCalls
 

@@ -123,7 +123,7 @@ KINDS = {
         lambda stream: smallest_context(stream.device),
         "cuGreenCtxDestroy",
         {"cuStreamCreateWithPriority": lambda context, _: context.create_stream()},
-        lambda context: context._keeper.held.handle,
+        lambda context: context._ref.green.handle,
     ),
 }
 

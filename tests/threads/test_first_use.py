@@ -98,11 +98,11 @@ def test_each_thread_starts_with_another_part():
 
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded build")
 def test_no_native_module_turns_the_gil_on():
-    names = [path.stem for path in (ROOT / "src/cuwire/_native").glob("*.pyx")]
+    names = [".".join(path.relative_to(ROOT / "src").with_suffix("").parts) for path in ROOT.glob("src/**/*.pyx")]
     code = f"""
         import importlib, sys
         for name in {names}:
-            importlib.import_module("cuwire._native." + name)
+            importlib.import_module(name)
         print(sys._is_gil_enabled())
     """
     assert names

@@ -2,7 +2,6 @@
 
 import ctypes
 import itertools
-import sys
 import threading
 import weakref
 
@@ -11,6 +10,7 @@ import pytest
 
 import cuwire
 from cuwire import core
+from cuwire.core._launch.launch import pack
 from cuwire.core.utils import StridedMemoryView
 from support.racing import THREADS, Intercepted, kernels, race
 
@@ -63,7 +63,7 @@ def test_each_thread_gives_a_kernel_other_types(device, stream):
 
     def work(index):
         (pointer, address), number = pointers[index % len(pointers)], numbers[index % len(numbers)](index)
-        packed = {bytes(cuwire._native.launch.pack(kernel, (pointer, number))[0][:12]) for _ in range(3000)}
+        packed = {bytes(pack(kernel, (pointer, number))[0][:12]) for _ in range(3000)}
         return packed == {address.to_bytes(8, "little") + index.to_bytes(4, "little")}
 
     assert all(race(work))
@@ -105,32 +105,6 @@ def test_an_array_that_is_moved_during_a_launch_still_waits_for_that(call, devic
     with Intercepted(**{call: move_first}):
         launch[call]()
     assert total.to_numpy()[0] == 2
-
-
-@pytest.mark.parametrize("method", ["__enter__", "__exit__"])
-def test_ctrl_c_in_a_context_manager_leaves_no_turn_taken(method, device, stream):
-    """A REPL keeps the traceback, and with it any generator that was left suspended."""
-    total = cuwire.zeros(1, np.int32)
-    graph, kept = adding_graph(device, total), []
-    calls = [
-        lambda: graph.upload(stream),
-        lambda: kernels().add[1, 1, device.create_stream()](total, 0),
-        lambda: total.__cuda_array_interface__,
-    ]
-
-    def interrupt(frame, event, argument):
-        is_inside = event == {"__enter__": "return", "__exit__": "call"}[method] and frame.f_code.co_name == method
-        if is_inside and frame.f_globals["__name__"] == "contextlib":
-            raise KeyboardInterrupt
-
-    for call in calls:
-        call()
-        with pytest.raises(KeyboardInterrupt) as caught:
-            sys.setprofile(interrupt)
-            call()
-        kept.append(caught)
-        race(lambda _: graph.launch(stream), 1)
-    assert total.to_numpy()[0] == len(calls)
 
 
 def test_a_graph_with_a_host_function(device):

@@ -9,11 +9,12 @@ import numpy as np
 from cuwire._array.device_array import DeviceArray
 from cuwire._array.host import host_array
 from cuwire._array.layout import Shape, check_dtype, lengths_of, native
-from cuwire._native.resources import Queue
+from cuwire._ownership.contexts import ensure_context
+from cuwire._ownership.devices import device_number
+from cuwire._ownership.ordering import ordered
+from cuwire._ownership.streams import Queue, as_queue, bound, default_queue
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
 from cuwire.core._protocols import IsStreamType
-from cuwire.core._stream import as_queue
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -22,11 +23,11 @@ if TYPE_CHECKING:
 
 
 def _place(device: SupportsIndex | None, stream: IsStreamType | None) -> Queue:
-    number = None if device is None else _lookup.device_number(device)
-    queue = _queues.default_queue() if stream is None else as_queue(stream)
-    if number is None and not queue.context:
-        _lookup.ensure_context()
-    queue = _queues.bound(queue, number)
+    number = None if device is None else device_number(device)
+    queue = default_queue() if stream is None else as_queue(stream)
+    if number is None and not queue.is_bound:
+        ensure_context()
+    queue = bound(queue, number)
     if number not in (None, queue.device):
         raise ValueError(f"device is {number}, but the stream is on device {queue.device}")
     return queue
@@ -48,7 +49,8 @@ def zeros(
 ) -> DeviceArray:
     """Like empty(), filled with zeros."""
     array = empty(shape, dtype, device=device, stream=stream)
-    with array._used_on(stream) as queue:
+    queue = array._queue_for(stream)
+    with ordered(queue, array):
         cu.cuMemsetD8Async(array._pointer, 0, array.nbytes, queue.handle)
     return array
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from cuwire._array import cores
+from cuwire._array import cores, pipeline
 from cuwire._array.host import plain_blocks
-from cuwire._native import pipeline
-from cuwire._native.resources import Queue
+from cuwire._ownership.streams import Queue
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -4,39 +4,35 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import numpy as np
 
 from cuwire._array import copying
+from cuwire._array.array_base import ShapedArray
+from cuwire._array.copy_calls import refuse_capture
 from cuwire._array.host import host_array, narrowed
 from cuwire._array.layout import native
-from cuwire._native import dlpack
-from cuwire._native.copy_calls import refuse_capture
-from cuwire._native.resources import Queue
-from cuwire._native.shaped import ShapedArray, set_elements
-from cuwire._native.turns import turn_with
+from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.ordering import export_for_good, ordered, refuse_if_captured
+from cuwire._ownership.streams import Queue, as_queue, bound, capture_of, capturing_library_queue, default_queue
+from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import Buffer, Device, _export, _keep_alive, _lookup, _queues
-from cuwire.core._elements import OF_DTYPE, OPAQUE
+from cuwire.core import Buffer, Device
+from cuwire.core._interop import dlpack, export
+from cuwire.core._interop.elements import OPAQUE
 from cuwire.core._protocols import IsStreamType
-from cuwire.core._resource import refuse_construction
-from cuwire.core._stream import as_queue
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from cuwire._array.files import Path, Progress
 
-set_elements(OF_DTYPE)
-
 
 class DeviceArray(ShapedArray):
     """C-contiguous device memory with a shape and a dtype. For arithmetic, hand it to CuPy or PyTorch.
 
-    It remembers the stream that last used it. Later launches, copies, exports and its free come after that.
+    Its launches, copies, exports and free run in the order in which they were made, on whichever streams.
     """
 
     __slots__ = ()
@@ -117,6 +113,8 @@ class DeviceArray(ShapedArray):
         if type(source) in (list, tuple, int, float, complex):
             host = narrowed(host, self._dtype)
         self._check_match(host, "source")
+        if stream is None:
+            refuse_if_captured([self._last_use])
         copying.with_array(self._ready_on(stream), self._pointer, host, True)
 
     def to_file(self, path: Path, *, stream: IsStreamType | None = None, progress: Progress | None = None) -> None:
@@ -131,14 +129,15 @@ class DeviceArray(ShapedArray):
     def _copy_on_device(self, source: DeviceArray, stream: IsStreamType | None) -> None:
         self._check_match(source, "source")
         if source._buffer is self._buffer and 0 < abs(source._pointer - self._pointer) < self.nbytes:
-            spare = DeviceArray._allocate(self._shape, self._dtype, self._queue_for(stream))  # the two overlap
+            spare = DeviceArray._allocate(self._shape, self._dtype, self._queue_for(stream))  # they overlap
             spare.copy_from(source, stream=stream)
             source = spare
-        with turn_with(self._buffer, source._buffer), self._used_on(stream, source) as queue:
+        queue = self._queue_for(stream, source)
+        with ordered(queue, self, source):
             if source._device == self._device:
                 cu.cuMemcpyAsync(self._pointer, source._pointer, self.nbytes, queue.handle)
             else:  # only this call can stage a pool's memory between devices without peer access
-                to, from_ = self._last_queue().context, source._last_queue().context
+                to, from_ = self._home().context.handle, source._home().context.handle
                 cu.cuMemcpyPeerAsync(self._pointer, to, source._pointer, from_, self.nbytes, queue.handle)
 
     def _check_match(self, other: DeviceArray | NDArray[Any], name: str) -> None:
@@ -147,37 +146,30 @@ class DeviceArray(ShapedArray):
         if other.shape != self._shape:
             raise ValueError(f"{name} has shape {other.shape}, but the DeviceArray has {self._shape}")
 
-    def _last_queue(self) -> Queue:
-        return _queues.last_queue(self._buffer)
+    def _home(self) -> Queue:
+        """The collector finalizes a dead cycle in any order, so a destructor may find none."""
+        if (home := self._last_use.home) is None:
+            raise RuntimeError("the garbage collector has freed the DeviceArray, which was in a dead cycle")
+        return home
 
-    def _queue_for(self, stream: IsStreamType | Queue | None) -> Queue:
-        if stream is None or isinstance(stream, Queue):
-            return stream or self._last_queue()
-        return _queues.bound(as_queue(stream), self._device)
-
-    @contextmanager
-    def _used_on(self, stream: IsStreamType | Queue | None, *others: DeviceArray) -> Iterator[Queue]:
-        """Orders the block's work, which goes on `stream` or else on the stream that last used the array.
-
-        The caller has a turn with the buffers, unless no other thread can have them yet.
-        """
-        queue, buffers = self._queue_for(stream), [array._buffer for array in (self, *others)]
-        with _lookup.entered(queue.context):
-            for buffer in buffers:
-                _queues.begin_use(buffer, queue)
-            _keep_alive.for_capture(queue, self, *others)
-            yield queue
-            _queues.end_use(buffers, queue)
-
-    def _ready_on(self, stream: IsStreamType | None) -> Queue:
-        """The same for a copy that the caller is about to make and wait for, which a capture doesn't allow."""
-        queue = self._queue_for(stream)
-        refuse_capture(queue)
-        _queues.note_use([self._buffer], queue)
+    def _queue_for(self, stream: IsStreamType | None, *others: DeviceArray) -> Queue:
+        """With no stream, work joins a capture of PyTorch's or CuPy's, or else goes where the array was last used."""
+        if stream is not None:
+            return bound(as_queue(stream), self._device)
+        queue = capturing_library_queue(self._device) or self._home()
+        if not capture_of(queue):
+            refuse_if_captured([array._last_use for array in (self, *others)])
         return queue
 
+    def _ready_on(self, stream: IsStreamType | None) -> Queue:
+        """For a copy with the host, which the caller is about to make and wait for. A capture doesn't allow that."""
+        queue = self._home() if stream is None else self._queue_for(stream)
+        refuse_capture(queue)
+        with ordered(queue, self):
+            return queue
+
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _export.CUDA, self._device
+        return export.CUDA, self._device
 
     def __dlpack__(
         self,
@@ -189,27 +181,26 @@ class DeviceArray(ShapedArray):
     ) -> object:
         if self._element == OPAQUE:
             raise BufferError(f"DLPack has no type for the dtype {self._dtype}")
-        device = _export.check_request(self.__dlpack_device__(), dl_device, copy)
-        if (queue := _export.consumer_queue(stream, self._device)) is not None:
-            with turn_with(self._buffer), self._used_on(queue):
-                pass
-        return dlpack.export(
-            self, self._pointer, device, self._element, self._shape, _export.wants_version(max_version)
-        )
+        device = export.check_request(self.__dlpack_device__(), dl_device, copy)
+        owner = export.lent(self, self, stream, device)
+        versioned = export.wants_version(max_version)
+        return dlpack.export(owner, self._pointer, device, self._element, self._shape, versioned)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         # Some consumers ignore "stream" and work on the legacy default stream, so order that one.
-        with turn_with(self._buffer), self._used_on(_export.consumer_queue(None, self._device)) as queue:
-            return {
-                "version": 3,
-                "shape": self._shape,
-                "typestr": self._dtype.str,
-                "descr": self._dtype.descr,
-                "data": (self._pointer if self.size else 0, False),
-                "strides": None,
-                "stream": queue.handle,
-            }
+        queue = bound(default_queue(LEGACY_STREAM), self._device)
+        with ordered(queue, self):
+            export_for_good(self._last_use, queue)
+        return {
+            "version": 3,
+            "shape": self._shape,
+            "typestr": self._dtype.str,
+            "descr": self._dtype.descr,
+            "data": (self._pointer if self.size else 0, False),
+            "strides": None,
+            "stream": LEGACY_STREAM,
+        }
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("a DeviceArray is not copied to the host implicitly: call to_numpy()")

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from cuwire._array import copying, gds, npy, replacing
+from cuwire._array import copying, gds, npy, pipeline, replacing
 from cuwire._array.layout import is_native
-from cuwire._native import pipeline
-from cuwire._native.resources import Queue
+from cuwire._ownership.streams import Queue
 from cuwire.core._protocols import IsStreamType
 
 if TYPE_CHECKING:

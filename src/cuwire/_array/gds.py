@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-from cuwire._native.resources import Queue
-from cuwire.core import _lookup, _queues
+from cuwire._ownership.contexts import ContextRef, relaxed_capture_mode
+from cuwire._ownership.streams import Queue, synchronize
 
 KERNEL_MODULE = "/proc/driver/nvidia-fs"
 MOUNTS = "/proc/self/mountinfo"
@@ -33,10 +33,10 @@ def move(
     with _registered(file, upward, kind, queue.context) as handle:
         if handle is None:
             return 0
-        _queues.synchronize(queue)  # these calls of cuFile's are in no stream's order
+        synchronize(queue)  # these calls of cuFile's are in no stream's order
         while done < size:
             try:
-                with _lookup.undisturbed(queue.context):
+                with relaxed_capture_mode(queue.context):
                     moved = call(handle, pointer + done, min(STEP_BYTES, size - done), offset + done, 0)
             except cufile.cuFileError:
                 break
@@ -89,13 +89,13 @@ def supported_kinds() -> frozenset[str]:
 
 
 @contextmanager
-def _registered(file: int, upward: bool, kind: str, context: int) -> Iterator[int | None]:
+def _registered(file: int, upward: bool, kind: str, context: ContextRef) -> Iterator[int | None]:
     from cuwire.bindings import cufile
 
     handle = None
     with ExitStack() as stack:
         try:
-            with _lookup.undisturbed(context):
+            with relaxed_capture_mode(context):
                 if kind in supported_kinds():
                     direct = os.open(f"/proc/self/fd/{file}", (os.O_RDONLY if upward else os.O_RDWR) | os.O_DIRECT)
                     stack.callback(os.close, direct)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
+from cuwire._patterns import pattern
 from cuwire.bindings import nvrtc
 from cuwire.bindings.checked import NVRTCError
-from cuwire.core import _device_runtime
+from cuwire.core._compiling import device_runtime
 from cuwire.core._compiling.backend import Compiled
 from cuwire.core._compiling.cxx import Cxx
-from cuwire.core._patterns import pattern
 
 _NEEDS_RELOCATION = pattern(
     r'requires separate compilation|device-side kernel launch|identifier "cuda[A-Z]\w+" is undefined'
@@ -30,7 +30,7 @@ class Compiler(Cxx):
                 raise
             relocatable = Compiler(self.source, replace(self.options, relocatable_device_code=True))
             compiled = relocatable._unlinked(target, names, watch)
-        if not names and _device_runtime.SIGN not in compiled.ptx:
+        if not names and device_runtime.SIGN not in compiled.ptx:
             return compiled
         from cuwire._device_code.linking import finished
 

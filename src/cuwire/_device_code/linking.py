@@ -5,7 +5,7 @@ from __future__ import annotations
 from cuwire._device_code import variables
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.nvjitlink import nvJitLinkError
-from cuwire.core import _device_runtime
+from cuwire.core._compiling import device_runtime
 from cuwire.core._compiling.backend import Compiled
 from cuwire.core._compiling.ptx import linker_options
 from cuwire.core._linker import Linker
@@ -17,7 +17,7 @@ def finished(compiled: Compiled, options: ProgramOptions, instances: list[str]) 
     """PTX stays PTX. If that needs the device runtime, it is linked when it is loaded."""
     code = compiled.code
     ptx = code._image() if code.code_type == "ptx" else compiled.ptx
-    launches = _device_runtime.is_all_that_is_missing(ptx)
+    launches = device_runtime.is_all_that_is_missing(ptx)
     rewritten = variables.redirected(ptx, code._symbol(instances[0])) if instances else None
     if code.code_type == "ptx":
         code._code, code._contents = rewritten or ptx, None
@@ -27,7 +27,9 @@ def finished(compiled: Compiled, options: ProgramOptions, instances: list[str]) 
     units = [ObjectCode.from_ptx(rewritten, name=code.name) if rewritten else code]
     try:
         with Linker(
-            *units, *([_device_runtime.library()] if launches else []), options=linker_options(options)
+            *units,
+            *([ObjectCode.from_library(device_runtime.library_path())] if launches else []),
+            options=linker_options(options),
         ) as linker:
             image = linker.link("cubin")._image()
     except (nvJitLinkError, CUDAError, ValueError) as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from cuwire.core._patterns import pattern
+from cuwire._patterns import pattern
 
 UNUSED = 177, 550  # the warnings of what is never referenced, or never read
 

@@ -15,6 +15,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cuwire._device_code.messages import Message, joined, messages
+from cuwire._patterns import pattern
 from cuwire.bindings import nvrtc
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings.checked import NVRTCError
@@ -22,7 +23,6 @@ from cuwire.core._caching import directives, files
 from cuwire.core._caching.folder import digest
 from cuwire.core._compiling.backend import Compiled
 from cuwire.core._compiling.cxx import Cxx
-from cuwire.core._patterns import pattern
 
 MAX_KEPT = 2  # one of CUB takes up to 300 MB
 HEAP_SIZE = 1 << 30  # only what is used takes memory, and a heap that is too small costs a second compile

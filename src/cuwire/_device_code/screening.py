@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
+from cuwire._patterns import pattern
 from cuwire.core._caching import directives
 from cuwire.core._compiling.cxx import Cxx
-from cuwire.core._patterns import pattern
 
 TOOLKIT_SIGNS = "cuda_runtime_api.h", "cuda/std/version"
 SYSTEM_FOLDERS = "/usr/include", "/usr/local/include"  # their C library is of no use to NVRTC

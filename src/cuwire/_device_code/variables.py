@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from cuwire.core._patterns import pattern
+from cuwire._patterns import pattern
 
 SLOT = "__cuwire_slot_"  # and the variable's symbol
 # A slot's name may also say that the variable must be the instance's own, or must not be.

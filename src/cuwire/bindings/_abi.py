@@ -1,8 +1,8 @@
-"""Assigns each C argument its place among the words that the engine passes (see _native/abi.h)."""
+"""Assigns each C argument its place among the words that the engine passes (see _engine/abi.h)."""
 
 import os
 
-from cuwire._native.params import FIRST_FLOAT_WORD
+from cuwire._engine.params import FIRST_FLOAT_WORD
 
 
 class Placement:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import BuiltinMethodType, MethodType
 
-from cuwire._native.values import scratch
+from cuwire._engine.values import scratch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

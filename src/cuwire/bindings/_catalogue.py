@@ -17,22 +17,24 @@ def _raising(name: str, symbols: ExportedSymbols) -> Library:
 
 
 DRIVER_SYMBOLS = DriverSymbols()
-DRIVER = Library(
+DRIVER: Library = Library(
     "cuwire.bindings._api.driver",
     DRIVER_SYMBOLS,
-    _errors.driver_error,
+    lambda *failure: _errors.driver_error(DRIVER, *failure),
     methods={"CUstream": {"__cuda_stream__": lambda stream: (0, int(stream))}},
     # cuda.bindings exposes the class that holds its callback state under this name.
     extras={"cudaBindingsDriverGlobal": CallbackRegistry},
 )
-RUNTIME = Library(
+RUNTIME: Library = Library(
     "cuwire.bindings._api.runtime",
     RuntimeSymbols(DRIVER_SYMBOLS),
-    _errors.runtime_error,
+    lambda *failure: _errors.runtime_error(RUNTIME, *failure),
     extras={"cudaBindingsRuntimeGlobal": CallbackRegistry},
     base=DRIVER,
 )
-NVRTC = Library("cuwire.bindings._api.nvrtc", ExportedSymbols("nvrtc"), _errors.nvrtc_error)
+NVRTC: Library = Library(
+    "cuwire.bindings._api.nvrtc", ExportedSymbols("nvrtc"), lambda *failure: _errors.nvrtc_error(NVRTC, *failure)
+)
 NVJITLINK = _raising("nvjitlink", ExportedSymbols("nvJitLink"))
 NVVM = _raising("nvvm", ExportedSymbols("nvvm"))
 NVFATBIN = _raising("nvfatbin", ExportedSymbols("nvfatbin"))

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from enum import IntEnum
     from typing import Any
 
+    from cuwire.bindings._library import Library
+
 
 class FunctionNotFoundError(RuntimeError):
     """The installed library lacks a function."""
@@ -89,11 +91,9 @@ def dotted(version: int) -> str:
     return f"{version // 1000}.{version % 1000 // 10}"
 
 
-def driver_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:
-    from cuwire.bindings import driver
-
-    logged = "" if status.name in UNLOGGED else _logged_reason(name, status)
-    _, text = driver.cuGetErrorString(status)
+def driver_error(driver: Library, name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:
+    logged = "" if status.name in UNLOGGED else _logged_reason(driver, name, status)
+    _, text = driver.function("cuGetErrorString", checked=False)(status)
     message = f"{name} failed with {status.name}" + (f": {text.decode()}." if text else ".")
     if logged:
         message += f" The driver's log says: {logged}."
@@ -103,13 +103,11 @@ def driver_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDA
     return (CUDAOutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CUDAError)(message, status)
 
 
-def _logged_reason(name: str, status: IntEnum) -> str:
+def _logged_reason(driver: Library, name: str, status: IntEnum) -> str:
     """What the driver logged on this thread, just before it logged that the call fails."""
-    from cuwire.bindings import driver
-
     buffer = bytearray(LOG_BYTES)
     try:
-        failed, _, size = driver.cuLogsDumpToMemory(None, buffer, len(buffer), 0)
+        failed, _, size = driver.function("cuLogsDumpToMemory", checked=False)(None, buffer, len(buffer), 0)
     except FunctionNotFoundError:
         return ""
     start = f"][{get_ident()}][CUDA]["
@@ -123,12 +121,11 @@ def _logged_reason(name: str, status: IntEnum) -> str:
     return ". ".join(reversed(reasons))
 
 
-def runtime_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:
-    from cuwire.bindings import driver, runtime
-
-    text = runtime.cudaGetErrorString(status)[1].decode()
+def runtime_error(runtime: Library, name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUDAError:
+    text = runtime.function("cudaGetErrorString", checked=False)(status)[1].decode()
     # The two APIs give a failure that both can have the same number.
-    cause = {member.value: member.name for member in driver.CUresult}.get(status, "")
+    assert runtime.base is not None
+    cause = {member.value: member.name for member in runtime.base.types.cls("CUresult")}.get(status, "")
     if status.name == "cudaErrorInitializationError":
         remedy = FORKED if os.getpid() != _importing_pid else None
     else:
@@ -137,17 +134,15 @@ def runtime_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> CUD
     return (CUDAOutOfMemoryError if status.name == "cudaErrorMemoryAllocation" else CUDAError)(message, status)
 
 
-def nvrtc_error(name: str, status: IntEnum, arguments: tuple[Any, ...]) -> NVRTCError:
-    log = program_log(arguments[0]) if name == "nvrtcCompileProgram" else ""
+def nvrtc_error(nvrtc: Library, name: str, status: IntEnum, arguments: tuple[Any, ...]) -> NVRTCError:
+    log = program_log(nvrtc, arguments[0]) if name == "nvrtcCompileProgram" else ""
     return NVRTCError(f"{name} failed with {status.name}" + (f":\n{log}" if log else "."), status)
 
 
-def program_log(program: Any) -> str:
-    from cuwire.bindings import nvrtc
-
-    failed, size = nvrtc.nvrtcGetProgramLogSize(program)
+def program_log(nvrtc: Library, program: Any) -> str:
+    failed, size = nvrtc.function("nvrtcGetProgramLogSize", checked=False)(program)
     if failed:
         return ""
     log = bytearray(size)
-    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.function("nvrtcGetProgramLog", checked=False)(program, log)
     return log.rstrip(b"\0").decode(errors="replace")

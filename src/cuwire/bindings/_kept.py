@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cuwire._native.values import CType
+from cuwire._engine.values import CType
 from cuwire.bindings._marshal import Marshaller, word_of, words
 
 TYPE_CHECKING = False

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 
-from cuwire._native.engine import Function
-from cuwire._native.modules import QuickModule
-from cuwire._native.structs import Struct
-from cuwire._native.values import Handle
+from cuwire._engine.engine import Function
+from cuwire._engine.modules import QuickModule
+from cuwire._engine.structs import Struct
+from cuwire._engine.values import Handle
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings._types import Types
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from cuwire._native.array_params import first_items
-from cuwire._native.lists import read_items
-from cuwire._native.values import Block, CType, IntegerType, LengthError, scratch
+from cuwire._engine.array_params import first_items
+from cuwire._engine.lists import read_items
+from cuwire._engine.values import Block, CType, IntegerType, LengthError, scratch
 from cuwire.bindings._callbacks import REGISTRY, Thunk, is_c_function
 from cuwire.bindings._types import BASIC
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from cuwire._native import array_params
-from cuwire._native import params as native
-from cuwire._native.structs import StructType
-from cuwire._native.values import IntegerType
+from cuwire._engine import array_params
+from cuwire._engine import params as native
+from cuwire._engine.structs import StructType
+from cuwire._engine.values import IntegerType
 from cuwire.bindings import _marshal
 from cuwire.bindings._abi import Placement
 from cuwire.bindings._symbols import OLDER_MAJOR

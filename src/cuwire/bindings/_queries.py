@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from cuwire._native import records
-from cuwire._native.queries import Room
-from cuwire._native.values import LengthError
+from cuwire._engine import records
+from cuwire._engine.queries import Room
+from cuwire._engine.values import LengthError
 from cuwire.bindings._marshal import Marshaller, word_of
 from cuwire.bindings._records import Record, RecordArray
 from cuwire.bindings._types import BASIC

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from cuwire._native import array_params, queries
-from cuwire._native import params as native
-from cuwire._native.structs import StructType
-from cuwire._native.values import AdaptedType
+from cuwire._engine import array_params, queries
+from cuwire._engine import params as native
+from cuwire._engine.structs import StructType
+from cuwire._engine.values import AdaptedType
 from cuwire.bindings import _kept, _queries
 from cuwire.bindings._params import ParamBuilder
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from cuwire._native import lists, records, structs
-from cuwire._native.values import Block, LengthError
+from cuwire._engine import lists, records, structs
+from cuwire._engine.values import Block, LengthError
 from cuwire.bindings._records import Record, RecordArray, view_items
 
 TYPE_CHECKING = False

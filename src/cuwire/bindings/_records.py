@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from _operator import index
 
-from cuwire._native import records
-from cuwire._native.structs import Struct
-from cuwire._native.values import Block
+from cuwire._engine import records
+from cuwire._engine.structs import Struct
+from cuwire._engine.values import Block
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

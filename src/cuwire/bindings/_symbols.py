@@ -75,9 +75,8 @@ class ExportedSymbols:
 
     def find(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
         if devices := SIMULATION.devices:
-            from cuwire.sim._symbols import substitute
-
-            address = substitute(self, name, symbol, lambda: self.find_real(name, symbol, since, options))
+            substitute = __import__("cuwire.sim._symbols", fromlist=["substitute"]).substitute
+            address: int = substitute(self, name, symbol, lambda: self.find_real(name, symbol, since, options))
         else:
             address = self.find_real(name, symbol, since, options)
         SIMULATION.fixed = SIMULATION.fixed or devices

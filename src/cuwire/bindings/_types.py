@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from _thread import RLock
 
-from cuwire._native import lists, structs, values
-from cuwire._native.kernel_params import KernelParamsType
+from cuwire._engine import lists, structs, values
+from cuwire._engine.kernel_params import KernelParamsType
 from cuwire.bindings._callbacks import REGISTRY
 
 TYPE_CHECKING = False

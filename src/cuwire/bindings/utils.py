@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from cuwire._native.values import Handle
+from cuwire._engine.values import Handle
 from cuwire.bindings._symbols import is_switched_on
 
 __all__ = [

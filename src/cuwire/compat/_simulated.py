@@ -22,4 +22,4 @@ def _load() -> None:
     try:
         _dl.load("libcuda.so.1")
     except OSError:  # so it hides no real driver from anyone
-        __import__("cuwire._native.empty_driver")
+        __import__("cuwire.compat._empty_driver")

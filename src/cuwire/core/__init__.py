@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from cuwire._native.launch import launch
+from cuwire._ownership.closing import CUDAWarning
 from cuwire.bindings.checked import CUDAError, CUDAOutOfMemoryError, NVRTCError
 from cuwire.core._context import Context
 from cuwire.core._device import Device
 from cuwire.core._event import Event
+from cuwire.core._launch.launch import launch
 from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._memory.buffer import Buffer, MemoryResource
-from cuwire.core._resource import CUDAWarning
 from cuwire.core._stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream
 
 __version__ = "1.3.1"  # of the cuda.core whose API this is
@@ -67,11 +67,11 @@ __all__ = [
 # Devices, streams, events, buffers and launches are imported at once, and the rest on first use.
 _HOMES = {
     "GraphMemoryResource": "_memory.graph_memory",
-    "GraphicsResource": "_graphics",
+    "GraphicsResource": "_interop.opengl",
     "Host": "_host",
-    "HOST_COPY_FN": "_host_launch",
-    "host_launch": "_host_launch",
-    "pack_host_copy_args": "_host_launch",
+    "HOST_COPY_FN": "_launch.host_functions",
+    "host_launch": "_launch.host_functions",
+    "pack_host_copy_args": "_launch.host_functions",
     "Kernel": "_kernel",
     "Linker": "_linker",
     "LinkerOptions": "_linker_options",
@@ -109,10 +109,10 @@ if TYPE_CHECKING:
     from cuwire.core import texture as texture
     from cuwire.core import typing as typing
     from cuwire.core import utils as utils
-    from cuwire.core._graphics import GraphicsResource
     from cuwire.core._host import Host
-    from cuwire.core._host_launch import HOST_COPY_FN, host_launch, pack_host_copy_args
+    from cuwire.core._interop.opengl import GraphicsResource
     from cuwire.core._kernel import Kernel
+    from cuwire.core._launch.host_functions import HOST_COPY_FN, host_launch, pack_host_copy_args
     from cuwire.core._linker import Linker
     from cuwire.core._linker_options import LinkerOptions
     from cuwire.core._memory.graph_memory import GraphMemoryResource

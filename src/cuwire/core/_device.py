@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 
 from cuwire import core
-from cuwire._native.devices import DeviceBase, set_class
+from cuwire._ownership.contexts import ContextRef, context_for, current_context, greens_in, primary_context, root_of
+from cuwire._ownership.devices import device_number
+from cuwire._ownership.driver import device_count
+from cuwire._ownership.streams import EventBase, as_queue, handle_of
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
 from cuwire.core._context import Context
+from cuwire.core._device_base import DeviceBase
 from cuwire.core._device_properties import DeviceProperties
 from cuwire.core._memory.buffer import MemoryResource
 from cuwire.core._protocols import IsStreamType
-from cuwire.core._stream import Stream, default_stream, handle_of
+from cuwire.core._stream import Stream, default_stream
 
 if TYPE_CHECKING:
     from cuwire.core import graph, system, texture
@@ -23,7 +26,7 @@ class _MadeCurrent(threading.local):
     """Holds the green context that set_current() gave this thread: one for each level of `with device:`."""
 
     def __init__(self) -> None:
-        self.keepers: list[object] = [None]
+        self.contexts: list[ContextRef | None] = [None]
 
 
 _made_current = _MadeCurrent()
@@ -50,7 +53,7 @@ class Device(DeviceBase):
 
     def __new__(cls, device_id: SupportsIndex | None = None) -> Device:
         """With no number, the current context's device, or else device 0."""
-        number = _lookup.device_number(device_id)
+        number = device_number(device_id)
         if number not in cls._all:
             self = super().__new__(cls)
             self._id, self._memory_resource, self._properties = number, None, DeviceProperties(number)
@@ -61,7 +64,7 @@ class Device(DeviceBase):
     @classmethod
     def get_all_devices(cls) -> tuple[Device, ...]:
         """The devices that the driver shows this process."""
-        return tuple(cls(number) for number in range(_lookup.device_count()))
+        return tuple(cls(number) for number in range(device_count()))
 
     @property
     def device_id(self) -> int:
@@ -110,7 +113,7 @@ class Device(DeviceBase):
 
     @property
     def context(self) -> Context:
-        return Context._wrap(_lookup.context_for(self._id), self._id)
+        return Context._wrap(context_for(self._id))
 
     @property
     def default_stream(self) -> Stream:
@@ -120,10 +123,11 @@ class Device(DeviceBase):
     def memory_resource(self) -> MemoryResource:
         """What allocate() uses: at first the device's current memory pool, where it supports pools."""
         if self._memory_resource is None:
+            from cuwire.core._memory.pools import DeviceMemoryResource
             from cuwire.core._memory.unpooled import SynchronousMemoryResource
 
             pooled = self._properties.memory_pools_supported
-            made = (core.DeviceMemoryResource if pooled else SynchronousMemoryResource)(self._id)
+            made = (DeviceMemoryResource if pooled else SynchronousMemoryResource)(self._id)
             with _first_use:
                 if self._memory_resource is None:
                     self._memory_resource = made
@@ -139,28 +143,27 @@ class Device(DeviceBase):
     def set_current(self, ctx: Context | None = None) -> Context | None:
         """Makes the primary context current on this thread; or makes `ctx` current and returns the one before."""
         if ctx is None:
-            cu.cuCtxSetCurrent(_lookup.primary_context(self._id))
-            _made_current.keepers[-1] = None
+            cu.cuCtxSetCurrent(primary_context(self._id).handle)
+            _made_current.contexts[-1] = None
             return None
         if not isinstance(ctx, Context):
             raise TypeError(f"set_current() argument 'ctx': expected a Context, got {type(ctx).__name__}")
         if ctx._device != self._id:
             raise RuntimeError(f"the context is on device {ctx._device}, not on device {self._id}")
-        keeper, before = ctx._keeper, _lookup.current_context()
-        previous = Context._wrap(before, _lookup.device_of(before)) if before else None
-        cu.cuCtxSetCurrent(ctx._open_handle())
-        _made_current.keepers[-1] = keeper
-        return previous
+        context, before = ctx._open_ref(), current_context()
+        cu.cuCtxSetCurrent(context.handle)
+        _made_current.contexts[-1] = context
+        return None if before is None else Context._wrap(before)
 
     def __enter__(self) -> Self:
-        cu.cuCtxPushCurrent(_lookup.context_for(self._id))
-        _made_current.keepers.append(None)
+        cu.cuCtxPushCurrent(context_for(self._id).handle)
+        _made_current.contexts.append(None)
         return self
 
     def __exit__(self, *exception: object) -> None:
         cu.cuCtxPopCurrent()
-        if len(_made_current.keepers) > 1:
-            _made_current.keepers.pop()
+        if len(_made_current.contexts) > 1:
+            _made_current.contexts.pop()
 
     def create_context(self, options: core.ContextOptions | Mapping[str, Any] | None = None) -> Context:
         """A green context, whose work runs on the given part of the device. It is not made current."""
@@ -168,15 +171,15 @@ class Device(DeviceBase):
 
     def _stream_from(self, obj: IsStreamType | None, options: core.StreamOptions | Mapping[str, Any] | None) -> Stream:
         if obj is None:
-            return Stream._create(_lookup.context_for(self._id), self._id, options)
+            return Stream._create(context_for(self._id), options)
         if options is not None:
             raise ValueError("obj and options cannot be both specified: an existing stream has its own")
         if isinstance(obj, Stream):
-            return Stream._wrap(obj._handle, obj._open_queue())
-        return Stream._wrap(handle_of(obj), None, obj)
+            return Stream._of(as_queue(obj))
+        return Stream._borrow(handle_of(obj), obj)
 
-    def _stream_in(self, context: int, options: core.StreamOptions | Mapping[str, Any] | None) -> Stream:
-        return Stream._create(context, self._id, options)
+    def _stream_in(self, context: ContextRef, options: core.StreamOptions | Mapping[str, Any] | None) -> Stream:
+        return Stream._create(context, options)
 
     # Graphs and textures are not on core's import path, as most programs never need them.
 
@@ -190,7 +193,7 @@ class Device(DeviceBase):
         """Allocates a CUDA array, whose layout is the driver's, for textures and surfaces."""
         from cuwire.core.texture import OpaqueArray
 
-        return OpaqueArray._create(self._root_context(), self._id, options)
+        return OpaqueArray._create(self._root_context(), options)
 
     def create_mipmapped_array(
         self, options: texture.MipmappedArrayOptions | Mapping[str, Any]
@@ -198,7 +201,7 @@ class Device(DeviceBase):
         """Allocates CUDA arrays of halving sizes, one for each level."""
         from cuwire.core.texture import MipmappedArray
 
-        return MipmappedArray._create(self._root_context(), self._id, options)
+        return MipmappedArray._create(self._root_context(), options)
 
     def create_texture_object(
         self,
@@ -209,25 +212,27 @@ class Device(DeviceBase):
         """Makes what a kernel takes as a cudaTextureObject_t. It keeps the resource alive."""
         from cuwire.core.texture import TextureObject
 
-        return TextureObject._create(self._root_context(), self._id, resource, options)
+        return TextureObject._create(self._root_context(), resource, options)
 
     def create_surface_object(self, *, resource: texture.ResourceDescriptor) -> texture.SurfaceObject:
         """Makes what a kernel takes as a cudaSurfaceObject_t. It keeps the array alive."""
         from cuwire.core.texture import SurfaceObject
 
-        return SurfaceObject._create(self._root_context(), self._id, resource)
+        return SurfaceObject._create(self._root_context(), resource)
 
-    def _root_context(self) -> int:
-        return _lookup.root_of(_lookup.context_for(self._id))
+    def _root_context(self) -> ContextRef:
+        return root_of(context_for(self._id))
 
-    def _wait_for_greens(self, context: int) -> None:
-        for event in _queues.events_for_greens(context, self._id):
-            cu.cuCtxRecordEvent(event._context, event.handle)
+    def _wait_for_greens(self, context: ContextRef) -> None:
+        """A primary context's wait covers its green ones, but driver 580 misses a graph launched on their streams."""
+        for green in greens_in(context):
+            event = EventBase._create(green)
+            cu.cuCtxRecordEvent(green.handle, event._handle)
             event.sync()
 
     def can_access_peer(self, peer: SupportsIndex) -> bool:
         """Whether this device can be given access to the other's memory. True for itself."""
-        other = _lookup.device_number(peer)
+        other = device_number(peer)
         return other == self._id or bool(cu.cuDeviceCanAccessPeer(self._id, other))
 
     def to_system_device(self) -> system.Device:
@@ -246,5 +251,4 @@ class Device(DeviceBase):
         return f"<Device {self._id} ({self.name})>"
 
 
-Device._all = set_class(Device)
-_lookup.device_object = Device
+Device._all = Device._construct_natively()

@@ -4,26 +4,27 @@ from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from cuwire import core
-from cuwire._native.driver import HOOKS
-from cuwire._native.resources import Hold
-from cuwire._native.streams import EventBase
+from cuwire._ownership.closing import Hold, Resource, refuse_construction
+from cuwire._ownership.contexts import ContextRef, ambient_context, relaxed_capture_mode
+from cuwire._ownership.streams import EventBase
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
 from cuwire.core._context import Context
 from cuwire.core._options import as_options
-from cuwire.core._resource import Resource, refuse_construction
+from cuwire.core._upward import device_object
 
 if TYPE_CHECKING:
-    from cuwire.core._descriptors import IPCEventDescriptor
     from cuwire.core._device import Device
+    from cuwire.core._interop.ipc import IPCEventDescriptor
 
 BLOCKING_SYNC, DISABLE_TIMING, INTERPROCESS = 1, 2, 4
 
 
 def event_flags(given: core.EventOptions | Mapping[str, Any]) -> int:
-    options = as_options(core.EventOptions, given)
+    from cuwire.core._option_classes import EventOptions
+
+    options = as_options(EventOptions, given)
     if options.ipc_enabled and options.timing_enabled:
         raise TypeError("an event can't have both ipc_enabled and timing_enabled")
     return (
@@ -44,47 +45,45 @@ class Event(EventBase, Resource):
         refuse_construction(self, "Device.create_event() or Stream.record()")
 
     @classmethod
-    def _wrap(cls, handle: int, context: int, device: int, flags: int) -> Self:
+    def _wrap(cls, handle: int, context: ContextRef, flags: int) -> Self:
         self = cls.__new__(cls)
-        self._handle, self._context, self._device, self._flags = handle, context, device, flags
-        self._keeper = _lookup.keeper_of(context)
-        self._tie(context)
+        self._handle, self._context, self._flags = handle, context, flags
         return self
 
     @classmethod
     def from_ipc_descriptor(cls, ipc_descriptor: IPCEventDescriptor) -> Event:
         """Opens another process's event, in the current context."""
-        from cuwire.core._descriptors import IPCEventDescriptor
+        from cuwire.core._interop.ipc import IPCEventDescriptor
 
         if not isinstance(ipc_descriptor, IPCEventDescriptor):
             raise TypeError(f"expected an event's ipc_descriptor, got {type(ipc_descriptor).__name__}")
-        name, context = ipc_descriptor._open(), _lookup.ambient_context()
+        name, context = ipc_descriptor._open(), ambient_context()
         try:
-            with _lookup.undisturbed(context):
+            with relaxed_capture_mode(context):
                 handle = int(cu.cuIpcOpenEventHandle(name))
         except CUDAError as error:
             raise RuntimeError(
                 f"an event can be opened only in another process, while its own has it: {error}"
             ) from error
         flags = DISABLE_TIMING | INTERPROCESS | (BLOCKING_SYNC if ipc_descriptor._is_blocking else 0)
-        self = cls._wrap(handle, context, _lookup.device_of(context), flags)
+        self = cls._wrap(handle, context, flags)
         self._descriptor = ipc_descriptor
         return self
 
     @property
     def ipc_descriptor(self) -> IPCEventDescriptor:
         """What another process gives to from_ipc_descriptor()."""
-        from cuwire.core._descriptors import IPCEventDescriptor
+        from cuwire.core._interop.ipc import IPCEventDescriptor
 
         handle = self._open_handle()
         if not self.is_ipc_enabled:
             raise RuntimeError("the event is not IPC-enabled: create it with the option ipc_enabled=True")
         if not hasattr(self, "_descriptor"):
-            with Hold(self), _lookup.undisturbed(self._context):
+            with Hold(self), relaxed_capture_mode(self._context):
                 self._descriptor = IPCEventDescriptor._describe(cu.cuIpcGetEventHandle(handle), self.is_blocking_sync)
         return self._descriptor
 
-    def __reduce__(self) -> tuple[Any, ...]:  # type: ignore[override]
+    def __reduce__(self) -> tuple[Any, ...]:
         if not self.is_ipc_enabled:
             raise TypeError("an Event without the option ipc_enabled=True can't be copied or pickled")
         return Event.from_ipc_descriptor, (self.ipc_descriptor,)
@@ -99,11 +98,11 @@ class Event(EventBase, Resource):
 
     @property
     def device(self) -> Device:
-        return _lookup.device_object(self._device)
+        return device_object(self._context.device)
 
     @property
     def context(self) -> Context:
-        return Context._wrap(self._context, self._device)
+        return Context._wrap(self._context)
 
     @property
     def is_timing_enabled(self) -> bool:
@@ -120,9 +119,9 @@ class Event(EventBase, Resource):
 
     def __await__(self) -> Generator[Any, None, None]:
         """Like sync(), but lets asyncio's other tasks run."""
-        from cuwire.core import _awaiting
+        from cuwire._ownership import awaiting
 
-        return _awaiting.event_done(self).__await__()
+        return awaiting.event_done(self).__await__()
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Event):
@@ -134,6 +133,3 @@ class Event(EventBase, Resource):
 
     def __repr__(self) -> str:
         return f"<Event handle={int(self.handle):#x}>"
-
-
-HOOKS.event_class, HOOKS.event_flags = Event, event_flags

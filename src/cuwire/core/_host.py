@@ -5,9 +5,10 @@ from __future__ import annotations
 import operator
 from typing import Any, ClassVar, SupportsIndex
 
+from cuwire import core
 from cuwire.bindings import driver
-from cuwire.core._device import Device
-from cuwire.core._memory.pool import ON_DEVICE, ON_HOST, ON_NEAREST_NODE, ON_NUMA_NODE
+from cuwire.core._memory.locations import ON_DEVICE, ON_HOST, ON_NEAREST_NODE, ON_NUMA_NODE
+from cuwire.core._upward import device_class, device_object
 
 
 class Host:
@@ -52,7 +53,7 @@ class Host:
 
 
 def location_of(place: object) -> driver.CUmemLocation:
-    if isinstance(place, Device):
+    if isinstance(place, device_class()):
         return driver.CUmemLocation(type=ON_DEVICE, id=place.device_id)
     if place is None:
         raise ValueError("a location is required: a Device or a Host")
@@ -63,9 +64,9 @@ def location_of(place: object) -> driver.CUmemLocation:
     return driver.CUmemLocation(type=ON_NEAREST_NODE if place.is_numa_current else ON_HOST)
 
 
-def place_at(kind: int, number: int) -> Device | Host | None:
+def place_at(kind: int, number: int) -> core.Device | Host | None:
     if kind == ON_DEVICE:
-        return Device(number)
+        return device_object(number)
     if kind in (ON_NUMA_NODE, ON_NEAREST_NODE):
         return Host(number)
     return Host() if kind == ON_HOST else None

@@ -4,29 +4,30 @@ import math
 import operator
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex, TypeVar
 from weakref import WeakValueDictionary
 
-from cuwire._native import launch as native
-from cuwire._native.arrays import Use
-from cuwire._native.config import Accepted
-from cuwire._native.packing import Plan
-from cuwire._native.resources import Queue
-from cuwire._native.turns import turn_with
+from cuwire._images.demangle import demangle
+from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.contexts import ContextRef, ambient_context, entered, relaxed_capture_mode
+from cuwire._ownership.driver import error_for, initialize
+from cuwire._ownership.streams import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _launching, _lookup
-from cuwire.core._checking import plan
-from cuwire.core._checking.demangle import demangle
-from cuwire.core._checking.signature import Parameter, signature
-from cuwire.core._kernel_attributes import KernelAttributes
+from cuwire.core._interop.arrays import Use
+from cuwire.core._launch import launch as native
+from cuwire.core._launch import plan, reach
+from cuwire.core._launch.attributes import KernelAttributes
+from cuwire.core._launch.config import Accepted
+from cuwire.core._launch.limits import Triple, broken_limit
+from cuwire.core._launch.occupancy import KernelOccupancy
+from cuwire.core._launch.packing import Plan
+from cuwire.core._launch.signature import Parameter, signature
 from cuwire.core._launch_config import LaunchConfig
-from cuwire.core._limits import Triple, broken_limit
-from cuwire.core._occupancy import KernelOccupancy
-from cuwire.core._resource import refuse_construction
 from cuwire.core._stream import check_priority
+from cuwire.core._upward import device_object
 
 if TYPE_CHECKING:
     from cuwire.core._object_code import ObjectCode
@@ -61,7 +62,7 @@ class Kernel(native.KernelBase):
     @staticmethod
     def from_handle(handle: SupportsIndex, mod: ObjectCode | None = None) -> Kernel:
         """Wraps a CUkernel. `mod` is the code that it is in, which is then kept alive."""
-        _lookup.initialize()
+        initialize()
         kernel = Kernel._named(mod, cu.cuKernelGetName(operator.index(handle)).decode())
         kernel._handle = operator.index(handle)
         return kernel
@@ -109,7 +110,7 @@ class Kernel(native.KernelBase):
     def _parameters(self) -> list[Parameter]:
         handle = self._load()
         layout: list[tuple[int, int]] = []
-        with _lookup.undisturbed(_lookup.ambient_context()):
+        with relaxed_capture_mode(ambient_context()):
             while True:  # only newer drivers can be asked for the count
                 status, offset, size = driver.cuKernelGetParamInfo(handle, len(layout))
                 if status:
@@ -121,7 +122,7 @@ class Kernel(native.KernelBase):
         return signature(self._symbol, layout, probe, ptx)
 
     def _error(self, call: str, status: int, detail: str | None = None) -> CUDAError:
-        error = _lookup.error_for(call, status)
+        error = error_for(call, status)
         error.args = (f"{self._name}(): {error}" + (f" {detail}" if detail else ""),)
         return self._code._explain(error) if self._code else error
 
@@ -134,11 +135,15 @@ class Kernel(native.KernelBase):
         return plan.make_plan(self._name, self._parameters, strict)
 
     def _launch_error(
-        self, status: int, grid: Triple, block: Triple, device: int, cluster: Triple | None = None
+        self, status: int, grid: Triple, block: Triple, context: ContextRef, config: LaunchConfig | None
     ) -> CUDAError:
-        detail = None
+        detail, device, cluster = None, context.device, None
+        if config is not None:
+            with entered(context):
+                self._check_config(config, device)
+            grid, cluster = config._blocks(), config.cluster
         if status in (driver.CUresult.CUDA_ERROR_INVALID_VALUE, driver.CUresult.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES):
-            properties = _lookup.device_object(device).properties
+            properties = device_object(device).properties
             detail = broken_limit(properties, self._attribute("MAX_THREADS_PER_BLOCK", device), grid, block)
         elif cluster and status == driver.CUresult.CUDA_ERROR_INVALID_CLUSTER_SIZE:
             detail = (
@@ -147,42 +152,26 @@ class Kernel(native.KernelBase):
             )
         return self._error("cuLaunchKernel", status, detail)
 
-    def _launch_slowly(
-        self,
-        given: Queue | None,
-        uses: list[Use],
-        grid: Triple,
-        block: Triple,
-        shared: int,
-        params: int,
-        config: LaunchConfig | None,
-        args: tuple[object, ...],
-    ) -> None:
-        queue, extras = _launching.choose_queue(given, uses), config and config._extras
-        with _lookup.entered(queue.context):
-            self._prepare()
-            if shared:
-                self._allow_shared(shared, queue.device)
-            if config is not None and config.priority:
-                check_priority(config.priority)
-            if config is not None and config.is_cooperative:
-                self._check_resident(config, queue)
-            order = _launching.ordered(queue, uses, lambda position: plan.where(self._name, self._parameters, position))
-            with turn_with(*_launching.own_buffers(uses)), order:
-                if config is None:
-                    (status,) = driver.cuLaunchKernel(self._handle, *grid, *block, shared, queue.handle, params, 0)
-                else:
-                    grid, made = config._blocks(), config._for_driver(queue.handle)
-                    config._accepted = Accepted(made, extras, config.cluster or (1, 1, 1), queue.context)
-                    (status,) = driver.cuLaunchKernelEx(made, self._handle, params, 0)
-                if status:
-                    raise self._launch_error(status, grid, block, queue.device, config.cluster if config else None)
-                _launching.keep_if_captured(queue, self, args, uses)
+    def _get_ready(self, queue: Queue, uses: list[Use], shared: int, config: LaunchConfig | None) -> list[int]:
+        """For a launch in the current context. Returns the device that each use's memory is on."""
+        self._prepare()
+        if shared:
+            self._allow_shared(shared, queue.device)
+        if config is not None:
+            extras = config._extras
+            self._check_config(config, queue.device)
+            config._accepted = Accepted(config._for_driver(0), extras, config.cluster or (1, 1, 1), queue.context.id)
+        where = partial(plan.where, self._name, self._parameters)
+        return [reach.check_reach(use, queue, where) for use in uses]
 
-    def _check_resident(self, config: LaunchConfig, queue: Queue) -> None:
-        """All of a cooperative grid must be on the device at once. The stream's context must be current."""
+    def _check_config(self, config: LaunchConfig, device: int) -> None:
+        """In the current context."""
+        if config.priority:
+            check_priority(config.priority)
+        if not config.is_cooperative:  # which needs all of the grid on the device at once
+            return
         each = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._handle, math.prod(config.block), config.shmem_size)
-        limit = each * _lookup.device_object(queue.device).properties.multiprocessor_count
+        limit = each * device_object(device).properties.multiprocessor_count
         if 0 < limit < (blocks := math.prod(config._blocks())):  # with 0 the block is at fault, as the launch will say
             raise ValueError(f"{self._name}(): a cooperative launch has room for {limit} such blocks, and got {blocks}")
 
@@ -194,13 +183,13 @@ class Kernel(native.KernelBase):
             allowed = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", device)
             if size > allowed:
                 static = self._attribute("SHARED_SIZE_BYTES", device)
-                limit = _lookup.device_object(device).properties.max_shared_memory_per_block_optin
+                limit = device_object(device).properties.max_shared_memory_per_block_optin
                 if size + static > limit:
                     asked = f"It asks for {size} bytes of dynamic shared memory and {static} of static"
                     detail = f"{asked}; the limit is {limit}."
                     raise self._error("cuLaunchKernel", driver.CUresult.CUDA_ERROR_INVALID_VALUE, detail)
                 attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                with _lookup.undisturbed(0):
+                with relaxed_capture_mode():
                     cu.cuKernelSetAttribute(attribute, allowed := size, self._handle, device)
             self._shared_allowed = 0  # first, as the native launch reads the two without the lock
             self._shared_device, self._shared_allowed = device, allowed

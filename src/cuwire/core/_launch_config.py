@@ -4,8 +4,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, SupportsIndex, TypeAlias, TypeVar
 
-from cuwire._native.config import LaunchConfigBase, dimensions, set_class
 from cuwire.bindings import driver
+from cuwire.core._launch.config import LaunchConfigBase, dimensions
 
 Dimensions: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Value = TypeVar("Value")
@@ -132,4 +132,4 @@ class LaunchConfig(LaunchConfigBase):
         return f"LaunchConfig({', '.join(f'{name}={getattr(self, name)!r}' for name in FIELDS)})"
 
 
-set_class(LaunchConfig)
+LaunchConfig._construct_natively()

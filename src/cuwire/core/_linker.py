@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
+from cuwire._ownership.closing import Resource
 from cuwire.bindings import driver, nvjitlink
 from cuwire.bindings.checked import CUDAError
-from cuwire.core._checking.probes import without_probes
 from cuwire.core._compiling.forking import no_fork
-from cuwire.core._link_backends import DriverLink, JitLink, has_nvjitlink
+from cuwire.core._compiling.linkers import DriverLink, JitLink, has_nvjitlink
+from cuwire.core._compiling.probes import without_probes
 from cuwire.core._linker_options import LinkerOptions
 from cuwire.core._object_code import ObjectCode
 from cuwire.core._options import as_options
-from cuwire.core._resource import Resource
 from cuwire.core.typing import CompilerBackendType, ObjectCodeFormatType
 
 TARGETS = ("cubin", "ptx", "ltoir")
@@ -38,7 +38,7 @@ class Linker(Resource):
         self._failure: Exception | None = None
         try:
             self._backend = backend = (JitLink if has_nvjitlink() else DriverLink)(self._options)
-            self._tie(backend.context)
+            self._context = backend.context  # type: ignore[assignment]
             for position, code in enumerate(object_codes, 1):
                 image = code._image()
                 if code.code_type == "ptx" and not image.endswith(b"\0"):

@@ -6,11 +6,11 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any, TypeAlias
 
 from cuwire.bindings import driver
-from cuwire.core._option_values import naming, number, several, text, truth
+from cuwire.core._compiling.flags import option, values_of
 from cuwire.core._program_options import _required_arch
 from cuwire.core.typing import CompilerBackendType
 
@@ -22,38 +22,33 @@ IDLE_ON_THE_DRIVER = {
 }
 
 
-def _option(style: str, flag: str, jit: str | None = None) -> Any:
-    """A "switch" is there or not; the other styles put a value after the flag. `jit` is the driver's name for it."""
-    return field(default=None, metadata={"style": style, "flag": flag, "jit": jit})
-
-
 @dataclass
 class LinkerOptions:
     """nvJitLink's options. None leaves one to the linker; `arch` then comes from the current device."""
 
     name: str | None = "<default linker>"
     arch: str | None = None
-    max_register_count: int | None = _option("number", "-maxrregcount=", "MAX_REGISTERS")
-    time: bool | None = _option("switch", "-time")
-    verbose: bool | None = _option("switch", "-verbose", "LOG_VERBOSE")
-    link_time_optimization: bool | None = _option("switch", "-lto")
-    ptx: bool | None = _option("switch", "-ptx")
-    optimization_level: int | None = _option("number", "-O", "OPTIMIZATION_LEVEL")
-    debug: bool | None = _option("switch", "-g", "GENERATE_DEBUG_INFO")
-    lineinfo: bool | None = _option("switch", "-lineinfo", "GENERATE_LINE_INFO")
-    ftz: bool | None = _option("boolean", "-ftz=")
-    prec_div: bool | None = _option("boolean", "-prec-div=")
-    prec_sqrt: bool | None = _option("boolean", "-prec-sqrt=")
-    fma: bool | None = _option("boolean", "-fma=")
-    kernels_used: Texts | None = _option("texts", "-kernels-used=")
-    variables_used: Texts | None = _option("texts", "-variables-used=")
-    optimize_unused_variables: bool | None = _option("switch", "-optimize-unused-variables")
-    ptxas_options: Texts | None = _option("texts", "-Xptxas=")
-    split_compile: int | None = _option("number", "-split-compile=")
-    split_compile_extended: int | None = _option("number", "-split-compile-extended=")
-    no_cache: bool | None = _option("switch", "-no-cache")
+    max_register_count: int | None = option("number", "-maxrregcount=", jit="MAX_REGISTERS")
+    time: bool | None = option("switch", "-time")
+    verbose: bool | None = option("switch", "-verbose", jit="LOG_VERBOSE")
+    link_time_optimization: bool | None = option("switch", "-lto")
+    ptx: bool | None = option("switch", "-ptx")
+    optimization_level: int | None = option("number", "-O", jit="OPTIMIZATION_LEVEL")
+    debug: bool | None = option("switch", "-g", jit="GENERATE_DEBUG_INFO")
+    lineinfo: bool | None = option("switch", "-lineinfo", jit="GENERATE_LINE_INFO")
+    ftz: bool | None = option("bit", "-ftz=")
+    prec_div: bool | None = option("bit", "-prec-div=")
+    prec_sqrt: bool | None = option("bit", "-prec-sqrt=")
+    fma: bool | None = option("bit", "-fma=")
+    kernels_used: Texts | None = option("texts", "-kernels-used=")
+    variables_used: Texts | None = option("texts", "-variables-used=")
+    optimize_unused_variables: bool | None = option("switch", "-optimize-unused-variables")
+    ptxas_options: Texts | None = option("texts", "-Xptxas=")
+    split_compile: int | None = option("number", "-split-compile=")
+    split_compile_extended: int | None = option("number", "-split-compile-extended=")
+    no_cache: bool | None = option("switch", "-no-cache")
     numba_debug: bool | None = None
-    incremental: bool | None = _option("switch", "-r")
+    incremental: bool | None = option("switch", "-r")
 
     def __post_init__(self) -> None:
         if self.numba_debug is not None:
@@ -75,7 +70,7 @@ class LinkerOptions:
         options = {driver.CUjit_option.CU_JIT_TARGET: int(target)}
         idle = []
         for name, how, value in self._settings():
-            if how["jit"] is not None:
+            if "jit" in how:  # the driver's name for it
                 options[driver.CUjit_option["CU_JIT_" + how["jit"]]] = 1 if how["style"] == "switch" else int(value)
             elif name in IDLE_ON_THE_DRIVER:
                 idle.append(name)
@@ -102,19 +97,6 @@ class LinkerOptions:
         """For each flag that the options ask for: the option's name, its description and what follows the flag."""
         if self.incremental and self.ptx:
             raise ValueError("incremental and ptx can't be used together: an incremental link makes no PTX")
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if option.metadata and value is not None:
-                with naming(option.name, value):
-                    values = _values(option.metadata["style"], value)
-                yield from ((option.name, option.metadata, each) for each in values)
-
-
-def _values(style: str, value: Any) -> list[str]:
-    if style == "boolean":
-        return [f"{truth(value):d}"]
-    if style == "switch":
-        return [""] * truth(value)
-    if value is False:
-        return []
-    return [str(number(value))] if style == "number" else list(map(text, several(value)))
+        for each in fields(self):
+            values = values_of(each.name, each.metadata["style"], getattr(self, each.name)) if each.metadata else []
+            yield from ((each.name, each.metadata, value) for value in values)

@@ -8,15 +8,16 @@ from functools import cached_property
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
+from cuwire._images import ptx
+from cuwire._images.elf import declared_size
+from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.contexts import ambient_context, root_of
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
-from cuwire.core import _device_runtime
-from cuwire.core._checking import ptx
-from cuwire.core._image import declared_size
+from cuwire.core._compiling import device_runtime
+from cuwire.core._compiling.library import Library, explained
 from cuwire.core._kernel import Kernel
-from cuwire.core._library import Library, explained
 from cuwire.core._memory.buffer import Buffer
-from cuwire.core._resource import refuse_construction
 
 Code: TypeAlias = bytes | bytearray | str | os.PathLike[str]
 Mapped: TypeAlias = Mapping[str, str | bytes] | None
@@ -145,13 +146,12 @@ class ObjectCode:
         """
         if not isinstance(name, str | bytes):
             raise TypeError(f"a variable's name is a str, got {type(name).__name__}")
-        from cuwire.core import _lookup
-        from cuwire.core._variables import find_variable
+        from cuwire.core._compiling.variables import find_variable
 
         plain = os.fsdecode(name).removeprefix("&")
         symbol = self._mapped("&" + plain) or self._symbol(plain)
         variable = Buffer.from_handle(*find_variable(self._loaded(), plain, symbol), owner=self)
-        variable._tie(_lookup.root_of(_lookup.ambient_context()))
+        variable._context = root_of(ambient_context())
         return variable
 
     def get_module(self) -> driver.CUmodule:
@@ -180,11 +180,8 @@ class ObjectCode:
         if self._type in FOR_THE_LINKER:
             message = f"{FOR_THE_LINKER[self._type]} must be linked before it can run: give it to a Linker"
             raise NotLinkedError(message, driver.CUresult.CUDA_ERROR_INVALID_IMAGE)
-        if self._type == "ptx" and _device_runtime.is_all_that_is_missing(self._image()):
-            from cuwire.core._linker import Linker
-
-            with Linker(self, _device_runtime.library()) as linker:
-                return Library(linker.link("cubin")._image())
+        if self._type == "ptx" and device_runtime.is_all_that_is_missing(self._image()):
+            return Library(device_runtime.linked(self._image(), self._label() or "the PTX"))
         return Library(self._image())
 
     def _image(self) -> bytes:

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.contexts import ContextRef, relaxed_capture_mode
+from cuwire._ownership.devices import has_driver, need_driver
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
 from cuwire.core._options import as_options
-from cuwire.core._resource import refuse_construction
+from cuwire.core._upward import device_object
 from cuwire.core.typing import WorkqueueSharingScopeType
 
 if TYPE_CHECKING:
@@ -112,10 +114,10 @@ class SMResource:
         names = ("count", "coscheduled_sm_count", "preferred_coscheduled_sm_count", "backfill")
         counts, together, preferred, backfills = (_for_each_group(chosen, name) for name in names)
         if any(together + preferred):
-            _lookup.need_driver(STRUCTURED, "choosing how many multiprocessors are scheduled together")
+            need_driver(STRUCTURED, "choosing how many multiprocessors are scheduled together")
         if len(set(counts)) > 1:
-            _lookup.need_driver(STRUCTURED, "a split into groups of different sizes")
-        if not _lookup.has_driver(STRUCTURED):
+            need_driver(STRUCTURED, "a split into groups of different sizes")
+        if not has_driver(STRUCTURED):
             parts, made, rest = cu.cuDevSmResourceSplitByCount(len(counts), self._raw, 0, counts[0])
             del parts[made:]
         else:
@@ -161,7 +163,7 @@ class WorkqueueResource:
 
     @property
     def device(self) -> Device:
-        return _lookup.device_object(self._device)
+        return device_object(self._device)
 
     def configure(self, options: WorkqueueResourceOptions | Mapping[str, Any]) -> None:
         """Changes this object, for the contexts that are then made from it. None leaves a setting as it is."""
@@ -175,35 +177,34 @@ class WorkqueueResource:
 class DeviceResources:
     """What a device, a context or a stream may use."""
 
-    __slots__ = ("__weakref__", "_context", "_device", "_keeper")
+    __slots__ = ("__weakref__", "_context", "_device")
     _device: int
-    _context: int  # 0 for the whole device
-    _keeper: object
+    _context: ContextRef | None  # None for the whole device
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         refuse_construction(self, "the `resources` of a Device, a Context or a Stream")
 
     @classmethod
-    def _of(cls, device: int, context: int = 0) -> DeviceResources:
+    def _of(cls, device: int, context: ContextRef | None = None) -> DeviceResources:
         self = cls.__new__(cls)
-        self._device, self._context, self._keeper = device, context, _lookup.keeper_of(context)
+        self._device, self._context = device, context
         return self
 
     def _query(self, kind: int) -> driver.CUdevResource:
-        with _lookup.undisturbed(0):
+        with relaxed_capture_mode():
             if self._context:
-                return cu.cuCtxGetDevResource(self._context, kind)
+                return cu.cuCtxGetDevResource(self._context.handle, kind)
             return cu.cuDeviceGetDevResource(self._device, kind)
 
     @property
     def sm(self) -> SMResource:
-        major = _lookup.device_object(self._device).compute_capability.major
+        major = device_object(self._device).compute_capability.major
         granularity = (8, 8) if major >= 9 else (4, 2) if major == 8 else (2, 2)
         return SMResource._wrap(self._query(SM), self._device, granularity, False)
 
     @property
     def workqueue(self) -> WorkqueueResource:
-        _lookup.need_driver(STRUCTURED, "a work queue resource")
+        need_driver(STRUCTURED, "a work queue resource")
         resource = WorkqueueResource.__new__(WorkqueueResource)
         resource._raw, resource._device = self._query(WORKQUEUE_CONFIG), self._device
         return resource

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from cuwire import core
-from cuwire._native.resources import Hold
+from cuwire._ownership.closing import Hold, Resource
 from cuwire.core._options import as_options
-from cuwire.core._resource import Resource
 
 if TYPE_CHECKING:
     from cuwire.bindings import driver, nvrtc
@@ -31,8 +30,9 @@ class Program(Resource):
     ) -> None:
         try:
             from cuwire.core._compiling.backend import backend_for
+            from cuwire.core._program_options import ProgramOptions
 
-            self._backend = backend_for(code, code_type, as_options(core.ProgramOptions, options))
+            self._backend = backend_for(code, code_type, as_options(ProgramOptions, options))
         except BaseException:
             self._claim()
             raise
@@ -43,7 +43,9 @@ class Program(Resource):
 
     @property
     def backend(self) -> core.typing.CompilerBackendType:
-        return core.typing.CompilerBackendType(self._backend.kind)
+        from cuwire.core.typing import CompilerBackendType
+
+        return CompilerBackendType(self._backend.kind)
 
     @property
     def handle(self) -> nvrtc.nvrtcProgram | driver.CUlinkState | int:
@@ -53,8 +55,10 @@ class Program(Resource):
     @property
     def pch_status(self) -> core.typing.PCHStatusType | None:
         """Whether the last compile made a precompiled header. None unless `pch` or `create_pch` asked for one."""
+        from cuwire.core.typing import PCHStatusType
+
         status = self._backend.pch_status
-        return None if status is None else core.typing.PCHStatusType(status)
+        return None if status is None else PCHStatusType(status)
 
     def compile(
         self,
@@ -73,7 +77,7 @@ class Program(Resource):
             if cache is None:
                 compiled = self._backend.compile(target, names)
             else:
-                from cuwire.core._caching.compiling import compile_with
+                from cuwire.core._caching.stores import compile_with
 
                 compiled = compile_with(cache, self._backend, target, names)
         if logs is not None and compiled.log:

@@ -1,16 +1,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
 
 from cuwire import core
+from cuwire._ownership.devices import device_number
+from cuwire._patterns import pattern
 from cuwire.bindings.checked import CUDAError
-from cuwire.core import _lookup
-from cuwire.core._caching.home import cache_home
-from cuwire.core._option_values import macros, naming, number, several, text, truth
-from cuwire.core._patterns import pattern
+from cuwire.core._compiling.flags import LISTS, option, truth, values_of
+from cuwire.core._upward import device_object
 from cuwire.pathfinder import DynamicLibNotFoundError
 
 Text: TypeAlias = str | os.PathLike[str]
@@ -19,7 +19,6 @@ Numbers: TypeAlias = int | Sequence[int]
 Macro: TypeAlias = str | tuple[str, Any]
 
 FLAGLESS = ("modules", "implied")  # the styles of NVVM's own options; NVRTC always links libdevice
-LISTS = ("texts", "numbers", "macros")
 OPTIONS_FILE = pattern(r"-optf|--options-file")
 SHORT_FLAGS = {
     "arch": "arch",
@@ -35,70 +34,65 @@ NVVM_OPTIONS = {
 }
 
 
-def _option(style: str, flag: str) -> Any:
-    """Styles: a "switch" is there or not; a "boolean" says true or false; most others carry one value or several."""
-    return field(default=None, metadata={"style": style, "flag": flag})
-
-
 @dataclass(repr=False)
 class ProgramOptions:
     """The compilers' options. None leaves one to the compiler; `arch` then comes from the current device."""
 
     name: str | None = "default_program"
     arch: str | None = None
-    relocatable_device_code: bool | None = _option("boolean", "--relocatable-device-code")
-    extensible_whole_program: bool | None = _option("switch", "--extensible-whole-program")
-    debug: bool | None = _option("switch", "--device-debug")
-    lineinfo: bool | None = _option("switch", "--generate-line-info")
-    device_code_optimize: bool | None = _option("switch", "--dopt=on")
-    ptxas_options: Texts | None = _option("texts", "--ptxas-options")
-    max_register_count: int | None = _option("number", "--maxrregcount")
-    ftz: bool | None = _option("boolean", "--ftz")
-    prec_sqrt: bool | None = _option("boolean", "--prec-sqrt")
-    prec_div: bool | None = _option("boolean", "--prec-div")
-    fma: bool | None = _option("boolean", "--fmad")
-    use_fast_math: bool | None = _option("switch", "--use_fast_math")
-    extra_device_vectorization: bool | None = _option("switch", "--extra-device-vectorization")
-    link_time_optimization: bool | None = _option("switch", "--dlink-time-opt")
-    gen_opt_lto: bool | None = _option("switch", "--gen-opt-lto")
-    define_macro: Macro | Sequence[Macro] | Mapping[str, Any] | None = _option("macros", "--define-macro")
-    undefine_macro: Texts | None = _option("texts", "--undefine-macro")
-    include_path: Texts | None = _option("texts", "--include-path")
-    use_bundled_headers: bool | None = _option("bundle", "--use-bundled-headers")
-    pre_include: Texts | None = _option("texts", "--pre-include")
-    no_source_include: bool | None = _option("switch", "--no-source-include")
-    std: str | None = _option("text", "--std")
-    builtin_move_forward: bool | None = _option("boolean", "--builtin-move-forward")
-    builtin_initializer_list: bool | None = _option("boolean", "--builtin-initializer-list")
-    disable_warnings: bool | None = _option("switch", "--disable-warnings")
-    restrict: bool | None = _option("switch", "--restrict")
-    device_as_default_execution_space: bool | None = _option("switch", "--device-as-default-execution-space")
-    device_int128: bool | None = _option("switch", "--device-int128")
-    optimization_info: str | None = _option("text", "--optimization-info")
-    no_display_error_number: bool | None = _option("switch", "--no-display-error-number")
-    diag_error: Numbers | None = _option("numbers", "--diag-error")
-    diag_suppress: Numbers | None = _option("numbers", "--diag-suppress")
-    diag_warn: Numbers | None = _option("numbers", "--diag-warn")
-    brief_diagnostics: bool | None = _option("boolean", "--brief-diagnostics")
-    time: Text | None = _option("text", "--time")
-    split_compile: int | None = _option("number", "--split-compile")
-    fdevice_syntax_only: bool | None = _option("switch", "--fdevice-syntax-only")
-    minimal: bool | None = _option("switch", "--minimal")
-    no_cache: bool | None = _option("switch", "--no-cache")
-    fdevice_time_trace: Text | None = _option("text", "--fdevice-time-trace")
-    device_float128: bool | None = _option("switch", "--device-float128")
-    frandom_seed: str | int | None = _option("text", "--frandom-seed")
-    ofast_compile: str | int | None = _option("text", "--Ofast-compile")
-    pch: bool | None = _option("switch", "--pch")
-    create_pch: Text | None = _option("text", "--create-pch")
-    use_pch: Text | None = _option("text", "--use-pch")
-    pch_dir: Text | None = _option("text", "--pch-dir")
-    pch_verbose: bool | None = _option("boolean", "--pch-verbose")
-    pch_messages: bool | None = _option("boolean", "--pch-messages")
-    instantiate_templates_in_pch: bool | None = _option("boolean", "--instantiate-templates-in-pch")
-    extra_sources: Sequence[tuple[str, str | bytes | bytearray]] | None = _option("modules", "")
-    use_libdevice: bool | None = _option("implied", "")
-    numba_debug: bool | None = _option("switch", "--numba-debug")
+    relocatable_device_code: bool | None = option("boolean", "--relocatable-device-code=")
+    extensible_whole_program: bool | None = option("switch", "--extensible-whole-program")
+    debug: bool | None = option("switch", "--device-debug")
+    lineinfo: bool | None = option("switch", "--generate-line-info")
+    device_code_optimize: bool | None = option("switch", "--dopt=on")
+    ptxas_options: Texts | None = option("texts", "--ptxas-options=")
+    max_register_count: int | None = option("number", "--maxrregcount=")
+    ftz: bool | None = option("boolean", "--ftz=")
+    prec_sqrt: bool | None = option("boolean", "--prec-sqrt=")
+    prec_div: bool | None = option("boolean", "--prec-div=")
+    fma: bool | None = option("boolean", "--fmad=")
+    use_fast_math: bool | None = option("switch", "--use_fast_math")
+    extra_device_vectorization: bool | None = option("switch", "--extra-device-vectorization")
+    link_time_optimization: bool | None = option("switch", "--dlink-time-opt")
+    gen_opt_lto: bool | None = option("switch", "--gen-opt-lto")
+    define_macro: Macro | Sequence[Macro] | Mapping[str, Any] | None = option("macros", "--define-macro=")
+    undefine_macro: Texts | None = option("texts", "--undefine-macro=")
+    include_path: Texts | None = option("texts", "--include-path=")
+    use_bundled_headers: bool | None = option("bundle", "--use-bundled-headers=")
+    pre_include: Texts | None = option("texts", "--pre-include=")
+    no_source_include: bool | None = option("switch", "--no-source-include")
+    std: str | None = option("text", "--std=")
+    builtin_move_forward: bool | None = option("boolean", "--builtin-move-forward=")
+    builtin_initializer_list: bool | None = option("boolean", "--builtin-initializer-list=")
+    disable_warnings: bool | None = option("switch", "--disable-warnings")
+    restrict: bool | None = option("switch", "--restrict")
+    device_as_default_execution_space: bool | None = option("switch", "--device-as-default-execution-space")
+    device_int128: bool | None = option("switch", "--device-int128")
+    optimization_info: str | None = option("text", "--optimization-info=")
+    no_display_error_number: bool | None = option("switch", "--no-display-error-number")
+    diag_error: Numbers | None = option("numbers", "--diag-error=")
+    diag_suppress: Numbers | None = option("numbers", "--diag-suppress=")
+    diag_warn: Numbers | None = option("numbers", "--diag-warn=")
+    brief_diagnostics: bool | None = option("boolean", "--brief-diagnostics=")
+    time: Text | None = option("text", "--time=")
+    split_compile: int | None = option("number", "--split-compile=")
+    fdevice_syntax_only: bool | None = option("switch", "--fdevice-syntax-only")
+    minimal: bool | None = option("switch", "--minimal")
+    no_cache: bool | None = option("switch", "--no-cache")
+    fdevice_time_trace: Text | None = option("text", "--fdevice-time-trace=")
+    device_float128: bool | None = option("switch", "--device-float128")
+    frandom_seed: str | int | None = option("text", "--frandom-seed=")
+    ofast_compile: str | int | None = option("text", "--Ofast-compile=")
+    pch: bool | None = option("switch", "--pch")
+    create_pch: Text | None = option("text", "--create-pch=")
+    use_pch: Text | None = option("text", "--use-pch=")
+    pch_dir: Text | None = option("text", "--pch-dir=")
+    pch_verbose: bool | None = option("boolean", "--pch-verbose=")
+    pch_messages: bool | None = option("boolean", "--pch-messages=")
+    instantiate_templates_in_pch: bool | None = option("boolean", "--instantiate-templates-in-pch=")
+    extra_sources: Sequence[tuple[str, str | bytes | bytearray]] | None = option("modules")
+    use_libdevice: bool | None = option("implied")
+    numba_debug: bool | None = option("switch", "--numba-debug")
 
     def __post_init__(self) -> None:
         if self.name is None:
@@ -158,13 +152,11 @@ class ProgramOptions:
 
     def _spelled(self, name: str) -> list[str]:
         """NVRTC's flags for one option."""
-        value, how = getattr(self, name), _STYLES[name]
-        with naming(name, value):
-            return [] if value is None else list(_flags(how["style"], how["flag"], value))
+        flag = _STYLES[name]["flag"]
+        return [flag + value for value in self._values(name) if flag]
 
     def _values(self, name: str) -> list[str]:
-        """What follows each of an option's flags."""
-        return [flag.partition("=")[2] for flag in self._spelled(name)]
+        return values_of(name, _STYLES[name]["style"], getattr(self, name))
 
     def _snapshot(self) -> ProgramOptions:
         """A copy that shares no list or dict with the caller, and needs none of the caller's classes to unpickle."""
@@ -193,20 +185,20 @@ class ProgramOptions:
         return modules
 
 
-_STYLES = {option.name: option.metadata for option in fields(ProgramOptions) if option.metadata}
+_STYLES = {each.name: each.metadata for each in fields(ProgramOptions) if each.metadata}
 
 
 def option_for(flag: str) -> str | None:
     """What stands here for one of NVRTC's flags, in its long or its short form."""
     if flag.lstrip("-") in SHORT_FLAGS:
         return SHORT_FLAGS[flag.lstrip("-")]
-    names = (name for name, how in _STYLES.items() if how["flag"].lstrip("-") == flag.lstrip("-"))
+    names = (name for name, how in _STYLES.items() if how["flag"].lstrip("-").removesuffix("=") == flag.lstrip("-"))
     name = next(names, None)
     return f"{name}=True" if name and _STYLES[name]["style"] == "switch" else name
 
 
 def device_arch() -> str:
-    return f"sm_{_lookup.device_object(_lookup.device_number(None)).arch}"
+    return f"sm_{device_object(device_number(None)).arch}"
 
 
 def _required_arch() -> str:
@@ -214,23 +206,3 @@ def _required_arch() -> str:
         return device_arch()
     except (DynamicLibNotFoundError, CUDAError) as error:
         raise ValueError(f"there is no device to compile for, so pass an arch, such as arch='sm_80'. {error}") from None
-
-
-def _flags(style: str, flag: str, value: Any) -> Iterator[str]:
-    if style == "modules":
-        return
-    if style in ("switch", "boolean", "bundle", "implied"):
-        is_on = truth(value)
-        if style == "boolean":
-            yield f"{flag}={'true' if is_on else 'false'}"
-        elif is_on and style == "bundle":
-            yield f"{flag}={os.path.join(cache_home(), 'nvrtc-headers')}"
-        elif is_on and flag:
-            yield flag
-    elif value is False:
-        return
-    elif style == "macros":
-        yield from (f"{flag}={macro}" for macro in macros(value))
-    else:
-        for item in several(value) if style in LISTS else [value]:
-            yield f"{flag}={number(item) if style.startswith('number') else text(item)}"

@@ -10,20 +10,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cuwire._native.layouts import integers
+from cuwire._ownership.closing import Hold, Resource, refuse_construction
+from cuwire._ownership.contexts import context_for, entered
+from cuwire._ownership.devices import device_number
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
-from cuwire.core._export import CUDA
+from cuwire.core._interop.arrays import Use
+from cuwire.core._interop.export import CUDA
+from cuwire.core._interop.foreign import UNORDERED
+from cuwire.core._interop.layout import StridedLayout
+from cuwire.core._interop.layout_base import integers
+from cuwire.core._interop.view_making import ViewMaking
 from cuwire.core._options import as_options
-from cuwire.core._resource import Resource, refuse_construction
-from cuwire.core._views.layout import StridedLayout
-from cuwire.core._views.protocols import UNORDERED
-from cuwire.core._views.view import StridedMemoryView
+from cuwire.core._upward import device_object
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device
+    from cuwire.core._interop.view import StridedMemoryView
 
 MAX_RANK, MAX_BOX, MAX_ELEMENT_STRIDE, MAX_LENGTH, STRIDE_LIMIT = 5, 256, 8, 1 << 32, 1 << 40
 
@@ -189,7 +193,7 @@ class TensorMapDescriptor(Resource):
         if options.oob_fill and "FLOAT" not in data_type.name:
             raise ValueError(f"{options.oob_fill.name} needs a floating-point type, got {data_type.name}")
 
-        device = _lookup.device_object(view.device_id if view._place.kind == CUDA else _lookup.device_number(None))
+        device = device_object(view.device_id if view._place.kind == CUDA else device_number(None))
         size = math.prod(-(-length // step) for length, step in zip(options.box_dim, steps, strict=True))
         if (size := size * layout.itemsize) > (most := device.properties.max_shared_memory_per_multiprocessor):
             raise ValueError(f"the box must fit in shared memory, which has {most} bytes, got {size}")
@@ -197,7 +201,7 @@ class TensorMapDescriptor(Resource):
         axes = [list(numbers)[::-1] for numbers in (layout.shape, strides or [0], options.box_dim, steps)]
         modes = options.interleave, options.swizzle, options.l2_promotion, options.oob_fill
         try:
-            with _lookup.entered(_lookup.context_for(device.device_id)):
+            with entered(context_for(device.device_id)):
                 encoded = cu.cuTensorMapEncodeTiled(data_type, layout.ndim, view.ptr, *axes, *modes)  # type: ignore[call-arg, arg-type]
         except CUDAError as error:
             if device.compute_capability < (9, 0):
@@ -212,31 +216,27 @@ class TensorMapDescriptor(Resource):
     def _free(self) -> None:
         self._view = None
 
-    def _hold(self) -> object:
-        """A graph has a copy of the descriptor, which needs the tensor of that time."""
-        self._check_open()
-        return self._view
-
-    def _as_argument(self) -> bytes:
-        return bytes(self._map)
+    def _as_argument(self) -> Use:
+        """A launch or a graph has a copy of the descriptor, which needs the tensor of that time."""
+        with Hold(self):
+            return Use.of_value(self._view, bytes(self._map))
 
     @property
     def device(self) -> Device:
-        return _lookup.device_object(self._device)
+        return device_object(self._device)
 
     def replace_address(self, tensor: object) -> None:
         """Points the descriptor at another array or view, which it takes to have the same shape and strides."""
-        self._check_open()
-        view = (
-            tensor if isinstance(tensor, StridedMemoryView) else StridedMemoryView.from_any_interface(tensor, UNORDERED)
-        )
+        with Hold(self):
+            assert self._view is not None
+            view: Any = tensor if isinstance(tensor, ViewMaking) else self._view.from_any_interface(tensor, UNORDERED)
         _check_memory(view, self._options)
         if view._place.kind == CUDA and view.device_id != self._device:
             raise ValueError(f"the tensor is on device {view.device_id}, and the descriptor on device {self._device}")
         needed, room = len(self._layout.span(0)), view._bounds.stop - view.ptr
         if room < needed:
             raise ValueError(f"the descriptor covers {needed} bytes, and the tensor has only {room}")
-        with _lookup.entered(_lookup.context_for(self._device)):
+        with entered(context_for(self._device)):
             cu.cuTensorMapReplaceAddress(self._map, view.ptr)
         self._view = view
 

@@ -7,10 +7,11 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+from cuwire._ownership.devices import need_driver
+from cuwire._ownership.driver import initialize
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
 from cuwire.core.typing import ProcessStateType
 
 __all__ = ["Process"]
@@ -61,7 +62,7 @@ class Process:
                 driver.CUcheckpointGpuPair(oldUuid=_uuid(old), newUuid=_uuid(new)) for old, new in gpu_mapping.items()
             ]
             arguments = driver.CUcheckpointRestoreArgs(gpuPairs=pairs)
-            _lookup.need_driver(13000, "gpu_mapping")  # an older one would ignore it
+            need_driver(13000, "gpu_mapping")  # an older one would ignore it
         self._step(cu.cuCheckpointProcessRestore, arguments, "checkpointed")
 
     def unlock(self) -> None:
@@ -69,7 +70,7 @@ class Process:
         self._step(cu.cuCheckpointProcessUnlock, None, "locked")
 
     def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
-        _lookup.initialize()
+        initialize()
         try:
             return function(self._pid, *arguments)
         except CUDAError as error:

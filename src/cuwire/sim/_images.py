@@ -6,27 +6,23 @@ import ctypes
 import os
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-Read = Callable[[int, int], bytes]  # the bytes of an image, by offset and size
+from cuwire._images import elf
+from cuwire._images.elf import Damaged, Elf, Header, Read, Section, reader
 
 MAX_SIZE = 1 << 30  # of an image that is given by its address
 MAX_NAME_REUSE = 16  # symbols may share the ends of their names, and so add up to this many times their table
 
-ELF_MAGIC, FATBIN_MAGIC, ARCHIVE_MAGIC = b"\x7fELF", b"\x50\xed\x55\xba", b"!<arch>\n"
+ARCHIVE_MAGIC = b"!<arch>\n"
 PTX_SECTION = b".cuwire.ptx"
 DEBUG_SECTION = b".nv_debug_ptx_txt"  # -lineinfo and -G leave the PTX here, with NULs for newlines and without .loc
-EM_CUDA, RELOCATABLE, EXECUTABLE = 190, 1, 2
-PROGBITS, SYMTAB, STRTAB = 1, 2, 3
+EM_CUDA = 190
 FUNCTION_SYMBOL, SECTION_SYMBOL = 2, 3
 FATBIN_PTX, FATBIN_CUBIN, FATBIN_LTOIR, FATBIN_COMPRESSED = 1, 2, 8, 0xF000
 
-HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
-SECTION = struct.Struct("<IIQQQQIIQQ")
 SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, and section
-FATBIN = struct.Struct("<6xHQ")  # the sizes of the header and of the entries
 ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # of a fatbin: kind, header's size, payload's size, architecture and flags
 
 EXPORTED_FUNCTION = re.compile(rb"\.(?:visible|weak)\s+\.func\s*+(?:\([^()]*\)\s*)?([\w$%]+)")
@@ -36,40 +32,6 @@ EXPORTED_VARIABLE = re.compile(
 )
 
 
-class Damaged(ValueError):
-    """The bytes are not the image that they were taken for."""
-
-
-class Header(NamedTuple):
-    identity: bytes
-    kind: int
-    machine: int
-    version: int
-    entry: int
-    segments_at: int
-    sections_at: int
-    flags: int
-    size: int
-    segment_size: int
-    segment_count: int
-    section_size: int
-    section_count: int
-    names_index: int
-
-
-class Section(NamedTuple):
-    name: int
-    kind: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-    link: int = 0
-    info: int = 0
-    alignment: int = 1
-    entry_size: int = 0
-
-
 class Code(NamedTuple):
     """One form of a module. `units` has the PTX of each source that went into it, or nothing if that can't be read."""
 
@@ -77,33 +39,6 @@ class Code(NamedTuple):
     arch: int
     units: list[bytes]
     symbols: frozenset[str] | None = None  # what a cubin defines
-
-
-class Elf:
-    def __init__(self, read: Read) -> None:
-        self.read, self.header = read, Header(*HEADER.unpack(read(0, HEADER.size)))
-        header = self.header
-        if not header.identity.startswith(ELF_MAGIC) or header.section_size != SECTION.size:
-            raise Damaged("it is not an ELF file of 64 bits")
-        table = read(header.sections_at, header.section_count * SECTION.size)
-        self.sections = [Section(*fields) for fields in SECTION.iter_unpack(table)]
-        self.names = self.numbered(header.names_index)
-
-    def contents(self, section: Section) -> bytes:
-        return self.read(section.offset, section.size)
-
-    def numbered(self, index: int) -> bytes:
-        if index >= len(self.sections):
-            raise Damaged(f"there is no section {index}")
-        return self.contents(self.sections[index])
-
-    def named(self, start: bytes) -> bytes:
-        """The contents of the sections whose names start so."""
-        found = [each for each in self.sections if each.size and self.names.startswith(start, each.name)]
-        spans = sorted((each.offset, each.offset + each.size) for each in found)
-        if any(later < end for (_, end), (later, _) in pairwise(spans)):  # or a small file could fill the memory
-            raise Damaged("its sections overlap")
-        return b"".join(map(self.contents, found))
 
 
 class Cubin(Elf):
@@ -122,12 +57,12 @@ class Cubin(Elf):
 
     def symbols(self) -> frozenset[str] | None:
         """Those that the driver would find. Until it is linked, a relocatable cubin shows no variables."""
-        table = next((each for each in self.sections if each.kind == SYMTAB), None)
+        table = next((each for each in self.sections if each.kind == elf.SYMTAB), None)
         if table is None:
             return None
         if table.size % SYMBOL.size:
             raise Damaged("the table of symbols is cut short")
-        is_relocatable = self.header.kind == RELOCATABLE
+        is_relocatable = self.header.kind == elf.RELOCATABLE
         starts = {
             name
             for name, kind, section in SYMBOL.iter_unpack(self.contents(table))
@@ -164,21 +99,10 @@ def best_for(arch: int, codes: Iterable[Code]) -> Code | None:
     return max(fitting, key=lambda code: (bool(code.units), code.arch, not code.is_cubin), default=None)
 
 
-def reader(image: bytes) -> Read:
-    def read(offset: int, size: int) -> bytes:
-        if offset + size > len(image):
-            raise Damaged("the image is cut short")
-        return image[offset : offset + size]
-
-    return read
-
-
 def reader_at(address: int) -> Read:
     """The driver is never told an image's length, so its header alone bounds what is read."""
-    from cuwire.core._image import declared_size
-
-    is_elf = ctypes.string_at(address, len(ELF_MAGIC)) == ELF_MAGIC
-    size = declared_size(ctypes.string_at(address, HEADER.size if is_elf else FATBIN.size))
+    is_elf = ctypes.string_at(address, len(elf.ELF_MAGIC)) == elf.ELF_MAGIC
+    size = elf.declared_size(ctypes.string_at(address, elf.HEADER.size if is_elf else elf.FATBIN.size))
     return reader(ctypes.string_at(address, size) if size <= MAX_SIZE else b"")
 
 
@@ -192,32 +116,47 @@ def with_ptx(image: bytes, ptx: bytes) -> bytes:
     segments = bytearray(cubin.read(header.segments_at, header.segment_size * header.segment_count))
     names = cubin.names + PTX_SECTION + b"\0"
     sections[header.names_index] = sections[header.names_index]._replace(offset=len(image) + len(ptx), size=len(names))
-    sections.append(Section(len(cubin.names), PROGBITS, 0, 0, len(image), len(ptx)))
+    sections.append(Section(len(cubin.names), elf.PROGBITS, 0, 0, len(image), len(ptx)))
     body = image + ptx + names
     body += bytes(-len(body) % 8)
-    segments_at = len(body) + len(sections) * SECTION.size if segments else 0
+    segments_at = len(body) + len(sections) * elf.SECTION.size if segments else 0
     for index in range(header.segment_count):  # some segments cover their own table
         field = index * header.segment_size + 8
         if struct.unpack_from("<Q", segments, field)[0] == header.segments_at:
             struct.pack_into("<Q", segments, field, segments_at)
     header = header._replace(sections_at=len(body), section_count=len(sections), segments_at=segments_at)
-    return b"".join([HEADER.pack(*header), body[HEADER.size :], *(SECTION.pack(*each) for each in sections), segments])
+    return b"".join(
+        [elf.HEADER.pack(*header), body[elf.HEADER.size :], *(elf.SECTION.pack(*each) for each in sections), segments]
+    )
 
 
 def only_ptx(arch: int, ptx: bytes) -> bytes:
     """A cubin with no machine code."""
     names = b"\0.shstrtab\0\0\0\0\0\0"
-    sections = Section(0, 0, 0, 0, 0, 0), Section(1, STRTAB, 0, 0, HEADER.size, len(names))
-    identity, sections_at = ELF_MAGIC + b"\2\1\1\x41\x08", HEADER.size + len(names)
+    sections = Section(0, 0, 0, 0, 0, 0), Section(1, elf.STRTAB, 0, 0, elf.HEADER.size, len(names))
+    identity, sections_at = elf.ELF_MAGIC + b"\2\1\1\x41\x08", elf.HEADER.size + len(names)
     header = Header(
-        identity, EXECUTABLE, EM_CUDA, 1, 0, 0, sections_at, arch << 8, HEADER.size, 0, 0, SECTION.size, 2, 1
+        identity,
+        elf.EXECUTABLE,
+        EM_CUDA,
+        1,
+        0,
+        0,
+        sections_at,
+        arch << 8,
+        elf.HEADER.size,
+        0,
+        0,
+        elf.SECTION.size,
+        2,
+        1,
     )
-    return with_ptx(b"".join([HEADER.pack(*header), names, *(SECTION.pack(*each) for each in sections)]), ptx)
+    return with_ptx(b"".join([elf.HEADER.pack(*header), names, *(elf.SECTION.pack(*each) for each in sections)]), ptx)
 
 
 def fatbin_entries(read: Read) -> Iterator[tuple[int, int, bytes | None]]:
     """The kind, the architecture and the payload, unless that is compressed."""
-    position, size = FATBIN.unpack(read(0, FATBIN.size))
+    position, size = elf.FATBIN.unpack(read(0, elf.FATBIN.size))
     end = position + size
     while position < end:
         kind, header_size, payload_size, arch, flags = ENTRY.unpack(read(position, ENTRY.size))
@@ -247,7 +186,7 @@ def archive_members(image: bytes) -> Iterator[bytes]:
 
 def codes_in(read: Read) -> Iterator[Code]:
     """Of a cubin or a fatbin."""
-    if read(0, 4) != FATBIN_MAGIC:
+    if read(0, 4) != elf.FATBIN_MAGIC:
         yield Cubin(read).code()
         return
     for kind, arch, payload in fatbin_entries(read):

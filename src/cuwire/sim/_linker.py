@@ -11,12 +11,16 @@ import ctypes
 import os
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from cuwire._images import elf
 from cuwire.bindings._symbols import ExportedSymbols
+from cuwire.bindings.checked import NVRTCError, nvrtc
+from cuwire.pathfinder import DynamicLibNotFoundError
 from cuwire.sim import _images
 from cuwire.sim._compiler import fetch
 from cuwire.sim._thunks import c_function
@@ -38,21 +42,21 @@ class Link:
 
     def note(self, image: bytes) -> None:
         """Called for an input that the linker has accepted."""
-        read = _images.reader(image)
+        read = elf.reader(image)
         try:
             if image.startswith(LTOIR_MAGIC) or (b"-lto" in self.flags and _is_fatbin_with_ltoir(image)):
                 self.optimized.append(image)
-            elif image.startswith((_images.ELF_MAGIC, _images.FATBIN_MAGIC)):
+            elif image.startswith((elf.ELF_MAGIC, elf.FATBIN_MAGIC)):
                 best = _images.best_for(self.arch, _images.codes_in(read))
                 self.units += best.units if best else []
             elif b".version" in (text := image.partition(b"\0")[0]):
                 self.units.append(text)
-        except _images.Damaged:  # a host's object file, for one
+        except elf.Damaged:  # a host's object file, for one
             pass
 
 
 def _is_fatbin_with_ltoir(image: bytes) -> bool:
-    entries = _images.fatbin_entries(_images.reader(image)) if image.startswith(_images.FATBIN_MAGIC) else ()
+    entries = _images.fatbin_entries(elf.reader(image)) if image.startswith(elf.FATBIN_MAGIC) else ()
     return any(kind == _images.FATBIN_LTOIR for kind, _, _ in entries)
 
 
@@ -103,7 +107,7 @@ class Linker:
     def _carrying(self, handle: int | None) -> bytes:
         link = self.links.get(handle)
         if link and not link.cubin and (image := fetch(self.library, "nvJitLinkGetLinkedCubin", handle)):
-            cubin = _images.Cubin(_images.reader(image))
+            cubin = _images.Cubin(elf.reader(image))
             units = link.units + [unit for unit in cubin.carried() if unit not in link.units]
             if link.optimized and b"-r" not in link.flags:
                 units.append(self._optimized_ptx(link, cubin, _images.exports(units)))
@@ -142,18 +146,17 @@ class Linker:
 
 def _pinning(functions: list[bytes], arch: int) -> bytes:
     """LTO-IR that takes the functions' addresses. It is empty, and so fails the link, if it can't be made."""
-    from cuwire.bindings.checked import NVRTCError
-    from cuwire.core._nvrtc import Unit
-    from cuwire.pathfinder import DynamicLibNotFoundError
-
     names = [name.decode() for name in functions]
     source = "".join(f'extern "C" __device__ void {name}();' for name in names)
-    try:
-        with Unit(f"{source} __device__ void (*__cuwire_pinned[])() = {{{','.join(names)}}};", "pinned") as unit:
-            unit.compile([b"-arch=compute_%d" % arch, b"-rdc=true", b"-dlto"], [])
-            return unit.output("ltoir")
-    except (DynamicLibNotFoundError, NVRTCError):
-        return b""
+    source += f" __device__ void (*__cuwire_pinned[])() = {{{','.join(names)}}};"
+    flags = [b"-arch=compute_%d" % arch, b"-rdc=true", b"-dlto"]
+    with ExitStack() as stack, suppress(DynamicLibNotFoundError, NVRTCError):
+        program = nvrtc.nvrtcCreateProgram(source, "pinned", 0, [], [])
+        stack.callback(nvrtc.nvrtcDestroyProgram, program)
+        nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        nvrtc.nvrtcGetLTOIR(program, ltoir := bytearray(nvrtc.nvrtcGetLTOIRSize(program)))
+        return bytes(ltoir)
+    return b""
 
 
 @cache

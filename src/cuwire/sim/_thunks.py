@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cuwire._native.raising import Catcher
+from cuwire._engine.raising import Catcher
 
 
 def c_function(function: Callable[..., int], parameters: Sequence[Any]) -> int:

@@ -9,10 +9,10 @@ import pytest
 
 import cuwire
 from cuwire import sim
+from cuwire._images.elf import declared_size
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import ObjectCode, Program
-from cuwire.core._image import declared_size
 from cuwire.sim import _images
 from support.build import run_python
 from support.kernels import download

@@ -156,6 +156,11 @@ def test_a_copy_that_comes_after_the_free_on_another_stream(cells, new_stream):
 
 
 @deferred
-def test_a_launch_that_nothing_waits_for_is_mentioned_at_exit():
-    code = "import cuwire; cuwire.compile('__global__ void k() {}').k[1, 1]()"
+def test_a_launch_of_the_bindings_that_nothing_waits_for_is_mentioned_at_exit():
+    code = """
+        import cuwire
+        cuwire.core.Device().set_current()
+        kernel = cuwire.compile('__global__ void k() {}').k
+        cuwire.bindings.checked.driver.cuLaunchKernel(kernel.handle, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
+    """
     assert "1 simulated launch(es) never ran" in run_python(code).stderr

@@ -96,7 +96,7 @@ def test_one_that_nothing_waited_for_is_printed_at_exit():
         cuwire.compile('extern "C" __global__ void stray(int* out) { out[1] = 7; }').stray[1, 1](memory)
         cu.cuMemFree(memory)
     """
-    errors = run_python(code).stderr
+    errors = run_python(code, returncode=1).stderr
     assert "nothing waited for it" in errors
     assert "OutOfBoundsError: stray()" in errors
 

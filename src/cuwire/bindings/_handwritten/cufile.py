@@ -6,8 +6,8 @@ import os
 from operator import index
 from typing import TYPE_CHECKING, Any
 
-from cuwire._native import records
-from cuwire._native.values import Block
+from cuwire._engine import records
+from cuwire._engine.values import Block
 from cuwire.bindings import cufile
 from cuwire.bindings._handwritten.errors import StatusError
 from cuwire.bindings._marshal import word_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from cuwire._native.values import scratch
+from cuwire._engine.values import scratch
 from cuwire.bindings import nvjitlink
 from cuwire.bindings._handwritten.errors import StatusError, log_of
 

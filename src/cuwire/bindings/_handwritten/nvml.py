@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from cuwire._native.values import scratch
+from cuwire._engine.values import scratch
 from cuwire.bindings import nvml
 from cuwire.bindings._handwritten import nvml_errors
 from cuwire.bindings._handwritten.nvml_errors import *  # noqa: F403

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, Final, SupportsFloat, SupportsIndex, overload
 
-from cuwire._native.structs import Struct
-from cuwire._native.values import Handle
+from cuwire._engine.structs import Struct
+from cuwire._engine.values import Handle
 from cuwire.bindings._typing import Address, KernelParams, Text
 from cuwire.bindings import driver as _driver
 from cuwire.bindings.driver import (

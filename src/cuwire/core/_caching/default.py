@@ -6,13 +6,14 @@ import warnings
 from contextlib import suppress
 from typing import NamedTuple
 
+from cuwire._ownership.closing import CUDAWarning
 from cuwire.bindings._symbols import is_switched_on
 from cuwire.core._caching import notes
+from cuwire.core._caching.compiling import compile_through
 from cuwire.core._caching.folder import TRAILER, Entry, Folder, digest
 from cuwire.core._caching.home import cache_home, make_private
 from cuwire.core._caching.key import program_key
 from cuwire.core._compiling.backend import Backend, Compiled
-from cuwire.core._resource import CUDAWarning
 
 DEFAULT_LIMIT = "256M"
 TRIMS = 256  # in the time that it takes to write as much as the limit
@@ -40,21 +41,22 @@ def clear() -> None:
 def compile_cached(backend: Backend, target: str, names: list[str]) -> Compiled:
     if backend.options.no_cache or not _is_on() or backend.options_that_defy_caching():
         return backend.compile(target, names)
-    key = _key(backend, target, names)
+    return compile_through(backend, target, names, _key, _recall, _remember)
+
+
+def _recall(key: bytes) -> Entry | None:
     with suppress(FileNotFoundError):  # there is no home folder, which the write reports
-        entry = _folder().read(key)
-        if entry and (found := notes.read(entry, backend, target, names)):
-            return found
-    compiled = backend.compile(target, names, watch=True)
-    # The key changes if the compiler that loaded is not the one that was expected.
-    if compiled.inputs is not None and key == _key(backend, target, names):
-        _store(key, Entry(compiled.code._image(), notes.write(compiled, backend.setting())))
-    return compiled
+        return _folder().read(key)
+    return None
 
 
 def _key(backend: Backend, target: str, names: list[str]) -> bytes:
     """With the setting in it, environments that share the folder don't replace each other's entries."""
     return digest([program_key(backend, target, names), *map(os.fsencode, backend.setting())])
+
+
+def _remember(key: bytes, compiled: Compiled, setting: list[str]) -> None:
+    _store(key, Entry(compiled.code._image(), notes.write(compiled, setting)))
 
 
 def _store(key: bytes, entry: Entry) -> None:
@@ -72,7 +74,7 @@ def _store(key: bytes, entry: Entry) -> None:
         if where not in _warned:
             _warned.add(where)
             advice = "Set CUWIRE_CACHE_DIR to a folder that only you can write to, or CUWIRE_CACHE=0."
-            warnings.warn(f"kernels can't be cached in {where}: {error}. {advice}", CUDAWarning, stacklevel=7)
+            warnings.warn(f"kernels can't be cached in {where}: {error}. {advice}", CUDAWarning, stacklevel=9)
 
 
 def _folder() -> Folder:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
+from cuwire._patterns import pattern
 from cuwire.core._caching import files
-from cuwire.core._patterns import pattern
 
 MAX_ASKERS = 32  # __has_include and the macros that wrap it, each of which takes a pass
 

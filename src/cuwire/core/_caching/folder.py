@@ -15,8 +15,8 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
+from cuwire._patterns import pattern
 from cuwire.core._caching.home import is_trusted, make_folders
-from cuwire.core._patterns import pattern
 
 FORMAT = 1
 MAGIC = b"\0cuwire\0"

@@ -13,9 +13,11 @@ from hashlib import sha256
 from typing import Self, TypeAlias
 
 from cuwire.core._caching import notes
+from cuwire.core._caching.compiling import compile_through
 from cuwire.core._caching.folder import Bound, Entry, Folder
 from cuwire.core._caching.home import cache_home, make_folders, make_private
-from cuwire.core._compiling.backend import Compiled
+from cuwire.core._caching.key import program_key
+from cuwire.core._compiling.backend import Backend, Compiled
 from cuwire.core._object_code import ObjectCode
 
 Key: TypeAlias = bytes | str
@@ -222,3 +224,17 @@ def _entry(value: Value) -> Entry:
     if not isinstance(value, bytes | bytearray | memoryview):
         raise TypeError(f"a cache holds bytes or an ObjectCode, got {type(value).__name__}")
     return Entry(bytes(value), b"")
+
+
+def compile_with(cache: ProgramCacheResource, backend: Backend, target: str, names: list[str]) -> Compiled:
+    if not isinstance(cache, ProgramCacheResource):
+        raise TypeError(f"cache must be a core.utils.ProgramCacheResource, got {type(cache).__name__}")
+    if obstacles := backend.options_that_defy_caching():
+        raise ValueError(
+            f"a cache can't follow the files that these options write or read: {', '.join(obstacles)}. Leave it out"
+        )
+
+    def remember(key: bytes, compiled: Compiled, setting: list[str]) -> None:
+        cache._remember(key, compiled.code, notes.write(compiled._replace(ptx=b""), setting))
+
+    return compile_through(backend, target, names, program_key, cache._recall, remember)

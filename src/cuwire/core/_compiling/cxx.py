@@ -11,16 +11,17 @@ from dataclasses import replace
 from typing import Any
 
 from cuwire import __version__
+from cuwire._images import ptx
 from cuwire.bindings import nvrtc
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings.checked import NVRTCError
 from cuwire.core._caching import directives, files
 from cuwire.core._caching.home import make_private
-from cuwire.core._checking import probes, ptx
+from cuwire.core._compiling import probes
 from cuwire.core._compiling.backend import Backend, Compiled
 from cuwire.core._compiling.forking import no_fork
+from cuwire.core._compiling.nvrtc_unit import UNRESTRICT, Unit, toolkit_dirs
 from cuwire.core._compiling.source import for_debugger, text_of
-from cuwire.core._nvrtc import UNRESTRICT, Unit, toolkit_dirs
 from cuwire.core._object_code import ObjectCode
 from cuwire.core._program_options import ProgramOptions
 from cuwire.pathfinder._folders import names_in

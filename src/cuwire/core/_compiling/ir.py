@@ -5,13 +5,13 @@ from __future__ import annotations
 import threading
 from pathlib import Path
 
+from cuwire._ownership.closing import Resource
 from cuwire.bindings import nvvm
 from cuwire.core._caching import files
 from cuwire.core._compiling.backend import Backend, Compiled
 from cuwire.core._compiling.forking import no_fork
 from cuwire.core._object_code import ObjectCode
 from cuwire.core._program_options import ProgramOptions
-from cuwire.core._resource import Resource
 from cuwire.core.typing import CompilerBackendType
 from cuwire.pathfinder._bitcode import libdevice_path
 from cuwire.pathfinder._libraries import library_path

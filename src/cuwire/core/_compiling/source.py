@@ -51,7 +51,3 @@ def for_debugger(source: str, name: str) -> str:
         os.replace(file.name, path := os.path.join(folder, base))
         return path
     return name
-
-
-def is_for_debugger(path: str) -> bool:
-    return re.search(r"/cuda-sources-[0-9]+/[0-9a-f]{16}/[^/]+$", path) is not None

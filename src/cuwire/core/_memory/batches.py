@@ -5,22 +5,24 @@ The driver's batches need CUDA 13, and refuse the legacy default stream and capt
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from cuwire._native.resources import Hold, Queue
+from cuwire._ownership.closing import Hold
+from cuwire._ownership.contexts import entered
+from cuwire._ownership.devices import need_driver
+from cuwire._ownership.ordering import ordered
+from cuwire._ownership.streams import Queue, bound, capture_of, default_queue, mark, wait
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
 from cuwire.core._device import Device
 from cuwire.core._host import Host, location_of
 from cuwire.core._memory.buffer import Buffer
-from cuwire.core._memory.copy_options import CopyOptions, MemcpySrcAccessOrder, attributes_of
-from cuwire.core._options import as_options
-from cuwire.core._pointers import pointer_facts
+from cuwire.core._memory.copy_options import CopyOptions, copy_with_options, has_batches
+from cuwire.core._memory.pointers import pointer_facts
 from cuwire.core.typing import IsStreamType
 
 Item = TypeVar("Item")
@@ -46,30 +48,10 @@ def copy_batch(
     chosen: Sequence[Any] = _for_each("copy_batch", "options", CopyOptions() if options is None else options, len(srcs))
     if None in chosen:
         raise TypeError("copy_batch: each of the options must be a CopyOptions, got None")
-    with _holding(*srcs, *dsts):
+    with ExitStack() as holds:
+        for buffer in (*srcs, *dsts):
+            holds.enter_context(Hold(buffer))
         copy_with_options(dsts[0]._bound(stream), srcs, dsts, chosen)
-
-
-def copy_with_options(queue: Queue, srcs: Sequence[Buffer], dsts: Sequence[Buffer], given: Sequence[Options]) -> None:
-    """Where the driver has no batch, plain copies keep every promise but that of having read the source."""
-    copies = [
-        (src, dst, as_options(CopyOptions, each)) for src, dst, each in zip(srcs, dsts, given, strict=True) if src._size
-    ]
-    starts = [index for index, copy in enumerate(copies) if not index or copy[2] is not copies[index - 1][2]]
-    attributes = [attributes_of(copies[index][2]) for index in starts]
-    reads_now = any(copies[index][2].src_access_order is MemcpySrcAccessOrder.DURING_API_CALL for index in starts)
-    is_captured = _queues.capture_of(queue)
-    if is_captured and reads_now:
-        raise TypeError("a copy that is captured into a graph runs later, so it can't read its source during_api_call")
-    if is_captured or not _has_batches(queue) or any(dst._is_across_devices(src) for src, dst, _ in copies):
-        for src, dst, _ in copies:
-            dst._copy(src, queue)
-        if reads_now:
-            _queues.synchronize(queue)
-    elif copies:
-        targets, sources, sizes = zip(*[(dst._pointer, src._pointer, src._size) for src, dst, _ in copies], strict=True)
-        with _lookup.entered(queue.context):
-            cu.cuMemcpyBatchAsync(targets, sources, sizes, len(sizes), attributes, starts, len(starts), queue.handle)
 
 
 def prefetch_batch(stream: IsStreamType, buffers: Sequence[Buffer], locations: Locations) -> None:
@@ -90,10 +72,10 @@ def discard_prefetch_batch(stream: IsStreamType, buffers: Sequence[Buffer], loca
 def prefetch(call: str, stream: IsStreamType, buffers: Sequence[Buffer], locations: Locations) -> None:
     places = _places(call, buffers, locations)
     queue = _managed_queue(call, stream, buffers)
-    if len(places) > 1 and _has_batches(queue):
+    if len(places) > 1 and has_batches(queue):
         _move(cu.cuMemPrefetchBatchAsync, queue, buffers, places)
         return
-    with _holding(*buffers), _lookup.entered(queue.context):
+    with ordered(queue, *buffers):
         for buffer, place in zip(_filled(buffers), places, strict=True):
             cu.cuMemPrefetchAsync(buffer._pointer, buffer._size, place, 0, queue.handle)
 
@@ -102,7 +84,7 @@ def discard(call: str, stream: IsStreamType, buffers: Sequence[Buffer]) -> None:
     _check_buffers(call, buffers)
     queue = _discarding_queue(call, stream, buffers)
     if filled := _filled(buffers):
-        with _holding(*buffers), _lookup.entered(queue.context):
+        with ordered(queue, *buffers):
             cu.cuMemDiscardBatchAsync(*_ranges(filled), 0, queue.handle)
 
 
@@ -113,16 +95,8 @@ def discard_prefetch(call: str, stream: IsStreamType, buffers: Sequence[Buffer],
 
 def _move(batch: Callable[..., None], queue: Queue, buffers: Sequence[Buffer], places: list[Any]) -> None:
     if places:
-        with _holding(*buffers), _lookup.entered(queue.context):
+        with ordered(queue, *buffers):
             batch(*_ranges(_filled(buffers)), places, list(range(len(places))), len(places), 0, queue.handle)
-
-
-@contextmanager
-def _holding(*buffers: Buffer) -> Iterator[None]:
-    with ExitStack() as holds:
-        for buffer in buffers:
-            holds.enter_context(Hold(buffer))
-        yield
 
 
 def _check_buffers(call: str, buffers: Sequence[Buffer]) -> None:
@@ -160,27 +134,23 @@ def _places(call: str, buffers: Sequence[Buffer], locations: Locations) -> list[
     return [place for buffer, place in zip(buffers, places, strict=True) if buffer._size]
 
 
-def _has_batches(queue: Queue) -> bool:
-    return queue.handle != LEGACY_STREAM and _lookup.has_driver(13000)
-
-
 def _managed_queue(call: str, stream: IsStreamType, buffers: Sequence[Buffer]) -> Queue:
     if not all(buffer.is_managed or pointer_facts(buffer._pointer).is_managed for buffer in _filled(buffers)):
         raise ValueError(f"{call} requires managed memory, such as a ManagedMemoryResource's")
     queue = buffers[0]._bound(stream)
-    if _queues.capture_of(queue):  # the driver would spoil the capture
+    if capture_of(queue):  # the driver would spoil the capture
         status = driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
         raise CUDAError(f"{call} can't be captured into a graph ({status.name})", status)
     return queue
 
 
 def _discarding_queue(call: str, stream: IsStreamType, buffers: Sequence[Buffer]) -> Queue:
-    _lookup.need_driver(13000, call)
+    need_driver(13000, call)
     queue = _managed_queue(call, stream, buffers)
     if queue.handle != LEGACY_STREAM:
         return queue
     # The per-thread stream can stand in for it: the legacy stream's later work waits for that by itself.
-    with _lookup.entered(queue.context):
-        stand_in = _queues.bound(_queues.default_queue(PER_THREAD_STREAM))
-    _queues.wait(stand_in, _queues.mark(queue))
+    with entered(queue.context):
+        stand_in = bound(default_queue(PER_THREAD_STREAM))
+    wait(stand_in, mark(queue))
     return stand_in

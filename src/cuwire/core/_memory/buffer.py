@@ -5,30 +5,30 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import cuwire
-from cuwire._native import dlpack
-from cuwire._native.driver import HOOKS
-from cuwire._native.resources import UNKNOWN, Hold, Queue
+from cuwire._ownership.closing import Hold, Resource, refuse_construction
+from cuwire._ownership.contexts import context_for, current_context, entered
+from cuwire._ownership.driver import device_count
+from cuwire._ownership.ordering import is_any_capture_known, ordered
+from cuwire._ownership.streams import Queue, as_queue, bound, capture_of, default_queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _elements, _export, _keep_alive, _lookup, _queues
-from cuwire.core._memory.buffer_lifetime import BufferLifetime, Whole
-from cuwire.core._memory.memory_resource import MemoryResource, checked_size
-from cuwire.core._pointers import PointerFacts, pointer_facts
+from cuwire.core._interop import elements, export
+from cuwire.core._memory.buffer_base import UNKNOWN, BufferBase
+from cuwire.core._memory.memory_resource import MemoryResource, checked_size, fill_pattern, is_for_host_alone
+from cuwire.core._memory.pointers import PointerFacts, pointer_facts
 from cuwire.core._protocols import DevicePointerType, IsStreamType
-from cuwire.core._resource import refuse_construction
-from cuwire.core._stream import as_queue, default_stream
+from cuwire.core._stream import default_stream
 
 if TYPE_CHECKING:
-    from cuwire.core._descriptors import IPCBufferDescriptor
+    from cuwire.core._interop.ipc import IPCBufferDescriptor
     from cuwire.core._memory.copy_options import CopyOptions
 
 __all__ = ["Buffer", "MemoryResource", "checked_size", "fill_pattern"]
 
 
-class Buffer(BufferLifetime):
-    """A range of memory. It goes back to its resource in stream order, on the stream that allocated it."""
+class Buffer(BufferBase, Resource):
+    """A range of memory. It goes back to its resource on the stream that allocated it, after the work that uses it."""
 
     __slots__ = ()
     __iter__ = None  # which slicing would otherwise switch on
@@ -59,21 +59,21 @@ class Buffer(BufferLifetime):
             raise TypeError(f"mr must be a MemoryResource, got {type(mr).__name__}")
         if mr is None and stream is not None:
             raise ValueError("stream is where mr frees the memory, so it needs an mr")
-        queue = None if mr is None else _queues.default_queue() if stream is None else as_queue(stream)
+        queue = None if mr is None else default_queue() if stream is None else as_queue(stream)
         if queue is not None and _has_context():
-            queue = _queues.bound(queue)
+            queue = bound(queue)
         pointer = int(driver.CUdeviceptr(ptr))
-        buffer = cls._plain_class()._wrap_existing(pointer, checked_size(size), mr, queue, UNKNOWN)
+        buffer = cls._plain_class()._wrap(pointer, checked_size(size), mr, queue, UNKNOWN)
         buffer._owner = owner
         if mr is not None and queue is not None:  # its stream doesn't tell: it may be captured, or not have been given
-            buffer._capture = _keep_alive.is_allocated_by_capture(buffer._pointer, mr, queue)
-            buffer._pool_hold = mr._hold_for_buffer()
+            buffer._last_use.is_graph_memory = _is_allocated_by_capture(pointer, mr, queue)
+            buffer._pool = mr._needed_by_buffers()
         return buffer
 
     @staticmethod
     def from_ipc_descriptor(mr: MemoryResource, ipc_descriptor: IPCBufferDescriptor, *, stream: IsStreamType) -> Buffer:
         """Maps another process's buffer, through the resource that it came from. It is unmapped on `stream`."""
-        from cuwire.core._descriptors import IPCBufferDescriptor
+        from cuwire.core._interop.ipc import IPCBufferDescriptor
 
         if not isinstance(mr, MemoryResource):
             raise TypeError(f"mr must be a MemoryResource, got {type(mr).__name__}")
@@ -89,24 +89,26 @@ class Buffer(BufferLifetime):
         with Hold(self):
             if self._resource is None:
                 raise RuntimeError("a buffer without an IPC-enabled memory resource can't be shared")
-            whole = self._whole().resource
+            whole = self._outermost
             return self._resource._export(whole._pointer, whole._size)._part(self._pointer - whole._pointer, self._size)
 
-    def __reduce__(self) -> tuple[Any, ...]:  # type: ignore[override]
+    def __reduce__(self) -> tuple[Any, ...]:
         return _received, (self.memory_resource, self.ipc_descriptor)
 
     def __getitem__(self, part: slice) -> Buffer:
         """The bytes from start to stop. Their memory stays while the slice is open, even if this is closed."""
         if not isinstance(part, slice):
             raise TypeError(f"a Buffer takes a slice of bytes, such as [8:16], got {type(part).__name__}")
-        resource, whole, (start, stop, step) = self._open_resource(), self._whole(), part.indices(self._size)
+        start, stop, step = part.indices(self._size)
         if step != 1:
             raise ValueError(f"a slice of a Buffer is contiguous, so its step must be 1, got {step}")
-        size = max(stop - start, 0)
-        piece = self._plain_class()._wrap(self._pointer + start, size, resource, None, self._device)
-        piece._owner, piece._capture = whole, self._capture
-        piece._tie_like(self)
-        return piece
+        return self._slice(self._plain_class(), start, max(stop - start, 0))
+
+    @property
+    def _outermost(self) -> Buffer:
+        """The buffer that this is a slice of, or else this one."""
+        whole = self._whole
+        return self if whole is None else whole.resource
 
     def _open_resource(self) -> MemoryResource | None:
         resource = self._resource  # first, as another thread's close() clears it
@@ -120,7 +122,7 @@ class Buffer(BufferLifetime):
         return made[: self._size] if made.size > self._size else made  # a resource may round up
 
     def _copy_with_options(self, src: Buffer, queue: Queue, options: CopyOptions | Mapping[str, Any]) -> None:
-        from cuwire.core._memory.batches import copy_with_options
+        from cuwire.core._memory.copy_options import copy_with_options
 
         copy_with_options(queue, [src], [self], [options])
 
@@ -128,19 +130,22 @@ class Buffer(BufferLifetime):
         """The device that has the memory, or -1 if that is no one device or doesn't matter."""
         if self._resource is not None and self._resource._is_plain_device_memory is not None:
             return self._resource.device_id if self._resource._is_plain_device_memory else -1
-        if _lookup.device_count() == 1 or (facts := pointer_facts(self._pointer)).is_host_accessible:
+        if device_count() == 1 or (facts := pointer_facts(self._pointer)).is_host_accessible:
             return -1
         return facts.device
 
-    def _is_across_devices(self, src: Buffer) -> bool:
-        return -1 != self._home() != src._home() != -1
+    def _is_peer_copy(self, src: Buffer) -> bool:
+        target, source = self._home(), src._home()
+        return target != source and min(target, source) >= 0
 
     def _copy_across(self, src: Buffer, queue: Queue) -> bool:
         """Only this call can stage a pool's memory between devices without peer access. It can't be captured."""
-        if not self._is_across_devices(src) or _queues.capture_of(queue):
-            return False
-        to, from_ = _lookup.context_for(self._home()), _lookup.context_for(src._home())
-        cu.cuMemcpyPeerAsync(self._pointer, to, src._pointer, from_, self._size, queue.handle)
+        with entered(queue.context):
+            if not self._is_peer_copy(src) or capture_of(queue):
+                return False
+            to, from_ = context_for(self._home()), context_for(src._home())
+        with ordered(queue, self, src):
+            cu.cuMemcpyPeerAsync(self._pointer, to.handle, src._pointer, from_.handle, self._size, queue.handle)
         return True
 
     @property
@@ -149,8 +154,7 @@ class Buffer(BufferLifetime):
 
     @property
     def owner(self) -> object:
-        owner = None if self._closed else self._owner
-        return owner.resource._owner if isinstance(owner, Whole) else owner
+        return None if self._closed else self._outermost._owner
 
     def _facts(self) -> MemoryResource | PointerFacts:
         resource = self._open_resource()
@@ -178,16 +182,15 @@ class Buffer(BufferLifetime):
     @property
     def is_mapped(self) -> bool:
         """Whether it was imported from another process."""
-        resource, owner = self.memory_resource, self._owner
-        whole = owner.resource if isinstance(owner, Whole) else self
+        resource, whole = self.memory_resource, self._outermost
         return resource is not None and resource._is_imported(whole._pointer, whole._size)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         if self.is_managed:
-            return _export.CUDA_MANAGED, 0
+            return export.CUDA_MANAGED, 0
         if not self.is_host_accessible:
-            return _export.CUDA, self.device_id
-        return _export.CUDA_HOST if self.is_device_accessible else _export.CPU, 0
+            return export.CUDA, self.device_id
+        return export.CUDA_HOST if self.is_device_accessible else export.CPU, 0
 
     def __dlpack__(
         self,
@@ -197,10 +200,13 @@ class Buffer(BufferLifetime):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """Exports the bytes as int8. A Buffer doesn't know who is using it, so `stream` orders nothing."""
-        device = _export.check_request(self.__dlpack_device__(), dl_device, copy)
-        versioned = _export.wants_version(max_version)
-        return dlpack.export(self._hold(), self._pointer, device, _elements.INT | 8, (self._size,), versioned)
+        """Exports the bytes as int8. Its free follows the work on `stream`; any other order is the caller's."""
+        from cuwire.core._interop import dlpack
+
+        device = export.check_request(self.__dlpack_device__(), dl_device, copy)
+        owner = export.lent(Hold(self), self, stream, device)
+        versioned = export.wants_version(max_version)
+        return dlpack.export(owner, self._pointer, device, elements.INT | 8, (self._size,), versioned)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Buffer):
@@ -214,25 +220,22 @@ class Buffer(BufferLifetime):
         return f"<Buffer ptr={self.handle:#x} size={self.size}{' is_mapped=True' * self.is_mapped}>"
 
 
-def fill_pattern(value: Any) -> bytes:
-    if isinstance(value, int) and not 0 <= value < 256:
-        raise OverflowError(f"an int fills bytes, so it must be from 0 to 255, got {value}")
-    pattern = bytes([value]) if isinstance(value, int) else memoryview(value).tobytes()
-    if len(pattern) not in (1, 2, 4):
-        raise ValueError(f"value must be 1, 2, or 4 bytes, got {len(pattern)}")
-    return pattern
-
-
 def _received(resource: MemoryResource, descriptor: IPCBufferDescriptor) -> Buffer:
     return Buffer.from_ipc_descriptor(resource, descriptor, stream=default_stream())
 
 
 def _has_context() -> bool:
     """A resource of host memory must work on a machine without a GPU."""
+    from cuwire.pathfinder import DynamicLibNotFoundError
+
     try:
-        return _lookup.current_context() != 0
-    except (cuwire.pathfinder.DynamicLibNotFoundError, CUDAError):
+        return current_context() is not None
+    except (DynamicLibNotFoundError, CUDAError):
         return False
 
 
-HOOKS.checked_size, HOOKS.fill_pattern = checked_size, fill_pattern
+def _is_allocated_by_capture(pointer: int, resource: MemoryResource, queue: Queue) -> bool:
+    """For memory that a user's resource has just allocated. A graph's is unknown to the driver until its launch."""
+    if not (pointer and queue.is_bound and (is_any_capture_known() or capture_of(queue))):
+        return False
+    return not is_for_host_alone(resource) and not pointer_facts(pointer).is_known

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import ClassVar, Self, SupportsIndex
 
-from cuwire._native.resources import Queue
+from cuwire._ownership.contexts import context_for, entered, relaxed_capture_mode
+from cuwire._ownership.devices import device_number
+from cuwire._ownership.streams import Queue, as_queue, bound, capture_of
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
 from cuwire.core._memory.buffer import Buffer, MemoryResource, checked_size
 from cuwire.core._memory.shortage import explaining
-from cuwire.core._stream import as_queue
 from cuwire.core.typing import DevicePointerType, IsStreamType
 
 
@@ -23,7 +23,7 @@ class _Bytes:
     def __get__(self, attributes: GraphMemoryResourceAttributes | None, owner: type) -> int:
         if attributes is None:
             return self  # type: ignore[return-value]
-        with _lookup.undisturbed(0):
+        with relaxed_capture_mode():
             return int(cu.cuDeviceGetGraphMemAttribute(attributes._device, self.attribute))
 
     def __set__(self, attributes: GraphMemoryResourceAttributes, value: int) -> None:
@@ -31,7 +31,7 @@ class _Bytes:
             raise AttributeError(f"{self.name} can't be set")
         if value != 0:
             raise AttributeError(f"{self.name} can only be reset, to 0; got {value!r}")
-        with _lookup.undisturbed(0):
+        with relaxed_capture_mode():
             cu.cuDeviceSetGraphMemAttribute(attributes._device, self.attribute, 0)
 
 
@@ -64,33 +64,35 @@ class GraphMemoryResource(MemoryResource):
 
     def __new__(cls, device_id: SupportsIndex) -> Self:
         self = super().__new__(cls)
-        self._device = _lookup.device_number(device_id)
+        self._device = device_number(device_id)
         return cls._made.setdefault((cls, self._device), self)  # type: ignore[return-value]
 
     def _queue(self, stream: IsStreamType) -> Queue:
-        return _queues.bound(as_queue(stream), self._device)
+        return bound(as_queue(stream), self._device)
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         """Adds an allocation to the graph that the stream is being captured into."""
         size, queue = checked_size(size), self._queue(stream)
-        if not _queues.capture_of(queue):
+        if not capture_of(queue):
             raise RuntimeError("a GraphMemoryResource allocates only during a capture: call begin_building() first")
         if queue.device != self._device:
             raise ValueError(f"the resource is for device {self._device}, but the stream is on device {queue.device}")
-        with _lookup.entered(queue.context), explaining(size, self._device):
+        with entered(queue.context), explaining(size, self._device):
             pointer = int(cu.cuMemAllocAsync(size, queue.handle)) if size else 0
-        return Buffer._wrap(pointer, size, self, queue, self._device)
+        buffer = Buffer._wrap(pointer, size, self, queue, self._device)
+        buffer._last_use.is_graph_memory = True
+        return buffer
 
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType) -> None:
         """Frees in the stream's order, inside the graph or after its launch."""
         queue = self._queue(stream)
         if int(driver.CUdeviceptr(ptr)):
-            with _lookup.entered(queue.context):
+            with entered(queue.context):
                 cu.cuMemFreeAsync(ptr, queue.handle)  # type: ignore[arg-type]
 
     def trim(self) -> None:
         """Gives back to the system the memory that no graph is using."""
-        with _lookup.undisturbed(_lookup.context_for(self._device)):
+        with relaxed_capture_mode(context_for(self._device)):
             cu.cuDeviceGraphMemTrim(self._device)
 
     def close(self) -> None:

@@ -6,13 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from cuwire._native.resources import ANYWHERE, Queue
+from cuwire._ownership.contexts import ambient_context, relaxed_capture_mode
+from cuwire._ownership.devices import device_number, need_driver
+from cuwire._ownership.streams import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
+from cuwire.core._memory.buffer_base import ANYWHERE
+from cuwire.core._memory.locations import MANAGED, ON_DEVICE, ON_HOST, ON_NUMA_NODE, nearest_node
 from cuwire.core._memory.managed_buffer import ManagedBuffer
-from cuwire.core._memory.pool import MANAGED, ON_DEVICE, ON_HOST, ON_NUMA_NODE, Pool, nearest_node
+from cuwire.core._memory.pool import Pool
 from cuwire.core._options import as_options
+from cuwire.core._upward import device_object
 from cuwire.core.typing import IsStreamType, ManagedMemoryLocationType
 
 Preference = tuple[ManagedMemoryLocationType, int | None]
@@ -30,7 +34,7 @@ def _preference(options: ManagedMemoryResourceOptions) -> Preference | None:
     if options.preferred_location_type is None:
         if number is None:
             return None
-        return (HOST, None) if number == -1 else (DEVICE, _lookup.device_number(number))
+        return (HOST, None) if number == -1 else (DEVICE, device_number(number))
     kind = ManagedMemoryLocationType(options.preferred_location_type)
     if kind is HOST:
         if number is not None:
@@ -40,7 +44,7 @@ def _preference(options: ManagedMemoryResourceOptions) -> Preference | None:
         return kind, nearest_node()
     if number is None or number < 0:
         raise ValueError(f"preferred_location must be at least 0 for the type '{kind}', got {number}")
-    return kind, _lookup.device_number(number) if kind is DEVICE else number
+    return kind, device_number(number) if kind is DEVICE else number
 
 
 class ManagedMemoryResource(Pool):
@@ -55,9 +59,9 @@ class ManagedMemoryResource(Pool):
             kind, number = self._preference
             location.type = {DEVICE: ON_DEVICE, HOST: ON_HOST, HOST_NUMA: ON_NUMA_NODE}[kind]
             location.id = number or 0
-        _lookup.need_driver(13000, "ManagedMemoryResource")
-        with _lookup.undisturbed(_lookup.ambient_context()):
-            if not _lookup.device_object(_lookup.device_number(None)).properties.concurrent_managed_access:
+        need_driver(13000, "ManagedMemoryResource")
+        with relaxed_capture_mode(ambient_context()):
+            if not device_object(device_number(None)).properties.concurrent_managed_access:
                 raise RuntimeError("a pool of managed memory needs concurrent_managed_access, which the device lacks")
             if options is None:
                 self._handle = int(cu.cuMemGetMemPool(location, MANAGED))

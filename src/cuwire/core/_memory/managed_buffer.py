@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from cuwire._native.resources import Hold
+from cuwire._ownership.closing import Hold
+from cuwire._ownership.contexts import ambient_context, relaxed_capture_mode
+from cuwire._ownership.devices import has_driver
+from cuwire._ownership.driver import device_count
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
 from cuwire.core._device import Device
 from cuwire.core._host import Host, location_of, place_at
-from cuwire.core._live_set import LiveSet
 from cuwire.core._memory import batches
 from cuwire.core._memory.buffer import Buffer, MemoryResource
-from cuwire.core._pointers import pointer_facts
+from cuwire.core._memory.live_set import LiveSet
+from cuwire.core._memory.pointers import pointer_facts
 from cuwire.core.typing import DevicePointerType, IsStreamType
 
 CPU, NOWHERE = -1, -2  # among the driver's device numbers
@@ -57,11 +59,11 @@ class ManagedBuffer(Buffer):
 
     def _ask(self, name: str, room: int = 4) -> Any:
         attribute = driver.CUmem_range_attribute["CU_MEM_RANGE_ATTRIBUTE_" + name]
-        with Hold(self), _lookup.undisturbed(_lookup.ambient_context()):
+        with Hold(self), relaxed_capture_mode(ambient_context()):
             return cu.cuMemRangeGetAttribute(room, attribute, self._pointer, self._size)
 
     def _ask_place(self, name: str) -> Device | Host | None:
-        if _lookup.has_driver(13000):
+        if has_driver(13000):
             return place_at(int(self._ask(name + "_TYPE")), self._ask(name + "_ID"))
         return _processor(self._ask(name))
 
@@ -72,7 +74,7 @@ class ManagedBuffer(Buffer):
         if not (self.is_managed or pointer_facts(self._pointer).is_managed):
             raise ValueError("advice requires managed memory, such as a ManagedMemoryResource's")
         try:
-            with Hold(self), _lookup.undisturbed(_lookup.ambient_context()):
+            with Hold(self), relaxed_capture_mode(ambient_context()):
                 cu.cuMemAdvise(self._pointer, self._size, advice, location)
         except CUDAError as error:
             if error.status != driver.CUresult.CUDA_ERROR_NOT_SUPPORTED:
@@ -127,7 +129,7 @@ class AccessedBySetProxy(LiveSet[Device | Host]):
         self._buffer = buffer
 
     def _members(self) -> list[Device | Host]:
-        numbers = self._buffer._ask("ACCESSED_BY", 4 * (_lookup.device_count() + 1))
+        numbers = self._buffer._ask("ACCESSED_BY", 4 * (device_count() + 1))
         return [place for place in map(_processor, numbers) if place is not None]
 
     def _member(self, value: Any) -> Device | Host:

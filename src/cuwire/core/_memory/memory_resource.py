@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import operator
 import reprlib
-from typing import TYPE_CHECKING, SupportsIndex
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
+from cuwire._ownership.closing import Anchor
 from cuwire.core._protocols import DevicePointerType, IsStreamType
 
 if TYPE_CHECKING:
-    from cuwire.core._descriptors import IPCBufferDescriptor
+    from cuwire.core._interop.ipc import IPCBufferDescriptor
     from cuwire.core._memory.buffer import Buffer
 
 
@@ -55,7 +57,7 @@ class MemoryResource:
         """Maps the whole of the buffer that the descriptor is about."""
         raise TypeError(f"a {type(self).__name__} can't import memory: use a resource of the kind that exported it")
 
-    def _hold_for_buffer(self) -> object:
+    def _needed_by_buffers(self) -> Anchor | None:
         """What must outlast the free of a buffer that Buffer.from_handle() made."""
         return None
 
@@ -80,3 +82,18 @@ def checked_size(size: SupportsIndex | float) -> int:
     if not 0 <= number < 1 << 64:
         raise OverflowError(f"size must be from 0 to 2**64 - 1 bytes, got {number}")
     return number
+
+
+def fill_pattern(value: Any) -> bytes:
+    if isinstance(value, int) and not 0 <= value < 256:
+        raise OverflowError(f"an int fills bytes, so it must be from 0 to 255, got {value}")
+    pattern = bytes([value]) if isinstance(value, int) else memoryview(value).tobytes()
+    if len(pattern) not in (1, 2, 4):
+        raise ValueError(f"value must be 1, 2, or 4 bytes, got {len(pattern)}")
+    return pattern
+
+
+def is_for_host_alone(resource: MemoryResource) -> bool:
+    with suppress(TypeError):  # the resource doesn't say
+        return not resource.is_device_accessible
+    return False

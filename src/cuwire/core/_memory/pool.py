@@ -3,40 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, ClassVar
 
-from cuwire._native.buffers import PoolBase
-from cuwire._native.resources import Hold, Queue
+from cuwire._ownership.closing import Anchor, ClosedAfterBlock, Hold, Resource
+from cuwire._ownership.contexts import entered, relaxed_capture_mode
+from cuwire._ownership.streams import Queue, as_queue, bound
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAOutOfMemoryError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
 from cuwire.core._memory.buffer import Buffer, MemoryResource
+from cuwire.core._memory.buffer_base import PoolBase
 from cuwire.core._protocols import DevicePointerType, IsStreamType
-from cuwire.core._resource import Resource, raise_closed
-from cuwire.core._stream import as_queue
 
 if TYPE_CHECKING:
     from uuid import UUID
-
-ON_DEVICE, ON_HOST, ON_NUMA_NODE, ON_NEAREST_NODE = 1, 2, 3, 4  # CUmemLocationType
-PINNED, MANAGED = 1, 2
-NO_ACCESS, READ_ONLY, READ_WRITE = 0, 1, 3
-POSIX_FILE_DESCRIPTOR = 1
-
-
-def on_device(number: int) -> driver.CUmemLocation:
-    return driver.CUmemLocation(type=ON_DEVICE, id=number)
-
-
-def access_for(device: int, flags: int) -> driver.CUmemAccessDesc:
-    return driver.CUmemAccessDesc(location=on_device(device), flags=flags)
-
-
-def nearest_node() -> int:
-    """The host's NUMA node that is closest to the current device."""
-    return max(_lookup.device_object(_lookup.device_number(None)).properties.host_numa_id, 0)
 
 
 class OwnedPool(Resource):
@@ -46,7 +27,7 @@ class OwnedPool(Resource):
         self.handle = handle
 
     def _free(self) -> None:
-        with _lookup.undisturbed(0):
+        with relaxed_capture_mode():
             cu.cuMemPoolDestroy(self.handle)
 
 
@@ -98,7 +79,7 @@ class PoolAttributes:
         return self._get("USED_MEM_HIGH")
 
 
-class Pool(PoolBase, MemoryResource):
+class Pool(ClosedAfterBlock, PoolBase, MemoryResource):
     _is_plain_device_memory, _outlives_contexts = False, True
     _max_size = 0
     _buffer_class: ClassVar[type[Buffer]] = Buffer
@@ -111,7 +92,7 @@ class Pool(PoolBase, MemoryResource):
     def _create(self, properties: driver.CUmemPoolProps) -> None:
         self._handle = int(cu.cuMemPoolCreate(properties))
         self._max_size = properties.maxSize
-        self._owned = OwnedPool(self._handle)
+        self._owned = Anchor(OwnedPool(self._handle))
 
     def _borrow(self, handle: driver.CUmemoryPool) -> None:
         self._handle = int(handle)
@@ -120,32 +101,21 @@ class Pool(PoolBase, MemoryResource):
             threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
             cu.cuMemPoolSetAttribute(handle, threshold, (1 << 64) - 1)
 
-    def _open_handle(self) -> int:
-        return self._handle or raise_closed(self)
-
     @contextmanager
     def _in_use(self) -> Iterator[int]:
         """Gives the handle, for calls that neither disturb a capture nor are overtaken by another thread's close()."""
-        try:
-            hold = nullcontext() if self._owned is None else Hold(self._owned)
-        except RuntimeError:
-            raise_closed(self)
-        with hold, _lookup.undisturbed(0):
-            yield self._open_handle()
+        with Hold(self), relaxed_capture_mode():
+            yield self._handle
 
-    def _hold_for_buffer(self) -> object:
-        return None if self._owned is None or self._owned._closed else Hold(self._owned)
+    def _needed_by_buffers(self) -> Anchor | None:
+        return self._owned
 
     def _queue(self, stream: IsStreamType) -> Queue:
-        return _queues.bound(as_queue(stream), self._home if self._home >= 0 else None)
+        return bound(as_queue(stream), self._home if self._home >= 0 else None)
 
     def _prepare(self, queue: Queue) -> int:
         """Readies the pool for a stream, and returns a device that can reach its memory."""
         return self._home
-
-    def _refuse(self) -> NoReturn:
-        self._open_handle()
-        raise TypeError("a mapped memory resource can't allocate: only the process that created the pool can")
 
     def _explain(self, error: CUDAOutOfMemoryError, size: int) -> CUDAOutOfMemoryError:
         from cuwire.core._memory.shortage import explained
@@ -155,7 +125,7 @@ class Pool(PoolBase, MemoryResource):
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType) -> None:
         queue = self._queue(stream)
         if pointer := int(driver.CUdeviceptr(ptr)):
-            with _lookup.entered(queue.context):
+            with entered(queue.context):
                 if self._is_mapped:
                     self._free_mapped(pointer, queue)
                 else:
@@ -171,24 +141,14 @@ class Pool(PoolBase, MemoryResource):
 
     def close(self) -> None:
         """Stops allocating, and destroys the pool if it is ours. Its buffers stay valid."""
-        self._handle = 0
-        if self._owned is not None:
-            self._owned.close()
+        super().close()
 
-    def __enter__(self) -> Self:
-        self._open_handle()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    @property
-    def is_closed(self) -> bool:
-        return self._handle == 0
+    def _free(self) -> None:
+        self._owned = None
 
     @property
     def handle(self) -> driver.CUmemoryPool:
-        return driver.CUmemoryPool(self._handle)
+        return driver.CUmemoryPool(0 if self._closed else self._handle)
 
     @property
     def attributes(self) -> PoolAttributes:
@@ -211,9 +171,6 @@ class Pool(PoolBase, MemoryResource):
     def uuid(self) -> UUID | None:
         """What names a shared pool in every process."""
         return None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        raise TypeError(f"a {type(self).__name__} belongs to this process, and can't be copied or pickled")
 
     @property
     def is_device_accessible(self) -> bool:

@@ -8,22 +8,22 @@ import weakref
 from collections import Counter
 from typing import TYPE_CHECKING, Any, Self, SupportsInt, cast
 
-from cuwire._native.resources import Queue
+from cuwire._ownership.closing import Anchor
+from cuwire._ownership.contexts import entered, relaxed_capture_mode
+from cuwire._ownership.streams import EventBase, Queue, mark, wait
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
-from cuwire.core._event import Event
 from cuwire.core._memory.buffer import Buffer, checked_size
-from cuwire.core._memory.pool import PINNED, POSIX_FILE_DESCRIPTOR, OwnedPool, Pool
+from cuwire.core._memory.locations import PINNED, POSIX_FILE_DESCRIPTOR
+from cuwire.core._memory.pool import OwnedPool, Pool
 from cuwire.core._protocols import IsStreamType
-from cuwire.core._resource import held
 from cuwire.core._stream import default_stream
 
 if TYPE_CHECKING:
     from uuid import UUID
 
-    from cuwire.core._descriptors import IPCAllocationHandle, IPCBufferDescriptor
+    from cuwire.core._interop.ipc import IPCAllocationHandle, IPCBufferDescriptor
 
 EXPORT = struct.Struct("<64sQ")  # the driver's data, and the buffer's size
 
@@ -38,8 +38,8 @@ _registry: weakref.WeakValueDictionary[UUID, SharedPool] = weakref.WeakValueDict
 class _Import:
     def __init__(self, content: bytes, pool: object) -> None:
         self.content, self.count = content, 0
-        self.pool = pool  # a hold: an imported pool can't be destroyed before its buffers
-        self.last_uses: list[Event] = []  # on the streams of those that were closed
+        self.pool = pool  # an imported pool can't be destroyed before its buffers
+        self.last_uses: list[EventBase] = []  # on the streams of those that were closed
 
 
 class _ImportedPool(OwnedPool):
@@ -73,7 +73,7 @@ class SharedPool(Pool):
         if ipc_enabled:
             from uuid import uuid4
 
-            from cuwire.core._descriptors import IPCAllocationHandle
+            from cuwire.core._interop.ipc import IPCAllocationHandle
 
             descriptor = cu.cuMemPoolExportToShareableHandle(self._handle, POSIX_FILE_DESCRIPTOR, 0)
             self._share(IPCAllocationHandle._adopt(descriptor, uuid4()))
@@ -87,7 +87,7 @@ class SharedPool(Pool):
     @classmethod
     def _map(cls, given: SupportsInt, place: int) -> Self:
         """`place` is the number of the device, or of the host's node."""
-        from cuwire.core._descriptors import IPCAllocationHandle
+        from cuwire.core._interop.ipc import IPCAllocationHandle
 
         handle = IPCAllocationHandle._duplicate(given)
         with _lock:
@@ -95,9 +95,9 @@ class SharedPool(Pool):
                 return known
             self = cls.__new__(cls)
             self._set_place(place)
-            with _lookup.undisturbed(self._queue(default_stream()).context):
+            with relaxed_capture_mode(self._queue(default_stream()).context):
                 self._handle = int(cu.cuMemPoolImportFromShareableHandle(handle.handle, POSIX_FILE_DESCRIPTOR, 0))
-            self._owned, self._is_mapped = _ImportedPool(self._handle), True
+            self._owned, self._is_mapped = Anchor(_ImportedPool(self._handle)), True
             self._share(handle)
             return self if handle.uuid is None else self.register(handle.uuid)
 
@@ -136,7 +136,7 @@ class SharedPool(Pool):
         return self
 
     def _check_shared(self) -> None:
-        self._open_handle()
+        self._check_open()
         if self._allocation_handle is None:
             raise RuntimeError("the memory resource is not IPC-enabled: create it with the option ipc_enabled=True")
 
@@ -155,9 +155,9 @@ class SharedPool(Pool):
     def is_ipc_enabled(self) -> bool:
         return self._allocation_handle is not None
 
-    def close(self) -> None:
+    def _free(self) -> None:
         self._allocation_handle = self._uuid = None
-        super().close()
+        super()._free()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Plain pickle can't carry a file descriptor, so it only names the resource."""
@@ -165,7 +165,7 @@ class SharedPool(Pool):
         return SharedPool.from_registry, (self._uuid,)
 
     def _export(self, pointer: int, size: int) -> IPCBufferDescriptor:
-        from cuwire.core._descriptors import IPCBufferDescriptor, bytes_of
+        from cuwire.core._interop.ipc import IPCBufferDescriptor, bytes_of
 
         if pointer in _imports:  # the driver exports only from the pool's own process
             return IPCBufferDescriptor._describe(_imports[pointer].content, size)
@@ -174,19 +174,19 @@ class SharedPool(Pool):
         return IPCBufferDescriptor._describe(EXPORT.pack(data, size), size)
 
     def _import(self, descriptor: IPCBufferDescriptor, stream: IsStreamType) -> Buffer:
-        from cuwire.core._descriptors import IPCBufferDescriptor, from_bytes
+        from cuwire.core._interop.ipc import IPCBufferDescriptor, from_bytes
 
         if type(descriptor) is not IPCBufferDescriptor:
             raise TypeError("the descriptor is of virtual memory, so a VirtualMemoryResource must import it")
         self._check_shared()
         queue, (_, content) = self._queue(stream), descriptor._open()
         (data, size), pointer = EXPORT.unpack(content), 0
-        with self._in_use(), _lock, _lookup.entered(queue.context):
+        with self._in_use(), _lock, entered(queue.context):
             device = self._prepare(queue)
             if size:
                 pointer = self._import_pointer(from_bytes(driver.CUmemPoolPtrExportData, data))
-                _imports.setdefault(pointer, _Import(content, held(self._owned))).count += 1
-        return Buffer._wrap_existing(pointer, size, self, queue, device)
+                _imports.setdefault(pointer, _Import(content, self._owned)).count += 1
+        return Buffer._wrap(pointer, size, self, queue, device)
 
     def _import_pointer(self, data: driver.CUmemPoolPtrExportData) -> int:
         try:
@@ -204,14 +204,14 @@ class SharedPool(Pool):
         with _lock:
             entry = _imports.get(pointer)
             if entry is not None:
-                entry.last_uses.append(_queues.mark(queue))
-                while entry.last_uses and (entry.last_uses[0]._is_lost or entry.last_uses[0].is_done):
+                entry.last_uses.append(mark(queue))
+                while entry.last_uses and entry.last_uses[0]._has_passed():
                     del entry.last_uses[0]
                 entry.count -= 1
                 if entry.count:
                     return
                 for last_use in _imports.pop(pointer).last_uses:
-                    _queues.wait(queue, last_use)
+                    wait(queue, last_use)
             cu.cuMemFreeAsync(pointer, queue.handle)
 
 

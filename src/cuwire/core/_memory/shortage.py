@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from cuwire._ownership.contexts import context_for, relaxed_capture_mode
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError, CUDAOutOfMemoryError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
 
 HOST = -1
 
@@ -43,7 +43,7 @@ def explained(
     """`size` is None where only the driver knows it."""
     parts = [str(error)]
     # A device without pools has fewer facts, and their lack must not hide the error.
-    with suppress(CUDAError), _lookup.undisturbed(0 if device == HOST else _lookup.context_for(device)):
+    with suppress(CUDAError), relaxed_capture_mode(None if device == HOST else context_for(device)):
         for fact in _facts(size, device, pool, max_size):
             parts.append(f"{fact}.")
     error.args = (" ".join(parts),)

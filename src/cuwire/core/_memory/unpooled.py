@@ -1,14 +1,15 @@
 """Memory resources whose calls block, as they are not stream-ordered."""
 
-from cuwire._native.resources import ANYWHERE
+from cuwire._ownership.contexts import ContextRef, ambient_context, context_for, entered, relaxed_capture_mode, root_of
+from cuwire._ownership.streams import as_queue, bound, synchronize
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import PER_THREAD_STREAM
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
 from cuwire.core._memory.buffer import Buffer, MemoryResource, checked_size
+from cuwire.core._memory.buffer_base import ANYWHERE
 from cuwire.core._memory.shortage import explaining
 from cuwire.core._protocols import DevicePointerType, IsStreamType
-from cuwire.core._stream import as_queue, default_stream
+from cuwire.core._stream import default_stream
 
 
 class _Unpooled(MemoryResource):
@@ -18,25 +19,25 @@ class _Unpooled(MemoryResource):
     def _free(self, pointer: int) -> None:
         raise NotImplementedError
 
-    def _context(self) -> int:
-        return _lookup.ambient_context() if self.device_id < 0 else _lookup.context_for(self.device_id)
+    def _context(self) -> ContextRef:
+        return ambient_context() if self.device_id < 0 else context_for(self.device_id)
 
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> Buffer:
         """The memory is ready at once. Its free waits for `stream`."""
         size, context = checked_size(size), self._context()
-        with _lookup.undisturbed(context), explaining(size, self.device_id):
-            queue = _queues.bound(as_queue(default_stream() if stream is None else stream))
+        with relaxed_capture_mode(context), explaining(size, self.device_id):
+            queue = bound(as_queue(default_stream() if stream is None else stream))
             pointer = self._allocate(size) if size else 0
-        buffer = Buffer._wrap_existing(pointer, size, self, queue, ANYWHERE if self.device_id < 0 else self.device_id)
-        buffer._tie(_lookup.root_of(context))
+        buffer = Buffer._wrap(pointer, size, self, queue, ANYWHERE if self.device_id < 0 else self.device_id)
+        buffer._context = root_of(context)
         return buffer
 
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType | None = None) -> None:
         # The free itself waits for the default streams.
         if stream is not None and (queue := as_queue(stream)).handle > PER_THREAD_STREAM:
-            _queues.synchronize(queue)
+            synchronize(queue)
         if pointer := int(driver.CUdeviceptr(ptr)):
-            with _lookup.entered(self._context()):
+            with entered(self._context()):
                 self._free(pointer)
 
     @property

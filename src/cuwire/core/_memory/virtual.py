@@ -6,22 +6,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from cuwire._native.resources import UNKNOWN, Hold, Queue
+from cuwire._ownership.closing import Hold
+from cuwire._ownership.contexts import context_for, relaxed_capture_mode, wait_for_context
+from cuwire._ownership.deferred import sweep
+from cuwire._ownership.devices import device_number
+from cuwire._ownership.streams import Queue, as_queue, bound, capture_of, default_queue, synchronize
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import PER_THREAD_STREAM
-from cuwire.core import _keep_alive, _lookup, _queues
 from cuwire.core._device import Device
 from cuwire.core._memory import mappings
 from cuwire.core._memory.buffer import Buffer, MemoryResource, checked_size
-from cuwire.core._memory.pool import ON_DEVICE, POSIX_FILE_DESCRIPTOR
+from cuwire.core._memory.buffer_base import UNKNOWN
+from cuwire.core._memory.locations import ON_DEVICE, POSIX_FILE_DESCRIPTOR
 from cuwire.core._memory.shortage import explaining
 from cuwire.core._memory.virtual_options import FABRIC, Plan, VirtualMemoryResourceOptions
 from cuwire.core._options import as_options
-from cuwire.core._stream import as_queue
 from cuwire.core.typing import DevicePointerType, IsStreamType
 
 if TYPE_CHECKING:
-    from cuwire.core._descriptors import IPCBufferDescriptor
+    from cuwire.core._interop.ipc import IPCBufferDescriptor
 
 Options = VirtualMemoryResourceOptions | Mapping[str, Any] | None
 
@@ -40,25 +43,25 @@ class VirtualMemoryResource(MemoryResource):
 
     def __init__(self, device_id: SupportsIndex | None, config: Options = None) -> None:
         self._config = as_options(VirtualMemoryResourceOptions, config)
-        self._number = _lookup.device_number(device_id)
+        self._number = device_number(device_id)
         self._plan = Plan(self._config, self._number)
         self._is_plain_device_memory = self._plan.place[0] == ON_DEVICE
 
     @contextmanager
     def _changing_mappings(self) -> Iterator[None]:
-        with mappings.lock, _lookup.undisturbed(_lookup.context_for(self._number)):
+        with mappings.lock, relaxed_capture_mode(context_for(self._number)):
             yield
 
     def _queue(self, stream: IsStreamType | None) -> Queue:
-        return _queues.bound(_queues.default_queue() if stream is None else as_queue(stream), self._number)
+        return bound(default_queue() if stream is None else as_queue(stream), self._number)
 
     def _buffer(self, address: int, size: int, queue: Queue | None) -> VirtualMemoryBuffer:
         reach = self._number if self._is_plain_device_memory else UNKNOWN
-        return VirtualMemoryBuffer._wrap_existing(address, size, self, queue, reach)
+        return VirtualMemoryBuffer._wrap(address, size, self, queue, reach)
 
     def _extend(self, address: int, size: int, wanted: int, plan: Plan, queue: Queue | None) -> VirtualMemoryBuffer:
         extra = plan.rounded(max(checked_size(wanted) - size, 0))
-        _keep_alive.sweep()
+        sweep()
         with self._changing_mappings(), explaining(extra, self.device_id):
             address = mappings.extend(address, size, extra, plan)
         return self._buffer(address, size + extra, queue)
@@ -82,19 +85,19 @@ class VirtualMemoryResource(MemoryResource):
         if plan.handle_type != self._plan.handle_type:
             raise ValueError(f"config.handle_type must be the resource's, which is {self._config.handle_type}")
         with Hold(buf):
-            return self._extend(buf._pointer, buf._size, new_size, plan, buf._queue)
+            return self._extend(buf._pointer, buf._size, new_size, plan, buf._last_use.home)
 
     def deallocate(self, ptr: DevicePointerType, size: int, *, stream: IsStreamType | None = None) -> None:
         """Waits as allocate() says, and unmaps what no other buffer has."""
         address, size, queue = int(driver.CUdeviceptr(ptr)), checked_size(size), self._queue(stream)
         if not address:
             return
-        if _queues.capture_of(queue):
+        if capture_of(queue):
             raise RuntimeError("virtual memory can't be deallocated on a stream that is being captured")
         if queue.handle > PER_THREAD_STREAM:
-            _queues.synchronize(queue)
+            synchronize(queue)
         else:
-            _queues.wait_for_context(queue.context)
+            wait_for_context(queue.context)
         with self._changing_mappings():
             mappings.release(address, size)
 
@@ -115,7 +118,7 @@ class VirtualMemoryResource(MemoryResource):
         if not isinstance(descriptor, VirtualMemoryDescriptor):
             raise TypeError("the descriptor is of a pool's buffer, so that pool must import it")
         self._check_shared()
-        queue = _queues.bound(as_queue(stream), self._number)
+        queue = bound(as_queue(stream), self._number)
         with self._changing_mappings():
             return self._buffer(map_descriptor(descriptor, self._plan), sum(descriptor.sizes), queue)
 

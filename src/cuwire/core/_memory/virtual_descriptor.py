@@ -10,7 +10,7 @@ from typing import Any, Self, SupportsInt
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core._descriptors import IPCAllocationHandle, IPCBufferDescriptor, bytes_of, from_bytes
+from cuwire.core._interop.ipc import IPCAllocationHandle, IPCBufferDescriptor, bytes_of, from_bytes
 from cuwire.core._memory import mappings
 from cuwire.core._memory.mappings import Physical
 from cuwire.core._memory.memory_resource import checked_size

@@ -9,8 +9,7 @@ from typing import SupportsIndex
 
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
-from cuwire.core._memory.pool import (
+from cuwire.core._memory.locations import (
     NO_ACCESS,
     ON_DEVICE,
     ON_HOST,
@@ -22,6 +21,7 @@ from cuwire.core._memory.pool import (
     access_for,
     on_device,
 )
+from cuwire.core._upward import device_object
 from cuwire.core.typing import (
     VirtualMemoryAccessType,
     VirtualMemoryAllocationType,
@@ -98,7 +98,7 @@ class Plan:
         self.hint, self.alignment = options.addr_hint or 0, options.addr_align or self.granule
 
     def _check_support(self, options: VirtualMemoryResourceOptions, device: int) -> None:
-        properties = _lookup.device_object(device).properties
+        properties = device_object(device).properties
         if not properties.virtual_memory_management_supported:
             raise RuntimeError(f"device {device} does not support virtual memory management")
         if options.gpu_direct_rdma and not properties.gpu_direct_rdma_supported:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, cast
 
-from cuwire.core import _lookup
+from cuwire._ownership.contexts import ensure_context
+from cuwire._ownership.devices import device_number
 from cuwire.core._memory.shortage import explaining
 from cuwire.core.graph import _params
 from cuwire.core.graph._params import Memory, Spec
@@ -49,7 +50,7 @@ class Adding:
         """Adds an allocation, whose address is the node's `dptr` in every launch."""
         kind = GraphMemoryType.DEVICE if memory_type is None else memory_type
         spec = _params.allocation(size, device, kind, peer_access or ())
-        with explaining(spec.params.alloc.bytesize, _lookup.device_number(device)):
+        with explaining(spec.params.alloc.bytesize, device_number(device)):
             return cast("g.AllocNode", self._add(spec))
 
     def deallocate(self, dptr: SupportsIndex) -> g.FreeNode:
@@ -60,14 +61,14 @@ class Adding:
         self, dst: Memory, value: Any, width: int, height: int = 1, pitch: int = 0, *, dst_owner: object = None
     ) -> g.MemsetNode:
         """Adds a fill of `height` rows, `pitch` bytes apart, with `width` values each. See Buffer.fill for `value`."""
-        spec = _params.memset(_lookup.ensure_context(), dst, value, width, height, pitch, dst_owner)
+        spec = _params.memset(ensure_context(), dst, value, width, height, pitch, dst_owner)
         return cast("g.MemsetNode", self._add(spec))
 
     def memcpy(
         self, dst: Memory, src: Memory, size: int, *, dst_owner: object = None, src_owner: object = None
     ) -> g.MemcpyNode:
         """Adds a copy of `size` bytes. An owner is kept alive for memory that is given as an address."""
-        spec = _params.memcpy(_lookup.ensure_context(), dst, src, size, dst_owner, src_owner)
+        spec = _params.memcpy(ensure_context(), dst, src, size, dst_owner, src_owner)
         return cast("g.MemcpyNode", self._add(spec))
 
     def embed(self, child: g.GraphDefinition) -> g.ChildGraphNode:

@@ -3,15 +3,15 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, Self, SupportsIndex
+from typing import Any, SupportsIndex
 
-from cuwire._native.resources import Queue, StreamBase
+from cuwire._ownership.closing import ClosedAfterBlock, Hold
+from cuwire._ownership.contexts import entered, lost_error
+from cuwire._ownership.streams import StreamBase, as_queue, mark, wait
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
-from cuwire.core._host_launch import host_launch
-from cuwire.core._resource import lost_error, raise_closed
+from cuwire.core._launch.host_functions import host_launch
 from cuwire.core._stream import Stream
-from cuwire.core.graph._capture import MODES, REPLACE, Capture
+from cuwire.core.graph._capture import MODES, REPLACE, GraphCapture
 from cuwire.core.graph._condition import GraphCondition
 from cuwire.core.graph._definition import GraphDefinition
 from cuwire.core.graph._executable import Graph
@@ -24,13 +24,14 @@ BROKEN = (
 )
 
 
-class GraphBuilder(StreamBase):
+class GraphBuilder(ClosedAfterBlock, StreamBase):
     """Captures into a graph the work that it is given in place of a stream."""
 
     __slots__ = ("_capture", "_is_fork", "_stream")
-    _capture: Capture | None  # None once closed
+    _capture: GraphCapture | None  # None once closed
     _stream: Stream | None
     _is_fork: bool
+    _free_is_repeatable = True
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError(
@@ -39,28 +40,24 @@ class GraphBuilder(StreamBase):
 
     @classmethod
     def _wrap(cls, stream: Stream) -> GraphBuilder:
-        return cls._make(stream, Capture(stream._bound_queue()), is_fork=False)
+        return cls._make(stream, GraphCapture(stream._bound_queue()), is_fork=False)
 
     @classmethod
-    def _make(cls, stream: Stream, capture: Capture, is_fork: bool) -> GraphBuilder:
-        self, queue = cls.__new__(cls), stream._bound_queue()
-        # Not durable: the work doesn't run on this stream, so a DeviceArray must not take it for its last.
-        self._queue = Queue(queue.handle, queue.context, queue.device, False, queue)
+    def _make(cls, stream: Stream, capture: GraphCapture, is_fork: bool) -> GraphBuilder:
+        self = cls.__new__(cls)
+        self._queue = stream._bound_queue()
         self._stream, self._capture, self._is_fork = stream, capture, is_fork
         return self
 
-    def _open_queue(self) -> Queue:
-        return self._queue or raise_closed(self)
-
-    def _open_capture(self) -> Capture:
-        capture = self._capture or raise_closed(self)
-        if capture.queue.is_lost:
-            raise lost_error("the GraphBuilder")
-        return capture
+    def _open_capture(self) -> GraphCapture:
+        with Hold(self):
+            assert self._capture is not None
+            if self._capture.queue.is_lost:
+                raise lost_error("the GraphBuilder")
+            return self._capture
 
     def _new_stream(self) -> Stream:
-        queue = self._open_queue()
-        return Stream._create(queue.context, queue.device, None)
+        return Stream._create(as_queue(self).context, None)
 
     def _building(self) -> GraphDefinition:
         definition = self._open_capture().definition
@@ -82,28 +79,22 @@ class GraphBuilder(StreamBase):
 
     def close(self) -> None:
         """Gives up a capture that is unfinished, which leaves its stream usable. Graphs made from it stay valid."""
-        capture, self._capture, self._stream, self._queue = self._capture, None, None, None
-        if capture is not None and not self._is_fork:
-            capture.close()
+        super().close()
 
-    def __enter__(self) -> Self:
-        self._open_queue()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    @property
-    def is_closed(self) -> bool:
-        return self._capture is None
+    def _free(self) -> None:
+        if self._capture is not None and not self._is_fork:
+            self._capture.close()
+        self._capture = self._stream = self._queue = None
 
     @property
     def stream(self) -> Stream:
         """The stream that is captured."""
-        return self._stream or raise_closed(self)
+        with Hold(self):
+            assert self._stream is not None
+            return self._stream
 
     def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self._open_queue().handle
+        return 0, as_queue(self).handle
 
     @property
     def is_join_required(self) -> bool:
@@ -166,11 +157,11 @@ class GraphBuilder(StreamBase):
         if operator.index(count) < 2:
             raise ValueError(f"a split is into at least 2 builders, got {count}")
         self._building()
-        capture, point = self._open_capture(), _queues.mark(self._open_queue())
+        capture, point = self._open_capture(), mark(as_queue(self))
         forks = [self._make(self._new_stream(), capture, is_fork=True) for _ in range(operator.index(count) - 1)]
         for fork in forks:
             capture.needs.held.append(fork._queue)
-            _queues.wait(fork._open_queue(), point)
+            wait(as_queue(fork), point)
         return self, *forks
 
     @staticmethod
@@ -190,14 +181,14 @@ class GraphBuilder(StreamBase):
         root._building()
         for builder in builders:
             if builder is not root:
-                _queues.wait(root._open_queue(), _queues.mark(builder._open_queue()))
+                wait(as_queue(root), mark(as_queue(builder)))
                 builder.close()
         return root
 
     def _append(self, insert: Callable[[GraphDefinition, list[int]], int]) -> int:
         """Adds a node that no stream call stands for, after the work so far and before the rest."""
-        definition, queue = self._building(), self._open_queue()
-        with _lookup.entered(queue.context):
+        definition, queue = self._building(), as_queue(self)
+        with entered(queue.context):
             node = insert(definition, [int(each) for each in cu.cuStreamGetCaptureInfo(queue.handle)[3]])
             cu.cuStreamUpdateCaptureDependencies(queue.handle, [node], None, 1, REPLACE)
         return node
@@ -218,7 +209,7 @@ class GraphBuilder(StreamBase):
 
     def create_condition(self, default_value: int | None = None) -> GraphCondition:
         """A condition for one node of this graph. If there is a default, each launch starts with that."""
-        with _lookup.entered(self._open_queue().context):
+        with entered(as_queue(self).context):
             return self._building().create_condition(default_value)
 
     def _branch(
@@ -228,7 +219,7 @@ class GraphBuilder(StreamBase):
         definition, builders = self._building(), []
         for scope in definition._scope.inside(node):
             stream = self._new_stream()
-            capture = Capture(stream._open_queue(), self._capture, definition._for_scope(scope))
+            capture = GraphCapture(as_queue(stream), self._capture, definition._for_scope(scope))
             builders.append(self._make(stream, capture, is_fork=False))
         return tuple(builders)
 
@@ -248,6 +239,3 @@ class GraphBuilder(StreamBase):
     def while_loop(self, condition: GraphCondition) -> GraphBuilder:
         """A builder of work that repeats for as long as the condition is not 0."""
         return self._branch(condition, GraphConditionalType.WHILE, 1)[0]
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a GraphBuilder belongs to this process, and can't be copied or pickled")

@@ -9,13 +9,15 @@ from __future__ import annotations
 import warnings
 from weakref import WeakSet
 
-from cuwire._native.resources import Anchor, Queue
+from cuwire._ownership.closing import Anchor, CUDAWarning, Resource
+from cuwire._ownership.contexts import entered
+from cuwire._ownership.deferred import sweep
+from cuwire._ownership.driver import error_for
+from cuwire._ownership.ordering import Capture
+from cuwire._ownership.streams import Queue
 from cuwire.bindings import driver
-from cuwire.bindings._errors import driver_error
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _graph_holds, _keep_alive, _lookup, _queues
-from cuwire.core._resource import CUDAWarning, Resource
 from cuwire.core.graph._definition import GraphDefinition
 from cuwire.core.graph._tree import Tree, listed
 
@@ -26,84 +28,84 @@ ACTIVE = driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE
 _stranded: list[object] = []  # streams whose capture can't be ended, and which so can't be destroyed
 
 
-class Capture(Resource):
+class GraphCapture(Resource):
     """Makes a new graph, or fills the body of a conditional node in the graph of `parent`. Closing it gives it up."""
 
-    __slots__ = ("ancestors", "definition", "family", "is_open", "mode", "needs", "number", "queue")
+    __slots__ = ("ancestors", "capture", "definition", "family", "mode", "needs", "queue")
+    _free_is_repeatable = True
 
-    def __init__(self, queue: Queue, parent: Capture | None = None, body: GraphDefinition | None = None) -> None:
-        self.queue, self.definition, self.is_open, self.mode, self.number = queue, body, False, "", 0
-        self.ancestors: tuple[Capture, ...] = () if parent is None else (*parent.ancestors, parent)
-        self.family: WeakSet[Capture] = WeakSet() if parent is None else parent.family
+    def __init__(self, queue: Queue, parent: GraphCapture | None = None, body: GraphDefinition | None = None) -> None:
+        self.queue, self.definition, self.mode, self.capture = queue, body, "", Capture(queue)
+        self.ancestors: tuple[GraphCapture, ...] = () if parent is None else (*parent.ancestors, parent)
+        self.family: WeakSet[GraphCapture] = WeakSet() if parent is None else parent.family
         self.family.add(self)
         self.needs = Anchor([queue, parent, body])  # and later the forks' streams: all must outlast the capture
 
     @property
     def has_begun(self) -> bool:
-        return self.number != 0
+        return self.capture.number != 0
+
+    @property
+    def is_open(self) -> bool:
+        return self.capture.is_open
 
     @property
     def is_broken(self) -> bool:
-        with _lookup.entered(self.queue.context):
+        with entered(self.queue.context):
             return self.is_open and cu.cuStreamIsCapturing(self.queue.handle) != ACTIVE
 
     def begin(self, mode: str) -> None:
-        stream, context = self.queue.handle, self.queue.context
         # One strict capture catches the same calls as two, and they then break only one.
         self.mode = "relaxed" if any(each.is_open and each.mode != "relaxed" for each in self.ancestors) else mode
-        _keep_alive.sweep()
-        before = None if _queues.is_taken_by_capture(self.queue) else _queues.mark(self.queue)
-        with _lookup.entered(context):
-            if self.definition is None:
-                cu.cuStreamBeginCapture(stream, MODES.index(self.mode))
-            else:
-                body = self.definition._open_handle()
-                cu.cuStreamBeginCaptureToGraph(stream, body, None, None, 0, MODES.index(self.mode))
-            _, number, graph, *_ = cu.cuStreamGetCaptureInfo(stream)
-            if self.definition is None:
-                tree = Tree(int(graph), is_owner=False)
-                self.definition = GraphDefinition._wrap(tree, tree.top)
-                self.needs.held.append(tree)
-        self.is_open, self.number = True, int(number)
-        self.definition._scope.is_being_captured = True
-        _graph_holds.ledgers[self.number] = self._tree.ledger
-        if before is not None:
-            _queues.before_capture[stream] = before
-        self._tree.use(context)
+        sweep()
+        self.capture.begin(MODES.index(self.mode), 0 if self.definition is None else self.definition._open_handle())
+        definition = self._defined()
+        definition._scope.is_being_captured = True
+        definition._tree.use(self.queue.context)
+        definition._tree.ledger.add(self.capture.graph, [self.capture.held])  # until _settle() sorts that by node
 
-    @property
-    def _tree(self) -> Tree:
-        assert self.definition is not None
-        return self.definition._tree
+    def _defined(self) -> GraphDefinition:
+        """Once the capture has begun."""
+        if self.definition is None:
+            with entered(self.queue.context):
+                self.needs.held.append(tree := Tree(self.capture.graph, is_owner=False))
+            self.definition = GraphDefinition._wrap(tree, tree.top)
+        return self.definition
 
-    def _open_family(self) -> list[Capture]:
+    def _open_family(self) -> list[GraphCapture]:
         """Outermost first."""
         return sorted((each for each in {self, *self.family} if each.is_open), key=lambda each: len(each.ancestors))
 
-    def _finish(self) -> None:
-        assert self.definition is not None
-        self.is_open = self.definition._scope.is_being_captured = False
-        _graph_holds.ledgers.pop(self.number, None)
-        _queues.before_capture.pop(self.queue.handle, None)
-
     def _end(self) -> None:
-        self._finish()
         try:
-            with _lookup.entered(self.queue.context):
-                cu.cuStreamEndCapture(self.queue.handle)
-        except CUDAError:
-            self._tree.abandon()
+            self.capture.end()
+        finally:
+            self._settle()
+
+    def _settle(self) -> None:
+        """After the end. If Ctrl-C stops this, _free() calls it again."""
+        if self.is_open:
+            return
+        definition, held = self._defined(), self.capture.held
+        tree, definition._scope.is_being_captured = definition._tree, False
+        if self.capture.has_failed:
+            tree.abandon()
             for each in self._open_family():
                 if self in each.ancestors:
                     each._strand()
-            raise
-        finally:
-            self.needs = Anchor([self.ancestors])
-        if not self.ancestors and self._tree.top.handle:
-            self._tree.is_owner = True
+        elif tree.top.handle:
+            tree.is_owner = tree.is_owner or not self.ancestors
+            for node, roles in held.items():
+                if node and node not in tree.ledger.entries:
+                    tree.ledger.put(node, roles)
+                else:  # another thread's node came in between, or no node was asked for
+                    tree.ledger.add(self.capture.graph, [each for role in roles.values() for each in role])
+        held.clear()
+        self.needs = Anchor([self.ancestors])
 
     def _strand(self) -> None:
-        self._finish()
+        self.capture.forget()
+        self.capture.held.clear()
         _stranded.append(self.needs)
         warnings.warn(
             "a capture failed together with that of a conditional node's body inside it, and the driver can't end "
@@ -114,13 +116,13 @@ class Capture(Resource):
 
     def _join_and_end(self, only: driver.CUgraphNodeType | None = None) -> None:
         """An end fails if a fork has work that has not been joined, so this joins all nodes, or those of a type."""
-        with _lookup.entered(self.queue.context):
+        with entered(self.queue.context):
             nodes = listed(cu.cuGraphGetNodes, int(cu.cuStreamGetCaptureInfo(self.queue.handle)[2]))
             if nodes := [node for node in nodes if only is None or cu.cuGraphNodeGetType(node) == only]:
                 cu.cuStreamUpdateCaptureDependencies(self.queue.handle, nodes, None, len(nodes), ADD)
         self._end()
 
-    def _give_up(self, captures: list[Capture]) -> None:
+    def _give_up(self, captures: list[GraphCapture]) -> None:
         """The sound ones go first, as ending them destroys nothing."""
         for each in sorted(captures, key=lambda each: each.is_broken):
             try:
@@ -136,7 +138,7 @@ class Capture(Resource):
         """A failure anywhere in the graph ends all its captures."""
         try:
             if any(each.is_broken for each in self._open_family()):
-                raise driver_error("cuStreamEndCapture", driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, ())
+                raise error_for("cuStreamEndCapture", driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
             # What is dropped after a join is freed on the fork that had it last.
             self._join_and_end(driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_MEM_FREE)
         except CUDAError:
@@ -148,3 +150,5 @@ class Capture(Resource):
             family = self._open_family()
             is_lost = any(each.is_broken for each in family)
             self._give_up([each for each in family if is_lost or self in (each, *each.ancestors)])
+        elif self.has_begun and not self.queue.is_lost:
+            self._settle()

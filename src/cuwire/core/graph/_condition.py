@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from cuwire.core._resource import refuse_construction
+from cuwire._ownership.closing import refuse_construction
 
 
 class GraphCondition:

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex
 
+from cuwire._ownership.contexts import ensure_context
+from cuwire._ownership.driver import initialize
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
 from cuwire.core._kernel import Kernel
 from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._options import as_options
@@ -47,7 +48,7 @@ class GraphDefinition(Adding):
     __slots__ = ("_scope", "_tree")
 
     def __init__(self) -> None:
-        _lookup.initialize()
+        initialize()
         self._tree = Tree(int(cu.cuGraphCreate(0)), is_owner=True)
         self._scope = self._tree.top
 
@@ -96,7 +97,7 @@ class GraphDefinition(Adding):
         return node
 
     def _insert(self, spec: Spec, after: list[int]) -> int:
-        context = _lookup.ensure_context()
+        context = ensure_context()
         node = int(cu.cuGraphAddNode(self._open_handle(), after, None, len(after), spec.params))
         self._scope.contexts[node] = context
         self._tree.use(context)
@@ -104,7 +105,7 @@ class GraphDefinition(Adding):
         return node
 
     def _insert_kernel(self, config: LaunchConfig, kernel: Kernel, args: Iterable[object], after: list[int]) -> int:
-        context = _lookup.ensure_context()
+        context = ensure_context()
         spec = _params.kernel(context, config, kernel, args)
         with _kernel_node.explained(context, config, kernel):
             if config._extras:  # a graph that allocates could not get rid of a node whose attributes were refused
@@ -135,7 +136,7 @@ class GraphDefinition(Adding):
         params.handle, params.size, params.ctx = (
             condition.handle,
             _params.unsigned(count, "count"),
-            _lookup.ensure_context(),
+            ensure_context().handle,
         )
         params.type = driver.CUgraphConditionalNodeType["CU_GRAPH_COND_TYPE_" + kind.name]
         node = self._insert(spec, after)
@@ -151,7 +152,7 @@ class GraphDefinition(Adding):
         """A condition for one node of this graph. If there is a default, each launch starts with that."""
         default = 0 if default_value is None else _params.unsigned(default_value, "default_value")
         flags = 0 if default_value is None else ASSIGN_DEFAULT
-        handle = cu.cuGraphConditionalHandleCreate(self._open_handle(), _lookup.ensure_context(), default, flags)
+        handle = cu.cuGraphConditionalHandleCreate(self._open_handle(), ensure_context().handle, default, flags)
         return GraphCondition._wrap(int(handle), self._tree.identity)
 
     def instantiate(self, options: GraphCompleteOptions | Mapping[str, Any] | None = None) -> Graph:

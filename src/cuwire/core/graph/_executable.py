@@ -3,21 +3,19 @@ from __future__ import annotations
 import ctypes
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
-from weakref import ref
 
-from cuwire._native import graph_launch
-from cuwire._native.resources import Anchor, BufferBase, Hold
-from cuwire._native.turns import turn_with
+from cuwire._ownership.closing import Anchor, Hold, Resource, refuse_construction
+from cuwire._ownership.contexts import current_context, entered, relaxed_capture_mode
+from cuwire._ownership.deferred import defer, sweep
+from cuwire._ownership.driver import entry_point
+from cuwire._ownership.ordering import keep_if_captured, ordered
+from cuwire._ownership.streams import EventBase, as_queue, bound, capture_of
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _keep_alive, _lookup, _queues
-from cuwire.core._event import Event
-from cuwire.core._graph_holds import Roles, arrays_in
 from cuwire.core._memory.shortage import explaining
-from cuwire.core._resource import Resource, refuse_construction
-from cuwire.core._stream import as_queue
-from cuwire.core.graph import _executable_nodes
+from cuwire.core.graph import _executable_base, _executable_nodes
+from cuwire.core.graph._ledger import Roles, uses_in
 from cuwire.core.graph._node import GraphNode
 from cuwire.core.graph._options import GraphCompleteOptions
 from cuwire.core.graph._params import expect
@@ -47,19 +45,16 @@ NOT_UPDATED = {  # by CUgraphExecUpdateResult
 @dataclass
 class _Needs:
     holds: dict[int, Roles]
-    keeper: object = None  # of the executable's context
-    done: Event | None = None  # after the last launch, and so after all: they never overlap
+    done: EventBase | None = None  # after the last launch, and so after all: they never overlap
 
 
-class Graph(graph_launch.ExecutableBase, Resource):
+class Graph(_executable_base.ExecutableBase, Resource):
     """An executable graph. It keeps alive what its nodes use, until it is closed and its launches have finished."""
 
-    __slots__ = ("_anchor", "_context", "_is_for_device", "_weak_buffers")
+    __slots__ = ("_anchor", "_is_for_device")
     __iter__ = None  # __getitem__ takes nodes
     _anchor: Anchor
-    _context: int
     _is_for_device: bool
-    _weak_buffers: list[ref[BufferBase]]  # those of its DeviceArrays that a graph allocates; `_buffers` are the others
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         self._claim()
@@ -72,8 +67,8 @@ class Graph(graph_launch.ExecutableBase, Resource):
         if options.upload_stream is not None:
             params.hUploadStream = as_queue(options.upload_stream).handle
         context = tree.context
-        _keep_alive.sweep()
-        with _lookup.undisturbed(context), tree.ledger.withdrawn(), explaining(None, _lookup.device_of(context)):
+        sweep()
+        with relaxed_capture_mode(context), tree.ledger.withdrawn(), explaining(None, context.device):
             try:
                 handle = int(cu.cuGraphInstantiateWithParams(graph, params))
             except CUDAError as error:
@@ -89,8 +84,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
                 raise
         self = cls.__new__(cls)
         self._handle, self._context, self._is_for_device = handle, context, bool(options.device_launch)
-        self._tie(context)
-        self._anchor = Anchor(_Needs(tree.ledger.copy(), _lookup.keeper_of(context)))
+        self._anchor = Anchor(_Needs(tree.ledger.copy()))
         return self
 
     @property
@@ -99,61 +93,46 @@ class Graph(graph_launch.ExecutableBase, Resource):
 
     def _retire(self, holds: object) -> None:
         """Lets go of what only the launches so far need."""
-        if self._needs.done is not None:
-            self._event_context = 0  # the next launch takes a new event, or this one might never be seen done
-            _keep_alive.hold_until(self._needs.done, holds)
+        if (done := self._needs.done) is not None:
+            self._event_context = None  # the next launch takes a new event, or this one might never be seen done
+            if not done._has_passed():
+                defer(holds, done._has_passed, done._handle)
 
     def close(self) -> None:
         """Destroys the executable. Its launches still run."""
         Resource.close(self)
         if self._is_lost:  # then there is no _free()
-            self._anchor, self._buffers = Anchor(_Needs({})), None
+            self._anchor, self._uses, self._event_context = Anchor(_Needs({})), None, None
 
     def _free(self) -> None:
         self._retire(self._needs.holds)
-        with _lookup.undisturbed(0):
+        with relaxed_capture_mode():
             cu.cuGraphExecDestroy(self._handle)
-        self._anchor, self._buffers = Anchor(_Needs({})), None
-
-    def _array_buffers(self) -> list[BufferBase]:
-        buffers = self._buffers
-        if buffers is None:
-            found = list(arrays_in(self._needs.holds))
-            self._weak_buffers = [each for each in found if isinstance(each, ref)]
-            buffers = self._buffers = list({id(each): each for each in found if not isinstance(each, ref)}.values())
-        alive = {id(buffer): buffer for each in self._weak_buffers if (buffer := each()) is not None}
-        self._weak_buffers = list(map(ref, alive.values()))
-        return [*buffers, *alive.values()]
+        self._anchor, self._uses, self._event_context = Anchor(_Needs({})), None, None
 
     def _launch_slowly(self, stream: IsStreamType) -> None:
-        queue = as_queue(stream)
-        if not queue.context:
-            queue = _queues.bound(queue, None if _lookup.current_context() else _lookup.device_of(self._context))
-        buffers = self._array_buffers()
-        with _lookup.entered(queue.context), turn_with(*buffers), explaining(None, queue.device):
-            for buffer in buffers:
-                _queues.begin_use(buffer, queue)
-            cu.cuGraphLaunch(self._handle, queue.handle)
-            _queues.end_use(buffers, queue)
-            if self._is_for_device and _queues.capture_of(queue):  # only such a graph's launch can be captured
-                _keep_alive.for_capture(queue, self)
-                return
-            if self._needs.done is None or self._event_context != queue.context_id:
-                self._needs.done = Event._create(queue.context, queue.device)
-            cu.cuEventRecord(self._needs.done._handle, queue.handle)
-        is_common = not (self._is_for_device or self._weak_buffers)
-        self._event, self._event_context = self._needs.done._handle, queue.context_id if is_common else 0
+        queue = bound(as_queue(stream), None if current_context() else self._context.device)
+        if self._uses is None:
+            self._uses = list(set(uses_in(self._needs.holds)))
+        done = self._needs.done if self._event_context is queue.context else EventBase._create(queue.context)
+        with ordered(queue, *self._uses), explaining(None, queue.device):
+            if self._is_for_device and capture_of(queue):  # only such a graph's launch can be captured
+                keep_if_captured(queue, False, captured=[self])
+                cu.cuGraphLaunch(self._handle, queue.handle)
+            else:
+                self._launch_and_record(queue, done, self._needs)
+                self._event_context = None if self._is_for_device else queue.context
 
     def upload(self, stream: IsStreamType) -> None:
         """Sends the graph to the device without running it, so that the first launch is as fast as the rest."""
-        with Hold(self), turn_with(self):
-            queue = _queues.bound(as_queue(stream))
-            with _lookup.entered(queue.context), explaining(None, queue.device):
+        with Hold(self), self._lock:
+            queue = bound(as_queue(stream))
+            with entered(queue.context), explaining(None, queue.device):
                 cu.cuGraphUpload(self._handle, queue.handle)
 
     def update(self, source: g.GraphBuilder | g.GraphDefinition) -> None:
         """Takes the parameters of a graph with the same topology, for later launches."""
-        with Hold(self), turn_with(self):
+        with Hold(self), self._lock:
             self._update(self._handle, source)
 
     def _update(self, handle: int, source: g.GraphBuilder | g.GraphDefinition) -> None:
@@ -161,7 +140,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
             raise TypeError(f"source must be a GraphBuilder or a GraphDefinition, got {type(source).__name__}")
         definition = source._finished_definition("source")
         graph, ledger = definition._open_handle(), definition._tree.ledger
-        with _lookup.undisturbed(self._context), ledger.withdrawn():
+        with relaxed_capture_mode(self._context), ledger.withdrawn():
             try:
                 cu.cuGraphExecUpdate(handle, graph)
             except CUDAError as error:
@@ -170,15 +149,15 @@ class Graph(graph_launch.ExecutableBase, Resource):
                 raise
         # graph[node] goes on taking the nodes of the first graph, which don't tell us which of these they replace.
         replaced, self._needs.holds = self._needs.holds, {0: {"source": [ledger.copy()]}}
-        self._event_context, self._buffers = 0, None
+        self._event_context, self._uses = None, None
         self._retire(replaced)
 
     def _replace_holds(self, node: int, roles: Roles) -> None:
         holds = self._needs.holds
         replaced = {role: holds[node][role] for role in roles if role in holds.get(node, ())}
         holds.setdefault(node, {}).update(roles)
-        if next(arrays_in([replaced, roles]), None) is not None:
-            self._event_context, self._buffers = 0, None
+        if next(uses_in([replaced, roles]), None) is not None:
+            self._event_context, self._uses = None, None
         if replaced:
             self._retire(replaced)
 
@@ -211,7 +190,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
     @property
     def id(self) -> int:
         """The number by which profilers know the executable."""
-        with Hold(self), turn_with(self):
+        with Hold(self), self._lock:
             return id_from(cu.cuGraphExecGetId, self._handle)
 
     def __repr__(self) -> str:
@@ -221,7 +200,7 @@ class Graph(graph_launch.ExecutableBase, Resource):
 def _why_not_updated(executable: int, graph: int) -> str:
     """The bindings drop the outputs of a call that fails, so this makes it again. A refused update changes nothing."""
     info = driver.CUgraphExecUpdateResultInfo()
-    ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 3)(_lookup.address_of("cuGraphExecUpdate"))(
+    ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 3)(entry_point("cuGraphExecUpdate"))(
         executable, graph, info.getPtr()
     )
     reason = NOT_UPDATED.get(info.result, "the driver gives no reason")

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from cuwire._native.resources import Hold
-from cuwire._native.turns import turn_with
+from cuwire._ownership.closing import Hold, refuse_construction
+from cuwire._ownership.contexts import entered
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
-from cuwire.core._resource import refuse_construction
 from cuwire.core.graph import _kernel_node, _memory_nodes, _order_nodes, _params
 from cuwire.core.graph._node import GraphNode
 from cuwire.core.graph._params import Memory, Spec
@@ -32,14 +30,14 @@ class ExecutableGraphNode:
     def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
         """With the two handles, while no other thread launches, changes or destroys the executable."""
         node = self._node._open_handle()
-        with Hold(self._graph), turn_with(self._graph):
+        with Hold(self._graph), self._graph._lock:
             return function(self._graph._handle, node, *arguments)
 
     def _set(self, spec: Spec) -> None:
         self._call(self._apply, spec)
 
     def _apply(self, executable: int, node: int, spec: Spec) -> None:
-        with _lookup.entered(self._node._context):
+        with entered(self._node._context):
             cu.cuGraphExecNodeSetParams(executable, node, spec.params)
             self._graph._replace_holds(node, spec.roles)
 
@@ -124,7 +122,7 @@ class ExecutableChildGraphNode(ExecutableGraphNode):
         self._node._definition._check_child(child)
         spec, ledger = _params.child(child._open_handle()), child._tree.ledger
         spec.roles["child"] = [ledger.copy()]
-        with turn_with(self._graph), ledger.withdrawn():  # in the order in which Graph.update() locks them
+        with self._graph._lock, ledger.withdrawn():  # in the order in which Graph.update() locks them
             self._set(spec)
 
 

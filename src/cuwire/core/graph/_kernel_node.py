@@ -3,13 +3,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from cuwire._ownership.contexts import ContextRef, context_at, entered
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
 from cuwire.core._kernel import Kernel
+from cuwire.core._launch.limits import Triple
 from cuwire.core._launch_config import POLICIES, LaunchConfig
-from cuwire.core._limits import Triple
 from cuwire.core.graph import _params
 from cuwire.core.graph._node import GraphNode
 
@@ -28,7 +28,7 @@ def set_attributes(node: int, config: LaunchConfig, to_zero: bool = False) -> No
 
 
 @contextmanager
-def explained(context: int, config: LaunchConfig, kernel: Kernel) -> Iterator[None]:
+def explained(context: ContextRef, config: LaunchConfig, kernel: Kernel) -> Iterator[None]:
     """Adds the kernel's name to the driver's refusal, and the limit that the launch breaks."""
     try:
         yield
@@ -49,8 +49,8 @@ class KernelNode(GraphNode):
         self._values = {name: cu.cuGraphKernelNodeGetAttribute(self._handle, name) for name in names}
 
     @property
-    def _context(self) -> int:
-        return int(self._params.ctx) or super()._context
+    def _context(self) -> ContextRef:
+        return context_at(int(self._params.ctx)) if int(self._params.ctx) else super()._context
 
     @property
     def grid(self) -> Triple:
@@ -100,7 +100,7 @@ class KernelNode(GraphNode):
         spec = _params.kernel(context, config, kernel, args)
         if args is None:
             spec.params.kernel.kernelParams, spec.params.kernel.extra = self._params.kernelParams, self._params.extra
-        with _lookup.entered(context), explained(context, config, kernel):
+        with entered(context), explained(context, config, kernel):
             if config._extras or before._extras:  # the attributes come last, so try it all where a failure is harmless
                 rehearse(spec, config)
             set_attributes(handle, before, to_zero=True)  # they limit the grid

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from cuwire.bindings.checked import driver as cu
-from cuwire.core._memory.pool import MANAGED, ON_DEVICE
+from cuwire.core._memory.locations import MANAGED, ON_DEVICE
 from cuwire.core.graph import _params
 from cuwire.core.graph._node import GraphNode
 from cuwire.core.graph._params import Memory, Spec

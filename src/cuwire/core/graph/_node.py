@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, MutableSet
 from typing import TYPE_CHECKING, Any, Self
 
+from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.contexts import ContextRef, entered
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
-from cuwire.core._resource import refuse_construction
 from cuwire.core.graph._adding import Adding
 from cuwire.core.graph._params import Spec
 from cuwire.core.graph._tree import id_from
@@ -48,7 +48,7 @@ class GraphNode(Adding):
         return self._definition, [self._open_handle()]
 
     @property
-    def _context(self) -> int:
+    def _context(self) -> ContextRef:
         definition = self._definition
         return definition._scope.contexts.get(self._handle) or definition._tree.context
 
@@ -57,7 +57,7 @@ class GraphNode(Adding):
         return next(iter(self._definition._tree.ledger.entries.get(self._handle, {}).get(role, ())), None)
 
     def _set(self, spec: Spec) -> None:
-        with _lookup.entered(self._context):
+        with entered(self._context):
             cu.cuGraphNodeSetParams(self._open_handle(), spec.params)
         self._definition._tree.ledger.put(self._handle, spec.roles)
         self._read()

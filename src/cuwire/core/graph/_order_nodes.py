@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from cuwire.bindings._callbacks import is_c_function
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
 from cuwire.core._event import DISABLE_TIMING, Event
 from cuwire.core.graph import _params
 from cuwire.core.graph._condition import GraphCondition
@@ -31,7 +30,7 @@ class _BorrowedEvent(Event):
     _holds: object
 
     def _free(self) -> None:
-        self._holds = self._keeper = None
+        self._holds = None
 
 
 class _EventNode(GraphNode):
@@ -46,9 +45,9 @@ class _EventNode(GraphNode):
     def event(self) -> Event:
         self._open_handle()
         if (original := self._held("event")) is not None:
-            event = _BorrowedEvent._wrap(self._event, original._context, original._device, original._flags)
+            event = _BorrowedEvent._wrap(self._event, original._context, original._flags)
         else:  # the driver can't be asked
-            event = _BorrowedEvent._wrap(self._event, self._context, _lookup.device_of(self._context), DISABLE_TIMING)
+            event = _BorrowedEvent._wrap(self._event, self._context, DISABLE_TIMING)
         event._holds = self._definition._tree.ledger.entries.get(self._handle, {}).copy()
         return event
 

@@ -9,21 +9,25 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
 
-from cuwire._native import host_calls
-from cuwire._native import launch as native
-from cuwire._native.resources import ArrayBase
+from cuwire._ownership import host_calls
+from cuwire._ownership.contexts import ContextRef, entered
+from cuwire._ownership.devices import device_number
+from cuwire._ownership.ordering import holds_on
+from cuwire._ownership.streams import bound, default_queue
 from cuwire.bindings import driver
-from cuwire.core import _launching, _lookup, _queues
-from cuwire.core._checking import plan
 from cuwire.core._event import Event
-from cuwire.core._graph_holds import Roles, holds_on
-from cuwire.core._host_launch import host_call
 from cuwire.core._kernel import Kernel
+from cuwire.core._launch import launch as native
+from cuwire.core._launch import plan, reach
+from cuwire.core._launch.host_functions import host_call
+from cuwire.core._launch.limits import broken_limit
 from cuwire.core._launch_config import LaunchConfig
-from cuwire.core._limits import broken_limit
 from cuwire.core._memory.buffer import Buffer, checked_size, fill_pattern
-from cuwire.core._memory.pool import MANAGED, ON_HOST, PINNED, READ_WRITE, access_for, on_device
+from cuwire.core._memory.buffer_base import ArrayBase
+from cuwire.core._memory.locations import MANAGED, ON_HOST, PINNED, READ_WRITE, access_for, on_device
 from cuwire.core._stream import check_priority
+from cuwire.core._upward import device_object
+from cuwire.core.graph._ledger import Roles
 from cuwire.core.typing import GraphMemoryType
 
 if TYPE_CHECKING:
@@ -63,11 +67,11 @@ def unsigned(value: SupportsIndex, name: str) -> int:
     return operator.index(value)
 
 
-def kernel(context: int, config: LaunchConfig, kernel: Kernel, args: Iterable[object] | None) -> Spec:
+def kernel(context: ContextRef, config: LaunchConfig, kernel: Kernel, args: Iterable[object] | None) -> Spec:
     """With no `args`, the caller supplies kernelParams."""
     config, kernel, spec = expect(config, LaunchConfig, "config"), expect(kernel, Kernel, "kernel"), blank("KERNEL")
-    with _lookup.entered(context):
-        queue = _queues.bound(_queues.default_queue())
+    with entered(context):
+        queue = bound(default_queue())
         kernel._prepare()
         if config.shmem_size:
             kernel._allow_shared(config.shmem_size, queue.device)
@@ -75,22 +79,22 @@ def kernel(context: int, config: LaunchConfig, kernel: Kernel, args: Iterable[ob
             check_priority(config.priority)
         if args is not None:
             given = tuple(args)
-            packed, uses = native.pack(kernel, given)
+            packed, uses, holds = native.pack(kernel, given)
             for use in uses:
-                _launching.check_reach(use, queue, partial(plan.where, kernel._name, kernel._parameters), is_node=True)
+                reach.check_reach(use, queue, partial(plan.where, kernel._name, kernel._parameters), is_node=True)
             start = host_calls.address_of(packed)
             pointers = (ctypes.c_uint64 * (len(given) + 1))(*(start + each.offset for each in kernel._parameters))
             spec.params.kernel.kernelParams, spec.scratch = ctypes.addressof(pointers), (packed, pointers)
-            spec.roles = {"kernel": [kernel], "args": holds_on(_launching.needed_by_graph(given, uses))}
+            spec.roles = {"kernel": [kernel], "args": holds}
     config._write_shape(spec.params.kernel)
-    spec.params.kernel.kern, spec.params.kernel.ctx = kernel._load(), context
+    spec.params.kernel.kern, spec.params.kernel.ctx = kernel._load(), context.handle
     return spec
 
 
-def limit_broken_by(context: int, config: LaunchConfig, kernel: Kernel) -> str | None:
-    device = _lookup.device_of(context)
+def limit_broken_by(context: ContextRef, config: LaunchConfig, kernel: Kernel) -> str | None:
+    device = context.device
     threads = kernel._attribute("MAX_THREADS_PER_BLOCK", device)
-    return broken_limit(_lookup.device_object(device).properties, threads, config._blocks(), config.block)
+    return broken_limit(device_object(device).properties, threads, config._blocks(), config.block)
 
 
 def check_room(spec: Spec, name: str, room: int | None) -> None:
@@ -116,24 +120,24 @@ def _address(spec: Spec, name: str, memory: Memory, owner: object) -> int:
     return address
 
 
-def memset(context: int, dst: Memory, value: Any, width: int, height: int, pitch: int, owner: object) -> Spec:
+def memset(context: ContextRef, dst: Memory, value: Any, width: int, height: int, pitch: int, owner: object) -> Spec:
     spec, pattern = blank("MEMSET"), fill_pattern(value)
     params = spec.params.memset
     params.width, params.height, params.pitch = map(checked_size, (width, height, pitch))
-    params.value, params.elementSize, params.ctx = int.from_bytes(pattern, "little"), len(pattern), context
+    params.value, params.elementSize, params.ctx = int.from_bytes(pattern, "little"), len(pattern), context.handle
     spec.extent = (params.height - 1) * params.pitch + params.width * len(pattern)
     params.dst = _address(spec, "dst", dst, owner)
     return spec
 
 
-def memcpy(context: int, dst: Memory, src: Memory, size: int, dst_owner: object, src_owner: object) -> Spec:
+def memcpy(context: ContextRef, dst: Memory, src: Memory, size: int, dst_owner: object, src_owner: object) -> Spec:
     spec = blank("MEMCPY")
     spec.extent = checked_size(size)
     params = spec.params.memcpy.copyParams
     params.dstDevice, params.dstMemoryType = _address(spec, "dst", dst, dst_owner), UNIFIED
     params.srcDevice, params.srcMemoryType = _address(spec, "src", src, src_owner), UNIFIED
     params.WidthInBytes, params.Height, params.Depth = spec.extent, 1, 1
-    spec.params.memcpy.copyCtx = context
+    spec.params.memcpy.copyCtx = context.handle
     return spec
 
 
@@ -159,10 +163,10 @@ def child(graph: int) -> Spec:
 def allocation(size: int, device: SupportsIndex | None, memory_type: str, peers: Iterable[SupportsIndex]) -> Spec:
     spec, memory_type = blank("MEM_ALLOC"), GraphMemoryType(memory_type)
     params, is_host = spec.params.alloc, memory_type == GraphMemoryType.HOST
-    params.bytesize, number = checked_size(size), _lookup.device_number(device)
+    params.bytesize, number = checked_size(size), device_number(device)
     params.poolProps.allocType = MANAGED if memory_type == GraphMemoryType.MANAGED else PINNED
     params.poolProps.location = driver.CUmemLocation(type=ON_HOST) if is_host else on_device(number)
-    access = [access_for(_lookup.device_number(peer), READ_WRITE) for peer in peers]
+    access = [access_for(device_number(peer), READ_WRITE) for peer in peers]
     params.accessDescs, params.accessDescCount = access, len(access)
     return spec
 

@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from cuwire._native.resources import Queue
+from cuwire._ownership.closing import Resource
+from cuwire._ownership.contexts import ContextRef, ambient_context, current_context, lost_error, relaxed_capture_mode
 from cuwire.bindings import driver
-from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.bindings.checked import FunctionNotFoundError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup
-from cuwire.core._graph_holds import Ledger
-from cuwire.core._resource import Resource, lost_error
+from cuwire.core.graph._ledger import Ledger
 
 if TYPE_CHECKING:
     from cuwire.core.graph._condition import GraphCondition
@@ -42,7 +40,7 @@ class Scope:
     def __init__(self, handle: int) -> None:
         self.handle, self.is_being_captured = handle, False
         self.nodes: WeakValueDictionary[int, GraphNode] = WeakValueDictionary()
-        self.contexts: dict[int, int] = {}  # of the nodes that we added
+        self.contexts: dict[int, ContextRef] = {}  # of the nodes that we added
         self.conditionals: dict[int, tuple[GraphCondition, GraphConditionalType]] = {}
         self.inner: dict[int, list[Scope]] = {}
 
@@ -87,47 +85,41 @@ class Scope:
 class Tree(Resource):
     """Owns an outermost graph, and so all inside it. While a capture is making that graph, the capture owns it."""
 
-    __slots__ = ("contexts", "identity", "is_owner", "ledger", "top", "witnesses")
+    __slots__ = ("contexts", "identity", "is_owner", "ledger", "made_in", "top")
 
     def __init__(self, handle: int, is_owner: bool) -> None:
         self.top, self.is_owner = Scope(handle), is_owner
-        self.contexts: list[int] = []
-        self.ledger, self.identity = Ledger(), object()
-        self.witnesses: list[Queue] = []
-        self.watch(_lookup.current_context())
-
-    def watch(self, context: int) -> None:
-        """A graph ends with the context that it was made in, and its nodes with theirs."""
-        self.witnesses.append(Queue(LEGACY_STREAM, context, -1, False, _lookup.keeper_of(context)))
+        self.contexts: list[ContextRef] = []
+        self.ledger, self.identity, self.made_in = Ledger(), object(), current_context()
 
     @property
     def _is_lost(self) -> bool:
-        return any(each.is_lost for each in self.witnesses)
+        """A graph ends with the context that it was made in, and its nodes with theirs."""
+        return any(each is not None and each.is_lost for each in (self.made_in, *self.contexts))
 
     def check_not_lost(self) -> None:
         if self._is_lost:
             raise lost_error("the graph")
 
-    def use(self, context: int) -> None:
+    def use(self, context: ContextRef) -> None:
         if context not in self.contexts:
             self.contexts.append(context)
-            self.watch(context)
-            self.ledger.add(self.top.handle, [_lookup.keeper_of(context)])
+            self.ledger.add(self.top.handle, [context])
 
     @property
-    def context(self) -> int:
+    def context(self) -> ContextRef:
         """That of its capture, or of its first node."""
-        return self.contexts[0] if self.contexts else _lookup.ambient_context()
+        return self.contexts[0] if self.contexts else ambient_context()
 
     def abandon(self) -> None:
         """For a graph that the driver has destroyed, in whole or in part."""
         self.is_owner = False
         self.top.invalidate()
-        self.ledger, self.witnesses = Ledger(), []
+        self.ledger, self.contexts, self.made_in = Ledger(), [], None
 
     def _free(self) -> None:
         if self.is_owner and not self._is_lost:
-            with _lookup.undisturbed(0):
+            with relaxed_capture_mode():
                 cu.cuGraphDestroy(self.top.handle)
 
     def inherit(self, clone: Scope, ledger: Ledger, original: Scope) -> None:

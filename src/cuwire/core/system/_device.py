@@ -12,6 +12,8 @@ from typing import Self
 
 from cuwire import core
 from cuwire.bindings import nvml
+from cuwire.bindings.checked import CUDAError
+from cuwire.core._upward import device_class
 from cuwire.core.system import _codes
 from cuwire.core.system._clocks import ClockInfo
 from cuwire.core.system._device_events import DeviceEvents
@@ -126,8 +128,8 @@ class Device:
         """The core.Device with the same UUID. Raises RuntimeError if CUDA doesn't see this device."""
         uuid = self.uuid_without_prefix
         try:
-            visible = core.Device.get_all_devices()
-        except core.CUDAError as error:
+            visible = device_class().get_all_devices()
+        except CUDAError as error:
             if error.status is None or error.status.name != "CUDA_ERROR_NO_DEVICE":
                 raise
             visible = ()

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from numbers import Real
 from typing import TypeVar
 
+from cuwire._ownership.closing import Resource
 from cuwire.bindings import nvml
-from cuwire.core._resource import Resource, raise_closed
 from cuwire.core.system._startup import initialize
 
 Events = TypeVar("Events")
@@ -63,7 +63,7 @@ class EventSet(Resource):
     def _wait_once(self, wait: Callable[[int, int], Events], timeout_ms: int) -> Events:
         with self._lock:
             if self._closed or self._set is None:
-                raise_closed(self)
+                raise RuntimeError(f"{type(self).__name__} has been closed")
             self._waiters.append(None)
         try:
             return wait(self._set, timeout_ms)

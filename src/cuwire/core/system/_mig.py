@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from cuwire._ownership.closing import CUDAWarning
 from cuwire.bindings import nvml
-from cuwire.core._resource import CUDAWarning
 from cuwire.core.system._codes import member_of
 from cuwire.core.system._part import DevicePart
 

@@ -9,19 +9,20 @@ from typing import Any, Self, SupportsIndex, TypeVar
 
 import numpy as np
 
-from cuwire._native.resources import Hold, Queue
+from cuwire._ownership.closing import Hold
+from cuwire._ownership.contexts import ContextRef, entered, relaxed_capture_mode
+from cuwire._ownership.ordering import last_use_of, ordered
+from cuwire._ownership.streams import Queue, as_queue, bound
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _keep_alive, _lookup, _queues
+from cuwire.core._interop.foreign import UNORDERED, hand_back
+from cuwire.core._interop.view import StridedMemoryView
+from cuwire.core._interop.view_making import is_viewable
 from cuwire.core._memory.buffer import Buffer
 from cuwire.core._memory.memory_resource import whole_number
 from cuwire.core._memory.shortage import explaining
 from cuwire.core._options import as_options
-from cuwire.core._stream import as_queue
-from cuwire.core._views.making import is_viewable
-from cuwire.core._views.protocols import hand_back
-from cuwire.core._views.view import StridedMemoryView
 from cuwire.core.texture._formats import Element
 from cuwire.core.texture._options import MipmappedArrayOptions, OpaqueArrayOptions
 from cuwire.core.texture._owned import InContext
@@ -40,8 +41,7 @@ class _Array(InContext):
     @classmethod
     def _allocate(
         cls,
-        context: int,
-        device: int,
+        context: ContextRef,
         options: OpaqueArrayOptions | MipmappedArrayOptions,
         create: Callable[[driver.CUDA_ARRAY3D_DESCRIPTOR], SupportsIndex],
     ) -> Self:
@@ -53,13 +53,14 @@ class _Array(InContext):
         described.Format, described.NumChannels = element.driver_format, element.channels
         described.Flags = driver.CUDA_ARRAY3D_SURFACE_LDST if options.is_surface_load_store else 0
         try:
-            with _lookup.undisturbed(context), explaining(math.prod(options.shape) * element.size, device):
+            with relaxed_capture_mode(context), explaining(math.prod(options.shape) * element.size, context.device):
                 handle = int(create(described))
         except CUDAError as error:
             if error.status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
-                error.args = (f"{error} The shape is {options.shape}, and the limit is {_largest(device, options)}.",)
+                limit = _largest(context.device, options)
+                error.args = (f"{error} The shape is {options.shape}, and the limit is {limit}.",)
             raise
-        self = cls._wrap(handle, context, device)
+        self = cls._wrap(handle, context)
         self._shape, self._element, self._is_surface = options.shape, element, bool(options.is_surface_load_store)
         return self
 
@@ -106,17 +107,17 @@ class OpaqueArray(_Array):
     _is_borrowed: bool
 
     @classmethod
-    def _create(cls, context: int, device: int, given: OpaqueArrayOptions | Mapping[str, Any]) -> OpaqueArray:
-        self = cls._allocate(context, device, replace(as_options(OpaqueArrayOptions, given)), cu.cuArray3DCreate)
+    def _create(cls, context: ContextRef, given: OpaqueArrayOptions | Mapping[str, Any]) -> OpaqueArray:
+        self = cls._allocate(context, replace(as_options(OpaqueArrayOptions, given)), cu.cuArray3DCreate)
         self._is_borrowed = False
         return self
 
     @classmethod
-    def _borrow(cls, handle: int, context: int, device: int, hold: object) -> OpaqueArray:
-        with _lookup.entered(context):
+    def _borrow(cls, handle: int, context: ContextRef, hold: object) -> OpaqueArray:
+        with entered(context):
             described = cu.cuArray3DGetDescriptor(handle)
         element = Element.described(described)
-        self = cls._wrap(handle, context, device, hold)
+        self = cls._wrap(handle, context, hold)
         self._shape = tuple(length for length in (described.Width, described.Height, described.Depth) if length)
         self._element, self._is_surface = element, bool(described.Flags & driver.CUDA_ARRAY3D_SURFACE_LDST)
         self._is_borrowed = True
@@ -147,7 +148,7 @@ class OpaqueArray(_Array):
 
     def _copy(self, own_side: str, other_side: str, other: object, stream: IsStreamType) -> None:
         self._check_open()
-        queue = _queues.bound(as_queue(stream), self._device)
+        queue = bound(as_queue(stream), self._device)
         if queue.device != self._device:
             raise ValueError(f"the array is on device {self._device}, but the stream is on device {queue.device}")
         pointer, size, owner = _memory_of(other, other_side, queue)
@@ -165,12 +166,8 @@ class OpaqueArray(_Array):
         }
         for name, value in fields.items():
             setattr(params, name, value)
-        with Hold(self), Hold(other if isinstance(other, Buffer) else self), _lookup.entered(queue.context):
+        with ordered(queue, self, owner):
             cu.cuMemcpy3DAsync(params, queue.handle)
-        if _queues.capture_of(queue):
-            _keep_alive.for_capture(queue, self, owner)
-        else:
-            _keep_alive.hold(owner, queue)
         hand_back(other, queue)
 
 
@@ -190,7 +187,10 @@ def _memory_of(other: Any, name: str, queue: Queue) -> tuple[int, int, object]:
             raise BufferError(f"{name} is not contiguous in C order")
         view = StridedMemoryView.from_array_interface(np.frombuffer(memory, np.uint8))
     else:
-        view, memory = StridedMemoryView.from_any_interface(other, queue.handle), None
+        view, memory = (
+            StridedMemoryView.from_any_interface(other, UNORDERED if last_use_of(other) else queue.handle),
+            None,
+        )
     if not view._layout.is_contiguous_c:
         raise ValueError(f"{name} is not contiguous in C order")
     if view.readonly and name == "dst":
@@ -207,9 +207,9 @@ class MipmappedArray(_Array):
     _levels: int
 
     @classmethod
-    def _create(cls, context: int, device: int, given: MipmappedArrayOptions | Mapping[str, Any]) -> MipmappedArray:
+    def _create(cls, context: ContextRef, given: MipmappedArrayOptions | Mapping[str, Any]) -> MipmappedArray:
         options = replace(as_options(MipmappedArrayOptions, given))
-        self = cls._allocate(context, device, options, lambda each: cu.cuMipmappedArrayCreate(each, options.num_levels))
+        self = cls._allocate(context, options, lambda each: cu.cuMipmappedArrayCreate(each, options.num_levels))
         self._levels = options.num_levels
         return self
 
@@ -227,9 +227,9 @@ class MipmappedArray(_Array):
         level, count = whole_number("level", level), min(self._levels, max(self._shape).bit_length())
         if not 0 <= level < count:
             raise ValueError(f"level must be within [0, {count}), got {level}")
-        with Hold(self), _lookup.entered(self._context):
+        with Hold(self), entered(self._context):
             handle = int(cu.cuMipmappedArrayGetLevel(self._handle, level))
-        return OpaqueArray._borrow(handle, self._context, self._device, self._hold())
+        return OpaqueArray._borrow(handle, self._context, Hold(self))
 
     def _fields(self) -> str:
         return f"{super()._fields()}, num_levels={self._levels}"

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, SupportsIndex
 
+from cuwire._ownership.closing import refuse_construction
 from cuwire.bindings import driver
 from cuwire.core._memory.buffer import Buffer
-from cuwire.core._resource import refuse_construction
 from cuwire.core.texture._arrays import MipmappedArray, OpaqueArray
 from cuwire.core.texture._formats import Element, positive
 from cuwire.core.typing import ArrayFormatType

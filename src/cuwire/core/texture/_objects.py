@@ -5,39 +5,41 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Self, SupportsIndex
 
-from cuwire._native.arrays import Use
+from cuwire._ownership.closing import Hold
+from cuwire._ownership.contexts import ContextRef, entered, relaxed_capture_mode, wait_for_context
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core import _lookup, _queues
+from cuwire.core._interop.arrays import Use
 from cuwire.core._memory.buffer import Buffer
+from cuwire.core._memory.pointers import pointer_facts
 from cuwire.core._options import as_options
-from cuwire.core._pointers import pointer_facts
+from cuwire.core._upward import device_object
 from cuwire.core.texture._arrays import OpaqueArray
 from cuwire.core.texture._descriptor import ResourceDescriptor
 from cuwire.core.texture._options import TextureObjectOptions
 from cuwire.core.texture._owned import InContext
 
 
-def _check_resource(resource: ResourceDescriptor, context: int, device: int) -> None:
+def _check_resource(resource: ResourceDescriptor, context: ContextRef) -> None:
     if not isinstance(resource, ResourceDescriptor):
         raise TypeError(f"resource must be a ResourceDescriptor, got {type(resource).__name__}")
-    source = resource.source
+    source, device = resource.source, context.device
     source._check_open()
     if isinstance(source, Buffer):
-        with _lookup.entered(context):
+        with entered(context):
             facts = pointer_facts(source.handle)
         if not source.is_device_accessible or (facts.is_known and not facts.is_reachable):
             place = "in host memory" if facts.is_host_accessible else f"on device {facts.device}"
             raise ValueError(f"the buffer is {place}, which device {device} can't reach")
     elif source._device != device:
         raise ValueError(f"the array is on device {source._device}, not on device {device}")
-    elif source._context != context:
+    elif source._context is not context:
         raise ValueError(f"the array belongs to another context of device {device}")
 
 
 def _broken_rule(resource: ResourceDescriptor, device: int) -> str:
-    limits, address = _lookup.device_object(device).properties, resource.source.handle
+    limits, address = device_object(device).properties, resource.source.handle
     if resource._element is None:
         return ""
     if address % limits.texture_alignment:
@@ -59,21 +61,20 @@ class _Object(InContext):
     @classmethod
     def _make(
         cls,
-        context: int,
-        device: int,
+        context: ContextRef,
         resource: ResourceDescriptor,
         create: Callable[[driver.CUDA_RESOURCE_DESC], SupportsIndex],
     ) -> Self:
-        hold = resource.source._hold()
+        hold = Hold(resource.source)
         try:
-            with _lookup.undisturbed(context):
+            with relaxed_capture_mode(context):
                 handle = int(create(resource._for_driver()))
         except CUDAError as error:
             if error.status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
-                error.args = (f"{error} {_broken_rule(resource, device)}".rstrip(),)
+                error.args = (f"{error} {_broken_rule(resource, context.device)}".rstrip(),)
             del hold  # or the traceback would put off the source's free
             raise
-        self = cls._wrap(handle, context, device, hold)
+        self = cls._wrap(handle, context, hold)
         self._resource = resource
         return self
 
@@ -104,20 +105,19 @@ class TextureObject(_Object):
     @classmethod
     def _create(
         cls,
-        context: int,
-        device: int,
+        context: ContextRef,
         resource: ResourceDescriptor,
         given: TextureObjectOptions | Mapping[str, Any] | None,
     ) -> TextureObject:
-        _check_resource(resource, context, device)
+        _check_resource(resource, context)
         options = as_options(TextureObjectOptions, given)
         sampling = options._for_driver()
-        self = cls._make(context, device, resource, lambda described: cu.cuTexObjectCreate(described, sampling, None))
+        self = cls._make(context, resource, lambda described: cu.cuTexObjectCreate(described, sampling, None))
         self._options = options
         return self
 
     def _destroy(self) -> None:
-        _queues.wait_for_context(self._context)
+        wait_for_context(self._context)
         cu.cuTexObjectDestroy(self._handle)
 
     @property
@@ -132,14 +132,14 @@ class SurfaceObject(_Object):
     _maker, _c_type = "create_surface_object", "cudaSurfaceObject_t"
 
     @classmethod
-    def _create(cls, context: int, device: int, resource: ResourceDescriptor) -> SurfaceObject:
-        _check_resource(resource, context, device)
+    def _create(cls, context: ContextRef, resource: ResourceDescriptor) -> SurfaceObject:
+        _check_resource(resource, context)
         if not isinstance(resource.source, OpaqueArray):
             raise ValueError(f"a surface needs an OpaqueArray, or one level as such, got kind={resource.kind!r}")
         if not resource.source.is_surface_load_store:
             raise ValueError("a surface needs an array that was made with is_surface_load_store=True")
-        return cls._make(context, device, resource, cu.cuSurfObjectCreate)
+        return cls._make(context, resource, cu.cuSurfObjectCreate)
 
     def _destroy(self) -> None:
-        _queues.wait_for_context(self._context)
+        wait_for_context(self._context)
         cu.cuSurfObjectDestroy(self._handle)

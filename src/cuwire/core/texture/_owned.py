@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from cuwire._native.resources import Anchor
-from cuwire.core import _lookup
-from cuwire.core._resource import Resource, refuse_construction
+from cuwire._ownership.closing import Anchor, Resource, refuse_construction
+from cuwire._ownership.contexts import ContextRef, relaxed_capture_mode
+from cuwire.core._upward import device_object
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device
@@ -15,10 +15,9 @@ if TYPE_CHECKING:
 class InContext(Resource):
     """A handle in a context, which holds what it was made from."""
 
-    __slots__ = ("_context", "_device", "_handle", "_parent")
+    __slots__ = ("_device", "_handle", "_parent")
     _maker: ClassVar[str]  # the method of Device
     _handle: int
-    _context: int
     _device: int
     _parent: Anchor | None
 
@@ -27,10 +26,9 @@ class InContext(Resource):
         refuse_construction(self, f"Device.{self._maker}()")
 
     @classmethod
-    def _wrap(cls, handle: int, context: int, device: int, hold: object = None) -> Self:
+    def _wrap(cls, handle: int, context: ContextRef, hold: object = None) -> Self:
         self = cls.__new__(cls)
-        self._handle, self._context, self._device, self._parent = handle, context, device, Anchor(hold)
-        self._tie(context)
+        self._handle, self._context, self._device, self._parent = handle, context, context.device, Anchor(hold)
         return self
 
     def _destroy(self) -> None:
@@ -38,7 +36,7 @@ class InContext(Resource):
 
     def _free(self) -> None:
         try:
-            with _lookup.undisturbed(self._context):
+            with relaxed_capture_mode(self._context):
                 self._destroy()
         finally:
             self._parent = None
@@ -50,4 +48,4 @@ class InContext(Resource):
 
     @property
     def device(self) -> Device:
-        return _lookup.device_object(self._device)
+        return device_object(self._device)

@@ -13,8 +13,8 @@ from functools import cache, partial
 from sys import is_finalizing
 from typing import Any, TypeVar
 
-from cuwire._native.lists import read_items
-from cuwire._native.values import Handle
+from cuwire._engine.lists import read_items
+from cuwire._engine.values import Handle
 from cuwire.bindings._api import driver as description
 from cuwire.bindings._catalogue import DRIVER
 from cuwire.sim._driver import log, state, work

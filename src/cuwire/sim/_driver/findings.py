@@ -8,7 +8,8 @@ import sys
 import traceback
 import weakref
 
-from cuwire._native import resources
+from cuwire._ownership.closing import is_in_quiet_call
+from cuwire._ownership.exit import fail_at_exit, wait_for_work
 from cuwire.sim._driver.places import Context
 from cuwire.sim._driver.state import Process
 
@@ -41,12 +42,14 @@ def _is_in_destructor() -> bool:
         if frame.f_code.co_name == "__del__" or frame.f_code is weakref.finalize.__call__.__code__:
             return True
         frame = frame.f_back
-    return resources.is_in_destructor()
+    return is_in_quiet_call()
 
 
 @atexit.register
 def _print_undelivered() -> None:
     if not Process.is_forked:
+        wait_for_work()
         for error in list(_undelivered.values()):
             text = "".join(traceback.format_exception_only(error))
             print(f"cuwire: a simulated kernel failed, and nothing waited for it:\n{text}", end="", file=sys.stderr)
+            fail_at_exit()

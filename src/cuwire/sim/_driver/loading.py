@@ -10,11 +10,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from cuwire._images import elf
+from cuwire._images.elf import Read
 from cuwire.sim import _images
 from cuwire.sim._driver.hardware import ARCH
 from cuwire.sim._driver.state import Failure, names_in, need, refuse, thread
 from cuwire.sim._errors import InvalidPTX, NotSimulatedError
-from cuwire.sim._images import Code, Read
+from cuwire.sim._images import Code
 from cuwire.sim._ptx import Program
 
 NEWEST_PTX_MAJOR = 9  # every CUDA 13 writes 9.x
@@ -56,7 +58,7 @@ def load_image(address: int, options: JitOptions) -> Program:
     need(address)
     magic = ctypes.create_string_buffer(5)
     ctypes.pythonapi.strncpy(magic, ctypes.c_void_p(address), ctypes.c_size_t(4))  # text may be shorter than this
-    if magic.value in (_images.ELF_MAGIC, _images.FATBIN_MAGIC):
+    if magic.value in (elf.ELF_MAGIC, elf.FATBIN_MAGIC):
         return parse(binary_code(_images.reader_at(address)), options)
     return parse(Code(False, ARCH, [ctypes.string_at(address)]), options)
 
@@ -70,19 +72,19 @@ def read_file(path: str) -> bytes:
 
 def load_file(path: str, options: JitOptions) -> Program:
     image = read_file(path)
-    is_binary = image.startswith((_images.ELF_MAGIC, _images.FATBIN_MAGIC))
-    return parse(binary_code(_images.reader(image)) if is_binary else Code(False, ARCH, [image]), options)
+    is_binary = image.startswith((elf.ELF_MAGIC, elf.FATBIN_MAGIC))
+    return parse(binary_code(elf.reader(image)) if is_binary else Code(False, ARCH, [image]), options)
 
 
 def binary_code(read: Read, arch: int = ARCH) -> Code:
     try:
         best = _images.best_for(arch, _images.codes_in(read))
-    except _images.Damaged:
+    except elf.Damaged:
         raise Failure("INVALID_IMAGE") from None
     if best is None:
         raise Failure("NO_BINARY_FOR_GPU")
     if not best.units:
-        kind = "cubin" if read(0, 4) == _images.ELF_MAGIC else "fatbin"
+        kind = "cubin" if read(0, 4) == elf.ELF_MAGIC else "fatbin"
         raise NotSimulatedError(f"{thread.call}: the simulator runs PTX, and can read none in this {kind}. {REMEDY}")
     return best
 

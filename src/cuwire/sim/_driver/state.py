@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, SupportsInt, TypeVar
 
-from cuwire._native.handover import set_in_driver
+from cuwire._ownership.deferred import set_in_driver
 from cuwire.bindings._api import driver as description
 from cuwire.sim._errors import NotSimulatedError
 

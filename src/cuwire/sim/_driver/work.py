@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Container, Iterable
 from enum import Enum, auto
 
+from cuwire._ownership.exit import wait_for_work
 from cuwire.sim._driver import findings, state
 from cuwire.sim._driver.places import Context
 from cuwire.sim._driver.state import Process, need, thread
@@ -187,7 +188,8 @@ def _retire(work: Work) -> None:
 
 @atexit.register
 def _print_never_run() -> None:
-    """Running them now could keep the process from ending."""
+    """Those that were launched through the bindings. As with NVIDIA's, the program's end doesn't wait for them."""
+    wait_for_work()
     count = sum(
         work.kind is Kind.KERNEL and work.runner is None and not work.context.failure for work in list(_pending)
     )

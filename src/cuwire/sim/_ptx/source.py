@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from cuwire.core._compiling.source import is_for_debugger
+from cuwire._images.demangle import demangle
+from cuwire._images.ptx import SOURCE_COPY
 from cuwire.pathfinder import DynamicLibNotFoundError
 from cuwire.pathfinder._headers import compiler_include_dirs
 from cuwire.sim._ptx.reading.linkage import PRIVATE
@@ -48,7 +49,7 @@ class Site(NamedTuple):
 
 def _as_named(file: str) -> str:
     """Source that was given as text has a folder before its name: the working directory, or that of its copy."""
-    return file if os.path.exists(file) and not is_for_debugger(file) else os.path.basename(file)
+    return file if os.path.exists(file) and not SOURCE_COPY.search(file) else os.path.basename(file)
 
 
 def _is_toolkits(file: str) -> bool:
@@ -60,8 +61,6 @@ def _is_toolkits(file: str) -> bool:
 
 def readable(symbol: str) -> str:
     """A function's or a variable's name as the source has it, as far as that can be told."""
-    from cuwire.core._checking.demangle import demangle
-
     symbol = symbol.partition(PRIVATE)[0]
     if symbol.startswith("_ZZ"):  # a variable inside a function: its name comes last, after its length
         for length in re.finditer(r"E([0-9]{1,9})", symbol):

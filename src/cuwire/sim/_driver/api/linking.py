@@ -7,6 +7,7 @@ import os
 from contextlib import suppress
 from typing import NoReturn
 
+from cuwire._images import elf
 from cuwire.sim import _images
 from cuwire.sim._driver import loading
 from cuwire.sim._driver.calls import api
@@ -79,9 +80,9 @@ class Link(Handled):
 
     def _cubin_units(self, image: bytes) -> list[bytes]:
         try:
-            cubin = _images.Cubin(_images.reader(image))
-            fits = cubin.header.kind == _images.RELOCATABLE and cubin.code().arch == self.arch
-        except _images.Damaged:
+            cubin = _images.Cubin(elf.reader(image))
+            fits = cubin.header.kind == elf.RELOCATABLE and cubin.code().arch == self.arch
+        except elf.Damaged:
             self._spoil("INVALID_IMAGE")
         if not fits:
             self._spoil("NO_BINARY_FOR_GPU")
@@ -90,15 +91,15 @@ class Link(Handled):
     def _units(self, kind: str, image: bytes, name: str) -> list[bytes]:
         if kind == "OBJECT" and not (image := _device_code(image)):
             self._fail("UNKNOWN", f"error: there is no relocatable device code in '{name}'")
-        if image.startswith((_images.ELF_MAGIC, _images.FATBIN_MAGIC)):
-            return loading.binary_code(_images.reader(image), self.arch).units
+        if image.startswith((elf.ELF_MAGIC, elf.FATBIN_MAGIC)):
+            return loading.binary_code(elf.reader(image), self.arch).units
         return [image.partition(b"\0")[0]]
 
     def _add_library(self, image: bytes, name: str) -> None:
         try:
             fatbins = filter(None, map(_device_code, _images.archive_members(image)))
-            codes = [_images.best_for(self.arch, _images.codes_in(_images.reader(each))) for each in fatbins]
-        except _images.Damaged:
+            codes = [_images.best_for(self.arch, _images.codes_in(elf.reader(each))) for each in fatbins]
+        except elf.Damaged:
             self._fail("UNKNOWN", f"error: '{name}' is not an archive of object files")
         self.members += [code.units for code in codes if code]
 
@@ -112,7 +113,7 @@ class Link(Handled):
 
 
 def _device_code(image: bytes) -> bytes:
-    with suppress(_images.Damaged):
+    with suppress(elf.Damaged):
         return _images.host_fatbin(image)
     return b""
 

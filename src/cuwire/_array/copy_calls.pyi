@@ -1,0 +1,3 @@
+from cuwire._ownership.streams import Queue
+
+def refuse_capture(queue: Queue) -> None: ...

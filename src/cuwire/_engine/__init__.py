@@ -1,0 +1,1 @@
+"""The native call engine, with its handles and structs. It knows nothing of core."""

@@ -1,0 +1,16 @@
+from cuwire._engine.params import Param
+from cuwire._engine.values import Block, CType
+
+class Room:
+    block: Block
+    def __init__(self, count: int, size: int) -> None: ...
+    def review(self, needed: int, status: int, too_small: int) -> bool | None: ...
+
+class Filled(Param):
+    def __init__(self, element: CType, code: str, count: tuple[int, int]) -> None: ...
+
+class Listed(Filled):
+    def __init__(self, element: CType, code: str, count: tuple[int, int], too_small: int) -> None: ...
+
+class Length(Param):
+    def __init__(self, of: int, size: int) -> None: ...

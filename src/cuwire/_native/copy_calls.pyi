@@ -1,3 +1,0 @@
-from cuwire._native.resources import Queue
-
-def refuse_capture(queue: Queue) -> None: ...

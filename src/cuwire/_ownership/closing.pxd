@@ -1,0 +1,64 @@
+from cpython.ref cimport PyObject
+
+from cuwire._engine.sections cimport Section, begin_section, end_section
+from cuwire._ownership.contexts cimport ContextRef, is_lost, lost_error
+
+
+cdef class Closable:
+    cdef readonly bint _closed
+    cdef bint is_due  # it is closed, and the last hold to go frees it
+    cdef int holds, forks
+    cdef public ContextRef _context  # that it ends with, if any
+
+    cdef int release(self) except -1
+    cdef int free_now(self) except -1
+    cdef int free_late(self) except -1
+    cdef int refuse_closed(self) except -1
+
+
+cdef class Hold:
+    cdef readonly Closable resource
+
+
+cdef class Anchor:
+    cdef readonly object held
+
+
+cdef Hold hold_on(Closable resource)
+cdef void count_quiet_calls(int change) noexcept
+
+
+# These two take a Closable as a plain pointer, which keeps Cython from counting references to a kernel's arguments.
+cdef inline bint hold_if_open(PyObject* resource) noexcept:
+    cdef Section section
+    begin_section(&section, resource)
+    cdef bint is_open = not (<Closable>resource)._closed
+    (<Closable>resource).holds += is_open
+    end_section(&section)
+    return is_open
+
+
+cdef inline int drop_hold(PyObject* resource) except -1:
+    cdef Section section
+    begin_section(&section, resource)
+    (<Closable>resource).holds -= 1
+    cdef bint is_last = (<Closable>resource).is_due and not (<Closable>resource).holds
+    end_section(&section)
+    return (<Closable>resource).free_late() if is_last else 0
+
+
+cdef inline int begin_call(Closable resource) except -1:
+    """Until end_call(), another thread's close() can't free it under the driver."""
+    if not hold_if_open(<PyObject*>resource):
+        resource.refuse_closed()
+    try:
+        if is_lost(resource._context):
+            raise lost_error(f"the {type(resource).__name__}")
+    except BaseException:
+        end_call(resource)
+        raise
+    return 0
+
+
+cdef inline int end_call(Closable resource) except -1:
+    return drop_hold(<PyObject*>resource)

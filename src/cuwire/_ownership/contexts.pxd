@@ -1,0 +1,85 @@
+cimport cython
+from cpython.ref cimport PyObject
+
+from cuwire._engine.objects cimport published_object
+from cuwire._engine.raising cimport RAISED
+from cuwire._ownership.driver cimport Outcome, Word, check, cu, need_driver, went_well
+
+cdef enum:
+    RELAXED_CAPTURE = 2
+
+
+@cython.final
+@cython.no_gc
+cdef class ContextRef:
+    cdef readonly Word handle
+    cdef readonly Word id  # 0 if the driver would not say; such a context never counts as lost
+    cdef readonly int device
+    cdef readonly object green  # what destroys it, if it is a green context of ours
+    cdef object __weakref__
+
+    cdef ContextRef without_owner(self)
+
+
+cdef int forks  # that lie between the first process and this one
+cdef PyObject* recent  # the ContextRef that was last looked up, unless it is green
+cdef dict greens
+
+cdef ContextRef look_up(Word handle, Word id, int status)
+cdef bint shows_loss(int status) except -1
+cpdef object lost_error(str what)
+cpdef ContextRef primary_context(int device)
+cpdef ContextRef context_for(int device)
+cpdef ContextRef ensure_context()
+cpdef bint is_running(int device) except -1
+cpdef wait_for_context(ContextRef context)
+cdef bint push(Word handle) except -1
+cdef int pop() except -1
+
+
+cdef inline ContextRef ref_at(Word handle):
+    """None for the null handle. The driver must have been bound."""
+    cdef Word id = 0
+    if not handle:
+        return None
+    cdef int status = cu.cuCtxGetId(handle, &id)
+    cdef PyObject* last = published_object(&recent)
+    if status == 0 and last != NULL and (<ContextRef>last).handle == handle and (<ContextRef>last).id == id:
+        return <ContextRef>last
+    return look_up(handle, id, status)
+
+
+cdef inline bint is_lost(ContextRef context) except -1:
+    cdef Word id = 0
+    if context is None or not context.id:
+        return False
+    cdef int status = cu.cuCtxGetId(context.handle, &id)
+    return shows_loss(status) if status else id != context.id
+
+
+cdef inline Word current_handle() except? 1:
+    cdef Word handle = 0
+    need_driver()
+    check(cu.cuCtxGetCurrent(&handle), "cuCtxGetCurrent")
+    return handle
+
+
+cdef inline ContextRef current():
+    return ref_at(current_handle())
+
+
+cdef inline bint enter(ContextRef context) except -1:
+    """Makes a context current, unless it is None. Give the result to leave()."""
+    return context is not None and current_handle() != context.handle and push(context.handle)
+
+
+cdef inline int leave(bint pushed) except -1:
+    return pop() if pushed else 0
+
+
+cdef inline bint swap_capture_mode(Outcome* outcome, int* mode) noexcept nogil:
+    """Under RELAXED_CAPTURE a call won't invalidate a capture. The second swap restores the thread's own mode."""
+    cdef int wanted = mode[0], status = cu.cuThreadExchangeStreamCaptureMode(mode)
+    if status == RAISED and wanted != RELAXED_CAPTURE:  # Ctrl-C undid it, and the thread must not stay relaxed
+        cu.cuThreadExchangeStreamCaptureMode(&wanted)
+    return went_well(outcome, status, "cuThreadExchangeStreamCaptureMode")

@@ -1,0 +1,135 @@
+# Part of ordering.pyx: memory of ours that other code can reach, and so may be using on its own streams.
+
+
+@cython.final
+cdef class Consumer:
+    """The stream that one or more live exports named."""
+
+    cdef Queue queue
+    cdef Py_ssize_t exports
+
+
+@cython.final
+cdef class Export(Closable):
+    """Keeps `owner` alive, and the memory ordered with a consumer's stream, for as long as it lives."""
+
+    cdef object owner
+    cdef LastUse use
+    cdef Consumer consumer
+
+    def __cinit__(self, owner, LastUse use not None, Queue queue not None):
+        self.owner, self.use, self.consumer = owner, use, add_consumer(use, queue)
+
+    def _free(self):
+        if self.consumer is not None:
+            note_consumer(self.use, self.consumer.queue)
+            remove_consumer(self.use, self.consumer)
+
+
+def export_for_good(LastUse use not None, Queue queue not None):
+    """For a protocol that doesn't say when its consumer is done."""
+    add_consumer(use, queue)
+
+
+cdef Consumer add_consumer(LastUse use, Queue queue):
+    cdef Consumer each, consumer = Consumer.__new__(Consumer)
+    if not queue.is_durable and not capture_of(queue):
+        identify(queue)
+    consumer.queue, consumer.exports = queue, 1
+    while True:
+        with cython.critical_section(use):
+            before = use.consumers
+            for each in before or ():
+                if is_same_entry(each.queue, queue):
+                    each.exports += 1
+                    return each
+        after = (*(before or ()), consumer)
+        with cython.critical_section(use):
+            if use.consumers is before:
+                use.consumers = after
+                if use.is_array and use.settled_on != queue.key:
+                    use.settled_on = 0
+                return consumer
+
+
+cdef int remove_consumer(LastUse use, Consumer consumer) except -1:
+    with cython.critical_section(use):
+        consumer.exports -= 1
+    while True:
+        with cython.critical_section(use):
+            before = use.consumers
+        after = tuple([each for each in before or () if each is not consumer]) or None
+        with cython.critical_section(use):
+            if consumer.exports:
+                return 0
+            if use.consumers is before:
+                use.consumers = after
+                return 0
+
+
+cdef list consumer_queues(LastUse use):
+    with cython.critical_section(use):
+        consumers = use.consumers
+    return [(<Consumer>each).queue for each in consumers or ()]
+
+
+cdef bint has_only_consumers_on(LastUse use, Queue queue) noexcept:
+    """For an exported array, only the legacy stream needs no look at what the libraries have current."""
+    if use.is_array and use.consumers is not None:
+        for each in use.consumers:
+            if queue.handle != LEGACY_STREAM or (<Consumer>each).queue.key != queue.key:
+                return False
+    return True
+
+
+cdef list current_queues(int device):
+    """PyTorch and CuPy work on these, whichever stream they named when they were given the memory."""
+    handles = {torch_stream(device), cupy_stream(device)} - {0}
+    queues = [bound_to(foreign_queue(handle), device) for handle in handles]
+    return [queue for queue in queues if not is_taken_by_capture(queue)]
+
+
+cdef list order_with_consumers(ordered order, LastUse use):
+    """Has their streams wait for the work, and returns the entries that it must wait for."""
+    cdef Queue other, queue = order.queue
+    cdef list named = [
+        other for other in consumer_queues(use) if not is_lost(other.context) and not is_entry_of(other, queue)
+    ]
+    for other in named:
+        if not other.is_durable or is_taken_by_capture(other):
+            order.host_waits = True  # as that stream can't be made to
+        elif not any([is_same(other, each) for each in order.streams]):
+            order.streams.append(other)
+    for other in current_queues(use.home.context.device):
+        if not any([is_same(other, each) for each in (queue, *order.streams)]):
+            follow(queue, other)
+            order.streams.append(other)
+    return named
+
+
+cdef int note_consumer(LastUse use, Queue queue) except -1:
+    """When an export ends: its consumer's work so far may go on."""
+    if not is_lost(queue.context):
+        add_use(use, queue)
+        for current in current_queues(queue.context.device):
+            add_use(use, entry_for(current))
+    return 0
+
+
+cdef int note_consumers(LastUse use) except -1:
+    """Before the free, which ends the exports that were for good."""
+    for queue in consumer_queues(use):
+        note_consumer(use, queue)
+    use.consumers = None
+    return 0
+
+
+cdef list exports_to_graph(LastUse use, Queue captured):
+    """We don't see the launches of other code's graph. They go on the default stream, or on the one that it captured."""
+    cdef Queue entry, legacy = legacy_queue(captured.context)
+    if not is_taken_by_capture(legacy):
+        for entry in pending_of(use):
+            if not (entry.is_durable and is_taken_by_capture(entry)):
+                with relaxed_capture_mode():
+                    wait_for_entry(legacy, entry, 0)
+    return [Export(None, use, queue) for queue in (legacy, captured) if queue.is_durable]

@@ -1,0 +1,128 @@
+cimport cython
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t, uintptr_t
+
+from cuwire._engine.sections cimport Section, begin_section, end_section
+from cuwire._ownership.closing cimport Anchor, Closable, begin_call, end_call
+from cuwire._ownership.contexts cimport ContextRef, enter, is_lost, leave, lost_error
+from cuwire._ownership.driver cimport Word, check, cu
+
+cdef enum:
+    NON_BLOCKING = 1
+    DISABLE_TIMING = 2
+
+cdef enum:
+    BROKEN = -1  # in place of a capture's number: it has been invalidated
+    IN_THE_WAY = -2  # the legacy stream would have to wait for a stream that is being captured
+
+ctypedef int (*OnHandle)(Word) noexcept nogil
+
+
+@cython.final
+cdef class Queue:
+    cdef Word handle
+    cdef readonly ContextRef context  # None for a default stream that follows the current context
+    cdef bint is_durable
+    cdef bint is_abandoned  # no Stream stands for it any more
+    cdef uintptr_t key  # not 0 for a stream of ours or a legacy one, and then no other stream's
+    cdef Word id  # the driver's, once it has been asked
+    cdef Word thread  # whose per-thread default stream it is
+    cdef object owner
+    cdef Anchor event  # if it stands only for the stream's work up to this event
+    cdef Queue progress  # such a Queue for this one
+    cdef object __weakref__
+
+
+cdef class StreamBase(Closable):
+    cdef public Queue _queue
+    cdef public Word _handle
+    cdef public object _foreign
+    cdef bint is_creator
+    cdef object __weakref__
+
+
+cdef class EventBase(Closable):
+    cdef public Word _handle
+    cdef public unsigned int _flags
+
+
+cdef Queue legacy_queue(ContextRef context)
+cdef Queue bind_default(Queue queue, int device)
+cdef Queue open_queue(object stream)
+cpdef Queue foreign_queue(Word handle, object owner=*)
+cpdef Queue default_queue(Word handle=*)
+cpdef Queue create_queue(ContextRef context, unsigned int flags, int priority)
+cpdef int64_t capture_of(Queue queue) except? -3
+cpdef bint is_taken_by_capture(Queue queue) except -1
+cdef EventBase create_event(object cls, ContextRef context, unsigned int flags)
+cpdef EventBase mark(Queue queue, unsigned int flags=*)
+cpdef int wait(Queue queue, EventBase event) except -1
+cpdef int synchronize(Queue queue) except -1
+cpdef Word torch_stream(int device) except? 1
+cdef Word cupy_stream(int device) except? 1
+cdef Word capturing_library_stream(int device) except? 1
+cpdef Queue named_queue(Word handle, int device, bint is_permanent=*)
+
+
+cdef inline int check_queue(Queue queue) except -1:
+    if is_lost(queue.context):
+        raise lost_error("the stream")
+    return 0
+
+
+cdef inline bint is_same(Queue first, Queue second) noexcept:
+    """Of two streams that both exist now. A destroyed one's handle may be given out again at once."""
+    return first.handle == second.handle and first.context is second.context and first.thread == second.thread
+
+
+cdef inline Queue known_queue(object stream):
+    """None for another library's stream, one that is closed, and a borrowed one that has not been used."""
+    if not isinstance(stream, StreamBase) or (<StreamBase>stream)._closed:
+        return None
+    cdef Section section
+    begin_section(&section, <PyObject*>stream)
+    try:
+        return (<StreamBase>stream)._queue
+    finally:
+        end_section(&section)
+
+
+cdef inline Queue queue_of(object stream):
+    cdef Queue queue = known_queue(stream)
+    if queue is None:
+        queue = open_queue(stream)
+    check_queue(queue)
+    return queue
+
+
+cdef inline Queue bound_to(Queue queue, int device):
+    """See bound(). Without a device, give -1."""
+    return queue if queue.context is not None else bind_default(queue, device)
+
+
+cdef inline int call_in(ContextRef context, OnHandle function, Word handle, const char* name) except -1:
+    cdef bint pushed = enter(context)
+    cdef int status
+    try:
+        with nogil:
+            status = function(handle)
+        return check(status, name)
+    finally:
+        leave(pushed)
+
+
+cdef inline int record_or_wait(Queue queue, EventBase event, ContextRef context, bint is_record) except -1:
+    cdef bint pushed = False
+    cdef int status
+    begin_call(event)
+    try:
+        pushed = enter(context)
+        with nogil:
+            if is_record:
+                status = cu.cuEventRecord(event._handle, queue.handle)
+            else:
+                status = cu.cuStreamWaitEvent(queue.handle, event._handle, 0)
+        return check(status, <const char*>"cuEventRecord" if is_record else <const char*>"cuStreamWaitEvent")
+    finally:
+        end_call(event)
+        leave(pushed)

@@ -1,1 +1,0 @@
-"""Learns what a kernel's parameters are, and checks arguments against them."""

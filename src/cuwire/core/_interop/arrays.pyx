@@ -1,0 +1,198 @@
+"""Reads where an array is, for the libraries whose arrays must be cheap to pass to a kernel."""
+
+cimport cython
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from libc.stdint cimport int64_t, uintptr_t
+
+from cuwire._ownership.closing cimport Closable
+from cuwire._ownership.contexts cimport current
+from cuwire._ownership.driver cimport LEGACY_STREAM
+from cuwire._ownership.ordering cimport last_use_of
+from cuwire._ownership.streams cimport torch_stream
+from cuwire.core._interop.dlpack cimport (
+    DL_COPIED, DL_CPU, DL_CUDA, DL_CUDA_MANAGED, DL_READ_ONLY, OPAQUE, Managed, Tensor, Versioned, check_version,
+    describe_tensor, element_of, exchange_api,
+)
+from cuwire.core._memory.buffer_base cimport ANY_DEVICE, UNKNOWN_DEVICE
+
+
+@cython.final
+cdef class Use:
+    """A Memory for Python. `owner` keeps the memory alive."""
+
+    def __init__(self, owner, uint64_t pointer, uint16_t element, bint contiguous, bint readonly, uint64_t stream):
+        self.owner, self.last_use = owner, last_use_of(owner)
+        last_use = NULL if self.last_use is None else <PyObject*>self.last_use
+        self.memory = Memory(
+            pointer, NULL, last_use, stream, 0, UNKNOWN_DEVICE, FOREIGN, 0, element, contiguous, readonly
+        )
+
+    @staticmethod
+    def of_handle(Closable owner not None, uint64_t handle, int device):
+        """For an object that means something on one device only."""
+        cdef Use use = Use(owner, handle, OPAQUE, True, False, 0)
+        use.memory.device, use.memory.source = device, BUFFER
+        return use
+
+    @staticmethod
+    def of_value(owner, bytes value):
+        """For a descriptor of memory that `owner` keeps alive."""
+        cdef Use use = Use(owner, 0, OPAQUE, True, False, 0)
+        use.memory.device, use.by_value = ANY_DEVICE, value
+        return use
+
+    def follow_pytorch(self):
+        set_library_stream(&self.memory, torch_stream(stream_device_of(&self.memory)))
+
+    @property
+    def pointer(self):
+        return self.memory.pointer
+
+    @property
+    def device(self):
+        return self.memory.device
+
+    @property
+    def element(self):
+        return self.memory.element
+
+    @property
+    def contiguous(self):
+        return self.memory.contiguous != 0
+
+    @property
+    def readonly(self):
+        return self.memory.readonly != 0
+
+    @property
+    def position(self):
+        return self.memory.position
+
+    @property
+    def is_ours(self):
+        return self.memory.source <= OWN_ARRAY
+
+
+cdef Use wrap(Memory* memory):
+    cdef Use use = Use.__new__(Use)
+    use.memory, use.owner = memory[0], <object>memory.value
+    return use
+
+
+cdef inline int stream_device_of(Memory* memory) except -1:
+    """Host and managed memory is on no device in particular, so there its library works on the current one."""
+    if memory.device >= 0:
+        return memory.device
+    context = current()
+    return 0 if context is None else context.device
+
+
+cdef inline int set_library_stream(Memory* memory, uint64_t stream) except -1:
+    memory.stream, memory.stream_device = stream or LEGACY_STREAM, stream_device_of(memory)
+    memory.source = LIBRARY if memory.device >= 0 else LIBRARY_HOST
+    return 0
+
+
+cdef int read_tensor(const Tensor* tensor, Memory* memory) except -1:
+    cdef int64_t expected = 1
+    cdef int axis
+    memory.pointer = <uintptr_t>tensor.data + tensor.byte_offset
+    memory.device = tensor.device_id if tensor.device_type == DL_CUDA else UNKNOWN_DEVICE
+    memory.stream_device, memory.element = tensor.device_id, element_of(tensor)
+    memory.contiguous, memory.readonly = True, False
+    # Host memory has no stream; for the rest, this is the one that the protocol orders unless asked otherwise.
+    memory.stream = LEGACY_STREAM if tensor.device_type in (DL_CUDA, DL_CUDA_MANAGED) else 0
+    for axis in range(tensor.ndim - 1, -1, -1):
+        if tensor.strides != NULL and tensor.shape[axis] != 1 and tensor.strides[axis] != expected:
+            memory.contiguous = False
+        expected *= tensor.shape[axis]
+    memory.contiguous |= expected == 0
+    if expected and tensor.data == NULL:
+        raise BufferError("it has elements but no memory")
+    return 0
+
+
+cdef int read_versioned(const Versioned* managed, Memory* memory) except -1:
+    check_version(managed)
+    read_tensor(&managed.tensor, memory)
+    memory.readonly = managed.flags & (DL_READ_ONLY | DL_COPIED) != 0  # writes to a copy would be lost
+    return 0
+
+
+def read_capsule(capsule):
+    """Describes a DLPack capsule. We don't take it over, so its own destructor runs the deleter, once."""
+    cdef Use use = Use(capsule, 0, 0, False, False, 0)
+    if PyCapsule_IsValid(capsule, "dltensor_versioned"):
+        read_versioned(<Versioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned"), &use.memory)
+    elif PyCapsule_IsValid(capsule, "dltensor"):
+        read_tensor(&(<Managed*>PyCapsule_GetPointer(capsule, "dltensor")).tensor, &use.memory)
+    else:
+        raise BufferError(f"__dlpack__ returned {capsule!r}, not an unused DLPack capsule")
+    return use
+
+
+cdef class Reader:
+    cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
+        raise NotImplementedError
+
+
+cdef inline bint is_cached(Reader reader, Memory* memory, StreamCache* cache) noexcept:
+    return cache.reader == <PyObject*>reader and cache.device == memory.device
+
+
+cdef inline void remember(Reader reader, Memory* memory, StreamCache* cache, uint64_t stream) noexcept:
+    cache[0] = StreamCache(<PyObject*>reader, memory.device, stream)
+
+
+@cython.final
+cdef class ExchangeReader(Reader):
+    """For types with DLPack's C exchange API. Its cheapest call has no read-only flag; PyTorch needs none."""
+
+    cdef ExchangeAPI* api
+    cdef object capsule
+    cdef bint is_torch
+
+    def __init__(self, capsule, bint is_torch):
+        self.capsule, self.is_torch = capsule, is_torch
+        self.api = exchange_api(capsule)
+
+    cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
+        cdef Tensor tensor
+        cdef Versioned* managed = NULL
+        cdef void* stream = NULL
+        if self.is_torch and self.api.tensor_from_object != NULL:
+            describe_tensor(self.api, value, &tensor)
+            read_tensor(&tensor, memory)
+        else:
+            self.api.managed_from_object(<PyObject*>value, &managed)
+            try:
+                read_versioned(managed, memory)
+                tensor.device_type = managed.tensor.device_type
+            finally:
+                if managed.deleter != NULL:
+                    managed.deleter(managed)
+        if tensor.device_type == DL_CPU:  # PyTorch gives this for pinned memory too
+            memory.source = FOREIGN
+            return set_library_stream(memory, torch_stream(stream_device_of(memory))) if self.is_torch else 0
+        if not is_cached(self, memory, cache):
+            self.api.current_stream(DL_CUDA, stream_device_of(memory), &stream)
+            remember(self, memory, cache, <uintptr_t>stream)
+        return set_library_stream(memory, cache.stream)
+
+
+@cython.final
+cdef class CuPyReader(Reader):
+    """CuPy has no exchange API, and its attributes cost far less than its __dlpack__."""
+
+    cdef object current_stream, elements
+
+    def __init__(self, current_stream, elements):
+        self.current_stream, self.elements = current_stream, elements
+
+    cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
+        data = value.data
+        memory.pointer, memory.device = data.ptr, data.device_id
+        memory.element, memory.contiguous, memory.readonly = self.elements[value.dtype], value._c_contiguous, False
+        if not is_cached(self, memory, cache):
+            remember(self, memory, cache, self.current_stream(stream_device_of(memory)).ptr)
+        return set_library_stream(memory, cache.stream)

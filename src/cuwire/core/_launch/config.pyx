@@ -1,0 +1,127 @@
+"""The shape of a launch, and the checks on it."""
+
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.number cimport PyIndex_Check, PyNumber_Index
+from cpython.ref cimport PyObject
+from libc.limits cimport INT_MAX
+
+from cuwire._engine.objects cimport PyVectorcall_NARGS, blank_instance, construct_slowly, set_constructor
+
+cdef object GRID = intern("grid"), BLOCK = intern("block"), SHMEM_SIZE = intern("shmem_size")
+
+
+class ShapeError(ValueError, TypeError):
+    """A grid or block of the wrong type. It is a ValueError too, as in cuda.core."""
+
+
+cdef inline long long read_count(object value, long long least, str what) except -1:
+    cdef int overflow = 0
+    if not PyLong_CheckExact(value):
+        if isinstance(value, bool) or not PyIndex_Check(value):
+            hint = " (divide with //, not /)" if isinstance(value, float) else ""
+            raise ShapeError(f"{what} takes integers, got {type(value).__name__} {value!r}{hint}")
+        value = PyNumber_Index(value)
+    cdef long long number = PyLong_AsLongLongAndOverflow(value, &overflow)
+    if overflow or not least <= number <= INT_MAX:
+        raise ValueError(f"{what} must be from {least} to {INT_MAX}, got {value}")
+    return number
+
+
+cdef int read_dimensions(object value, unsigned int* out, str what) except -1:
+    cdef int axis
+    out[1] = out[2] = 1
+    if PyLong_CheckExact(value) or not (isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) == 1):
+        out[0] = read_count(value, 1, what)
+    elif 1 <= len(value) <= 3:
+        for axis in range(len(value)):
+            out[axis] = read_count(value[axis], 1, what)
+    else:
+        raise ValueError(f"{what} takes 1 to 3 dimensions, got {len(value)}")
+    return 0
+
+
+cdef unsigned int read_shared_bytes(object value, str what) except? 1:
+    return 0 if value is None else read_count(value, 0, what)
+
+
+def dimensions(value, str what):
+    """An integer, or a sequence of up to three, as (x, y, z)."""
+    cdef unsigned int out[3]
+    read_dimensions(value, out, what)
+    return out[0], out[1], out[2]
+
+
+cdef int read_shape(Shape* shape, object grid, object block, object shmem_size) except -1:
+    read_dimensions(grid, shape.grid, "LaunchConfig.grid")
+    read_dimensions(block, shape.block, "LaunchConfig.block")
+    shape.shared_bytes = read_shared_bytes(shmem_size, "LaunchConfig.shmem_size")
+    return 0
+
+
+cdef class Accepted:
+    """A CUlaunchConfig whose attributes have been checked for a context, so that later launches need no Python."""
+
+    def __cinit__(self, config, extras, tuple cluster, uint64_t context_id):
+        self.config = (<Extended*><uint64_t>config.getPtr())[0]
+        self.owner, self.extras, self.cluster, self.context_id = config, extras, cluster, context_id
+
+
+cdef class LaunchConfigBase:
+    """`_extras` is None unless a launch needs attributes. It is replaced, never changed, which outdates `_accepted`."""
+
+    @classmethod
+    def _construct_natively(cls):
+        """Makes calls of this class skip __init__() where they can."""
+        set_constructor(cls, make_config)
+
+    def _set_shape(self, grid, block, shmem_size):
+        read_shape(&self.shape, grid, block, shmem_size)
+
+    @property
+    def grid(self):
+        return self.shape.grid[0], self.shape.grid[1], self.shape.grid[2]
+
+    @grid.setter
+    def grid(self, value):
+        cdef unsigned int checked[3]
+        read_dimensions(value, checked, "LaunchConfig.grid")
+        self.shape.grid = checked
+
+    @property
+    def block(self):
+        return self.shape.block[0], self.shape.block[1], self.shape.block[2]
+
+    @block.setter
+    def block(self, value):
+        cdef unsigned int checked[3]
+        read_dimensions(value, checked, "LaunchConfig.block")
+        self.shape.block = checked
+
+    @property
+    def shmem_size(self):
+        return self.shape.shared_bytes
+
+    @shmem_size.setter
+    def shmem_size(self, value):
+        self.shape.shared_bytes = read_shared_bytes(value, "LaunchConfig.shmem_size")
+
+
+cdef object make_config(object cls, PyObject** args, size_t count_and_flag, PyObject* keywords):
+    """Does without __init__() when given only grid, block and shmem_size, by the interned names of a usual call."""
+    cdef Py_ssize_t index, count = PyVectorcall_NARGS(count_and_flag)
+    if count or keywords == NULL:
+        return construct_slowly(cls, args, count_and_flag, keywords)
+    grid = block = shmem_size = None
+    for index in range(len(<tuple>keywords)):
+        name = (<tuple>keywords)[index]
+        if name is GRID:
+            grid = <object>args[index]
+        elif name is BLOCK:
+            block = <object>args[index]
+        elif name is SHMEM_SIZE:
+            shmem_size = <object>args[index]
+        else:
+            return construct_slowly(cls, args, count_and_flag, keywords)
+    config = blank_instance(cls, LaunchConfigBase, ())
+    read_shape(&(<LaunchConfigBase>config).shape, grid, block, shmem_size)
+    return config

@@ -1,0 +1,429 @@
+"""Launches a kernel.
+
+The common launch, whose arrays are all on its device and its stream, goes straight to the driver. Any other follows the
+rule of _ownership/ordering.pyx, after the kernel's _get_ready(), in Python, has seen to whatever else is unusual.
+"""
+
+cimport cython
+from cpython.ref cimport Py_XDECREF, PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
+from libc.limits cimport INT_MAX
+from libc.stdint cimport uint64_t, uintptr_t
+
+from cuwire._engine.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
+from cuwire._engine.raising cimport RAISED
+from cuwire._engine.sections cimport Section, begin_section, end_section
+from cuwire._ownership.closing cimport Closable, drop_hold, hold_if_open
+from cuwire._ownership.contexts cimport ContextRef, current, ensure_context, enter, leave, primary_context
+from cuwire._ownership.driver cimport LEGACY_STREAM, check_raised, cu
+from cuwire._ownership.exit cimport note_work
+from cuwire._ownership.ordering cimport (
+    LastUse, add_use, captures, hold_for_graph, is_settled, ordered, refuse_if_captured,
+)
+from cuwire._ownership.streams cimport (
+    Queue, StreamBase, bound_to, capture_of, capturing_library_stream, foreign_queue, is_same, legacy_queue, queue_of,
+)
+from cuwire.core._interop.arrays cimport BUFFER, FOREIGN, LIBRARY, LIBRARY_HOST, OWN_ARRAY, Memory, wrap
+from cuwire.core._launch.config cimport Accepted, Extended, LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
+from cuwire.core._launch.packing cimport Plan
+from cuwire.core._memory.buffer_base cimport ANY_DEVICE, UNKNOWN_DEVICE, BufferBase
+
+from cuwire.bindings.checked import driver as checked
+
+
+cdef extern from "alloca.h":
+    void* alloca(size_t size)
+
+cdef enum:
+    MEMORY_TYPE = 2  # two of a pointer's attributes
+    DEVICE_ORDINAL = 9
+    DEVICE_MEMORY = 2
+    INVALID_CONTEXT = 201
+    CAPTURING = -2  # not the driver's: nothing was launched
+
+
+# One launch's arguments, once they are packed.
+cdef struct Call:
+    Shape* shape
+    PyObject** args
+    Py_ssize_t count
+    void** params
+    Memory* memories
+    int used
+
+
+cdef class KernelBase:
+    """A subclass provides _make_plan(strict), _get_ready() and _launch_error()."""
+
+    cdef public uint64_t _handle
+    cdef public unsigned int _shared_allowed  # dynamic shared memory that needs no opting in on _shared_device
+    cdef public int _shared_device
+    cdef public uint64_t _ready_in  # the ID of the one context in which it needs no _prepare(); 0 for any
+    cdef uint64_t function, function_context  # the CUfunction in the context with this ID, or 0
+    cdef Plan strict_plan, lenient_plan
+    cdef object __weakref__
+
+    def __getitem__(self, key):
+        if type(key) is not tuple or not 2 <= len(<tuple>key) <= 4:
+            raise TypeError(f"a launch is kernel[grid, block] or [grid, block, stream, shared_bytes], got [{key!r}]")
+        cdef tuple parts = <tuple>key
+        cdef Launcher launcher = Launcher.__new__(Launcher)
+        launcher.kernel = self
+        read_dimensions(parts[0], launcher.shape.grid, "the grid")
+        read_dimensions(parts[1], launcher.shape.block, "the block")
+        if len(parts) > 2 and parts[2] is not None and not (type(parts[2]) is int and parts[2] == 0):
+            launcher.stream = parts[2]
+            if not isinstance(parts[2], StreamBase) and not hasattr(parts[2], "__cuda_stream__"):
+                queue_of(parts[2])  # most likely raises, and better here than at the call
+        launcher.shape.shared_bytes = read_shared_bytes(parts[3], "shared_bytes") if len(parts) > 3 else 0
+        return launcher
+
+
+cdef inline Plan plan_of(KernelBase kernel, bint strict):
+    cdef Section section
+    begin_section(&section, <PyObject*>kernel)
+    cdef Plan plan = kernel.strict_plan if strict else kernel.lenient_plan
+    end_section(&section)
+    if plan is None:
+        plan = kernel._make_plan(strict)
+        with cython.critical_section(kernel):
+            if strict:
+                kernel.strict_plan = plan
+            else:
+                kernel.lenient_plan = plan
+    return plan
+
+
+@cython.final
+@cython.freelist(4)
+cdef class Launcher:
+    """A kernel with a grid and a block. Call it with the kernel's arguments, as often as you like."""
+
+    cdef KernelBase kernel
+    cdef object stream
+    cdef Shape shape
+
+    def __call__(self, *args):
+        cdef KernelBase kernel = self.kernel
+        if kernel is None:
+            raise TypeError("a launcher comes from kernel[grid, block]")
+        cdef Plan plan = plan_of(kernel, True)
+        cdef Queue queue = None if self.stream is None else queue_of(self.stream)
+        run(kernel, plan, &self.shape, queue, PySequence_Fast_ITEMS(args), len(args), None)
+
+    def __repr__(self):
+        return f"{self.kernel!r}[{tuple(self.shape.grid)}, {tuple(self.shape.block)}]"
+
+
+cdef object call_launch(PyObject* module, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    if count < 3 or keywords != NULL:
+        named = {name: <object>args[count + i] for i, name in enumerate(<tuple>keywords if keywords != NULL else ())}
+        return launch(*bind_launch(*[<object>args[i] for i in range(count)], **named))
+    config, kernel = <object>args[1], <object>args[2]
+    if not isinstance(kernel, KernelBase):
+        raise TypeError(f"launch() argument 'kernel': expected a Kernel, got {type(kernel).__name__}")
+    if not isinstance(config, LaunchConfigBase):
+        raise TypeError(f"launch() argument 'config': expected a LaunchConfig, got {type(config).__name__}")
+    cdef KernelBase base = <KernelBase>kernel
+    cdef Queue queue = queue_of(<object>args[0])
+    cdef Shape shape = (<LaunchConfigBase>config).shape
+    extended = None if (<LaunchConfigBase>config)._extras is None else <LaunchConfigBase>config
+    run(base, plan_of(base, False), &shape, queue, args + 3, count - 3, extended)
+
+
+def launch(stream, config, kernel, *kernel_args):
+    return stream, config, kernel, *kernel_args
+
+
+# A function with *args would copy them into a tuple, so that one only binds keywords for this builtin.
+bind_launch = launch
+cdef PyMethodDef definition = PyMethodDef(
+    "launch", <void*>call_launch, METH_FASTCALL | METH_KEYWORDS,
+    "launch(stream, config, kernel, *kernel_args)\n--\n\n"
+    "Launches a kernel on a stream, after checking the arguments against the kernel's parameters.",
+)
+launch = PyCFunction_NewEx(&definition, NULL, __name__)
+
+
+def pack(KernelBase kernel not None, tuple args not None):
+    """Checks arguments as launch() does. Returns their bytes, a Use for each that is memory, and a node's holds."""
+    cdef Plan plan = plan_of(kernel, False)
+    cdef bytearray packed = bytearray(plan.size + 16)
+    cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
+    cdef Call call = Call(NULL, PySequence_Fast_ITEMS(args), len(args), NULL, memories, 0)
+    cdef PyObject* keep = NULL
+    try:
+        with cython.critical_section(plan):
+            call.used = plan.pack(call.args, call.count, packed, memories, &keep)
+        return packed, uses_of(&call), holds_for_graph(&call)
+    finally:
+        Py_XDECREF(keep)
+
+
+cdef list uses_of(Call* call):
+    return [wrap(&call.memories[index]) for index in range(call.used)]
+
+
+cdef list holds_for_graph(Call* call):
+    """What a kernel's node must keep alive: memory, and whatever else is no plain number and so may stand for some."""
+    cdef list holds = []
+    cdef Memory* memory = call.memories
+    cdef int position
+    for position in range(call.count):
+        arg = <object>call.args[position]
+        if memory < call.memories + call.used and memory.position == position:
+            use = None if memory.last_use == NULL else <LastUse>memory.last_use
+            hold_for_graph(holds, arg if memory.source == OWN_ARRAY else <object>memory.value, use)
+            memory += 1
+        elif not isinstance(arg, (int, float)):
+            holds.append(arg)
+    return holds
+
+
+cdef int run(
+    KernelBase kernel, Plan plan, Shape* shape, Queue queue, PyObject** args, Py_ssize_t count, LaunchConfigBase config
+) except -1:
+    """`config` is None unless the launch has attributes."""
+    # The driver limits a kernel's parameters to 32 KiB.
+    cdef char* packed = <char*>alloca(plan.size + 16)
+    cdef void** params = <void**>alloca((plan.count + 1) * sizeof(void*))
+    cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
+    cdef Call call = Call(shape, args, count, params, memories, 0)
+    cdef PyObject* keep = NULL
+    cdef int index, held = 0
+    for index in range(plan.count):
+        params[index] = packed + plan.slots[index].offset
+    try:
+        with cython.critical_section(plan):
+            call.used = plan.pack(args, count, packed, memories, &keep)
+        while held < call.used:
+            if memories[held].source == BUFFER and not hold_if_open(memories[held].value):
+                (<Closable>memories[held].value).refuse_closed()
+            held += 1
+        return launch_at_once(kernel, &call, queue, config) or launch_in_order(kernel, &call, queue, config)
+    finally:
+        for index in range(held):
+            if memories[index].source == BUFFER:
+                drop_hold(memories[index].value)
+        Py_XDECREF(keep)
+
+
+cdef inline bint launch_at_once(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase config) except -1:
+    """False if there is more to do than call the driver."""
+    cdef ContextRef context
+    cdef uint64_t stream
+    cdef uintptr_t key
+    cdef int index, status
+    if queue is not None and queue.context is not None:
+        context, stream, key = queue.context, queue.handle, queue.key
+    elif (context := current()) is None or (queue is None and captures):
+        return False
+    else:
+        stream = choose_stream(call, context.device) if queue is None else queue.handle
+        key = <uintptr_t><PyObject*>context if stream == LEGACY_STREAM else 0
+    if not (needs_no_order(call, stream, key, context.device) and is_prepared(kernel, call.shape, context, config)):
+        return False
+    status = call_driver(kernel, call, stream, context, config, False)
+    if status == CAPTURING or status == INVALID_CONTEXT:
+        return False
+    note_work(context)
+    for index in range(call.used):  # a Buffer may be new to the stream, and another thread may have moved an array
+        if call.memories[index].last_use != NULL and (<LastUse>call.memories[index].last_use).settled_on != key:
+            add_use(<LastUse>call.memories[index].last_use, legacy_queue(context) if stream == LEGACY_STREAM else queue)
+    return status == 0 or fail(kernel, call, status, context, config)
+
+
+cdef int fail(KernelBase kernel, Call* call, int status, ContextRef context, LaunchConfigBase config) except -1:
+    check_raised(status)
+    raise kernel._launch_error(status, tuple(call.shape.grid), tuple(call.shape.block), context, config)
+
+
+cdef inline Memory* deciding_array(Call* call) noexcept:
+    """For a launch that is given no stream: its first array, if that one's library has a current stream."""
+    cdef int index
+    for index in range(call.used):
+        if call.memories[index].source != BUFFER:
+            return &call.memories[index] if call.memories[index].source in (LIBRARY, LIBRARY_HOST) else NULL
+    return NULL
+
+
+cdef inline uint64_t choose_stream(Call* call, int device) except 0:
+    cdef Memory* first = deciding_array(call)
+    return first.stream if first != NULL else capturing_library_stream(device) or cu.default_stream
+
+
+cdef inline bint needs_no_order(Call* call, uint64_t stream, uintptr_t key, int device) except -1:
+    """Whether all the memory is within reach, with no work on another stream to wait for, and none to keep."""
+    cdef Memory* memory
+    for memory in call.memories[:call.used]:
+        if memory.device != device and not is_within_reach(memory, device):
+            return False
+        if memory.source == BUFFER:
+            if not key and memory.last_use != NULL:
+                return False
+        elif memory.source == OWN_ARRAY:
+            if not (key and is_settled(memory.last_use, key, device)):
+                return False
+        elif memory.source != LIBRARY or memory.stream != stream:
+            return False
+    return True
+
+
+cdef bint is_within_reach(Memory* memory, int device) except -1:
+    """False if Python must find out. A Buffer that was made from an address learns here that it is on the device."""
+    cdef int status, kind = 0, owner = -1
+    cdef int[2] names = [MEMORY_TYPE, DEVICE_ORDINAL]
+    cdef (void*)[2] answers = [&kind, &owner]
+    if memory.device == UNKNOWN_DEVICE and memory.source == BUFFER and isinstance(<object>memory.value, BufferBase):
+        with nogil:
+            status = cu.cuPointerGetAttributes(2, names, answers, memory.pointer)
+        check_raised(status)
+        if status == 0 and kind == DEVICE_MEMORY and owner == device:
+            memory.device = (<BufferBase>memory.value)._device = device
+    return memory.device == device or memory.device == ANY_DEVICE
+
+
+cdef inline bint is_prepared(KernelBase kernel, Shape* shape, ContextRef context, LaunchConfigBase config) noexcept:
+    if kernel._ready_in and kernel._ready_in != context.id:
+        return False
+    if shape.shared_bytes and (shape.shared_bytes > kernel._shared_allowed or context.device != kernel._shared_device):
+        return False
+    return config is None or is_accepted(config, shape, context)
+
+
+cdef bint is_accepted(LaunchConfigBase config, Shape* shape, ContextRef context) noexcept:
+    with cython.critical_section(config):
+        accepted = config._accepted
+    if accepted is None or accepted.extras is not config._extras or accepted.context_id != context.id:
+        return False
+    for axis in range(3):
+        if shape.grid[axis] > INT_MAX // accepted.cluster[axis]:
+            return False
+    return True
+
+
+cdef inline int call_driver(
+    KernelBase kernel, Call* call, uint64_t stream, ContextRef context, LaunchConfigBase config, bint may_capture
+) noexcept:
+    """Launches the kernel's CUfunction if it has the one for this context, which saves the driver a look-up."""
+    cdef uint64_t handle = kernel._handle, function, known_id, now = 0
+    cdef Shape* shape = call.shape
+    cdef Extended extended
+    cdef bint is_current, has_attributes = config is not None
+    cdef int status, capture = 0
+    cdef Section section
+    begin_section(&section, <PyObject*>kernel)
+    function, known_id = kernel.function, kernel.function_context
+    end_section(&section)
+    if has_attributes:
+        with cython.critical_section(config):
+            accepted = config._accepted  # which has the attributes' memory
+        extended = accepted.config
+        extended.shape, extended.stream = shape[0], stream
+        for axis in range(3):  # the driver counts blocks, not clusters
+            extended.shape.grid[axis] *= accepted.cluster[axis]
+    with nogil:
+        if not may_capture and stream > LEGACY_STREAM:
+            if cu.cuStreamIsCapturing(stream, &capture) == RAISED:
+                return RAISED
+            if capture:
+                return CAPTURING
+        if has_attributes:
+            return cu.cuLaunchKernelEx(&extended, handle, call.params, NULL)
+        status = cu.cuCtxGetCurrent(&now)
+        if status == RAISED:
+            return status
+        is_current = status == 0 and now == context.handle and context.id != 0
+        if not is_current or context.id != known_id:
+            function = 0
+        status = cu.cuLaunchKernel(
+            function or handle, shape.grid[0], shape.grid[1], shape.grid[2],
+            shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, stream, call.params, NULL,
+        )
+        if status or function or not is_current:
+            return status
+        status = cu.cuKernelGetFunction(&function, handle)
+        if status:  # the launch itself succeeded
+            return RAISED if status == RAISED else 0
+    with cython.critical_section(kernel):
+        kernel.function, kernel.function_context = function, context.id
+    return 0
+
+
+cdef int launch_in_order(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase config) except -1:
+    if queue is None:
+        queue = choose_queue(call)
+    elif queue.context is None:
+        ensure_context()
+        queue = bound_to(queue, -1)
+    get_ready(kernel, call, queue, config)
+    cdef ordered order = ordered.__new__(ordered, queue)
+    cdef Memory* memory
+    for memory in call.memories[:call.used]:
+        if memory.last_use != NULL:
+            order.uses.append(<object>memory.last_use)
+        elif memory.source in (LIBRARY_HOST, FOREIGN):
+            order.unguarded.append(<object>memory.value)
+        if memory.source >= LIBRARY and memory.stream:
+            other = bound_to(foreign_queue(memory.stream), memory.stream_device)
+            if not any([is_same(other, each) for each in order.streams]):
+                order.streams.append(other)
+    order.begin()
+    try:
+        roles = None if order.capture is None else {"kernel": [kernel], "args": holds_for_graph(call)}
+        status = call_driver(kernel, call, queue.handle, queue.context, config, True)
+        if status:
+            fail(kernel, call, status, queue.context, config)
+        if roles is not None:
+            order.capture.keep_for_last_node(queue, roles)
+            order.capture.memory.update(identities_of(call))
+    finally:
+        order.end()
+    return 0
+
+
+cdef list identities_of(Call* call):
+    """By which a capture knows what it has used."""
+    cdef Memory* memory
+    return [
+        <object>memory.last_use if memory.source == OWN_ARRAY else memory.pointer
+        for memory in call.memories[:call.used]
+        if memory.pointer
+    ]
+
+
+cdef Queue choose_queue(Call* call):
+    """For a launch that was given no stream. It joins any capture that one of its arrays' libraries is making."""
+    cdef Memory* memory = deciding_array(call)
+    if memory != NULL and current() is None:  # so that this thread's later launches take the short way
+        checked.cuCtxSetCurrent(primary_context(memory.stream_device).handle)
+    cdef int device = memory.stream_device if memory != NULL else ensure_context().device
+    queue = bound_to(foreign_queue(choose_stream(call, device)), device)
+    if capture_of(queue):
+        return queue
+    for memory in call.memories[:call.used]:
+        if memory.source in (LIBRARY, LIBRARY_HOST) and memory.stream != queue.handle:
+            if capture_of(other := bound_to(foreign_queue(memory.stream), memory.stream_device)):
+                return other
+    if captures:
+        refuse_if_captured(identities_of(call))
+    return queue
+
+
+cdef int get_ready(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase config) except -1:
+    """With attributes, Python checks each launch that may be captured: a failure would spoil the capture."""
+    cdef bint is_ready = config is None and is_prepared(kernel, call.shape, queue.context, None)
+    cdef bint pushed
+    cdef int index
+    for index in range(call.used):
+        is_ready &= is_within_reach(&call.memories[index], queue.context.device)
+    if not is_ready:
+        pushed = enter(queue.context)
+        try:
+            devices = kernel._get_ready(queue, uses_of(call), call.shape.shared_bytes, config)
+        finally:
+            leave(pushed)
+        for index in range(call.used):
+            if call.memories[index].source == FOREIGN:
+                call.memories[index].stream_device = devices[index]
+    return 0

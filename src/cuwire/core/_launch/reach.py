@@ -1,0 +1,50 @@
+"""Whether a kernel can reach the memory that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from cuwire._ownership.ordering import last_use_of
+from cuwire._ownership.streams import Queue, capture_of
+from cuwire.core._interop.arrays import Use
+from cuwire.core._memory.buffer import Buffer
+from cuwire.core._memory.buffer_base import ANYWHERE, UNKNOWN, ArrayBase, BufferBase
+from cuwire.core._memory.pointers import pointer_facts
+
+Where = Callable[[int], str]  # names an argument by its position
+
+
+def check_reach(use: Use, queue: Queue, where: Where, is_node: bool = False) -> int:
+    """Raises unless the launch's context, which must be current, can reach the memory. Returns where that is."""
+    if use.device in (queue.device, ANYWHERE) or use.pointer == 0:
+        return queue.device
+    if use.is_ours and not isinstance(use.owner, BufferBase):  # a texture or a surface
+        raise ValueError(
+            f"{where(use.position)}: the {type(use.owner).__name__} is of device {use.device}, "
+            f"and the launch is on device {queue.device}"
+        )
+    facts = pointer_facts(use.pointer)
+    if not facts.is_known and not _is_mapped_later(use.owner, is_node or capture_of(queue) != 0):
+        raise TypeError(
+            f"{where(use.position)}: the {type(use.owner).__name__.replace('PyCapsule', 'array')} is in ordinary host "
+            "memory, which a kernel can't reach. Copy it with cuwire.to_device()"
+        )
+    if facts.is_known and not facts.is_reachable:
+        raise ValueError(
+            f"{where(use.position)}: the memory is on device {facts.device}, which a launch on device {queue.device} "
+            f"can't reach. Launch under `with Device({facts.device}):`, or copy it over"
+        )
+    if use.is_ours and use.device == UNKNOWN and (facts.device == queue.device or facts.is_host_accessible):
+        use.owner._device = queue.device  # so that the next launch needn't ask; a peer's access can be taken back
+    return facts.device if facts.is_known else queue.device
+
+
+def _is_mapped_later(memory: object, is_for_graph: bool) -> bool:
+    """The driver doesn't know all memory before it is mapped, a graph's for one; its resource does."""
+    while last_use_of(memory) is not None and not isinstance(memory, Buffer | ArrayBase):  # a view
+        memory = getattr(memory, "exporting_obj", None)
+    if not isinstance(memory, Buffer):
+        return isinstance(memory, ArrayBase)
+    if memory.memory_resource is None:  # perhaps made from a node's `dptr`
+        return is_for_graph and memory.owner is None
+    return memory.memory_resource.is_device_accessible

@@ -1,0 +1,19 @@
+from collections.abc import Mapping
+from typing import Any, Self
+
+from cuwire._ownership.contexts import ContextRef
+from cuwire._ownership.streams import Queue, StreamBase
+from cuwire.core import Event, EventOptions
+from cuwire.core._protocols import IsStreamType
+
+class StreamCalls(StreamBase):
+    _is_built_in: bool
+    _is_nonblocking: bool | None
+    @classmethod
+    def _create_with(cls, context: ContextRef, flags: int, priority: int) -> Self: ...
+    @classmethod
+    def _of(cls, queue: Queue) -> Self: ...
+    def close(self) -> None: ...
+    def sync(self) -> None: ...
+    def record(self, event: Event | None = None, options: EventOptions | Mapping[str, Any] | None = None) -> Event: ...
+    def wait(self, event_or_stream: Event | IsStreamType) -> None: ...

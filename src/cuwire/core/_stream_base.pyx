@@ -1,0 +1,71 @@
+"""The everyday calls of a Stream."""
+
+from cuwire._engine.objects cimport blank_instance
+from cuwire._ownership.deferred cimport sweep
+from cuwire._ownership.driver cimport PER_THREAD_STREAM, cu
+from cuwire._ownership.streams cimport (
+    DISABLE_TIMING, NON_BLOCKING, EventBase, Queue, StreamBase, bound_to, call_in, create_event, create_queue, mark,
+    queue_of, record_or_wait,
+)
+
+from cuwire.core._event import Event, event_flags
+
+
+cdef class StreamCalls(StreamBase):
+    cdef public bint _is_built_in
+    cdef public object _is_nonblocking  # known for our own streams: asking the driver would invalidate a capture
+
+    @classmethod
+    def _create_with(cls, ContextRef context not None, unsigned int flags, int priority):
+        return create_stream(cls, context, flags, priority)
+
+    @classmethod
+    def _of(cls, Queue queue not None):
+        cdef StreamCalls stream = <StreamCalls>blank_instance(cls, StreamCalls, ())
+        stream._handle, stream._queue = queue.handle, queue
+        return stream
+
+    def close(self):
+        """Lets go of the stream. Its pending work still runs. The default streams stay open."""
+        if not self._is_built_in:
+            self.release()
+
+    def sync(self):
+        """Waits until the stream's work has finished."""
+        cdef Queue queue = bound_to(queue_of(self), -1)
+        call_in(context_needed(queue), cu.cuStreamSynchronize, queue.handle, "cuStreamSynchronize")
+        sweep()
+
+    def record(self, event=None, options=None):
+        """Records an event after the stream's work so far: the one given, or a new one with these options."""
+        cdef Queue queue = bound_to(queue_of(self), -1)
+        if event is None:
+            event = create_event(Event, queue.context, DISABLE_TIMING if options is None else event_flags(options))
+        elif not isinstance(event, EventBase):
+            raise TypeError(f"record() argument 'event': expected an Event, got {type(event).__name__}")
+        record_or_wait(queue, <EventBase>event, context_needed(queue), True)
+        return event
+
+    def wait(self, event_or_stream):
+        """Makes the stream's later work wait for an event, or for another stream's work so far."""
+        cdef Queue queue = bound_to(queue_of(self), -1)
+        if isinstance(event_or_stream, EventBase):
+            event = event_or_stream
+        elif isinstance(event_or_stream, StreamBase) or hasattr(event_or_stream, "__cuda_stream__"):
+            event = mark(bound_to(queue_of(event_or_stream), -1))
+        else:
+            raise ValueError(f"a stream can wait for an Event or a stream, got {type(event_or_stream).__name__}")
+        record_or_wait(queue, <EventBase>event, queue.context, False)
+
+
+cdef inline ContextRef context_needed(Queue queue):
+    """Only a default stream's meaning depends on the current context."""
+    return queue.context if queue.handle <= PER_THREAD_STREAM else None
+
+
+cdef object create_stream(object cls, ContextRef context, unsigned int flags, int priority):
+    cdef Queue queue = create_queue(context, flags, priority)
+    cdef StreamCalls stream = <StreamCalls>blank_instance(cls, StreamCalls, ())
+    stream._handle, stream._queue, stream._is_nonblocking = queue.handle, queue, flags == NON_BLOCKING
+    stream.is_creator = True
+    return stream

@@ -1,0 +1,26 @@
+"""The two places where core's API leads back up its own imports. Each class is looked up when it is first needed."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cuwire.core._device import Device
+    from cuwire.core.graph import GraphBuilder
+
+
+@cache
+def device_class() -> type[Device]:
+    """A Device makes streams, events, memory and graphs, and each of those has a `device`."""
+    return import_module("cuwire.core._device").Device  # type: ignore[no-any-return]
+
+
+def device_object(number: int | None = None) -> Device:
+    return device_class()(number)
+
+
+def graph_builder_class() -> type[GraphBuilder]:
+    """A GraphBuilder makes streams, and a Stream has create_graph_builder()."""
+    return import_module("cuwire.core.graph").GraphBuilder  # type: ignore[no-any-return]

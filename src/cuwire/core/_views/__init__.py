@@ -1,1 +1,0 @@
-"""Strided views of any library's arrays, and copies between them."""
