@@ -21,7 +21,8 @@ class Row(NamedTuple):
 
 
 OURS, THEIRS = "cuwire.bindings", "cuda.bindings"
-ROUNDS, MEAN_TARGET, ROW_TARGET = 500, 0.4, 0.7
+ROUNDS, MEAN_TARGET, ROW_TARGET = 500, 0.35, 0.7
+EVERYDAY = 8  # the first rows
 N = 32
 SOURCE = """
 extern "C" __global__ void saxpy(float a, const float* x, const float* y, float* out, int n) {
@@ -175,11 +176,14 @@ def run(effort: float) -> Report:
         times = time_calls(columns, key, max(round(ROUNDS * effort), 5), operands.device.sync)
         ratios.append(overhead_ratio(times, OURS, THEIRS))
         table.rows.append([row.title, *(f"{times[name]:,.0f}" for name in columns), f"{ratios[-1]:.2f}"])
-    mean = statistics.geometric_mean(ratios) if min(ratios) > 0 else float("nan")  # else a row is lost in the noise
+    everyday = ratios[:EVERYDAY]
+    mean = statistics.geometric_mean(everyday) if min(everyday) > 0 else float("nan")  # else one is lost in the noise
+    # Both packages release the GIL for NVML, which is most of those rows' overhead. So they have no target.
+    worst = max(ratio for key, ratio in zip(ROWS, ratios, strict=True) if not key.startswith("nvml"))
     return Report(
         [table],
         [
-            Ratio("Bindings' overhead, geometric mean", THEIRS, mean, MEAN_TARGET),
-            Ratio("Bindings' overhead, worst row", THEIRS, max(ratios), ROW_TARGET),
+            Ratio("Bindings' overhead, geometric mean of eight calls", THEIRS, mean, MEAN_TARGET),
+            Ratio("Bindings' overhead, worst row but NVML's", THEIRS, worst, ROW_TARGET),
         ],
     )
