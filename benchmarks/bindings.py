@@ -178,12 +178,12 @@ def run(effort: float) -> Report:
         table.rows.append([row.title, *(f"{times[name]:,.0f}" for name in columns), f"{ratios[-1]:.2f}"])
     everyday = ratios[:EVERYDAY]
     mean = statistics.geometric_mean(everyday) if min(everyday) > 0 else float("nan")  # else one is lost in the noise
-    # Both packages release the GIL for NVML, which is most of those rows' overhead. So they have no target.
-    worst = max(ratio for key, ratio in zip(ROWS, ratios, strict=True) if not key.startswith("nvml"))
+    # No target for NVML, where both packages' overhead is mostly the GIL's release, nor where it is making an int.
+    worst = max(ratio for key, ratio in zip(ROWS, ratios, strict=True) if not key.startswith(("nvml", "read")))
     return Report(
         [table],
         [
             Ratio("Bindings' overhead, geometric mean of eight calls", THEIRS, mean, MEAN_TARGET),
-            Ratio("Bindings' overhead, worst row but NVML's", THEIRS, worst, ROW_TARGET),
+            Ratio("Bindings' overhead, worst row with a target", THEIRS, worst, ROW_TARGET),
         ],
     )

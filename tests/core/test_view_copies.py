@@ -1,4 +1,5 @@
 import itertools
+import threading
 import weakref
 
 import numpy as np
@@ -177,11 +178,15 @@ def test_blocking_is_the_default_only_with_the_host(stream, calls):
 
 def test_a_copy_keeps_its_sides_until_it_is_done(stream):
     target, source = Memory("device", "u4", stream, 1), Memory("pinned", "u4", stream, 2)
-    theirs = np.from_dlpack(source.buffer).view("u4")
-    target.whole.copy_from(theirs, stream, blocking=False)
+    theirs = type("Theirs", (), {"buffer": source.buffer})()
+    theirs.__cuda_array_interface__ = np.from_dlpack(source.buffer).view("u4").__array_interface__
+    core.host_launch(stream, (gate := threading.Event()).wait)
+    target.whole.copy_from(View.from_cuda_array_interface(theirs, -1), stream, blocking=False)
     target.expected, alive = source.expected, weakref.ref(theirs)
     del source, theirs
-    assert alive() is not None
+    was_kept = alive() is not None
+    gate.set()
+    assert was_kept
     target.check()
     assert alive() is None
 

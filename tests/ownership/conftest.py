@@ -1,12 +1,15 @@
 """A kernel that waits shows missing order on a GPU. The simulator shows it anyway: it runs only what is waited for."""
 
+import itertools
 import sys
 from types import SimpleNamespace
 
 import pytest
 
 import cuwire
+from cuwire._ownership import streams
 
+CHANGES = itertools.count(1000, 1000)
 SOURCE = r"""
 __device__ void pause(bool is_slow) {
 #ifdef ON_A_GPU
@@ -40,16 +43,13 @@ def copy(loaded, device):
 @pytest.fixture(params=["torch", "cupy"])
 def make_current(request, monkeypatch):
     """Stands in for a library, as far as asking for its current stream goes. Call it with a handle."""
-    current = SimpleNamespace(ptr=0, stream_id=-1)
-    modules = {
-        "torch.cuda": SimpleNamespace(
-            _initialized=request.param == "torch",
-            current_stream=lambda device: current,
-            is_current_stream_capturing=lambda: False,
-        ),
-        "torch._C": SimpleNamespace(_cuda_getCurrentRawStream=lambda device: current.ptr),
-        "cupy.cuda": SimpleNamespace(get_current_stream=lambda device: current) if request.param == "cupy" else None,
-    }
-    for name, module in modules.items():
-        monkeypatch.setitem(sys.modules, name, module)
-    return lambda handle: setattr(current, "ptr", int(handle))
+    current = SimpleNamespace(ptr=0, cuda_stream=0, stream_id=-1)
+    cuda = SimpleNamespace(_initialized=request.param == "torch", is_current_stream_capturing=lambda: False)
+    cuda.current_stream = cuda.get_current_stream = lambda device: current
+    monkeypatch.setattr(streams, "SEES_SIMULATED", True)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    monkeypatch.setitem(sys.modules, "torch.cuda", cuda)
+    monkeypatch.setitem(sys.modules, "cupy.cuda", cuda if request.param == "cupy" else None)
+    for number in range(next(CHANGES)):  # the libraries are looked up again when the number of modules changes
+        monkeypatch.setitem(sys.modules, f"stand_in_{number}", None)
+    return lambda handle: vars(current).update(ptr=int(handle), cuda_stream=int(handle))

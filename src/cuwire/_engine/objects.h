@@ -26,6 +26,12 @@ static inline PyObject *make_subclass(const char *name, PyObject *base, void *de
 /* Makes calls of a class go to `construct`, and not through __new__ and __init__. Subclasses don't inherit that. */
 #define set_constructor(cls, construct) (((PyTypeObject *)(cls))->tp_vectorcall = (vectorcallfunc)(construct))
 
+/* Makes calls of an object, and of all of its class, go to the function in that field of each, unless it is null. */
+static inline void allow_vectorcall(PyObject *object, void **field) {
+    Py_TYPE(object)->tp_vectorcall_offset = (char *)field - (char *)object;
+    Py_TYPE(object)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+}
+
 /* The usual way, for arguments that such a constructor does not take itself. */
 static inline PyObject *construct_slowly(PyObject *cls, PyObject **args, size_t count, PyObject *names) {
     PyObject *positional = PyTuple_New(PyVectorcall_NARGS(count)), *keywords = PyDict_New(), *result = NULL;

@@ -20,6 +20,7 @@ cdef extern from "objects.h":
     object blank_instance(object cls, object base, tuple no_args)
     bint is_finalizing()
     void set_constructor(object cls, object (*construct)(object, PyObject**, size_t, PyObject*))
+    void allow_vectorcall(object instance, void** field)
     object construct_slowly(object cls, PyObject** args, size_t count, PyObject* names)
     Py_ssize_t PyVectorcall_NARGS(size_t count)
     void start_export(Py_buffer* view)

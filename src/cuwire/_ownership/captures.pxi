@@ -30,6 +30,7 @@ cdef class Capture:
         """Captures into a new graph, or into the body of a conditional node."""
         cdef Queue queue = self.queue
         before = None if is_taken_by_capture(queue) else mark(queue)
+        queue.is_private = False
         with entered(queue.context):
             if body:
                 checked.cuStreamBeginCaptureToGraph(queue.handle, body, None, None, 0, mode)
@@ -118,7 +119,7 @@ cdef Capture capture_on(Queue queue):
     named = queue if queue.key or queue.handle == PER_THREAD_STREAM else named_queue(queue.handle, queue.context.device)
     capture = Capture(named if named.is_durable else queue)
     if enrol(capture):  # else it is broken, and will never run
-        if torch_stream(queue.context.device) and sys.modules["torch.cuda"].is_current_stream_capturing():
+        if torch_stream(queue.context.device) and sys.modules["torch"].cuda.is_current_stream_capturing():
             capture.tensor_class = sys.modules["torch"].Tensor  # PyTorch's allocator looks after those
         sweep_at_collections()
         attach(capture.graph, capture)

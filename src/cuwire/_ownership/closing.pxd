@@ -1,7 +1,8 @@
 from cpython.ref cimport PyObject
 
 from cuwire._engine.sections cimport Section, begin_section, end_section
-from cuwire._ownership.contexts cimport ContextRef, is_lost, lost_error
+from cuwire._ownership.contexts cimport ContextRef, has_ended, lost_error
+from cuwire._ownership.driver cimport Word
 
 
 cdef class Closable:
@@ -47,17 +48,21 @@ cdef inline int drop_hold(PyObject* resource) except -1:
     return (<Closable>resource).free_late() if is_last else 0
 
 
+cdef inline bint has_lost_context(PyObject* resource) except -1:
+    cdef Word handle = 0, id = 0
+    cdef Section section
+    begin_section(&section, resource)
+    if (<Closable>resource)._context is not None:
+        handle, id = (<Closable>resource)._context.handle, (<Closable>resource)._context.id
+    end_section(&section)
+    return has_ended(handle, id)
+
+
 cdef inline int begin_call(Closable resource) except -1:
     """Until end_call(), another thread's close() can't free it under the driver."""
-    if not hold_if_open(<PyObject*>resource):
-        resource.refuse_closed()
-    try:
-        if is_lost(resource._context):
-            raise lost_error(f"the {type(resource).__name__}")
-    except BaseException:
-        end_call(resource)
-        raise
-    return 0
+    if not resource._closed and has_lost_context(<PyObject*>resource):
+        raise lost_error(f"the {type(resource).__name__}")
+    return 0 if hold_if_open(<PyObject*>resource) else resource.refuse_closed()
 
 
 cdef inline int end_call(Closable resource) except -1:

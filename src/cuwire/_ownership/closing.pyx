@@ -81,9 +81,7 @@ cdef class Closable:
 
     @property
     def _is_lost(self):
-        with cython.critical_section(self):
-            context = self._context
-        return is_lost(context)
+        return has_lost_context(<PyObject*>self)
 
     def _check_open(self):
         begin_call(self)
@@ -109,18 +107,15 @@ cdef class Closable:
 
     cdef int free_now(self) except -1:
         try:
-            if not is_lost(self._context):
+            if not has_lost_context(<PyObject*>self):
                 self._free()
         except KeyboardInterrupt:
             if self._free_is_repeatable:
                 self._free()
             raise
         finally:
-            if self._context is not None:
-                owner, ownerless = self._context, self._context.without_owner()
-                with cython.critical_section(self):
-                    self._context = ownerless
-                del owner  # only now, as it may destroy a green context
+            if self._context is not None and self._context.green is not None:  # keep its name, but not the context
+                (<object>self)._context = contexts.new_ref(self._context.handle, 0, self._context.device)
         return 0
 
     cdef int free_late(self) except -1:

@@ -18,13 +18,12 @@ cdef class ContextRef:
     cdef readonly object green  # what destroys it, if it is a green context of ours
     cdef object __weakref__
 
-    cdef ContextRef without_owner(self)
-
 
 cdef int forks  # that lie between the first process and this one
 cdef PyObject* recent  # the ContextRef that was last looked up, unless it is green
 cdef dict greens
 
+cdef ContextRef new_ref(Word handle, Word id, int device)
 cdef ContextRef look_up(Word handle, Word id, int status)
 cdef bint shows_loss(int status) except -1
 cpdef object lost_error(str what)
@@ -49,12 +48,15 @@ cdef inline ContextRef ref_at(Word handle):
     return look_up(handle, id, status)
 
 
+cdef inline bint has_ended(Word handle, Word id) except -1:
+    """is_lost() for the warm paths, where counting a reference to the context shows."""
+    cdef Word now = 0
+    cdef int status = cu.cuCtxGetId(handle, &now) if id else 0
+    return shows_loss(status) if status else now != id
+
+
 cdef inline bint is_lost(ContextRef context) except -1:
-    cdef Word id = 0
-    if context is None or not context.id:
-        return False
-    cdef int status = cu.cuCtxGetId(context.handle, &id)
-    return shows_loss(status) if status else id != context.id
+    return context is not None and has_ended(context.handle, context.id)
 
 
 cdef inline Word current_handle() except? 1:
@@ -68,9 +70,9 @@ cdef inline ContextRef current():
     return ref_at(current_handle())
 
 
-cdef inline bint enter(ContextRef context) except -1:
-    """Makes a context current, unless it is None. Give the result to leave()."""
-    return context is not None and current_handle() != context.handle and push(context.handle)
+cdef inline bint enter(Word handle) except -1:
+    """Makes a context current, unless it is 0. Give the result to leave()."""
+    return handle != 0 and current_handle() != handle and push(handle)
 
 
 cdef inline int leave(bint pushed) except -1:

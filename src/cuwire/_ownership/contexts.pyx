@@ -40,13 +40,6 @@ cdef class ContextRef:
     def is_lost(self):
         return is_lost(self)
 
-    def __index__(self):
-        return self.handle
-
-    cdef ContextRef without_owner(self):
-        """For what has been freed, and must still say where it was."""
-        return self if self.green is None else new_ref(self.handle, 0, self.device)
-
 
 cdef ContextRef new_ref(Word handle, Word id, int device):
     cdef ContextRef context = ContextRef.__new__(ContextRef)
@@ -227,7 +220,7 @@ cdef class entered:
         self.context = context
 
     def __enter__(self):
-        self.pushed = enter(self.context)
+        self.pushed = self.context is not None and enter(self.context.handle)
 
     def __exit__(self, kind, error, traceback):
         leave(self.pushed)
@@ -241,7 +234,7 @@ cdef class relaxed_capture_mode(entered):
 
     def __enter__(self):
         need_driver()
-        self.pushed, self.mode = enter(self.context), RELAXED_CAPTURE
+        self.pushed, self.mode = self.context is not None and enter(self.context.handle), RELAXED_CAPTURE
         try:
             self.is_relaxed = self.swap()
         except BaseException:

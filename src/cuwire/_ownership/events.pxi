@@ -1,6 +1,7 @@
 # Part of streams.pyx: events, with which one stream waits for another.
 
 from cuwire._engine.objects cimport blank_instance
+from cuwire._ownership.closing cimport hold_on
 from cuwire._ownership.driver cimport NOT_READY, error_for
 
 from cuwire._ownership.contexts import relaxed_capture_mode
@@ -16,7 +17,7 @@ cdef class EventBase(Closable):
 
     def _free(self):
         if self._handle:  # a subclass's __init__ makes an object with none
-            call_in(self._context, cu.cuEventDestroy, self._handle, "cuEventDestroy")
+            call_in(self._context.handle, cu.cuEventDestroy, self._handle, "cuEventDestroy")
 
     @property
     def is_done(self):
@@ -39,7 +40,7 @@ cdef class EventBase(Closable):
         need_driver()
         begin_call(self)
         try:
-            call_in(None, cu.cuEventSynchronize, self._handle, "cuEventSynchronize")
+            call_in(0, cu.cuEventSynchronize, self._handle, "cuEventSynchronize")
         finally:
             end_call(self)
 
@@ -47,15 +48,8 @@ cdef class EventBase(Closable):
         if not isinstance(start, EventBase):
             return NotImplemented
         need_driver()
-        begin_call(<EventBase>start)
-        try:
-            begin_call(self)
-            try:
-                return elapsed(<EventBase>start, self)
-            finally:
-                end_call(self)
-        finally:
-            end_call(<EventBase>start)
+        with hold_on(start), hold_on(self):
+            return elapsed(<EventBase>start, self)
 
 
 cdef inline int query(EventBase event) except -1:
@@ -87,7 +81,7 @@ cdef object elapsed(EventBase start, EventBase end):
 
 cdef EventBase create_event(object cls, ContextRef context, unsigned int flags):
     cdef Word handle = 0
-    cdef bint pushed = enter(context)
+    cdef bint pushed = enter(context.handle)
     cdef int status
     cdef EventBase event
     try:
@@ -105,10 +99,10 @@ cpdef EventBase mark(Queue queue, unsigned int flags=DISABLE_TIMING):
     """An event after the work that is on the stream now."""
     check_queue(queue)
     event = create_event(EventBase, queue.context, flags)
-    record_or_wait(queue, event, queue.context, True)
+    record_or_wait(queue, event, queue.context.handle, True)
     return event
 
 
 cpdef int wait(Queue queue, EventBase event) except -1:
     check_queue(queue)
-    return record_or_wait(queue, event, queue.context, False)
+    return record_or_wait(queue, event, queue.context.handle, False)

@@ -1,7 +1,5 @@
 from libc.stdint cimport uint64_t
 
-from cuwire._ownership.contexts cimport ContextRef
-
 
 cdef extern from *:
     void set_bits "__sync_fetch_and_or"(uint64_t* cell, uint64_t bits) noexcept nogil
@@ -13,7 +11,7 @@ cdef bint begin_host_call() noexcept nogil
 cdef void end_host_call() noexcept nogil
 
 
-cdef inline void note_work(ContextRef context) noexcept:
-    cdef uint64_t bit = <uint64_t>1 << (context.device & 63)
+cdef inline void note_work(int device) noexcept:
+    cdef uint64_t bit = <uint64_t>1 << (device & 63)
     if not used_devices & bit:
         set_bits(&used_devices, bit)

@@ -2,84 +2,57 @@
 
 
 @cython.final
-cdef class Consumer:
-    """The stream that one or more live exports named."""
-
-    cdef Queue queue
-    cdef Py_ssize_t exports
-
-
-@cython.final
 cdef class Export(Closable):
     """Keeps `owner` alive, and the memory ordered with a consumer's stream, for as long as it lives."""
 
     cdef object owner
     cdef LastUse use
-    cdef Consumer consumer
+    cdef Queue queue
 
     def __cinit__(self, owner, LastUse use not None, Queue queue not None):
-        self.owner, self.use, self.consumer = owner, use, add_consumer(use, queue)
+        export_for_good(use, queue)
+        self.owner, self.use, self.queue = owner, use, queue
 
     def _free(self):
-        if self.consumer is not None:
-            note_consumer(self.use, self.consumer.queue)
-            remove_consumer(self.use, self.consumer)
+        if self.use is not None:
+            note_consumer(self.use, self.queue)
+            count_consumer(self.use, self.queue, -1)
 
 
-def export_for_good(LastUse use not None, Queue queue not None):
+cpdef export_for_good(LastUse use, Queue queue):
     """For a protocol that doesn't say when its consumer is done."""
-    add_consumer(use, queue)
-
-
-cdef Consumer add_consumer(LastUse use, Queue queue):
-    cdef Consumer each, consumer = Consumer.__new__(Consumer)
     if not queue.is_durable and not capture_of(queue):
         identify(queue)
-    consumer.queue, consumer.exports = queue, 1
-    while True:
-        with cython.critical_section(use):
-            before = use.consumers
-            for each in before or ():
-                if is_same_entry(each.queue, queue):
-                    each.exports += 1
-                    return each
-        after = (*(before or ()), consumer)
-        with cython.critical_section(use):
-            if use.consumers is before:
-                use.consumers = after
-                if use.is_array and use.settled_on != queue.key:
-                    use.settled_on = 0
-                return consumer
+    count_consumer(use, queue, 1)
 
 
-cdef int remove_consumer(LastUse use, Consumer consumer) except -1:
+cdef int count_consumer(LastUse use, Queue queue, int change) except -1:
+    cdef dict consumers = {}
+    cdef list entry = [queue, 0]
+    key = queue.key or (queue.handle, queue.id)
     with cython.critical_section(use):
-        consumer.exports -= 1
-    while True:
-        with cython.critical_section(use):
-            before = use.consumers
-        after = tuple([each for each in before or () if each is not consumer]) or None
-        with cython.critical_section(use):
-            if consumer.exports:
-                return 0
-            if use.consumers is before:
-                use.consumers = after
-                return 0
+        consumers = use.consumers or consumers
+        entry = consumers.setdefault(key, entry)
+        entry[1] += change
+        if not entry[1]:
+            del consumers[key]
+        use.consumers = consumers or None
+        if use.is_array and use.settled_on != queue.key:
+            use.settled_on = 0
+    return 0
 
 
 cdef list consumer_queues(LastUse use):
     with cython.critical_section(use):
-        consumers = use.consumers
-    return [(<Consumer>each).queue for each in consumers or ()]
+        entries = [] if use.consumers is None else list(use.consumers.values())
+    return [queue for queue, _ in entries]
 
 
-cdef bint has_only_consumers_on(LastUse use, Queue queue) noexcept:
-    """For an exported array, only the legacy stream needs no look at what the libraries have current."""
-    if use.is_array and use.consumers is not None:
-        for each in use.consumers:
-            if queue.handle != LEGACY_STREAM or (<Consumer>each).queue.key != queue.key:
-                return False
-    return True
+cdef bint has_only_consumers_on(LastUse use, Queue queue) except -1:
+    """For an exported array, only the legacy stream, which the libraries usually have current, needs no wait."""
+    if not use.is_array or use.consumers is None:
+        return True
+    return queue.handle == LEGACY_STREAM and len(use.consumers) == 1 and queue.key in use.consumers
 
 
 cdef list current_queues(int device):

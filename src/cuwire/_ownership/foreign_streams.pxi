@@ -1,10 +1,14 @@
 # Part of streams.pyx: other libraries' streams, and which ones PyTorch and CuPy have current.
 
+from cuwire._engine.dlpack cimport DL_CUDA, ExchangeAPI, exchange_api
+
 import sys
 
 from cuwire.bindings import driver
+from cuwire.bindings._symbols import SIMULATION
 
-cdef dict modules = sys.modules  # a library that has not been imported has no current stream
+SEES_SIMULATED = False  # neither library does, and would fail if asked. The tests' stand-ins do
+
 cdef dict OLDER_HANDLES = {"torch.cuda.streams": "cuda_stream", "cupy.cuda.stream": "ptr"}
 
 
@@ -37,33 +41,45 @@ cpdef Queue foreign_queue(Word handle, object owner=None):
     return new_queue(handle, ref_at(context), owner)
 
 
-cdef inline object imported(str name):
-    with cython.critical_section(modules):  # Cython's get() borrows its result
-        return modules.get(name)
+# A launch with no stream asks both libraries, so what it needs of them is looked up only when modules come or go.
+cdef dict modules = sys.modules
+cdef Py_ssize_t module_count = 0
+cdef object torch_cuda = None, cupy_current = None, cupy_default = None
+cdef ExchangeAPI* torch_api = NULL  # once PyTorch has started its CUDA, which asking must not do
+
+
+cdef int find_libraries() except -1:
+    global module_count, torch_cuda, torch_api, cupy_current, cupy_default
+    count, visible = len(modules), {} if SIMULATION.devices and not SEES_SIMULATED else sys.modules
+    cupy, torch_cuda, torch_api = visible.get("cupy.cuda"), visible.get("torch.cuda"), NULL
+    cupy_current = getattr(cupy, "get_current_stream", None)
+    cupy_default = getattr(getattr(cupy, "Stream", None), "null", None)
+    module_count = count
+    return 0
 
 
 cpdef Word torch_stream(int device) except? 1:
-    """The handle of PyTorch's current stream, or 0 if it has none. Asking must not start its CUDA."""
-    cuda = imported("torch.cuda")
-    if cuda is None or not getattr(cuda, "_initialized", False):
+    """The handle of PyTorch's current stream, or 0 if it has none."""
+    global torch_api
+    cdef void* stream = NULL
+    if len(modules) != module_count:
+        find_libraries()
+    cdef ExchangeAPI* api = torch_api
+    if api == NULL and (torch_cuda is None or not getattr(torch_cuda, "_initialized", False)):
         return 0
-    try:
-        return imported("torch._C")._cuda_getCurrentRawStream(device) or LEGACY_STREAM
-    except RuntimeError:  # it doesn't see the device, as when that is simulated
-        return 0
-
-
-cdef object cupy_current(int device):
-    cuda = imported("cupy.cuda")
-    try:
-        return None if cuda is None else cuda.get_current_stream(device)
-    except (AttributeError, IndexError, RuntimeError):  # it is still being imported, or doesn't see the device
-        return None
+    if api == NULL and hasattr(tensor := getattr(modules.get("torch"), "Tensor", None), "__dlpack_c_exchange_api__"):
+        api = torch_api = exchange_api(tensor.__dlpack_c_exchange_api__)
+    if api == NULL:
+        return torch_cuda.current_stream(device).cuda_stream or LEGACY_STREAM
+    api.current_stream(DL_CUDA, device, &stream)
+    return <uintptr_t>stream or LEGACY_STREAM
 
 
 cdef Word cupy_stream(int device) except? 1:
-    stream = cupy_current(device)
-    return 0 if stream is None else stream.ptr or LEGACY_STREAM
+    if len(modules) != module_count:
+        find_libraries()
+    stream = None if cupy_current is None else cupy_current(device)
+    return 0 if stream is None else LEGACY_STREAM if stream is cupy_default else stream.ptr or LEGACY_STREAM
 
 
 cdef Word capturing_library_stream(int device) except? 1:
@@ -90,10 +106,10 @@ cpdef Queue named_queue(Word handle, int device, bint is_permanent=False):
     if weak is not None and (own := weak()) is not None and not own.is_lost:
         return own
     queue = foreign_queue(handle)
+    if torch_stream(device) == handle:  # its own are never destroyed. An external one has its handle for an ID
+        is_permanent |= torch_cuda.current_stream(device).stream_id != handle
     if cupy_stream(device) == handle:
         queue.owner = cupy_current(device)
-        is_permanent = type(queue.owner).__name__ != "ExternalStream"
-    if torch_stream(device) == handle:  # its own are never destroyed. An external one has its handle for an ID
-        is_permanent |= imported("torch.cuda").current_stream(device).stream_id != handle
+        is_permanent |= type(queue.owner).__name__ != "ExternalStream"
     queue.is_durable = queue.is_abandoned = is_permanent
     return queue

@@ -10,7 +10,7 @@ from cuwire._ownership.streams cimport EventBase, Queue, cupy_stream, torch_stre
 cdef class LastUse:
     cdef public Queue home  # where it is freed, and where an array's copies go if they are given no stream
     cdef tuple pending  # the Queues whose work may still use it
-    cdef tuple consumers  # a Consumer for each stream that a live export named; None if there is none
+    cdef dict consumers  # each Queue that live exports have named, with their number; None if there is none
     cdef uintptr_t settled_on  # the key of a stream on which a use needs nothing done, or 0
     cdef readonly bint is_array  # its uses are put in order. A Buffer's are its user's to order
     cdef public bint is_graph_memory
@@ -72,6 +72,6 @@ cdef inline bint is_settled(PyObject* use, uintptr_t key, int device) except -1:
     return (<LastUse>use).consumers is None or torch_stream(device) | cupy_stream(device) <= LEGACY_STREAM
 
 
-cdef inline int note_use(LastUse use, Queue queue) except -1:
+cdef inline int note_use(PyObject* use, Queue queue) except -1:
     """After work on a stream with a key, outside a capture, that needed no wait."""
-    return 0 if use.settled_on == queue.key else add_use(use, queue)
+    return 0 if (<LastUse>use).settled_on == queue.key else add_use(<LastUse>use, queue)

@@ -97,7 +97,7 @@ cdef Word identify(Queue queue) except? 0:
     cdef Word id = queue.id
     cdef bint pushed
     if not id:
-        pushed = enter(queue.context)
+        pushed = enter(queue.context.handle)
         with nogil:
             status = cu.cuStreamGetId(queue.handle, &id)
         leave(pushed)
@@ -114,7 +114,7 @@ cdef Queue entry_for(Queue queue):
     with cython.critical_section(queue):
         entry = queue.progress
     if entry is not None:
-        record_or_wait(queue, entry.event.held, queue.context, True)
+        record_or_wait(queue, entry.event.held, queue.context.handle, True)
         return entry
     entry = Queue.__new__(Queue)
     entry.context, entry.id, entry.event = queue.context, identify(queue), Anchor(mark(queue))
@@ -196,14 +196,14 @@ cdef class ordered:
         cdef LastUse use
         try:
             check_queue(queue)
-            self.pushed = enter(queue.context)
+            self.pushed = enter(queue.context.handle)
             if self.streams:
                 self.streams = [each for each in self.streams if wait_for_library(queue, each)]
             self.capture = capture_on(queue)
             arrays = [use for use in self.uses if use.is_array and is_usable(use)]
             if self.capture is not None:
                 return begin_in_capture(self, arrays)
-            note_work(queue.context)
+            note_work(queue.context.device)
             return begin_outside_capture(self, arrays) if arrays else 0
         except BaseException:
             release(self)

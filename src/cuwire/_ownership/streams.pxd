@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t, uintptr_t
 
 from cuwire._engine.sections cimport Section, begin_section, end_section
 from cuwire._ownership.closing cimport Anchor, Closable, begin_call, end_call
-from cuwire._ownership.contexts cimport ContextRef, enter, is_lost, leave, lost_error
-from cuwire._ownership.driver cimport Word, check, cu
+from cuwire._ownership.contexts cimport ContextRef, enter, has_ended, is_lost, leave, lost_error
+from cuwire._ownership.driver cimport LEGACY_STREAM, Word, check, cu
 
 cdef enum:
     NON_BLOCKING = 1
@@ -24,6 +24,7 @@ cdef class Queue:
     cdef readonly ContextRef context  # None for a default stream that follows the current context
     cdef bint is_durable
     cdef bint is_abandoned  # no Stream stands for it any more
+    cdef bint is_private  # ours, and never captured, made to wait or given out: it can't be in a capture
     cdef uintptr_t key  # not 0 for a stream of ours or a legacy one, and then no other stream's
     cdef Word id  # the driver's, once it has been asked
     cdef Word thread  # whose per-thread default stream it is
@@ -65,9 +66,14 @@ cpdef Queue named_queue(Word handle, int device, bint is_permanent=*)
 
 
 cdef inline int check_queue(Queue queue) except -1:
-    if is_lost(queue.context):
+    if queue.context is not None and has_ended(queue.context.handle, queue.context.id):
         raise lost_error("the stream")
     return 0
+
+
+cdef inline bint may_be_captured(Queue queue) noexcept:
+    """The legacy stream never is, and asking about it is an error while a blocking stream is."""
+    return not queue.is_private and queue.handle != LEGACY_STREAM
 
 
 cdef inline bint is_same(Queue first, Queue second) noexcept:
@@ -100,7 +106,14 @@ cdef inline Queue bound_to(Queue queue, int device):
     return queue if queue.context is not None else bind_default(queue, device)
 
 
-cdef inline int call_in(ContextRef context, OnHandle function, Word handle, const char* name) except -1:
+cdef inline Queue bound_queue_of(object stream, int device):
+    cdef Queue queue = queue_of(stream)
+    if queue.context is None:
+        queue = bind_default(queue, device)
+    return queue
+
+
+cdef inline int call_in(Word context, OnHandle function, Word handle, const char* name) except -1:
     cdef bint pushed = enter(context)
     cdef int status
     try:
@@ -111,9 +124,11 @@ cdef inline int call_in(ContextRef context, OnHandle function, Word handle, cons
         leave(pushed)
 
 
-cdef inline int record_or_wait(Queue queue, EventBase event, ContextRef context, bint is_record) except -1:
+cdef inline int record_or_wait(Queue queue, EventBase event, Word context, bint is_record) except -1:
     cdef bint pushed = False
     cdef int status
+    if not is_record:  # a wait can draw it into a capture
+        queue.is_private = False
     begin_call(event)
     try:
         pushed = enter(context)

@@ -14,6 +14,7 @@ class StreamBase(Closable):
     _queue: Queue | None
     _handle: int
     _foreign: object
+    def _give_out(self) -> int: ...
 
 class EventBase(Closable):
     _handle: int

@@ -3,7 +3,7 @@
 cimport cython
 
 from cuwire._ownership.contexts cimport context_for, current, primary_context, ref_at
-from cuwire._ownership.driver cimport LEGACY_STREAM, PER_THREAD_STREAM, check_raised, need_driver
+from cuwire._ownership.driver cimport PER_THREAD_STREAM, check_raised, need_driver
 
 from _weakref import ref
 
@@ -23,7 +23,7 @@ cdef extern from *:
 cdef enum:
     CAPTURE_IMPLICIT = 906
 
-cdef dict own_queues = {}  # weak references, by handle
+cdef dict own_queues = {}  # weak references to those whose handles have been given out
 
 
 @cython.final
@@ -113,13 +113,14 @@ cdef class OwnedStream(Closable):
     cdef Word handle
 
     def _free(self):
-        own_queues.pop(self.handle, None)
-        call_in(self._context, cu.cuStreamDestroy, self.handle, "cuStreamDestroy")
+        if own_queues:
+            own_queues.pop(self.handle, None)
+        call_in(self._context.handle, cu.cuStreamDestroy, self.handle, "cuStreamDestroy")
 
 
 cpdef Queue create_queue(ContextRef context, unsigned int flags, int priority):
     cdef Word handle = 0
-    cdef bint pushed = enter(context)
+    cdef bint pushed = enter(context.handle)
     cdef int status
     cdef OwnedStream owned
     try:
@@ -131,25 +132,32 @@ cpdef Queue create_queue(ContextRef context, unsigned int flags, int priority):
     finally:
         leave(pushed)
     queue = new_queue(handle, context, Anchor.__new__(Anchor, owned))
-    queue.is_durable, queue.key = True, <uintptr_t><PyObject*>queue
-    own_queues[handle] = ref(queue)
+    queue.is_durable, queue.is_private, queue.key = True, True, <uintptr_t><PyObject*>queue
     return queue
 
 
 cdef class StreamBase(Closable):
     """What is taken where a stream is: a Stream or a GraphBuilder. `_queue` is None until a borrowed one is used."""
 
+    def _give_out(self):
+        """The handle, or 0 once closed. Other code may then capture the stream, or name it to an export."""
+        queue = known_queue(self)
+        if queue is not None and queue.key and queue.handle != LEGACY_STREAM:
+            queue.is_private, own_queues[queue.handle] = False, ref(queue)
+        return 0 if self._closed else self._handle
+
     def _free(self):
-        if self.is_creator and self._queue is not None:
-            self._queue.is_abandoned = True
+        abandon(self)
         with cython.critical_section(self):
-            dropped = self._queue, self._foreign
             self._queue = self._foreign = None
-        del dropped
 
     def __del__(self):
-        if self.is_creator and self._queue is not None:
-            self._queue.is_abandoned = True
+        abandon(self)
+
+
+cdef inline void abandon(StreamBase stream) noexcept:
+    if stream.is_creator and stream._queue is not None:
+        stream._queue.is_abandoned = True
 
 
 cdef int64_t ask_capture(Queue queue) except? -3:
@@ -158,7 +166,7 @@ cdef int64_t ask_capture(Queue queue) except? -3:
     cdef const Word* nodes
     cdef const void* edges
     cdef size_t count
-    cdef bint pushed = enter(queue.context if queue.handle <= PER_THREAD_STREAM else None)
+    cdef bint pushed = queue.handle <= PER_THREAD_STREAM and queue.context is not None and enter(queue.context.handle)
     with nogil:
         status = cu.cuStreamIsCapturing(queue.handle, &state)
         if status == 0 and state:
@@ -173,17 +181,17 @@ cdef int64_t ask_capture(Queue queue) except? -3:
 cpdef int64_t capture_of(Queue queue) except? -3:
     """The number of the capture that the stream is in, or 0. The legacy stream is never in one."""
     check_queue(queue)
-    return 0 if queue.handle == LEGACY_STREAM else ask_capture(queue)
+    return ask_capture(queue) if may_be_captured(queue) else 0
 
 
 cpdef bint is_taken_by_capture(Queue queue) except -1:
     """Whether work on it now would go into a graph, or spoil one: the legacy stream waits for blocking streams."""
-    return not is_lost(queue.context) and ask_capture(queue) != 0
+    return not queue.is_private and not is_lost(queue.context) and ask_capture(queue) != 0
 
 
 cpdef int synchronize(Queue queue) except -1:
     check_queue(queue)
-    return call_in(queue.context, cu.cuStreamSynchronize, queue.handle, "cuStreamSynchronize")
+    return call_in(queue.context.handle, cu.cuStreamSynchronize, queue.handle, "cuStreamSynchronize")
 
 
 def is_this_threads(Queue queue not None):

@@ -8,7 +8,7 @@ from cuwire._ownership.contexts cimport ContextRef, context_for, current, enter,
 from cuwire._ownership.deferred cimport sweep
 from cuwire._ownership.driver cimport check, cu
 from cuwire._ownership.ordering cimport become_array
-from cuwire._ownership.streams cimport DISABLE_TIMING, NON_BLOCKING, bound_to, create_event, queue_of
+from cuwire._ownership.streams cimport DISABLE_TIMING, NON_BLOCKING, bound_queue_of, create_event
 from cuwire.core._memory.buffer_base cimport BufferBase, PoolBase, read_size
 from cuwire.core._stream_base cimport create_stream
 
@@ -55,7 +55,7 @@ cdef object allocate_for_array(DeviceBase device, Word size, Queue queue):
 
 
 cdef object allocate_in(ContextRef context, DeviceBase device, object size, object stream):
-    cdef bint pushed = enter(context)
+    cdef bint pushed = enter(context.handle)
     try:
         return device.memory_resource.allocate(size, stream=stream)
     finally:
@@ -87,12 +87,12 @@ cdef class DeviceBase:
         if pool is None:
             return allocate_in(context_for(self._id), self, size, stream)
         cdef Word count = read_size(size)
-        return pool.allocate_on(count, bound_to(queue_of(stream), self._id))
+        return pool.allocate_on(count, bound_queue_of(stream, self._id))
 
     def sync(self):
         """Waits until all work in the device's context has finished."""
         cdef ContextRef context = context_for(self._id)
-        cdef bint pushed = enter(context)
+        cdef bint pushed = enter(context.handle)
         cdef int status
         try:
             with nogil:

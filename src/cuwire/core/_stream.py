@@ -61,13 +61,13 @@ class Stream(StreamCalls):
 
     @property
     def handle(self) -> driver.CUstream:
-        return driver.CUstream(0 if self._closed else self._handle)
+        return driver.CUstream(self._give_out())
 
     def __cuda_stream__(self) -> tuple[int, int]:
         self._check_open()
         if (queue := self._queue) is not None and queue.is_lost:
             raise lost_error("the stream")
-        return 0, self._handle
+        return 0, self._give_out()
 
     @property
     def device(self) -> Device:

@@ -2,10 +2,10 @@
 
 from cuwire._engine.objects cimport blank_instance
 from cuwire._ownership.deferred cimport sweep
-from cuwire._ownership.driver cimport PER_THREAD_STREAM, cu
+from cuwire._ownership.driver cimport PER_THREAD_STREAM, Word, cu
 from cuwire._ownership.streams cimport (
-    DISABLE_TIMING, NON_BLOCKING, EventBase, Queue, StreamBase, bound_to, call_in, create_event, create_queue, mark,
-    queue_of, record_or_wait,
+    DISABLE_TIMING, NON_BLOCKING, EventBase, Queue, StreamBase, bound_queue_of, call_in, create_event, create_queue,
+    mark, record_or_wait,
 )
 
 from cuwire.core._event import Event, event_flags
@@ -32,13 +32,13 @@ cdef class StreamCalls(StreamBase):
 
     def sync(self):
         """Waits until the stream's work has finished."""
-        cdef Queue queue = bound_to(queue_of(self), -1)
+        cdef Queue queue = bound_queue_of(self, -1)
         call_in(context_needed(queue), cu.cuStreamSynchronize, queue.handle, "cuStreamSynchronize")
         sweep()
 
     def record(self, event=None, options=None):
         """Records an event after the stream's work so far: the one given, or a new one with these options."""
-        cdef Queue queue = bound_to(queue_of(self), -1)
+        cdef Queue queue = bound_queue_of(self, -1)
         if event is None:
             event = create_event(Event, queue.context, DISABLE_TIMING if options is None else event_flags(options))
         elif not isinstance(event, EventBase):
@@ -48,19 +48,19 @@ cdef class StreamCalls(StreamBase):
 
     def wait(self, event_or_stream):
         """Makes the stream's later work wait for an event, or for another stream's work so far."""
-        cdef Queue queue = bound_to(queue_of(self), -1)
+        cdef Queue queue = bound_queue_of(self, -1)
         if isinstance(event_or_stream, EventBase):
             event = event_or_stream
         elif isinstance(event_or_stream, StreamBase) or hasattr(event_or_stream, "__cuda_stream__"):
-            event = mark(bound_to(queue_of(event_or_stream), -1))
+            event = mark(bound_queue_of(event_or_stream, -1))
         else:
             raise ValueError(f"a stream can wait for an Event or a stream, got {type(event_or_stream).__name__}")
-        record_or_wait(queue, <EventBase>event, queue.context, False)
+        record_or_wait(queue, <EventBase>event, queue.context.handle, False)
 
 
-cdef inline ContextRef context_needed(Queue queue):
+cdef inline Word context_needed(Queue queue) noexcept:
     """Only a default stream's meaning depends on the current context."""
-    return queue.context if queue.handle <= PER_THREAD_STREAM else None
+    return queue.context.handle if queue.handle <= PER_THREAD_STREAM else 0
 
 
 cdef object create_stream(object cls, ContextRef context, unsigned int flags, int priority):

@@ -2,7 +2,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport uint16_t, uint64_t
 
 from cuwire._ownership.ordering cimport LastUse
-from cuwire.core._interop.dlpack cimport ExchangeAPI
+from cuwire._engine.dlpack cimport ExchangeAPI
 
 cdef enum Source:
     BUFFER  # a Buffer, a texture or a surface, which another thread could close

@@ -9,7 +9,7 @@ from cuwire._ownership.contexts cimport current
 from cuwire._ownership.driver cimport LEGACY_STREAM
 from cuwire._ownership.ordering cimport last_use_of
 from cuwire._ownership.streams cimport torch_stream
-from cuwire.core._interop.dlpack cimport (
+from cuwire._engine.dlpack cimport (
     DL_COPIED, DL_CPU, DL_CUDA, DL_CUDA_MANAGED, DL_READ_ONLY, OPAQUE, Managed, Tensor, Versioned, check_version,
     describe_tensor, element_of, exchange_api,
 )

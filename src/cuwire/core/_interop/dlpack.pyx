@@ -1,9 +1,11 @@
 """Exports memory as a DLPack capsule."""
 
 from cpython.pycapsule cimport PyCapsule_New
-from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.stdint cimport uintptr_t
+from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
+from libc.stdint cimport int64_t, uint16_t, uintptr_t
 from libc.stdlib cimport calloc, free
+
+from cuwire._engine.dlpack cimport DL_READ_ONLY, Managed
 
 cdef extern from "Python.h":
     """

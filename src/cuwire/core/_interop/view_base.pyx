@@ -8,10 +8,11 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uintptr_t
 
 from cuwire._ownership.driver cimport LEGACY_STREAM
 from cuwire._ownership.ordering cimport last_use_of
-from cuwire.core._interop.dlpack cimport (
+from cuwire._engine.dlpack cimport (
     DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED, DL_READ_ONLY, OPAQUE, ExchangeAPI, Managed, SetError, Tensor,
-    Versioned, as_capsule, check_version, describe_tensor, element_of, exchange_api, lend,
+    Versioned, check_version, describe_tensor, element_of, exchange_api,
 )
+from cuwire.core._interop.dlpack cimport as_capsule, lend
 from cuwire.core._interop.layout_base cimport LayoutBase
 
 from cuwire.core._interop.elements import dtype_of

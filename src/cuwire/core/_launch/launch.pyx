@@ -11,6 +11,7 @@ from libc.limits cimport INT_MAX
 from libc.stdint cimport uint64_t, uintptr_t
 
 from cuwire._engine.builtin cimport METH_FASTCALL, METH_KEYWORDS, PyCFunction_NewEx, PyMethodDef
+from cuwire._engine.objects cimport PyVectorcall_NARGS, allow_vectorcall
 from cuwire._engine.raising cimport RAISED
 from cuwire._engine.sections cimport Section, begin_section, end_section
 from cuwire._ownership.closing cimport Closable, drop_hold, hold_if_open
@@ -68,7 +69,7 @@ cdef class KernelBase:
             raise TypeError(f"a launch is kernel[grid, block] or [grid, block, stream, shared_bytes], got [{key!r}]")
         cdef tuple parts = <tuple>key
         cdef Launcher launcher = Launcher.__new__(Launcher)
-        launcher.kernel = self
+        launcher.kernel, launcher.vectorcall = self, <void*>call_launcher
         read_dimensions(parts[0], launcher.shape.grid, "the grid")
         read_dimensions(parts[1], launcher.shape.block, "the block")
         if len(parts) > 2 and parts[2] is not None and not (type(parts[2]) is int and parts[2] == 0):
@@ -79,19 +80,21 @@ cdef class KernelBase:
         return launcher
 
 
-cdef inline Plan plan_of(KernelBase kernel, bint strict):
+cdef inline PyObject* plan_of(KernelBase kernel, bint strict) except NULL:
+    """Borrowed: a kernel's plans are never replaced."""
     cdef Section section
     begin_section(&section, <PyObject*>kernel)
-    cdef Plan plan = kernel.strict_plan if strict else kernel.lenient_plan
+    cdef PyObject* plan = <PyObject*>kernel.strict_plan if strict else <PyObject*>kernel.lenient_plan
     end_section(&section)
-    if plan is None:
-        plan = kernel._make_plan(strict)
-        with cython.critical_section(kernel):
-            if strict:
-                kernel.strict_plan = plan
-            else:
-                kernel.lenient_plan = plan
-    return plan
+    if plan != <PyObject*>None:
+        return plan
+    made = kernel._make_plan(strict)
+    with cython.critical_section(kernel):
+        if strict and kernel.strict_plan is None:
+            kernel.strict_plan = made
+        elif not strict and kernel.lenient_plan is None:
+            kernel.lenient_plan = made
+        return <PyObject*>kernel.strict_plan if strict else <PyObject*>kernel.lenient_plan
 
 
 @cython.final
@@ -102,33 +105,46 @@ cdef class Launcher:
     cdef KernelBase kernel
     cdef object stream
     cdef Shape shape
+    cdef void* vectorcall  # which spares a call the tuple of its arguments
 
     def __call__(self, *args):
-        cdef KernelBase kernel = self.kernel
-        if kernel is None:
-            raise TypeError("a launcher comes from kernel[grid, block]")
-        cdef Plan plan = plan_of(kernel, True)
-        cdef Queue queue = None if self.stream is None else queue_of(self.stream)
-        run(kernel, plan, &self.shape, queue, PySequence_Fast_ITEMS(args), len(args), None)
+        return call_launcher(<PyObject*>self, PySequence_Fast_ITEMS(args), len(args), NULL)
 
     def __repr__(self):
         return f"{self.kernel!r}[{tuple(self.shape.grid)}, {tuple(self.shape.block)}]"
+
+
+cdef Launcher blank = Launcher.__new__(Launcher)
+allow_vectorcall(blank, &blank.vectorcall)
+
+
+# These two take plain pointers, which keeps Cython from counting references.
+cdef object call_launcher(PyObject* launcher, PyObject** args, size_t count, PyObject* keywords):
+    cdef PyObject* kernel = <PyObject*>(<Launcher>launcher).kernel
+    if kernel == <PyObject*>None or keywords != NULL:
+        raise TypeError("a launcher comes from kernel[grid, block], and takes its arguments by position")
+    cdef PyObject* plan = plan_of(<KernelBase>kernel, True)
+    cdef Queue queue = None if (<Launcher>launcher).stream is None else queue_of((<Launcher>launcher).stream)
+    run(<KernelBase>kernel, <Plan>plan, &(<Launcher>launcher).shape, queue, args, PyVectorcall_NARGS(count), None)
 
 
 cdef object call_launch(PyObject* module, PyObject** args, Py_ssize_t count, PyObject* keywords):
     if count < 3 or keywords != NULL:
         named = {name: <object>args[count + i] for i, name in enumerate(<tuple>keywords if keywords != NULL else ())}
         return launch(*bind_launch(*[<object>args[i] for i in range(count)], **named))
-    config, kernel = <object>args[1], <object>args[2]
-    if not isinstance(kernel, KernelBase):
-        raise TypeError(f"launch() argument 'kernel': expected a Kernel, got {type(kernel).__name__}")
-    if not isinstance(config, LaunchConfigBase):
-        raise TypeError(f"launch() argument 'config': expected a LaunchConfig, got {type(config).__name__}")
-    cdef KernelBase base = <KernelBase>kernel
-    cdef Queue queue = queue_of(<object>args[0])
+    cdef PyObject* stream = args[0]
+    cdef PyObject* config = args[1]
+    cdef PyObject* kernel = args[2]
+    if not isinstance(<object>kernel, KernelBase):
+        raise TypeError(f"launch() argument 'kernel': expected a Kernel, got {type(<object>kernel).__name__}")
+    if not isinstance(<object>config, LaunchConfigBase):
+        raise TypeError(f"launch() argument 'config': expected a LaunchConfig, got {type(<object>config).__name__}")
+    cdef Queue queue = queue_of(<object>stream)
     cdef Shape shape = (<LaunchConfigBase>config).shape
-    extended = None if (<LaunchConfigBase>config)._extras is None else <LaunchConfigBase>config
-    run(base, plan_of(base, False), &shape, queue, args + 3, count - 3, extended)
+    cdef PyObject* plan = plan_of(<KernelBase>kernel, False)
+    if (<LaunchConfigBase>config)._extras is None:
+        config = <PyObject*>None
+    run(<KernelBase>kernel, <Plan>plan, &shape, queue, args + 3, count - 3, <LaunchConfigBase>config)
 
 
 def launch(stream, config, kernel, *kernel_args):
@@ -147,7 +163,7 @@ launch = PyCFunction_NewEx(&definition, NULL, __name__)
 
 def pack(KernelBase kernel not None, tuple args not None):
     """Checks arguments as launch() does. Returns their bytes, a Use for each that is memory, and a node's holds."""
-    cdef Plan plan = plan_of(kernel, False)
+    cdef Plan plan = <Plan>plan_of(kernel, False)
     cdef bytearray packed = bytearray(plan.size + 16)
     cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
     cdef Call call = Call(NULL, PySequence_Fast_ITEMS(args), len(args), NULL, memories, 0)
@@ -210,27 +226,27 @@ cdef int run(
 
 cdef inline bint launch_at_once(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase config) except -1:
     """False if there is more to do than call the driver."""
-    cdef ContextRef context
-    cdef uint64_t stream
-    cdef uintptr_t key
-    cdef int index, status
-    if queue is not None and queue.context is not None:
-        context, stream, key = queue.context, queue.handle, queue.key
-    elif (context := current()) is None or (queue is None and captures):
+    cdef PyObject* context = NULL if queue is None or queue.context is None else <PyObject*>queue.context
+    cdef uint64_t stream = 0 if queue is None else queue.handle
+    cdef uintptr_t key = 0 if context == NULL else queue.key
+    cdef bint asks = queue is None or not queue.is_private
+    cdef Memory* memory
+    if context == NULL:
+        if (now := current()) is None or (queue is None and captures):
+            return False
+        context, stream = <PyObject*>now, stream or choose_stream(call, now.device)
+        key = <uintptr_t>context if stream == LEGACY_STREAM else 0
+    cdef int device = (<ContextRef>context).device
+    if not (needs_no_order(call, stream, key, device) and is_prepared(kernel, call.shape, <ContextRef>context, config)):
         return False
-    else:
-        stream = choose_stream(call, context.device) if queue is None else queue.handle
-        key = <uintptr_t><PyObject*>context if stream == LEGACY_STREAM else 0
-    if not (needs_no_order(call, stream, key, context.device) and is_prepared(kernel, call.shape, context, config)):
-        return False
-    status = call_driver(kernel, call, stream, context, config, False)
+    cdef int status = call_driver(kernel, call, stream, <ContextRef>context, config, asks and stream != LEGACY_STREAM)
     if status == CAPTURING or status == INVALID_CONTEXT:
         return False
-    note_work(context)
-    for index in range(call.used):  # a Buffer may be new to the stream, and another thread may have moved an array
-        if call.memories[index].last_use != NULL and (<LastUse>call.memories[index].last_use).settled_on != key:
-            add_use(<LastUse>call.memories[index].last_use, legacy_queue(context) if stream == LEGACY_STREAM else queue)
-    return status == 0 or fail(kernel, call, status, context, config)
+    note_work(device)
+    for memory in call.memories[:call.used]:  # a Buffer may be new to the stream, or another thread have moved an array
+        if memory.last_use != NULL and (<LastUse>memory.last_use).settled_on != key:
+            add_use(<LastUse>memory.last_use, legacy_queue(<ContextRef>context) if stream == LEGACY_STREAM else queue)
+    return status == 0 or fail(kernel, call, status, <ContextRef>context, config)
 
 
 cdef int fail(KernelBase kernel, Call* call, int status, ContextRef context, LaunchConfigBase config) except -1:
@@ -303,7 +319,7 @@ cdef bint is_accepted(LaunchConfigBase config, Shape* shape, ContextRef context)
 
 
 cdef inline int call_driver(
-    KernelBase kernel, Call* call, uint64_t stream, ContextRef context, LaunchConfigBase config, bint may_capture
+    KernelBase kernel, Call* call, uint64_t stream, ContextRef context, LaunchConfigBase config, bint stops_at_capture
 ) noexcept:
     """Launches the kernel's CUfunction if it has the one for this context, which saves the driver a look-up."""
     cdef uint64_t handle = kernel._handle, function, known_id, now = 0
@@ -323,7 +339,7 @@ cdef inline int call_driver(
         for axis in range(3):  # the driver counts blocks, not clusters
             extended.shape.grid[axis] *= accepted.cluster[axis]
     with nogil:
-        if not may_capture and stream > LEGACY_STREAM:
+        if stops_at_capture:
             if cu.cuStreamIsCapturing(stream, &capture) == RAISED:
                 return RAISED
             if capture:
@@ -371,7 +387,7 @@ cdef int launch_in_order(KernelBase kernel, Call* call, Queue queue, LaunchConfi
     order.begin()
     try:
         roles = None if order.capture is None else {"kernel": [kernel], "args": holds_for_graph(call)}
-        status = call_driver(kernel, call, queue.handle, queue.context, config, True)
+        status = call_driver(kernel, call, queue.handle, queue.context, config, False)
         if status:
             fail(kernel, call, status, queue.context, config)
         if roles is not None:
@@ -418,7 +434,7 @@ cdef int get_ready(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase 
     for index in range(call.used):
         is_ready &= is_within_reach(&call.memories[index], queue.context.device)
     if not is_ready:
-        pushed = enter(queue.context)
+        pushed = enter(queue.context.handle)
         try:
             devices = kernel._get_ready(queue, uses_of(call), call.shape.shared_bytes, config)
         finally:

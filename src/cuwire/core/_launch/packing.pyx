@@ -15,7 +15,7 @@ from libc.math cimport isfinite
 from libc.string cimport memcpy
 
 from cuwire._engine.values cimport read_int, read_integer, write_integer
-from cuwire._ownership.contexts cimport is_lost
+from cuwire._ownership.closing cimport has_lost_context
 from cuwire.core._interop.arrays cimport BUFFER, OWN_ARRAY, Reader, StreamCache, Use, wrap
 from cuwire.core._memory.buffer_base cimport ArrayBase, BufferBase
 
@@ -214,7 +214,7 @@ cdef inline void learn_scalar(Plan plan, int position, Scalar kind, object value
 cdef inline bint read_own(Way way, PyObject* value, Slot* slot, int position, Memory* memory) except -1:
     """Of a Buffer or a DeviceArray. Plain pointers keep Cython from counting references."""
     cdef PyObject* buffer = value if way == AS_BUFFER else <PyObject*>(<ArrayBase>value)._buffer
-    if buffer == <PyObject*>None or (<BufferBase>buffer)._closed or is_lost((<BufferBase>buffer)._context):
+    if buffer == <PyObject*>None or (<BufferBase>buffer)._closed or has_lost_context(buffer):
         return False
     memory.device, memory.contiguous, memory.readonly = (<BufferBase>buffer)._device, True, False
     memory.position, memory.value, memory.last_use = position, buffer, <PyObject*>(<BufferBase>buffer)._last_use

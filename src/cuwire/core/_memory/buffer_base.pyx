@@ -1,19 +1,24 @@
 """A Buffer's everyday calls, and its free."""
 
 cimport cython
+from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
 from cuwire._engine.objects cimport blank_instance
 from cuwire._engine.values cimport read_int
-from cuwire._ownership.closing cimport begin_call, end_call, hold_on
-from cuwire._ownership.contexts cimport RELAXED_CAPTURE, enter, is_lost, is_running, leave, swap_capture_mode
+from cuwire._ownership.closing cimport begin_call, end_call, has_lost_context, hold_on
+from cuwire._ownership.contexts cimport (
+    RELAXED_CAPTURE, enter, has_ended, is_lost, is_running, leave, swap_capture_mode,
+)
 from cuwire._ownership.deferred cimport defer
 from cuwire._ownership.driver cimport LEGACY_STREAM, Outcome, check, check_raised, cu, went_well
 from cuwire._ownership.exit cimport note_work
 from cuwire._ownership.ordering cimport (
     capture_before_free, inherit_uses, keep_until_unused, note_use, ordered, wait_before_free,
 )
-from cuwire._ownership.streams cimport bound_to, default_queue, is_taken_by_capture, legacy_queue, queue_of
+from cuwire._ownership.streams cimport (
+    bound_queue_of, bound_to, default_queue, is_taken_by_capture, legacy_queue, may_be_captured, queue_of,
+)
 
 from cuwire._ownership.contexts import relaxed_capture_mode
 from cuwire._ownership.streams import is_this_threads
@@ -84,7 +89,7 @@ cdef class BufferBase(Closable):
     cdef int free_now(self) except -1:
         cdef bint is_deferred = False
         try:
-            if is_lost(self._context):  # the address may be another's by now
+            if has_lost_context(<PyObject*>self):  # the address may be another's by now
                 pass
             elif self._whole is not None:
                 inherit_uses((<BufferBase>self._whole.resource)._last_use, self._last_use)
@@ -201,25 +206,22 @@ cdef inline void enqueue(Write* write, Word stream, Outcome* outcome) noexcept n
         went_well(outcome, cu.cuMemsetD32Async(write.target, write.source, write.count, stream), "cuMemsetD32Async")
 
 
-cdef inline bint ask_capture(Outcome* outcome, Word stream, int* capture) noexcept nogil:
-    """The legacy stream is never captured, and asking is an error while a blocking stream is."""
-    return stream == LEGACY_STREAM or went_well(outcome, cu.cuStreamIsCapturing(stream, capture), "cuStreamIsCapturing")
-
-
 cdef int submit(Write write, Queue queue, BufferBase dst, BufferBase src) except -1:
     cdef Outcome outcome = Outcome(0, NULL)
     cdef int capture = 0
-    cdef bint pushed
+    cdef bint pushed, asks = may_be_captured(queue)
     if queue.key:
-        pushed = enter(queue.context)
+        pushed = enter(queue.context.handle)
         with nogil:
-            if ask_capture(&outcome, queue.handle, &capture) and not capture:
+            if asks:
+                went_well(&outcome, cu.cuStreamIsCapturing(queue.handle, &capture), "cuStreamIsCapturing")
+            if not (outcome.status or capture):
                 enqueue(&write, queue.handle, &outcome)
         leave(pushed)
         if not capture:
-            note_work(queue.context)
-            note_use(dst._last_use, queue)
-            note_use(src._last_use, queue)
+            note_work(queue.context.device)
+            note_use(<PyObject*>dst._last_use, queue)
+            note_use(<PyObject*>src._last_use, queue)
             return check(outcome.status, outcome.call)
     with ordered(queue, dst, src):
         with nogil:
@@ -230,7 +232,6 @@ cdef int submit(Write write, Queue queue, BufferBase dst, BufferBase src) except
 cdef inline int forget(BufferBase buffer) except -1:
     cdef LastUse use = buffer._last_use
     with cython.critical_section(buffer, use):
-        _dropped = buffer._resource, buffer._owner, buffer._whole, buffer._pool, use.home, use.pending
         buffer._resource = buffer._owner = buffer._whole = buffer._pool = use.home = None
         use.pending, use.settled_on = (), 0
     return 0
@@ -246,13 +247,13 @@ cdef bint free_at_once(BufferBase buffer) except -1:
     cdef Queue home = use.home
     if not (buffer._pointer and is_direct_pool(buffer._resource) and home.key and use.consumers is None):
         return False
-    if len(use.pending) != 1 or (<Queue>use.pending[0]).key != home.key or is_lost(home.context):
+    if len(use.pending) != 1 or use.settled_on != home.key or has_ended(home.context.handle, home.context.id):
         return False
     cdef Outcome outcome = Outcome(0, NULL)
     cdef int asked = 0, capture = 0, mode = RELAXED_CAPTURE
-    cdef bint pushed = enter(home.context)
+    cdef bint pushed = enter(home.context.handle)
     with nogil:
-        if not use.is_graph_memory:
+        if not (use.is_graph_memory or home.is_private):
             asked = cu.cuStreamIsCapturing(home.handle, &capture)
         if not (asked or capture) and swap_capture_mode(&outcome, &mode):
             went_well(&outcome, cu.cuMemFreeAsync(buffer._pointer, home.handle), "cuMemFreeAsync")

@@ -21,27 +21,27 @@ cdef class PoolBase(Closable):
     def allocate(self, size, *, stream):
         """The memory may be used by later work on the stream."""
         cdef Word count = read_size(size)
-        return self.allocate_on(count, bound_to(queue_of(stream), self._home))
+        return self.allocate_on(count, bound_queue_of(stream, self._home))
 
     cdef BufferBase allocate_on(self, Word size, Queue queue):
         """`queue` must be bound to its context."""
         cdef Outcome outcome = Outcome(0, NULL)
-        cdef Word pool = self._handle, pointer = 0
-        cdef int device, capture = 0, mode = RELAXED_CAPTURE
-        cdef bint pushed = False
+        cdef Word pool = self._handle, pointer = 0, stream = queue.handle
+        cdef int device, status, capture = 0, mode = RELAXED_CAPTURE
+        cdef bint pushed = False, asks = may_be_captured(queue)
         begin_call(self)
         try:
             if self._is_mapped:
                 raise TypeError("a mapped memory resource can't allocate: only the process that created the pool can")
             sweep()
             device = self._home if self._home >= 0 else self._prepare(queue)
-            pushed = enter(queue.context)
+            pushed = enter(queue.context.handle)
             with nogil:
-                if ask_capture(&outcome, queue.handle, &capture) and size and swap_capture_mode(&outcome, &mode):
-                    went_well(
-                        &outcome, cu.cuMemAllocFromPoolAsync(&pointer, size, pool, queue.handle),
-                        "cuMemAllocFromPoolAsync",
-                    )
+                if asks:
+                    went_well(&outcome, cu.cuStreamIsCapturing(stream, &capture), "cuStreamIsCapturing")
+                if size and not outcome.status and swap_capture_mode(&outcome, &mode):
+                    status = cu.cuMemAllocFromPoolAsync(&pointer, size, pool, stream)
+                    went_well(&outcome, status, "cuMemAllocFromPoolAsync")
                     swap_capture_mode(&outcome, &mode)
             if outcome.status == OUT_OF_MEMORY:
                 raise self._explain(error_for("cuMemAllocFromPoolAsync", outcome.status), size)

@@ -45,7 +45,7 @@ class GraphBuilder(ClosedAfterBlock, StreamBase):
     @classmethod
     def _make(cls, stream: Stream, capture: GraphCapture, is_fork: bool) -> GraphBuilder:
         self = cls.__new__(cls)
-        self._queue = stream._bound_queue()
+        self._queue, self._handle = stream._bound_queue(), stream._handle
         self._stream, self._capture, self._is_fork = stream, capture, is_fork
         return self
 
@@ -94,7 +94,8 @@ class GraphBuilder(ClosedAfterBlock, StreamBase):
             return self._stream
 
     def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, as_queue(self).handle
+        as_queue(self)
+        return 0, self._give_out()
 
     @property
     def is_join_required(self) -> bool:

@@ -146,6 +146,8 @@ class GraphCapture(Resource):
             raise
 
     def _free(self) -> None:
+        if not hasattr(self, "needs"):  # Ctrl-C stopped __init__()
+            return
         if self.is_open and not self.queue.is_lost:
             family = self._open_family()
             is_lost = any(each.is_broken for each in family)

@@ -1,4 +1,4 @@
-from threading import RLock
+from contextlib import AbstractContextManager
 
 from cuwire._ownership.closing import Closable
 from cuwire._ownership.contexts import ContextRef
@@ -11,6 +11,6 @@ class ExecutableBase(Closable):
     _event: int
     _event_context: ContextRef | None
     _uses: list[LastUse] | None
-    _lock: RLock
+    _lock: AbstractContextManager[None]
     def launch(self, stream: IsStreamType) -> None: ...
     def _launch_and_record(self, queue: Queue, done: EventBase | None, needs: object) -> None: ...

@@ -8,7 +8,35 @@ from cuwire._ownership.driver cimport LEGACY_STREAM, Outcome, Word, check, cu, w
 from cuwire._ownership.ordering cimport LastUse, is_settled, note_use
 from cuwire._ownership.streams cimport EventBase, Queue, known_queue
 
-from _thread import RLock
+
+cdef extern from "pthread.h" nogil:
+    """
+    #define make_recursive(mutex) (*(mutex) = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP)
+    """
+    ctypedef struct pthread_mutex_t:
+        pass
+    void make_recursive(pthread_mutex_t* mutex)
+    int pthread_mutex_trylock(pthread_mutex_t* mutex)
+    int pthread_mutex_lock(pthread_mutex_t* mutex)
+    int pthread_mutex_unlock(pthread_mutex_t* mutex)
+
+
+cdef class Lock:
+    """Python's RLock would add a tenth to a launch."""
+
+    cdef pthread_mutex_t mutex
+
+    def __enter__(self):
+        acquire(&self.mutex)
+
+    def __exit__(self, *exception):
+        pthread_mutex_unlock(&self.mutex)
+
+
+cdef inline void acquire(pthread_mutex_t* mutex) noexcept:
+    if pthread_mutex_trylock(mutex):
+        with nogil:
+            pthread_mutex_lock(mutex)
 
 
 cdef class ExecutableBase(Closable):
@@ -20,23 +48,22 @@ cdef class ExecutableBase(Closable):
     cdef public Word _handle, _event
     cdef public ContextRef _event_context
     cdef public list _uses
-    cdef readonly object _lock
-    cdef object acquire_lock, release_lock
+    cdef readonly Lock _lock
 
     def __cinit__(self):
-        self._lock = RLock()
-        self.acquire_lock, self.release_lock = self._lock.acquire, self._lock.release
+        self._lock = Lock()
+        make_recursive(&self._lock.mutex)
 
     def launch(self, stream):
         """Runs the graph after the stream's earlier work, and after its own earlier launches."""
         begin_call(self)
         try:
-            self.acquire_lock()  # or the event's last record might not be that of the last launch
+            acquire(&self._lock.mutex)  # or the event's last record might not be that of the last launch
             try:
                 if not launch_quickly(self, known_queue(stream)):
                     self._launch_slowly(stream)
             finally:
-                self.release_lock()
+                pthread_mutex_unlock(&self._lock.mutex)
         finally:
             end_call(self)
 
@@ -67,6 +94,6 @@ cdef inline bint launch_quickly(ExecutableBase graph, Queue queue) except -1:
     cdef Outcome outcome = enqueue(graph, queue, graph._event)
     for use in graph._uses:
         if use.home is not None:
-            note_use(use, queue)
+            note_use(<PyObject*>use, queue)
     check(outcome.status, outcome.call)
     return True

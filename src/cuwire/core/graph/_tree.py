@@ -118,7 +118,7 @@ class Tree(Resource):
         self.ledger, self.contexts, self.made_in = Ledger(), [], None
 
     def _free(self) -> None:
-        if self.is_owner and not self._is_lost:
+        if hasattr(self, "made_in") and self.is_owner and not self._is_lost:  # Ctrl-C may have stopped __init__()
             with relaxed_capture_mode():
                 cu.cuGraphDestroy(self.top.handle)
 
