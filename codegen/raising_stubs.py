@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cuwire.bindings._records import Record, RecordArray
-from cuwire.bindings._typing import Address, Text
+from cuwire.bindings._typing import Address, Converting, Text
 """
 # type -> (what Python may give, what Python gets)
 BASIC = {
@@ -72,11 +72,7 @@ class _Writer:
             given = "Address | ArrayLike" if field.type == "void*" else "ArrayLike"
         elif field.type in self.d.enums:
             given = "int"
-        if given == got:
-            yield f"{field.name}: {got}"
-        else:
-            yield from ("@property", f"def {field.name}(self) -> {got}: ...", f"@{field.name}.setter")
-            yield f"def {field.name}(self, value: {given}) -> None: ..."
+        yield f"{field.name}: {got}" if given == got else f"{field.name}: Converting[{got}, {given}]"
 
     def input(self, type_: str) -> str:
         if type_ in BASIC:

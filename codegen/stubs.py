@@ -15,7 +15,7 @@ from typing import Any, Final, SupportsFloat, SupportsIndex, overload
 
 from cuwire._engine.structs import Struct
 from cuwire._engine.values import Handle
-from cuwire.bindings._typing import Address, KernelParams, Text
+from cuwire.bindings._typing import Address, Converting, KernelParams, Text
 """
 BYTES = re.compile(r"(char|u8|string)\[\d+\]")
 SEQUENCE = re.compile(r"(.+)(\*|\[\d+\])")
@@ -84,11 +84,7 @@ class _Writer:
         yield f"def __init__(self, _ptr: int = 0, *{keywords}) -> None: ..."
         for field in struct.fields:
             given, got = self.field_input(field), self.output(field.type)
-            if given == got:
-                yield f"{field.name}: {got}"
-            else:
-                yield from ("@property", f"def {field.name}(self) -> {got}: ...", f"@{field.name}.setter")
-                yield f"def {field.name}(self, value: {given}) -> None: ..."
+            yield f"{field.name}: {got}" if given == got else f"{field.name}: Converting[{got}, {given}]"
         types = {field.name: field.type for field in struct.fields}
         for setter, names in self.d.joint_setters.get(name, {}).items():
             yield f"def {setter}(self, {', '.join(f'{n}: {self.input(types[n])}' for n in names)}) -> None: ..."

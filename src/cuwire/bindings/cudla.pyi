@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cuwire.bindings._records import Record, RecordArray
-from cuwire.bindings._typing import Address, Text
+from cuwire.bindings._typing import Address, Converting, Text
 
 from cuwire.bindings._handwritten.cudla import CudlaError as CudlaError
 from cuwire.bindings._handwritten.cudla import check_status as check_status
@@ -113,42 +113,24 @@ class DevAttribute(Record):
     device_version: int
 dev_attribute_dtype: Final[np.dtype[np.void]]
 class ExternalMemoryHandleDesc(Record):
-    @property
-    def ext_buf_object(self) -> int: ...
-    @ext_buf_object.setter
-    def ext_buf_object(self, value: Address) -> None: ...
+    ext_buf_object: Converting[int, Address]
     size_: int
 external_memory_handle_desc_dtype: Final[np.dtype[np.void]]
 class ExternalSemaphoreHandleDesc(Record):
-    @property
-    def ext_sync_object(self) -> int: ...
-    @ext_sync_object.setter
-    def ext_sync_object(self, value: Address) -> None: ...
+    ext_sync_object: Converting[int, Address]
 external_semaphore_handle_desc_dtype: Final[np.dtype[np.void]]
 class Fence(Record):
-    @property
-    def fence(self) -> int: ...
-    @fence.setter
-    def fence(self, value: Address) -> None: ...
+    fence: Converting[int, Address]
     type: int
 fence_dtype: Final[np.dtype[np.void]]
 class ModuleAttribute(Record):
     num_input_tensors: int
     num_output_tensors: int
-    @property
-    def input_tensor_desc(self) -> int: ...
-    @input_tensor_desc.setter
-    def input_tensor_desc(self, value: Address) -> None: ...
-    @property
-    def output_tensor_desc(self) -> int: ...
-    @output_tensor_desc.setter
-    def output_tensor_desc(self, value: Address) -> None: ...
+    input_tensor_desc: Converting[int, Address]
+    output_tensor_desc: Converting[int, Address]
 module_attribute_dtype: Final[np.dtype[np.void]]
 class ModuleTensorDescriptor(Record):
-    @property
-    def name(self) -> _Str: ...
-    @name.setter
-    def name(self, value: _Str | bytes) -> None: ...
+    name: Converting[_Str, _Str | bytes]
     size_: int
     n: int
     c: int
@@ -159,51 +141,24 @@ class ModuleTensorDescriptor(Record):
     data_category: int
     pixel_format: int
     pixel_mapping: int
-    @property
-    def stride(self) -> NDArray[Any]: ...
-    @stride.setter
-    def stride(self, value: ArrayLike) -> None: ...
+    stride: Converting[NDArray[Any], ArrayLike]
 module_tensor_descriptor_dtype: Final[np.dtype[np.void]]
 class SignalEvents(Record):
-    @property
-    def dev_ptrs(self) -> NDArray[Any] | list[int]: ...
-    @dev_ptrs.setter
-    def dev_ptrs(self, value: ArrayLike) -> None: ...
-    @property
-    def eof_fences(self) -> list[Fence]: ...
-    @eof_fences.setter
-    def eof_fences(self, value: Fence | Sequence[Fence]) -> None: ...
+    dev_ptrs: Converting[NDArray[Any] | list[int], ArrayLike]
+    eof_fences: Converting[list[Fence], Fence | Sequence[Fence]]
     num_events: int
 signal_events_dtype: Final[np.dtype[np.void]]
 class Task(Record):
-    @property
-    def module_handle(self) -> int: ...
-    @module_handle.setter
-    def module_handle(self, value: int | None) -> None: ...
-    @property
-    def output_tensor(self) -> NDArray[Any] | list[int]: ...
-    @output_tensor.setter
-    def output_tensor(self, value: ArrayLike) -> None: ...
+    module_handle: Converting[int, int | None]
+    output_tensor: Converting[NDArray[Any] | list[int], ArrayLike]
     num_output_tensors: int
     num_input_tensors: int
-    @property
-    def input_tensor(self) -> NDArray[Any] | list[int]: ...
-    @input_tensor.setter
-    def input_tensor(self, value: ArrayLike) -> None: ...
-    @property
-    def wait_events(self) -> int: ...
-    @wait_events.setter
-    def wait_events(self, value: Address) -> None: ...
-    @property
-    def signal_events(self) -> int: ...
-    @signal_events.setter
-    def signal_events(self, value: Address) -> None: ...
+    input_tensor: Converting[NDArray[Any] | list[int], ArrayLike]
+    wait_events: Converting[int, Address]
+    signal_events: Converting[int, Address]
 task_dtype: Final[np.dtype[np.void]]
 class WaitEvents(Record):
-    @property
-    def pre_fences(self) -> list[Fence]: ...
-    @pre_fences.setter
-    def pre_fences(self, value: Fence | Sequence[Fence]) -> None: ...
+    pre_fences: Converting[list[Fence], Fence | Sequence[Fence]]
     num_events: int
 wait_events_dtype: Final[np.dtype[np.void]]
 def create_device(device: SupportsIndex, flags: SupportsIndex) -> int: ...

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cuwire.bindings._records import Record, RecordArray
-from cuwire.bindings._typing import Address, Text
+from cuwire.bindings._typing import Address, Converting, Text
 
 from cuwire.bindings._handwritten.nvml import AlreadyInitializedError as AlreadyInitializedError
 from cuwire.bindings._handwritten.nvml import ArgumentVersionMismatchError as ArgumentVersionMismatchError
@@ -2298,10 +2298,7 @@ class AccountingStats(Record):
     time: int
     start_time: int
     is_running: int
-    @property
-    def reserved(self) -> NDArray[Any]: ...
-    @reserved.setter
-    def reserved(self, value: ArrayLike) -> None: ...
+    reserved: Converting[NDArray[Any], ArrayLike]
 accounting_stats_dtype: Final[np.dtype[np.void]]
 class AccountingStats_v2(Record):
     pid: int
@@ -2318,10 +2315,7 @@ accounting_stats_v2_dtype: Final[np.dtype[np.void]]
 class ActiveVgpuInstanceInfo_v1(Record):
     version: int
     vgpu_count: int
-    @property
-    def vgpu_instances(self) -> NDArray[Any] | list[int]: ...
-    @vgpu_instances.setter
-    def vgpu_instances(self, value: ArrayLike) -> None: ...
+    vgpu_instances: Converting[NDArray[Any] | list[int], ArrayLike]
 active_vgpu_instance_info_v1_dtype: Final[np.dtype[np.void]]
 class AdaptiveTgpModeInfo_v1(Record):
     in_band_enable_request: int
@@ -2340,49 +2334,28 @@ class BBXTimeData_v1(Record):
 bbx_time_data_v1_dtype: Final[np.dtype[np.void]]
 class BridgeChipHierarchy(Record):
     bridge_count: int
-    @property
-    def bridge_chip_info(self) -> BridgeChipInfo: ...
-    @bridge_chip_info.setter
-    def bridge_chip_info(self, value: BridgeChipInfo | Sequence[BridgeChipInfo]) -> None: ...
+    bridge_chip_info: Converting[BridgeChipInfo, BridgeChipInfo | Sequence[BridgeChipInfo]]
 bridge_chip_hierarchy_dtype: Final[np.dtype[np.void]]
 class BridgeChipInfo(RecordArray):
-    @property
-    def type(self) -> int: ...
-    @type.setter
-    def type(self, value: ArrayLike) -> None: ...
-    @property
-    def fw_version(self) -> int: ...
-    @fw_version.setter
-    def fw_version(self, value: ArrayLike) -> None: ...
+    type: Converting[int, ArrayLike]
+    fw_version: Converting[int, ArrayLike]
 bridge_chip_info_dtype: Final[np.dtype[np.void]]
 class C2cModeInfo_v1(Record):
     is_c2c_enabled: int
 c2c_mode_info_v1_dtype: Final[np.dtype[np.void]]
 class CPERCursor_v1(Record):
     cper_type_mask: int
-    @property
-    def uuid(self) -> _Str: ...
-    @uuid.setter
-    def uuid(self, value: _Str | bytes) -> None: ...
+    uuid: Converting[_Str, _Str | bytes]
     handle: int
 cper_cursor_v1_dtype: Final[np.dtype[np.void]]
 class ClkMonFaultInfo(RecordArray):
-    @property
-    def clk_api_domain(self) -> int: ...
-    @clk_api_domain.setter
-    def clk_api_domain(self, value: ArrayLike) -> None: ...
-    @property
-    def clk_domain_fault_mask(self) -> int: ...
-    @clk_domain_fault_mask.setter
-    def clk_domain_fault_mask(self, value: ArrayLike) -> None: ...
+    clk_api_domain: Converting[int, ArrayLike]
+    clk_domain_fault_mask: Converting[int, ArrayLike]
 clk_mon_fault_info_dtype: Final[np.dtype[np.void]]
 class ClkMonStatus(Record):
     b_global_status: int
     clk_mon_list_size: int
-    @property
-    def clk_mon_list(self) -> ClkMonFaultInfo: ...
-    @clk_mon_list.setter
-    def clk_mon_list(self, value: ClkMonFaultInfo | Sequence[ClkMonFaultInfo]) -> None: ...
+    clk_mon_list: Converting[ClkMonFaultInfo, ClkMonFaultInfo | Sequence[ClkMonFaultInfo]]
 clk_mon_status_dtype: Final[np.dtype[np.void]]
 class ClockOffset_v1(Record):
     version: int
@@ -2393,27 +2366,15 @@ class ClockOffset_v1(Record):
     max_clock_offset_m_hz: int
 clock_offset_v1_dtype: Final[np.dtype[np.void]]
 class ComputeInstanceInfo(Record):
-    @property
-    def device_(self) -> int: ...
-    @device_.setter
-    def device_(self, value: int | None) -> None: ...
-    @property
-    def gpu_instance(self) -> int: ...
-    @gpu_instance.setter
-    def gpu_instance(self, value: int | None) -> None: ...
+    device_: Converting[int, int | None]
+    gpu_instance: Converting[int, int | None]
     id: int
     profile_id: int
     placement: ComputeInstancePlacement
 compute_instance_info_dtype: Final[np.dtype[np.void]]
 class ComputeInstancePlacement(RecordArray):
-    @property
-    def start(self) -> int: ...
-    @start.setter
-    def start(self, value: ArrayLike) -> None: ...
-    @property
-    def size_(self) -> int: ...
-    @size_.setter
-    def size_(self, value: ArrayLike) -> None: ...
+    start: Converting[int, ArrayLike]
+    size_: Converting[int, ArrayLike]
 compute_instance_placement_dtype: Final[np.dtype[np.void]]
 class ComputeInstanceProfileInfo(Record):
     id: int
@@ -2437,10 +2398,7 @@ class ComputeInstanceProfileInfo_v2(Record):
     shared_encoder_count: int
     shared_jpeg_count: int
     shared_ofa_count: int
-    @property
-    def name(self) -> _Str: ...
-    @name.setter
-    def name(self, value: _Str | bytes) -> None: ...
+    name: Converting[_Str, _Str | bytes]
 compute_instance_profile_info_v2_dtype: Final[np.dtype[np.void]]
 class ComputeInstanceProfileInfo_v3(Record):
     version: int
@@ -2453,40 +2411,22 @@ class ComputeInstanceProfileInfo_v3(Record):
     shared_encoder_count: int
     shared_jpeg_count: int
     shared_ofa_count: int
-    @property
-    def name(self) -> _Str: ...
-    @name.setter
-    def name(self, value: _Str | bytes) -> None: ...
+    name: Converting[_Str, _Str | bytes]
     capabilities: int
 compute_instance_profile_info_v3_dtype: Final[np.dtype[np.void]]
 class ConfComputeGpuAttestationReport(Record):
     is_cec_attestation_report_present: int
     attestation_report_size: int
     cec_attestation_report_size: int
-    @property
-    def nonce(self) -> NDArray[Any]: ...
-    @nonce.setter
-    def nonce(self, value: ArrayLike) -> None: ...
-    @property
-    def attestation_report(self) -> NDArray[Any]: ...
-    @attestation_report.setter
-    def attestation_report(self, value: ArrayLike) -> None: ...
-    @property
-    def cec_attestation_report(self) -> NDArray[Any]: ...
-    @cec_attestation_report.setter
-    def cec_attestation_report(self, value: ArrayLike) -> None: ...
+    nonce: Converting[NDArray[Any], ArrayLike]
+    attestation_report: Converting[NDArray[Any], ArrayLike]
+    cec_attestation_report: Converting[NDArray[Any], ArrayLike]
 conf_compute_gpu_attestation_report_dtype: Final[np.dtype[np.void]]
 class ConfComputeGpuCertificate(Record):
     cert_chain_size: int
     attestation_cert_chain_size: int
-    @property
-    def cert_chain(self) -> NDArray[Any]: ...
-    @cert_chain.setter
-    def cert_chain(self, value: ArrayLike) -> None: ...
-    @property
-    def attestation_cert_chain(self) -> NDArray[Any]: ...
-    @attestation_cert_chain.setter
-    def attestation_cert_chain(self, value: ArrayLike) -> None: ...
+    cert_chain: Converting[NDArray[Any], ArrayLike]
+    attestation_cert_chain: Converting[NDArray[Any], ArrayLike]
 conf_compute_gpu_certificate_dtype: Final[np.dtype[np.void]]
 class ConfComputeMemSizeInfo(Record):
     protected_mem_size_kib: int
@@ -2508,10 +2448,7 @@ class CoolerInfo_v1(Record):
     target: int
 cooler_info_v1_dtype: Final[np.dtype[np.void]]
 class CoreRailMetrics(RecordArray):
-    @property
-    def rails(self) -> NDArray[Any]: ...
-    @rails.setter
-    def rails(self, value: ArrayLike) -> None: ...
+    rails: Converting[NDArray[Any], ArrayLike]
 core_rail_metrics_dtype: Final[np.dtype[np.void]]
 class DeviceAddressingMode_v1(Record):
     version: int
@@ -2567,80 +2504,29 @@ ecc_sram_error_status_v1_dtype: Final[np.dtype[np.void]]
 class EccSramUniqueUncorrectedErrorCounts_v1(Record):
     version: int
     entry_count: int
-    @property
-    def entries(self) -> EccSramUniqueUncorrectedErrorEntry_v1: ...
-    @entries.setter
-    def entries(self, value: EccSramUniqueUncorrectedErrorEntry_v1 | Sequence[EccSramUniqueUncorrectedErrorEntry_v1]) -> None: ...
+    entries: Converting[EccSramUniqueUncorrectedErrorEntry_v1, EccSramUniqueUncorrectedErrorEntry_v1 | Sequence[EccSramUniqueUncorrectedErrorEntry_v1]]
 ecc_sram_unique_uncorrected_error_counts_v1_dtype: Final[np.dtype[np.void]]
 class EccSramUniqueUncorrectedErrorEntry_v1(RecordArray):
-    @property
-    def unit(self) -> int: ...
-    @unit.setter
-    def unit(self, value: ArrayLike) -> None: ...
-    @property
-    def location(self) -> int: ...
-    @location.setter
-    def location(self, value: ArrayLike) -> None: ...
-    @property
-    def sublocation(self) -> int: ...
-    @sublocation.setter
-    def sublocation(self, value: ArrayLike) -> None: ...
-    @property
-    def extlocation(self) -> int: ...
-    @extlocation.setter
-    def extlocation(self, value: ArrayLike) -> None: ...
-    @property
-    def address(self) -> int: ...
-    @address.setter
-    def address(self, value: ArrayLike) -> None: ...
-    @property
-    def is_parity(self) -> int: ...
-    @is_parity.setter
-    def is_parity(self, value: ArrayLike) -> None: ...
-    @property
-    def count(self) -> int: ...
-    @count.setter
-    def count(self, value: ArrayLike) -> None: ...
+    unit: Converting[int, ArrayLike]
+    location: Converting[int, ArrayLike]
+    sublocation: Converting[int, ArrayLike]
+    extlocation: Converting[int, ArrayLike]
+    address: Converting[int, ArrayLike]
+    is_parity: Converting[int, ArrayLike]
+    count: Converting[int, ArrayLike]
 ecc_sram_unique_uncorrected_error_entry_v1_dtype: Final[np.dtype[np.void]]
 class EncoderSessionInfo(RecordArray):
-    @property
-    def session_id(self) -> int: ...
-    @session_id.setter
-    def session_id(self, value: ArrayLike) -> None: ...
-    @property
-    def pid(self) -> int: ...
-    @pid.setter
-    def pid(self, value: ArrayLike) -> None: ...
-    @property
-    def vgpu_instance(self) -> int: ...
-    @vgpu_instance.setter
-    def vgpu_instance(self, value: ArrayLike) -> None: ...
-    @property
-    def codec_type(self) -> int: ...
-    @codec_type.setter
-    def codec_type(self, value: ArrayLike) -> None: ...
-    @property
-    def h_resolution(self) -> int: ...
-    @h_resolution.setter
-    def h_resolution(self, value: ArrayLike) -> None: ...
-    @property
-    def v_resolution(self) -> int: ...
-    @v_resolution.setter
-    def v_resolution(self, value: ArrayLike) -> None: ...
-    @property
-    def average_fps(self) -> int: ...
-    @average_fps.setter
-    def average_fps(self, value: ArrayLike) -> None: ...
-    @property
-    def average_latency(self) -> int: ...
-    @average_latency.setter
-    def average_latency(self, value: ArrayLike) -> None: ...
+    session_id: Converting[int, ArrayLike]
+    pid: Converting[int, ArrayLike]
+    vgpu_instance: Converting[int, ArrayLike]
+    codec_type: Converting[int, ArrayLike]
+    h_resolution: Converting[int, ArrayLike]
+    v_resolution: Converting[int, ArrayLike]
+    average_fps: Converting[int, ArrayLike]
+    average_latency: Converting[int, ArrayLike]
 encoder_session_info_dtype: Final[np.dtype[np.void]]
 class EventData(Record):
-    @property
-    def device_(self) -> int: ...
-    @device_.setter
-    def device_(self, value: int | None) -> None: ...
+    device_: Converting[int, int | None]
     event_type: int
     event_data: int
     gpu_instance_id: int
@@ -2663,14 +2549,8 @@ event_set_get_gpu_operational_event_context_legacy_xid_v1_dtype: Final[np.dtype[
 class EventSetWait_v3(Record):
     timeout_ms: int
     data_type: int
-    @property
-    def uuid(self) -> _Str: ...
-    @uuid.setter
-    def uuid(self, value: _Str | bytes) -> None: ...
-    @property
-    def source_module(self) -> _Str: ...
-    @source_module.setter
-    def source_module(self, value: _Str | bytes) -> None: ...
+    uuid: Converting[_Str, _Str | bytes]
+    source_module: Converting[_Str, _Str | bytes]
     event_type: int
     event_data: int
     group_cursor: int
@@ -2695,60 +2575,21 @@ class EventSetWait_v3(Record):
 event_set_wait_v3_dtype: Final[np.dtype[np.void]]
 class ExcludedDeviceInfo(Record):
     pci_info: PciInfo
-    @property
-    def uuid(self) -> _Str: ...
-    @uuid.setter
-    def uuid(self, value: _Str | bytes) -> None: ...
+    uuid: Converting[_Str, _Str | bytes]
 excluded_device_info_dtype: Final[np.dtype[np.void]]
 class FBCSessionInfo(RecordArray):
-    @property
-    def session_id(self) -> int: ...
-    @session_id.setter
-    def session_id(self, value: ArrayLike) -> None: ...
-    @property
-    def pid(self) -> int: ...
-    @pid.setter
-    def pid(self, value: ArrayLike) -> None: ...
-    @property
-    def vgpu_instance(self) -> int: ...
-    @vgpu_instance.setter
-    def vgpu_instance(self, value: ArrayLike) -> None: ...
-    @property
-    def display_ordinal(self) -> int: ...
-    @display_ordinal.setter
-    def display_ordinal(self, value: ArrayLike) -> None: ...
-    @property
-    def session_type(self) -> int: ...
-    @session_type.setter
-    def session_type(self, value: ArrayLike) -> None: ...
-    @property
-    def session_flags(self) -> int: ...
-    @session_flags.setter
-    def session_flags(self, value: ArrayLike) -> None: ...
-    @property
-    def h_max_resolution(self) -> int: ...
-    @h_max_resolution.setter
-    def h_max_resolution(self, value: ArrayLike) -> None: ...
-    @property
-    def v_max_resolution(self) -> int: ...
-    @v_max_resolution.setter
-    def v_max_resolution(self, value: ArrayLike) -> None: ...
-    @property
-    def h_resolution(self) -> int: ...
-    @h_resolution.setter
-    def h_resolution(self, value: ArrayLike) -> None: ...
-    @property
-    def v_resolution(self) -> int: ...
-    @v_resolution.setter
-    def v_resolution(self, value: ArrayLike) -> None: ...
-    @property
-    def average_fps(self) -> int: ...
-    @average_fps.setter
-    def average_fps(self, value: ArrayLike) -> None: ...
-    @property
-    def average_latency(self) -> int: ...
-    @average_latency.setter
-    def average_latency(self, value: ArrayLike) -> None: ...
+    session_id: Converting[int, ArrayLike]
+    pid: Converting[int, ArrayLike]
+    vgpu_instance: Converting[int, ArrayLike]
+    display_ordinal: Converting[int, ArrayLike]
+    session_type: Converting[int, ArrayLike]
+    session_flags: Converting[int, ArrayLike]
+    h_max_resolution: Converting[int, ArrayLike]
+    v_max_resolution: Converting[int, ArrayLike]
+    h_resolution: Converting[int, ArrayLike]
+    v_resolution: Converting[int, ArrayLike]
+    average_fps: Converting[int, ArrayLike]
+    average_latency: Converting[int, ArrayLike]
 fbc_session_info_dtype: Final[np.dtype[np.void]]
 class FBCStats(Record):
     sessions_count: int
@@ -2756,48 +2597,21 @@ class FBCStats(Record):
     average_latency: int
 fbc_stats_dtype: Final[np.dtype[np.void]]
 class FieldValue(RecordArray):
-    @property
-    def field_id(self) -> int: ...
-    @field_id.setter
-    def field_id(self, value: ArrayLike) -> None: ...
-    @property
-    def scope_id(self) -> int: ...
-    @scope_id.setter
-    def scope_id(self, value: ArrayLike) -> None: ...
-    @property
-    def timestamp(self) -> int: ...
-    @timestamp.setter
-    def timestamp(self, value: ArrayLike) -> None: ...
-    @property
-    def latency_usec(self) -> int: ...
-    @latency_usec.setter
-    def latency_usec(self, value: ArrayLike) -> None: ...
-    @property
-    def value_type(self) -> int: ...
-    @value_type.setter
-    def value_type(self, value: ArrayLike) -> None: ...
-    @property
-    def nvml_return(self) -> int: ...
-    @nvml_return.setter
-    def nvml_return(self, value: ArrayLike) -> None: ...
-    @property
-    def value(self) -> np.recarray[Any, Any]: ...
-    @value.setter
-    def value(self, value: ArrayLike) -> None: ...
+    field_id: Converting[int, ArrayLike]
+    scope_id: Converting[int, ArrayLike]
+    timestamp: Converting[int, ArrayLike]
+    latency_usec: Converting[int, ArrayLike]
+    value_type: Converting[int, ArrayLike]
+    nvml_return: Converting[int, ArrayLike]
+    value: Converting[np.recarray[Any, Any], ArrayLike]
 field_value_dtype: Final[np.dtype[np.void]]
 class GetCPER_v1(Record):
     cursor: CPERCursor_v1
-    @property
-    def buffer(self) -> int: ...
-    @buffer.setter
-    def buffer(self, value: Address) -> None: ...
+    buffer: Converting[int, Address]
     buffer_size: int
 get_cper_v1_dtype: Final[np.dtype[np.void]]
 class GetMemoryLimits_v1(Record):
-    @property
-    def name_space(self) -> _Str: ...
-    @name_space.setter
-    def name_space(self, value: Text) -> None: ...
+    name_space: Converting[_Str, Text]
     soft_limit: int
     hard_limit: int
     current_used: int
@@ -2811,18 +2625,9 @@ gpm_metric_dtype: Final[np.dtype[np.void]]
 class GpmMetricsGet(Record):
     version: int
     num_metrics: int
-    @property
-    def sample1(self) -> int: ...
-    @sample1.setter
-    def sample1(self, value: int | None) -> None: ...
-    @property
-    def sample2(self) -> int: ...
-    @sample2.setter
-    def sample2(self, value: int | None) -> None: ...
-    @property
-    def metrics(self) -> list[GpmMetric]: ...
-    @metrics.setter
-    def metrics(self, value: GpmMetric | Sequence[GpmMetric]) -> None: ...
+    sample1: Converting[int, int | None]
+    sample2: Converting[int, int | None]
+    metrics: Converting[list[GpmMetric], GpmMetric | Sequence[GpmMetric]]
 gpm_metrics_get_dtype: Final[np.dtype[np.void]]
 class GpmSupport(Record):
     version: int
@@ -2830,30 +2635,21 @@ class GpmSupport(Record):
 gpm_support_dtype: Final[np.dtype[np.void]]
 class GpuDynamicPstatesInfo(Record):
     flags_: int
-    @property
-    def utilization(self) -> _anon_struct1: ...
-    @utilization.setter
-    def utilization(self, value: _anon_struct1 | Sequence[_anon_struct1]) -> None: ...
+    utilization: Converting[_anon_struct1, _anon_struct1 | Sequence[_anon_struct1]]
 gpu_dynamic_pstates_info_dtype: Final[np.dtype[np.void]]
 class GpuFabricClique_v1(Record):
     type: int
     id: int
 gpu_fabric_clique_v1_dtype: Final[np.dtype[np.void]]
 class GpuFabricInfo(Record):
-    @property
-    def cluster_uuid(self) -> NDArray[Any]: ...
-    @cluster_uuid.setter
-    def cluster_uuid(self, value: ArrayLike) -> None: ...
+    cluster_uuid: Converting[NDArray[Any], ArrayLike]
     status: int
     clique_id: int
     state: int
 gpu_fabric_info_dtype: Final[np.dtype[np.void]]
 class GpuFabricInfo_v2(Record):
     version: int
-    @property
-    def cluster_uuid(self) -> NDArray[Any]: ...
-    @cluster_uuid.setter
-    def cluster_uuid(self, value: ArrayLike) -> None: ...
+    cluster_uuid: Converting[NDArray[Any], ArrayLike]
     status: int
     clique_id: int
     state: int
@@ -2861,10 +2657,7 @@ class GpuFabricInfo_v2(Record):
 gpu_fabric_info_v2_dtype: Final[np.dtype[np.void]]
 class GpuFabricInfo_v3(Record):
     version: int
-    @property
-    def cluster_uuid(self) -> NDArray[Any]: ...
-    @cluster_uuid.setter
-    def cluster_uuid(self, value: ArrayLike) -> None: ...
+    cluster_uuid: Converting[NDArray[Any], ArrayLike]
     status: int
     clique_id: int
     state: int
@@ -2872,30 +2665,18 @@ class GpuFabricInfo_v3(Record):
     health_summary: int
 gpu_fabric_info_v3_dtype: Final[np.dtype[np.void]]
 class GpuFabricInfo_v4(Record):
-    @property
-    def cluster_uuid(self) -> NDArray[Any]: ...
-    @cluster_uuid.setter
-    def cluster_uuid(self, value: ArrayLike) -> None: ...
+    cluster_uuid: Converting[NDArray[Any], ArrayLike]
     status: int
-    @property
-    def cliques(self) -> list[GpuFabricClique_v1]: ...
-    @cliques.setter
-    def cliques(self, value: GpuFabricClique_v1 | Sequence[GpuFabricClique_v1]) -> None: ...
+    cliques: Converting[list[GpuFabricClique_v1], GpuFabricClique_v1 | Sequence[GpuFabricClique_v1]]
     num_cliques: int
     state: int
     health_mask: int
     health_summary: int
 gpu_fabric_info_v4_dtype: Final[np.dtype[np.void]]
 class GpuFabricInfo_v5(Record):
-    @property
-    def cluster_uuid(self) -> NDArray[Any]: ...
-    @cluster_uuid.setter
-    def cluster_uuid(self, value: ArrayLike) -> None: ...
+    cluster_uuid: Converting[NDArray[Any], ArrayLike]
     status: int
-    @property
-    def cliques(self) -> list[GpuFabricClique_v1]: ...
-    @cliques.setter
-    def cliques(self, value: GpuFabricClique_v1 | Sequence[GpuFabricClique_v1]) -> None: ...
+    cliques: Converting[list[GpuFabricClique_v1], GpuFabricClique_v1 | Sequence[GpuFabricClique_v1]]
     num_cliques: int
     state: int
     health_mask: int
@@ -2903,23 +2684,14 @@ class GpuFabricInfo_v5(Record):
     fabric_caps: int
 gpu_fabric_info_v5_dtype: Final[np.dtype[np.void]]
 class GpuInstanceInfo(Record):
-    @property
-    def device_(self) -> int: ...
-    @device_.setter
-    def device_(self, value: int | None) -> None: ...
+    device_: Converting[int, int | None]
     id: int
     profile_id: int
     placement: GpuInstancePlacement
 gpu_instance_info_dtype: Final[np.dtype[np.void]]
 class GpuInstancePlacement(RecordArray):
-    @property
-    def start(self) -> int: ...
-    @start.setter
-    def start(self, value: ArrayLike) -> None: ...
-    @property
-    def size_(self) -> int: ...
-    @size_.setter
-    def size_(self, value: ArrayLike) -> None: ...
+    start: Converting[int, ArrayLike]
+    size_: Converting[int, ArrayLike]
 gpu_instance_placement_dtype: Final[np.dtype[np.void]]
 class GpuInstanceProfileInfo(Record):
     id: int
@@ -2947,10 +2719,7 @@ class GpuInstanceProfileInfo_v2(Record):
     jpeg_count: int
     ofa_count: int
     memory_size_mb: int
-    @property
-    def name(self) -> _Str: ...
-    @name.setter
-    def name(self, value: _Str | bytes) -> None: ...
+    name: Converting[_Str, _Str | bytes]
 gpu_instance_profile_info_v2_dtype: Final[np.dtype[np.void]]
 class GpuInstanceProfileInfo_v3(Record):
     version: int
@@ -2964,63 +2733,33 @@ class GpuInstanceProfileInfo_v3(Record):
     jpeg_count: int
     ofa_count: int
     memory_size_mb: int
-    @property
-    def name(self) -> _Str: ...
-    @name.setter
-    def name(self, value: _Str | bytes) -> None: ...
+    name: Converting[_Str, _Str | bytes]
     capabilities: int
 gpu_instance_profile_info_v3_dtype: Final[np.dtype[np.void]]
 class GpuOperationalEventConfig_v1(Record):
-    @property
-    def uuid(self) -> _Str: ...
-    @uuid.setter
-    def uuid(self, value: _Str | bytes) -> None: ...
+    uuid: Converting[_Str, _Str | bytes]
     min_log_level: int
     min_severity: int
 gpu_operational_event_config_v1_dtype: Final[np.dtype[np.void]]
 class GpuThermalSettings(Record):
     count: int
-    @property
-    def sensor(self) -> _anon_struct0: ...
-    @sensor.setter
-    def sensor(self, value: _anon_struct0 | Sequence[_anon_struct0]) -> None: ...
+    sensor: Converting[_anon_struct0, _anon_struct0 | Sequence[_anon_struct0]]
 gpu_thermal_settings_dtype: Final[np.dtype[np.void]]
 class GpuUptime_v1(Record):
     uptime: int
 gpu_uptime_v1_dtype: Final[np.dtype[np.void]]
 class GridLicensableFeature(RecordArray):
-    @property
-    def feature_code(self) -> int: ...
-    @feature_code.setter
-    def feature_code(self, value: ArrayLike) -> None: ...
-    @property
-    def feature_state(self) -> int: ...
-    @feature_state.setter
-    def feature_state(self, value: ArrayLike) -> None: ...
-    @property
-    def license_info(self) -> NDArray[Any]: ...
-    @license_info.setter
-    def license_info(self, value: ArrayLike) -> None: ...
-    @property
-    def product_name(self) -> NDArray[Any]: ...
-    @product_name.setter
-    def product_name(self, value: ArrayLike) -> None: ...
-    @property
-    def feature_enabled(self) -> int: ...
-    @feature_enabled.setter
-    def feature_enabled(self, value: ArrayLike) -> None: ...
-    @property
-    def license_expiry(self) -> np.recarray[Any, Any]: ...
-    @license_expiry.setter
-    def license_expiry(self, value: ArrayLike) -> None: ...
+    feature_code: Converting[int, ArrayLike]
+    feature_state: Converting[int, ArrayLike]
+    license_info: Converting[NDArray[Any], ArrayLike]
+    product_name: Converting[NDArray[Any], ArrayLike]
+    feature_enabled: Converting[int, ArrayLike]
+    license_expiry: Converting[np.recarray[Any, Any], ArrayLike]
 grid_licensable_feature_dtype: Final[np.dtype[np.void]]
 class GridLicensableFeatures(Record):
     is_grid_license_supported: int
     licensable_features_count: int
-    @property
-    def grid_licensable_features(self) -> GridLicensableFeature: ...
-    @grid_licensable_features.setter
-    def grid_licensable_features(self, value: GridLicensableFeature | Sequence[GridLicensableFeature]) -> None: ...
+    grid_licensable_features: Converting[GridLicensableFeature, GridLicensableFeature | Sequence[GridLicensableFeature]]
 grid_licensable_features_dtype: Final[np.dtype[np.void]]
 class GridLicenseExpiry(Record):
     year: int
@@ -3032,27 +2771,15 @@ class GridLicenseExpiry(Record):
     status: int
 grid_license_expiry_dtype: Final[np.dtype[np.void]]
 class HwbcEntry(RecordArray):
-    @property
-    def hwbc_id(self) -> int: ...
-    @hwbc_id.setter
-    def hwbc_id(self, value: ArrayLike) -> None: ...
-    @property
-    def firmware_version(self) -> NDArray[Any]: ...
-    @firmware_version.setter
-    def firmware_version(self, value: ArrayLike) -> None: ...
+    hwbc_id: Converting[int, ArrayLike]
+    firmware_version: Converting[NDArray[Any], ArrayLike]
 hwbc_entry_dtype: Final[np.dtype[np.void]]
 class LedState(Record):
-    @property
-    def cause(self) -> _Str: ...
-    @cause.setter
-    def cause(self, value: _Str | bytes) -> None: ...
+    cause: Converting[_Str, _Str | bytes]
     color: int
 led_state_dtype: Final[np.dtype[np.void]]
 class Mask255(Record):
-    @property
-    def mask(self) -> NDArray[Any]: ...
-    @mask.setter
-    def mask(self, value: ArrayLike) -> None: ...
+    mask: Converting[NDArray[Any], ArrayLike]
 mask255_dtype: Final[np.dtype[np.void]]
 class Memory(Record):
     total: int
@@ -3085,29 +2812,14 @@ class NvLinkUtilizationControl(Record):
     pktfilter: int
 nv_link_utilization_control_dtype: Final[np.dtype[np.void]]
 class NvlinkFirmwareInfo(Record):
-    @property
-    def firmware_version(self) -> NvlinkFirmwareVersion: ...
-    @firmware_version.setter
-    def firmware_version(self, value: NvlinkFirmwareVersion | Sequence[NvlinkFirmwareVersion]) -> None: ...
+    firmware_version: Converting[NvlinkFirmwareVersion, NvlinkFirmwareVersion | Sequence[NvlinkFirmwareVersion]]
     num_valid_entries: int
 nvlink_firmware_info_dtype: Final[np.dtype[np.void]]
 class NvlinkFirmwareVersion(RecordArray):
-    @property
-    def ucode_type(self) -> int: ...
-    @ucode_type.setter
-    def ucode_type(self, value: ArrayLike) -> None: ...
-    @property
-    def major(self) -> int: ...
-    @major.setter
-    def major(self, value: ArrayLike) -> None: ...
-    @property
-    def minor(self) -> int: ...
-    @minor.setter
-    def minor(self, value: ArrayLike) -> None: ...
-    @property
-    def sub_minor(self) -> int: ...
-    @sub_minor.setter
-    def sub_minor(self, value: ArrayLike) -> None: ...
+    ucode_type: Converting[int, ArrayLike]
+    major: Converting[int, ArrayLike]
+    minor: Converting[int, ArrayLike]
+    sub_minor: Converting[int, ArrayLike]
 nvlink_firmware_version_dtype: Final[np.dtype[np.void]]
 class NvlinkGetBwMode_v1(Record):
     version: int
@@ -3116,14 +2828,8 @@ class NvlinkGetBwMode_v1(Record):
 nvlink_get_bw_mode_v1_dtype: Final[np.dtype[np.void]]
 class NvlinkGetRemapTableInfo_v1(Record):
     alid: int
-    @property
-    def fla_remap_tab_addr(self) -> NDArray[Any]: ...
-    @fla_remap_tab_addr.setter
-    def fla_remap_tab_addr(self, value: ArrayLike) -> None: ...
-    @property
-    def gpa_remap_tab_addr(self) -> NDArray[Any]: ...
-    @gpa_remap_tab_addr.setter
-    def gpa_remap_tab_addr(self, value: ArrayLike) -> None: ...
+    fla_remap_tab_addr: Converting[NDArray[Any], ArrayLike]
+    gpa_remap_tab_addr: Converting[NDArray[Any], ArrayLike]
     remap_tab_size: int
 nvlink_get_remap_table_info_v1_dtype: Final[np.dtype[np.void]]
 class NvlinkLockRemapTable_v1(Record):
@@ -3131,10 +2837,7 @@ class NvlinkLockRemapTable_v1(Record):
     b_remap_table_lock_disabled: int
 nvlink_lock_remap_table_v1_dtype: Final[np.dtype[np.void]]
 class NvlinkNvlePrivateInfo_v1(Record):
-    @property
-    def data_(self) -> NDArray[Any]: ...
-    @data_.setter
-    def data_(self, value: ArrayLike) -> None: ...
+    data_: Converting[NDArray[Any], ArrayLike]
     size_: int
 nvlink_nvle_private_info_v1_dtype: Final[np.dtype[np.void]]
 class NvlinkSetBwModeAsync_v1(Record):
@@ -3151,10 +2854,7 @@ class NvlinkSetNvleReady_v1(Record):
     b_nvle_ready: int
 nvlink_set_nvle_ready_v1_dtype: Final[np.dtype[np.void]]
 class NvlinkSetupNvleEncryptionKey_v1(Record):
-    @property
-    def nvle_key(self) -> NDArray[Any]: ...
-    @nvle_key.setter
-    def nvle_key(self, value: ArrayLike) -> None: ...
+    nvle_key: Converting[NDArray[Any], ArrayLike]
     local_gpu_alid: int
     remote_gpu_alid: int
     local_gpu_nvle_private_info: NvlinkNvlePrivateInfo_v1
@@ -3162,66 +2862,27 @@ class NvlinkSetupNvleEncryptionKey_v1(Record):
 nvlink_setup_nvle_encryption_key_v1_dtype: Final[np.dtype[np.void]]
 class NvlinkSupportedBwModes_v1(Record):
     version: int
-    @property
-    def bw_modes(self) -> NDArray[Any]: ...
-    @bw_modes.setter
-    def bw_modes(self, value: ArrayLike) -> None: ...
+    bw_modes: Converting[NDArray[Any], ArrayLike]
     total_bw_modes: int
 nvlink_supported_bw_modes_v1_dtype: Final[np.dtype[np.void]]
 class NvlinkTelemetrySample_v1(RecordArray):
-    @property
-    def link_id(self) -> int: ...
-    @link_id.setter
-    def link_id(self, value: ArrayLike) -> None: ...
-    @property
-    def sample_type(self) -> int: ...
-    @sample_type.setter
-    def sample_type(self, value: ArrayLike) -> None: ...
-    @property
-    def sample_count(self) -> int: ...
-    @sample_count.setter
-    def sample_count(self, value: ArrayLike) -> None: ...
-    @property
-    def samples(self) -> int: ...
-    @samples.setter
-    def samples(self, value: Address | ArrayLike) -> None: ...
-    @property
-    def nvml_return(self) -> int: ...
-    @nvml_return.setter
-    def nvml_return(self, value: ArrayLike) -> None: ...
+    link_id: Converting[int, ArrayLike]
+    sample_type: Converting[int, ArrayLike]
+    sample_count: Converting[int, ArrayLike]
+    samples: Converting[int, Address | ArrayLike]
+    nvml_return: Converting[int, ArrayLike]
 nvlink_telemetry_sample_v1_dtype: Final[np.dtype[np.void]]
 class NvlinkTelemetrySamples_v1(Record):
     telemetry_count: int
-    @property
-    def telemetry_samples(self) -> NvlinkTelemetrySample_v1: ...
-    @telemetry_samples.setter
-    def telemetry_samples(self, value: NvlinkTelemetrySample_v1 | Sequence[NvlinkTelemetrySample_v1]) -> None: ...
+    telemetry_samples: Converting[NvlinkTelemetrySample_v1, NvlinkTelemetrySample_v1 | Sequence[NvlinkTelemetrySample_v1]]
 nvlink_telemetry_samples_v1_dtype: Final[np.dtype[np.void]]
 class ObservedMetrics(RecordArray):
-    @property
-    def initial_dramclk_est(self) -> NDArray[Any]: ...
-    @initial_dramclk_est.setter
-    def initial_dramclk_est(self, value: ArrayLike) -> None: ...
-    @property
-    def b_valid(self) -> int: ...
-    @b_valid.setter
-    def b_valid(self, value: ArrayLike) -> None: ...
-    @property
-    def core_rail(self) -> np.recarray[Any, Any]: ...
-    @core_rail.setter
-    def core_rail(self, value: ArrayLike) -> None: ...
-    @property
-    def fb_rail(self) -> np.recarray[Any, Any]: ...
-    @fb_rail.setter
-    def fb_rail(self, value: ArrayLike) -> None: ...
-    @property
-    def tgp_pwr_tuple(self) -> np.recarray[Any, Any]: ...
-    @tgp_pwr_tuple.setter
-    def tgp_pwr_tuple(self, value: ArrayLike) -> None: ...
-    @property
-    def perf_metrics(self) -> np.recarray[Any, Any]: ...
-    @perf_metrics.setter
-    def perf_metrics(self, value: ArrayLike) -> None: ...
+    initial_dramclk_est: Converting[NDArray[Any], ArrayLike]
+    b_valid: Converting[int, ArrayLike]
+    core_rail: Converting[np.recarray[Any, Any], ArrayLike]
+    fb_rail: Converting[np.recarray[Any, Any], ArrayLike]
+    tgp_pwr_tuple: Converting[np.recarray[Any, Any], ArrayLike]
+    perf_metrics: Converting[np.recarray[Any, Any], ArrayLike]
 observed_metrics_dtype: Final[np.dtype[np.void]]
 class PRMCounterInput_v1(Record):
     local_port: int
@@ -3232,42 +2893,24 @@ class PRMCounterValue_v1(Record):
     output_value: Value
 prm_counter_value_v1_dtype: Final[np.dtype[np.void]]
 class PRMCounter_v1(RecordArray):
-    @property
-    def counter_id(self) -> int: ...
-    @counter_id.setter
-    def counter_id(self, value: ArrayLike) -> None: ...
-    @property
-    def in_data(self) -> np.recarray[Any, Any]: ...
-    @in_data.setter
-    def in_data(self, value: ArrayLike) -> None: ...
-    @property
-    def counter_value(self) -> np.recarray[Any, Any]: ...
-    @counter_value.setter
-    def counter_value(self, value: ArrayLike) -> None: ...
+    counter_id: Converting[int, ArrayLike]
+    in_data: Converting[np.recarray[Any, Any], ArrayLike]
+    counter_value: Converting[np.recarray[Any, Any], ArrayLike]
 prm_counter_v1_dtype: Final[np.dtype[np.void]]
 class PSUInfo(Record):
-    @property
-    def state(self) -> _Str: ...
-    @state.setter
-    def state(self, value: _Str | bytes) -> None: ...
+    state: Converting[_Str, _Str | bytes]
     current: int
     voltage: int
     power: int
 psu_info_dtype: Final[np.dtype[np.void]]
 class PciInfo(Record):
-    @property
-    def bus_id_legacy(self) -> _Str: ...
-    @bus_id_legacy.setter
-    def bus_id_legacy(self, value: _Str | bytes) -> None: ...
+    bus_id_legacy: Converting[_Str, _Str | bytes]
     domain: int
     bus: int
     device_: int
     pci_device_id: int
     pci_sub_system_id: int
-    @property
-    def bus_id(self) -> _Str: ...
-    @bus_id.setter
-    def bus_id(self, value: _Str | bytes) -> None: ...
+    bus_id: Converting[_Str, _Str | bytes]
 pci_info_dtype: Final[np.dtype[np.void]]
 class PciInfoExt_v1(Record):
     version: int
@@ -3278,60 +2921,30 @@ class PciInfoExt_v1(Record):
     pci_sub_system_id: int
     base_class: int
     sub_class: int
-    @property
-    def bus_id(self) -> _Str: ...
-    @bus_id.setter
-    def bus_id(self, value: _Str | bytes) -> None: ...
+    bus_id: Converting[_Str, _Str | bytes]
 pci_info_ext_v1_dtype: Final[np.dtype[np.void]]
 class PerfMetricControllerSample(RecordArray):
-    @property
-    def controller_type(self) -> int: ...
-    @controller_type.setter
-    def controller_type(self, value: ArrayLike) -> None: ...
-    @property
-    def data_(self) -> np.recarray[Any, Any]: ...
-    @data_.setter
-    def data_(self, value: ArrayLike) -> None: ...
+    controller_type: Converting[int, ArrayLike]
+    data_: Converting[np.recarray[Any, Any], ArrayLike]
 perf_metric_controller_sample_dtype: Final[np.dtype[np.void]]
 class PerfMetricsDlppc2xSample(RecordArray):
-    @property
-    def observed_metrics(self) -> np.recarray[Any, Any]: ...
-    @observed_metrics.setter
-    def observed_metrics(self, value: ArrayLike) -> None: ...
+    observed_metrics: Converting[np.recarray[Any, Any], ArrayLike]
 perf_metrics_dlppc2x_sample_dtype: Final[np.dtype[np.void]]
 class PerfMetricsPfpp1xSample(RecordArray):
-    @property
-    def estimated_metrics(self) -> np.recarray[Any, Any]: ...
-    @estimated_metrics.setter
-    def estimated_metrics(self, value: ArrayLike) -> None: ...
+    estimated_metrics: Converting[np.recarray[Any, Any], ArrayLike]
 perf_metrics_pfpp1x_sample_dtype: Final[np.dtype[np.void]]
 class PerfMetricsSample(RecordArray):
-    @property
-    def num_controller_data(self) -> int: ...
-    @num_controller_data.setter
-    def num_controller_data(self, value: ArrayLike) -> None: ...
-    @property
-    def controller_data(self) -> PerfMetricControllerSample: ...
-    @controller_data.setter
-    def controller_data(self, value: PerfMetricControllerSample | Sequence[PerfMetricControllerSample]) -> None: ...
+    num_controller_data: Converting[int, ArrayLike]
+    controller_data: Converting[PerfMetricControllerSample, PerfMetricControllerSample | Sequence[PerfMetricControllerSample]]
 perf_metrics_sample_dtype: Final[np.dtype[np.void]]
 class PerfMetricsSamples_v1(Record):
     num_samples: int
-    @property
-    def samples(self) -> PerfMetricsSample: ...
-    @samples.setter
-    def samples(self, value: PerfMetricsSample | Sequence[PerfMetricsSample]) -> None: ...
+    samples: Converting[PerfMetricsSample, PerfMetricsSample | Sequence[PerfMetricsSample]]
 perf_metrics_samples_v1_dtype: Final[np.dtype[np.void]]
 class PlatformInfo_v1(Record):
     version: int
-    @property
-    def ib_guid(self) -> NDArray[Any]: ...
-    @ib_guid.setter
-    def ib_guid(self, value: ArrayLike) -> None: ...
-    @property
-    def rack_guid(self) -> NDArray[Any]: ...
-    @rack_guid.setter
-    def rack_guid(self, value: ArrayLike) -> None: ...
+    ib_guid: Converting[NDArray[Any], ArrayLike]
+    rack_guid: Converting[NDArray[Any], ArrayLike]
     chassis_physical_slot_number: int
     compute_slot_index: int
     node_index: int
@@ -3340,14 +2953,8 @@ class PlatformInfo_v1(Record):
 platform_info_v1_dtype: Final[np.dtype[np.void]]
 class PlatformInfo_v2(Record):
     version: int
-    @property
-    def ib_guid(self) -> NDArray[Any]: ...
-    @ib_guid.setter
-    def ib_guid(self, value: ArrayLike) -> None: ...
-    @property
-    def chassis_serial_number(self) -> NDArray[Any]: ...
-    @chassis_serial_number.setter
-    def chassis_serial_number(self, value: ArrayLike) -> None: ...
+    ib_guid: Converting[NDArray[Any], ArrayLike]
+    chassis_serial_number: Converting[NDArray[Any], ArrayLike]
     slot_number: int
     tray_index: int
     host_id: int
@@ -3355,10 +2962,7 @@ class PlatformInfo_v2(Record):
     module_id: int
 platform_info_v2_dtype: Final[np.dtype[np.void]]
 class PmgrPwrTuple(RecordArray):
-    @property
-    def pwrm_w(self) -> int: ...
-    @pwrm_w.setter
-    def pwrm_w(self, value: ArrayLike) -> None: ...
+    pwrm_w: Converting[int, ArrayLike]
 pmgr_pwr_tuple_dtype: Final[np.dtype[np.void]]
 class PowerSmoothingProfile_v1(Record):
     version: int
@@ -3374,217 +2978,82 @@ class ProcessDetailList_v1(Record):
     version: int
     mode: int
     num_proc_array_entries: int
-    @property
-    def proc_array(self) -> ProcessDetail_v1: ...
-    @proc_array.setter
-    def proc_array(self, value: ProcessDetail_v1 | Sequence[ProcessDetail_v1]) -> None: ...
+    proc_array: Converting[ProcessDetail_v1, ProcessDetail_v1 | Sequence[ProcessDetail_v1]]
 process_detail_list_v1_dtype: Final[np.dtype[np.void]]
 class ProcessDetail_v1(RecordArray):
-    @property
-    def pid(self) -> int: ...
-    @pid.setter
-    def pid(self, value: ArrayLike) -> None: ...
-    @property
-    def used_gpu_memory(self) -> int: ...
-    @used_gpu_memory.setter
-    def used_gpu_memory(self, value: ArrayLike) -> None: ...
-    @property
-    def gpu_instance_id(self) -> int: ...
-    @gpu_instance_id.setter
-    def gpu_instance_id(self, value: ArrayLike) -> None: ...
-    @property
-    def compute_instance_id(self) -> int: ...
-    @compute_instance_id.setter
-    def compute_instance_id(self, value: ArrayLike) -> None: ...
-    @property
-    def used_gpu_cc_protected_memory(self) -> int: ...
-    @used_gpu_cc_protected_memory.setter
-    def used_gpu_cc_protected_memory(self, value: ArrayLike) -> None: ...
+    pid: Converting[int, ArrayLike]
+    used_gpu_memory: Converting[int, ArrayLike]
+    gpu_instance_id: Converting[int, ArrayLike]
+    compute_instance_id: Converting[int, ArrayLike]
+    used_gpu_cc_protected_memory: Converting[int, ArrayLike]
 process_detail_v1_dtype: Final[np.dtype[np.void]]
 class ProcessInfo(RecordArray):
-    @property
-    def pid(self) -> int: ...
-    @pid.setter
-    def pid(self, value: ArrayLike) -> None: ...
-    @property
-    def used_gpu_memory(self) -> int: ...
-    @used_gpu_memory.setter
-    def used_gpu_memory(self, value: ArrayLike) -> None: ...
-    @property
-    def gpu_instance_id(self) -> int: ...
-    @gpu_instance_id.setter
-    def gpu_instance_id(self, value: ArrayLike) -> None: ...
-    @property
-    def compute_instance_id(self) -> int: ...
-    @compute_instance_id.setter
-    def compute_instance_id(self, value: ArrayLike) -> None: ...
+    pid: Converting[int, ArrayLike]
+    used_gpu_memory: Converting[int, ArrayLike]
+    gpu_instance_id: Converting[int, ArrayLike]
+    compute_instance_id: Converting[int, ArrayLike]
 process_info_dtype: Final[np.dtype[np.void]]
 class ProcessInfo_v1(Record):
     pid: int
     used_gpu_memory: int
 process_info_v1_dtype: Final[np.dtype[np.void]]
 class ProcessUtilizationInfo_v1(RecordArray):
-    @property
-    def time_stamp(self) -> int: ...
-    @time_stamp.setter
-    def time_stamp(self, value: ArrayLike) -> None: ...
-    @property
-    def pid(self) -> int: ...
-    @pid.setter
-    def pid(self, value: ArrayLike) -> None: ...
-    @property
-    def sm_util(self) -> int: ...
-    @sm_util.setter
-    def sm_util(self, value: ArrayLike) -> None: ...
-    @property
-    def mem_util(self) -> int: ...
-    @mem_util.setter
-    def mem_util(self, value: ArrayLike) -> None: ...
-    @property
-    def enc_util(self) -> int: ...
-    @enc_util.setter
-    def enc_util(self, value: ArrayLike) -> None: ...
-    @property
-    def dec_util(self) -> int: ...
-    @dec_util.setter
-    def dec_util(self, value: ArrayLike) -> None: ...
-    @property
-    def jpg_util(self) -> int: ...
-    @jpg_util.setter
-    def jpg_util(self, value: ArrayLike) -> None: ...
-    @property
-    def ofa_util(self) -> int: ...
-    @ofa_util.setter
-    def ofa_util(self, value: ArrayLike) -> None: ...
+    time_stamp: Converting[int, ArrayLike]
+    pid: Converting[int, ArrayLike]
+    sm_util: Converting[int, ArrayLike]
+    mem_util: Converting[int, ArrayLike]
+    enc_util: Converting[int, ArrayLike]
+    dec_util: Converting[int, ArrayLike]
+    jpg_util: Converting[int, ArrayLike]
+    ofa_util: Converting[int, ArrayLike]
 process_utilization_info_v1_dtype: Final[np.dtype[np.void]]
 class ProcessUtilizationSample(RecordArray):
-    @property
-    def pid(self) -> int: ...
-    @pid.setter
-    def pid(self, value: ArrayLike) -> None: ...
-    @property
-    def time_stamp(self) -> int: ...
-    @time_stamp.setter
-    def time_stamp(self, value: ArrayLike) -> None: ...
-    @property
-    def sm_util(self) -> int: ...
-    @sm_util.setter
-    def sm_util(self, value: ArrayLike) -> None: ...
-    @property
-    def mem_util(self) -> int: ...
-    @mem_util.setter
-    def mem_util(self, value: ArrayLike) -> None: ...
-    @property
-    def enc_util(self) -> int: ...
-    @enc_util.setter
-    def enc_util(self, value: ArrayLike) -> None: ...
-    @property
-    def dec_util(self) -> int: ...
-    @dec_util.setter
-    def dec_util(self, value: ArrayLike) -> None: ...
+    pid: Converting[int, ArrayLike]
+    time_stamp: Converting[int, ArrayLike]
+    sm_util: Converting[int, ArrayLike]
+    mem_util: Converting[int, ArrayLike]
+    enc_util: Converting[int, ArrayLike]
+    dec_util: Converting[int, ArrayLike]
 process_utilization_sample_dtype: Final[np.dtype[np.void]]
 class ProcessesUtilizationInfo_v1(Record):
     version: int
     process_samples_count: int
     last_seen_time_stamp: int
-    @property
-    def proc_util_array(self) -> ProcessUtilizationInfo_v1: ...
-    @proc_util_array.setter
-    def proc_util_array(self, value: ProcessUtilizationInfo_v1 | Sequence[ProcessUtilizationInfo_v1]) -> None: ...
+    proc_util_array: Converting[ProcessUtilizationInfo_v1, ProcessUtilizationInfo_v1 | Sequence[ProcessUtilizationInfo_v1]]
 processes_utilization_info_v1_dtype: Final[np.dtype[np.void]]
 class PwrModelMetricsDlppm1x(RecordArray):
-    @property
-    def b_valid(self) -> int: ...
-    @b_valid.setter
-    def b_valid(self, value: ArrayLike) -> None: ...
-    @property
-    def core_rail(self) -> np.recarray[Any, Any]: ...
-    @core_rail.setter
-    def core_rail(self, value: ArrayLike) -> None: ...
-    @property
-    def fb_rail(self) -> np.recarray[Any, Any]: ...
-    @fb_rail.setter
-    def fb_rail(self, value: ArrayLike) -> None: ...
-    @property
-    def tgp_pwr_tuple(self) -> np.recarray[Any, Any]: ...
-    @tgp_pwr_tuple.setter
-    def tgp_pwr_tuple(self, value: ArrayLike) -> None: ...
-    @property
-    def perf_metrics(self) -> np.recarray[Any, Any]: ...
-    @perf_metrics.setter
-    def perf_metrics(self, value: ArrayLike) -> None: ...
+    b_valid: Converting[int, ArrayLike]
+    core_rail: Converting[np.recarray[Any, Any], ArrayLike]
+    fb_rail: Converting[np.recarray[Any, Any], ArrayLike]
+    tgp_pwr_tuple: Converting[np.recarray[Any, Any], ArrayLike]
+    perf_metrics: Converting[np.recarray[Any, Any], ArrayLike]
 pwr_model_metrics_dlppm1x_dtype: Final[np.dtype[np.void]]
 class PwrModelMetricsDlppm1xDramclkEstimates(RecordArray):
-    @property
-    def estimated_metrics(self) -> PwrModelMetricsDlppm1x: ...
-    @estimated_metrics.setter
-    def estimated_metrics(self, value: PwrModelMetricsDlppm1x | Sequence[PwrModelMetricsDlppm1x]) -> None: ...
-    @property
-    def num_estimated_metrics(self) -> int: ...
-    @num_estimated_metrics.setter
-    def num_estimated_metrics(self, value: ArrayLike) -> None: ...
+    estimated_metrics: Converting[PwrModelMetricsDlppm1x, PwrModelMetricsDlppm1x | Sequence[PwrModelMetricsDlppm1x]]
+    num_estimated_metrics: Converting[int, ArrayLike]
 pwr_model_metrics_dlppm1x_dramclk_estimates_dtype: Final[np.dtype[np.void]]
 class PwrModelMetricsDlppm1xPerf(RecordArray):
-    @property
-    def perfms(self) -> int: ...
-    @perfms.setter
-    def perfms(self, value: ArrayLike) -> None: ...
+    perfms: Converting[int, ArrayLike]
 pwr_model_metrics_dlppm1x_perf_dtype: Final[np.dtype[np.void]]
 class PwrModelMetricsPfpp1x(RecordArray):
-    @property
-    def num_vf_points(self) -> int: ...
-    @num_vf_points.setter
-    def num_vf_points(self, value: ArrayLike) -> None: ...
-    @property
-    def estimated_metrics(self) -> PwrModelMetricsSamplePfpp1x: ...
-    @estimated_metrics.setter
-    def estimated_metrics(self, value: PwrModelMetricsSamplePfpp1x | Sequence[PwrModelMetricsSamplePfpp1x]) -> None: ...
-    @property
-    def b_valid(self) -> int: ...
-    @b_valid.setter
-    def b_valid(self, value: ArrayLike) -> None: ...
-    @property
-    def max_perf_per_watt_point(self) -> np.recarray[Any, Any]: ...
-    @max_perf_per_watt_point.setter
-    def max_perf_per_watt_point(self, value: ArrayLike) -> None: ...
-    @property
-    def fmax_at_vmax_point(self) -> np.recarray[Any, Any]: ...
-    @fmax_at_vmax_point.setter
-    def fmax_at_vmax_point(self, value: ArrayLike) -> None: ...
-    @property
-    def tgp_headroomm_w(self) -> int: ...
-    @tgp_headroomm_w.setter
-    def tgp_headroomm_w(self, value: ArrayLike) -> None: ...
+    num_vf_points: Converting[int, ArrayLike]
+    estimated_metrics: Converting[PwrModelMetricsSamplePfpp1x, PwrModelMetricsSamplePfpp1x | Sequence[PwrModelMetricsSamplePfpp1x]]
+    b_valid: Converting[int, ArrayLike]
+    max_perf_per_watt_point: Converting[np.recarray[Any, Any], ArrayLike]
+    fmax_at_vmax_point: Converting[np.recarray[Any, Any], ArrayLike]
+    tgp_headroomm_w: Converting[int, ArrayLike]
 pwr_model_metrics_pfpp1x_dtype: Final[np.dtype[np.void]]
 class PwrModelMetricsSamplePfpp1x(RecordArray):
-    @property
-    def freqk_hz(self) -> NDArray[Any]: ...
-    @freqk_hz.setter
-    def freqk_hz(self, value: ArrayLike) -> None: ...
-    @property
-    def est_tgp_pwrm_w(self) -> int: ...
-    @est_tgp_pwrm_w.setter
-    def est_tgp_pwrm_w(self, value: ArrayLike) -> None: ...
+    freqk_hz: Converting[NDArray[Any], ArrayLike]
+    est_tgp_pwrm_w: Converting[int, ArrayLike]
 pwr_model_metrics_sample_pfpp1x_dtype: Final[np.dtype[np.void]]
 class PwrModelOperatingPointPfpp1x(RecordArray):
-    @property
-    def freqk_hz(self) -> int: ...
-    @freqk_hz.setter
-    def freqk_hz(self, value: ArrayLike) -> None: ...
-    @property
-    def pwrm_w(self) -> int: ...
-    @pwrm_w.setter
-    def pwrm_w(self, value: ArrayLike) -> None: ...
+    freqk_hz: Converting[int, ArrayLike]
+    pwrm_w: Converting[int, ArrayLike]
 pwr_model_operating_point_pfpp1x_dtype: Final[np.dtype[np.void]]
 class RailMetrics(RecordArray):
-    @property
-    def freqk_hz(self) -> int: ...
-    @freqk_hz.setter
-    def freqk_hz(self, value: ArrayLike) -> None: ...
-    @property
-    def util_pct(self) -> int: ...
-    @util_pct.setter
-    def util_pct(self, value: ArrayLike) -> None: ...
+    freqk_hz: Converting[int, ArrayLike]
+    util_pct: Converting[int, ArrayLike]
 rail_metrics_dtype: Final[np.dtype[np.void]]
 class RemappedRowsInfo_v2(Record):
     corr_active_remaps: int
@@ -3607,20 +3076,11 @@ class RowRemapperHistogramValues(Record):
     none: int
 row_remapper_histogram_values_dtype: Final[np.dtype[np.void]]
 class Sample(RecordArray):
-    @property
-    def time_stamp(self) -> int: ...
-    @time_stamp.setter
-    def time_stamp(self, value: ArrayLike) -> None: ...
-    @property
-    def sample_value(self) -> np.recarray[Any, Any]: ...
-    @sample_value.setter
-    def sample_value(self, value: ArrayLike) -> None: ...
+    time_stamp: Converting[int, ArrayLike]
+    sample_value: Converting[np.recarray[Any, Any], ArrayLike]
 sample_dtype: Final[np.dtype[np.void]]
 class SetMemoryLimits_v1(Record):
-    @property
-    def name_space(self) -> _Str: ...
-    @name_space.setter
-    def name_space(self, value: Text) -> None: ...
+    name_space: Converting[_Str, Text]
     soft_limit: int
     hard_limit: int
 set_memory_limits_v1_dtype: Final[np.dtype[np.void]]
@@ -3640,59 +3100,26 @@ class SystemConfComputeSettings_v2(Record):
     tdisp_state: int
 system_conf_compute_settings_v2_dtype: Final[np.dtype[np.void]]
 class SystemEventData_v1(RecordArray):
-    @property
-    def event_type(self) -> int: ...
-    @event_type.setter
-    def event_type(self, value: ArrayLike) -> None: ...
-    @property
-    def gpu_id(self) -> int: ...
-    @gpu_id.setter
-    def gpu_id(self, value: ArrayLike) -> None: ...
+    event_type: Converting[int, ArrayLike]
+    gpu_id: Converting[int, ArrayLike]
 system_event_data_v1_dtype: Final[np.dtype[np.void]]
 class UUIDValue(Record):
-    @property
-    def str(self) -> _Str: ...
-    @str.setter
-    def str(self, value: _Str | bytes) -> None: ...
-    @property
-    def bytes(self) -> NDArray[Any]: ...
-    @bytes.setter
-    def bytes(self, value: ArrayLike) -> None: ...
+    str: Converting[_Str, _Str | bytes]
+    bytes: Converting[NDArray[Any], ArrayLike]
 uuid_value_dtype: Final[np.dtype[np.void]]
 class UnitFanInfo(RecordArray):
-    @property
-    def speed(self) -> int: ...
-    @speed.setter
-    def speed(self, value: ArrayLike) -> None: ...
-    @property
-    def state(self) -> int: ...
-    @state.setter
-    def state(self, value: ArrayLike) -> None: ...
+    speed: Converting[int, ArrayLike]
+    state: Converting[int, ArrayLike]
 unit_fan_info_dtype: Final[np.dtype[np.void]]
 class UnitFanSpeeds(Record):
-    @property
-    def fans(self) -> UnitFanInfo: ...
-    @fans.setter
-    def fans(self, value: UnitFanInfo | Sequence[UnitFanInfo]) -> None: ...
+    fans: Converting[UnitFanInfo, UnitFanInfo | Sequence[UnitFanInfo]]
     count: int
 unit_fan_speeds_dtype: Final[np.dtype[np.void]]
 class UnitInfo(Record):
-    @property
-    def name(self) -> _Str: ...
-    @name.setter
-    def name(self, value: _Str | bytes) -> None: ...
-    @property
-    def id(self) -> _Str: ...
-    @id.setter
-    def id(self, value: _Str | bytes) -> None: ...
-    @property
-    def serial(self) -> _Str: ...
-    @serial.setter
-    def serial(self, value: _Str | bytes) -> None: ...
-    @property
-    def firmware_version(self) -> _Str: ...
-    @firmware_version.setter
-    def firmware_version(self, value: _Str | bytes) -> None: ...
+    name: Converting[_Str, _Str | bytes]
+    id: Converting[_Str, _Str | bytes]
+    serial: Converting[_Str, _Str | bytes]
+    firmware_version: Converting[_Str, _Str | bytes]
 unit_info_dtype: Final[np.dtype[np.void]]
 class Utilization(Record):
     gpu: int
@@ -3711,81 +3138,33 @@ class VgpuCreatablePlacementInfo_v1(Record):
     version: int
     vgpu_type_id: int
     count: int
-    @property
-    def placement_ids(self) -> NDArray[Any] | list[int]: ...
-    @placement_ids.setter
-    def placement_ids(self, value: ArrayLike) -> None: ...
+    placement_ids: Converting[NDArray[Any] | list[int], ArrayLike]
     placement_size: int
 vgpu_creatable_placement_info_v1_dtype: Final[np.dtype[np.void]]
 class VgpuInstanceUtilizationInfo_v1(RecordArray):
-    @property
-    def time_stamp(self) -> int: ...
-    @time_stamp.setter
-    def time_stamp(self, value: ArrayLike) -> None: ...
-    @property
-    def vgpu_instance(self) -> int: ...
-    @vgpu_instance.setter
-    def vgpu_instance(self, value: ArrayLike) -> None: ...
-    @property
-    def sm_util(self) -> np.recarray[Any, Any]: ...
-    @sm_util.setter
-    def sm_util(self, value: ArrayLike) -> None: ...
-    @property
-    def mem_util(self) -> np.recarray[Any, Any]: ...
-    @mem_util.setter
-    def mem_util(self, value: ArrayLike) -> None: ...
-    @property
-    def enc_util(self) -> np.recarray[Any, Any]: ...
-    @enc_util.setter
-    def enc_util(self, value: ArrayLike) -> None: ...
-    @property
-    def dec_util(self) -> np.recarray[Any, Any]: ...
-    @dec_util.setter
-    def dec_util(self, value: ArrayLike) -> None: ...
-    @property
-    def jpg_util(self) -> np.recarray[Any, Any]: ...
-    @jpg_util.setter
-    def jpg_util(self, value: ArrayLike) -> None: ...
-    @property
-    def ofa_util(self) -> np.recarray[Any, Any]: ...
-    @ofa_util.setter
-    def ofa_util(self, value: ArrayLike) -> None: ...
+    time_stamp: Converting[int, ArrayLike]
+    vgpu_instance: Converting[int, ArrayLike]
+    sm_util: Converting[np.recarray[Any, Any], ArrayLike]
+    mem_util: Converting[np.recarray[Any, Any], ArrayLike]
+    enc_util: Converting[np.recarray[Any, Any], ArrayLike]
+    dec_util: Converting[np.recarray[Any, Any], ArrayLike]
+    jpg_util: Converting[np.recarray[Any, Any], ArrayLike]
+    ofa_util: Converting[np.recarray[Any, Any], ArrayLike]
 vgpu_instance_utilization_info_v1_dtype: Final[np.dtype[np.void]]
 class VgpuInstanceUtilizationSample(RecordArray):
-    @property
-    def vgpu_instance(self) -> int: ...
-    @vgpu_instance.setter
-    def vgpu_instance(self, value: ArrayLike) -> None: ...
-    @property
-    def time_stamp(self) -> int: ...
-    @time_stamp.setter
-    def time_stamp(self, value: ArrayLike) -> None: ...
-    @property
-    def sm_util(self) -> np.recarray[Any, Any]: ...
-    @sm_util.setter
-    def sm_util(self, value: ArrayLike) -> None: ...
-    @property
-    def mem_util(self) -> np.recarray[Any, Any]: ...
-    @mem_util.setter
-    def mem_util(self, value: ArrayLike) -> None: ...
-    @property
-    def enc_util(self) -> np.recarray[Any, Any]: ...
-    @enc_util.setter
-    def enc_util(self, value: ArrayLike) -> None: ...
-    @property
-    def dec_util(self) -> np.recarray[Any, Any]: ...
-    @dec_util.setter
-    def dec_util(self, value: ArrayLike) -> None: ...
+    vgpu_instance: Converting[int, ArrayLike]
+    time_stamp: Converting[int, ArrayLike]
+    sm_util: Converting[np.recarray[Any, Any], ArrayLike]
+    mem_util: Converting[np.recarray[Any, Any], ArrayLike]
+    enc_util: Converting[np.recarray[Any, Any], ArrayLike]
+    dec_util: Converting[np.recarray[Any, Any], ArrayLike]
 vgpu_instance_utilization_sample_dtype: Final[np.dtype[np.void]]
 class VgpuInstancesUtilizationInfo_v1(Record):
     version: int
     sample_val_type: int
     vgpu_instance_count: int
     last_seen_time_stamp: int
-    @property
-    def vgpu_util_array(self) -> VgpuInstanceUtilizationInfo_v1: ...
-    @vgpu_util_array.setter
-    def vgpu_util_array(self, value: VgpuInstanceUtilizationInfo_v1 | Sequence[VgpuInstanceUtilizationInfo_v1]) -> None: ...
+    vgpu_util_array: Converting[VgpuInstanceUtilizationInfo_v1, VgpuInstanceUtilizationInfo_v1 | Sequence[VgpuInstanceUtilizationInfo_v1]]
 vgpu_instances_utilization_info_v1_dtype: Final[np.dtype[np.void]]
 class VgpuLicenseExpiry(Record):
     year: int
@@ -3805,25 +3184,13 @@ class VgpuMetadata(Record):
     version: int
     revision: int
     guest_info_state: int
-    @property
-    def guest_driver_version(self) -> _Str: ...
-    @guest_driver_version.setter
-    def guest_driver_version(self, value: _Str | bytes) -> None: ...
-    @property
-    def host_driver_version(self) -> _Str: ...
-    @host_driver_version.setter
-    def host_driver_version(self, value: _Str | bytes) -> None: ...
-    @property
-    def reserved(self) -> NDArray[Any]: ...
-    @reserved.setter
-    def reserved(self, value: ArrayLike) -> None: ...
+    guest_driver_version: Converting[_Str, _Str | bytes]
+    host_driver_version: Converting[_Str, _Str | bytes]
+    reserved: Converting[NDArray[Any], ArrayLike]
     vgpu_virtualization_caps: int
     guest_vgpu_version: int
     opaque_data_size: int
-    @property
-    def opaque_data(self) -> _Str: ...
-    @opaque_data.setter
-    def opaque_data(self, value: _Str | bytes) -> None: ...
+    opaque_data: Converting[_Str, _Str | bytes]
 vgpu_metadata_dtype: Final[np.dtype[np.void]]
 class VgpuPgpuCompatibility(Record):
     vgpu_vm_compatibility: int
@@ -3832,131 +3199,56 @@ vgpu_pgpu_compatibility_dtype: Final[np.dtype[np.void]]
 class VgpuPgpuMetadata(Record):
     version: int
     revision: int
-    @property
-    def host_driver_version(self) -> _Str: ...
-    @host_driver_version.setter
-    def host_driver_version(self, value: _Str | bytes) -> None: ...
+    host_driver_version: Converting[_Str, _Str | bytes]
     pgpu_virtualization_caps: int
-    @property
-    def reserved(self) -> NDArray[Any]: ...
-    @reserved.setter
-    def reserved(self, value: ArrayLike) -> None: ...
+    reserved: Converting[NDArray[Any], ArrayLike]
     host_supported_vgpu_range: VgpuVersion
     opaque_data_size: int
-    @property
-    def opaque_data(self) -> _Str: ...
-    @opaque_data.setter
-    def opaque_data(self, value: _Str | bytes) -> None: ...
+    opaque_data: Converting[_Str, _Str | bytes]
 vgpu_pgpu_metadata_dtype: Final[np.dtype[np.void]]
 class VgpuPlacementList_v1(Record):
     version: int
     placement_size: int
     count: int
-    @property
-    def placement_ids(self) -> NDArray[Any] | list[int]: ...
-    @placement_ids.setter
-    def placement_ids(self, value: ArrayLike) -> None: ...
+    placement_ids: Converting[NDArray[Any] | list[int], ArrayLike]
 vgpu_placement_list_v1_dtype: Final[np.dtype[np.void]]
 class VgpuPlacementList_v2(Record):
     version: int
     placement_size: int
     count: int
-    @property
-    def placement_ids(self) -> NDArray[Any] | list[int]: ...
-    @placement_ids.setter
-    def placement_ids(self, value: ArrayLike) -> None: ...
+    placement_ids: Converting[NDArray[Any] | list[int], ArrayLike]
     mode: int
 vgpu_placement_list_v2_dtype: Final[np.dtype[np.void]]
 class VgpuProcessUtilizationInfo_v1(RecordArray):
-    @property
-    def process_name(self) -> NDArray[Any]: ...
-    @process_name.setter
-    def process_name(self, value: ArrayLike) -> None: ...
-    @property
-    def time_stamp(self) -> int: ...
-    @time_stamp.setter
-    def time_stamp(self, value: ArrayLike) -> None: ...
-    @property
-    def vgpu_instance(self) -> int: ...
-    @vgpu_instance.setter
-    def vgpu_instance(self, value: ArrayLike) -> None: ...
-    @property
-    def pid(self) -> int: ...
-    @pid.setter
-    def pid(self, value: ArrayLike) -> None: ...
-    @property
-    def sm_util(self) -> int: ...
-    @sm_util.setter
-    def sm_util(self, value: ArrayLike) -> None: ...
-    @property
-    def mem_util(self) -> int: ...
-    @mem_util.setter
-    def mem_util(self, value: ArrayLike) -> None: ...
-    @property
-    def enc_util(self) -> int: ...
-    @enc_util.setter
-    def enc_util(self, value: ArrayLike) -> None: ...
-    @property
-    def dec_util(self) -> int: ...
-    @dec_util.setter
-    def dec_util(self, value: ArrayLike) -> None: ...
-    @property
-    def jpg_util(self) -> int: ...
-    @jpg_util.setter
-    def jpg_util(self, value: ArrayLike) -> None: ...
-    @property
-    def ofa_util(self) -> int: ...
-    @ofa_util.setter
-    def ofa_util(self, value: ArrayLike) -> None: ...
+    process_name: Converting[NDArray[Any], ArrayLike]
+    time_stamp: Converting[int, ArrayLike]
+    vgpu_instance: Converting[int, ArrayLike]
+    pid: Converting[int, ArrayLike]
+    sm_util: Converting[int, ArrayLike]
+    mem_util: Converting[int, ArrayLike]
+    enc_util: Converting[int, ArrayLike]
+    dec_util: Converting[int, ArrayLike]
+    jpg_util: Converting[int, ArrayLike]
+    ofa_util: Converting[int, ArrayLike]
 vgpu_process_utilization_info_v1_dtype: Final[np.dtype[np.void]]
 class VgpuProcessUtilizationSample(RecordArray):
-    @property
-    def vgpu_instance(self) -> int: ...
-    @vgpu_instance.setter
-    def vgpu_instance(self, value: ArrayLike) -> None: ...
-    @property
-    def pid(self) -> int: ...
-    @pid.setter
-    def pid(self, value: ArrayLike) -> None: ...
-    @property
-    def process_name(self) -> NDArray[Any]: ...
-    @process_name.setter
-    def process_name(self, value: ArrayLike) -> None: ...
-    @property
-    def time_stamp(self) -> int: ...
-    @time_stamp.setter
-    def time_stamp(self, value: ArrayLike) -> None: ...
-    @property
-    def sm_util(self) -> int: ...
-    @sm_util.setter
-    def sm_util(self, value: ArrayLike) -> None: ...
-    @property
-    def mem_util(self) -> int: ...
-    @mem_util.setter
-    def mem_util(self, value: ArrayLike) -> None: ...
-    @property
-    def enc_util(self) -> int: ...
-    @enc_util.setter
-    def enc_util(self, value: ArrayLike) -> None: ...
-    @property
-    def dec_util(self) -> int: ...
-    @dec_util.setter
-    def dec_util(self, value: ArrayLike) -> None: ...
+    vgpu_instance: Converting[int, ArrayLike]
+    pid: Converting[int, ArrayLike]
+    process_name: Converting[NDArray[Any], ArrayLike]
+    time_stamp: Converting[int, ArrayLike]
+    sm_util: Converting[int, ArrayLike]
+    mem_util: Converting[int, ArrayLike]
+    enc_util: Converting[int, ArrayLike]
+    dec_util: Converting[int, ArrayLike]
 vgpu_process_utilization_sample_dtype: Final[np.dtype[np.void]]
 class VgpuProcessesUtilizationInfo_v1(Record):
     version: int
     vgpu_process_count: int
     last_seen_time_stamp: int
-    @property
-    def vgpu_proc_util_array(self) -> VgpuProcessUtilizationInfo_v1: ...
-    @vgpu_proc_util_array.setter
-    def vgpu_proc_util_array(self, value: VgpuProcessUtilizationInfo_v1 | Sequence[VgpuProcessUtilizationInfo_v1]) -> None: ...
+    vgpu_proc_util_array: Converting[VgpuProcessUtilizationInfo_v1, VgpuProcessUtilizationInfo_v1 | Sequence[VgpuProcessUtilizationInfo_v1]]
 vgpu_processes_utilization_info_v1_dtype: Final[np.dtype[np.void]]
 class VgpuSchedulerCapabilities(Record):
-    @property
-    def supported_schedulers(self) -> NDArray[Any]: ...
-    @supported_schedulers.setter
-    def supported_schedulers(self, value: ArrayLike) -> None: ...
+    supported_schedulers: Converting[NDArray[Any], ArrayLike]
     max_timeslice: int
     min_timeslice: int
     is_arr_mode_supported: int
@@ -3976,66 +3268,24 @@ class VgpuSchedulerLog(Record):
     arr_mode: int
     scheduler_params: VgpuSchedulerParams
     entries_count: int
-    @property
-    def log_entries(self) -> VgpuSchedulerLogEntry: ...
-    @log_entries.setter
-    def log_entries(self, value: VgpuSchedulerLogEntry | Sequence[VgpuSchedulerLogEntry]) -> None: ...
+    log_entries: Converting[VgpuSchedulerLogEntry, VgpuSchedulerLogEntry | Sequence[VgpuSchedulerLogEntry]]
 vgpu_scheduler_log_dtype: Final[np.dtype[np.void]]
 class VgpuSchedulerLogEntry(RecordArray):
-    @property
-    def timestamp(self) -> int: ...
-    @timestamp.setter
-    def timestamp(self, value: ArrayLike) -> None: ...
-    @property
-    def time_run_total(self) -> int: ...
-    @time_run_total.setter
-    def time_run_total(self, value: ArrayLike) -> None: ...
-    @property
-    def time_run(self) -> int: ...
-    @time_run.setter
-    def time_run(self, value: ArrayLike) -> None: ...
-    @property
-    def sw_runlist_id(self) -> int: ...
-    @sw_runlist_id.setter
-    def sw_runlist_id(self, value: ArrayLike) -> None: ...
-    @property
-    def target_time_slice(self) -> int: ...
-    @target_time_slice.setter
-    def target_time_slice(self, value: ArrayLike) -> None: ...
-    @property
-    def cumulative_preemption_time(self) -> int: ...
-    @cumulative_preemption_time.setter
-    def cumulative_preemption_time(self, value: ArrayLike) -> None: ...
+    timestamp: Converting[int, ArrayLike]
+    time_run_total: Converting[int, ArrayLike]
+    time_run: Converting[int, ArrayLike]
+    sw_runlist_id: Converting[int, ArrayLike]
+    target_time_slice: Converting[int, ArrayLike]
+    cumulative_preemption_time: Converting[int, ArrayLike]
 vgpu_scheduler_log_entry_dtype: Final[np.dtype[np.void]]
 class VgpuSchedulerLogEntry_v2(RecordArray):
-    @property
-    def timestamp(self) -> int: ...
-    @timestamp.setter
-    def timestamp(self, value: ArrayLike) -> None: ...
-    @property
-    def time_run_total(self) -> int: ...
-    @time_run_total.setter
-    def time_run_total(self, value: ArrayLike) -> None: ...
-    @property
-    def time_run(self) -> int: ...
-    @time_run.setter
-    def time_run(self, value: ArrayLike) -> None: ...
-    @property
-    def sw_runlist_id(self) -> int: ...
-    @sw_runlist_id.setter
-    def sw_runlist_id(self, value: ArrayLike) -> None: ...
-    @property
-    def target_time_slice(self) -> int: ...
-    @target_time_slice.setter
-    def target_time_slice(self, value: ArrayLike) -> None: ...
-    @property
-    def cumulative_preemption_time(self) -> int: ...
-    @cumulative_preemption_time.setter
-    def cumulative_preemption_time(self, value: ArrayLike) -> None: ...
-    @property
-    def weight(self) -> int: ...
-    @weight.setter
-    def weight(self, value: ArrayLike) -> None: ...
+    timestamp: Converting[int, ArrayLike]
+    time_run_total: Converting[int, ArrayLike]
+    time_run: Converting[int, ArrayLike]
+    sw_runlist_id: Converting[int, ArrayLike]
+    target_time_slice: Converting[int, ArrayLike]
+    cumulative_preemption_time: Converting[int, ArrayLike]
+    weight: Converting[int, ArrayLike]
 vgpu_scheduler_log_entry_v2_dtype: Final[np.dtype[np.void]]
 class VgpuSchedulerLogInfo_v1(Record):
     version: int
@@ -4044,10 +3294,7 @@ class VgpuSchedulerLogInfo_v1(Record):
     arr_mode: int
     scheduler_params: VgpuSchedulerParams
     entries_count: int
-    @property
-    def log_entries(self) -> VgpuSchedulerLogEntry: ...
-    @log_entries.setter
-    def log_entries(self, value: VgpuSchedulerLogEntry | Sequence[VgpuSchedulerLogEntry]) -> None: ...
+    log_entries: Converting[VgpuSchedulerLogEntry, VgpuSchedulerLogEntry | Sequence[VgpuSchedulerLogEntry]]
 vgpu_scheduler_log_info_v1_dtype: Final[np.dtype[np.void]]
 class VgpuSchedulerLogInfo_v2(Record):
     engine_id: int
@@ -4055,10 +3302,7 @@ class VgpuSchedulerLogInfo_v2(Record):
     avg_factor: int
     timeslice: int
     entries_count: int
-    @property
-    def log_entries(self) -> VgpuSchedulerLogEntry_v2: ...
-    @log_entries.setter
-    def log_entries(self, value: VgpuSchedulerLogEntry_v2 | Sequence[VgpuSchedulerLogEntry_v2]) -> None: ...
+    log_entries: Converting[VgpuSchedulerLogEntry_v2, VgpuSchedulerLogEntry_v2 | Sequence[VgpuSchedulerLogEntry_v2]]
 vgpu_scheduler_log_info_v2_dtype: Final[np.dtype[np.void]]
 class VgpuSchedulerParams(Record):
     vgpu_sched_data_with_arr: _anon_struct2
@@ -4106,10 +3350,7 @@ vgpu_type_bar1info_v1_dtype: Final[np.dtype[np.void]]
 class VgpuTypeIdInfo_v1(Record):
     version: int
     vgpu_count: int
-    @property
-    def vgpu_type_ids(self) -> NDArray[Any] | list[int]: ...
-    @vgpu_type_ids.setter
-    def vgpu_type_ids(self, value: ArrayLike) -> None: ...
+    vgpu_type_ids: Converting[NDArray[Any] | list[int], ArrayLike]
 vgpu_type_id_info_v1_dtype: Final[np.dtype[np.void]]
 class VgpuVersion(Record):
     min_version: int
@@ -4134,10 +3375,7 @@ workload_power_profile_info_v1_dtype: Final[np.dtype[np.void]]
 class WorkloadPowerProfileProfilesInfo_v1(Record):
     version: int
     perf_profiles_mask: Mask255
-    @property
-    def perf_profile(self) -> list[WorkloadPowerProfileInfo_v1]: ...
-    @perf_profile.setter
-    def perf_profile(self, value: WorkloadPowerProfileInfo_v1 | Sequence[WorkloadPowerProfileInfo_v1]) -> None: ...
+    perf_profile: Converting[list[WorkloadPowerProfileInfo_v1], WorkloadPowerProfileInfo_v1 | Sequence[WorkloadPowerProfileInfo_v1]]
 workload_power_profile_profiles_info_v1_dtype: Final[np.dtype[np.void]]
 class WorkloadPowerProfileRequestedProfiles_v1(Record):
     version: int
@@ -4158,24 +3396,15 @@ class _DeviceCapabilities_v1(Record):
     cap_mask: int
 class _DeviceCurrentClockFreqs_v1(Record):
     version: int
-    @property
-    def str(self) -> _Str: ...
-    @str.setter
-    def str(self, value: _Str | bytes) -> None: ...
+    str: Converting[_Str, _Str | bytes]
 class _DevicePerfModes_v1(Record):
     version: int
-    @property
-    def str(self) -> _Str: ...
-    @str.setter
-    def str(self, value: _Str | bytes) -> None: ...
+    str: Converting[_Str, _Str | bytes]
 class _DramEncryptionInfo_v1(Record):
     version: int
     encryption_state: int
 class _EventSetGetContextData_v1(Record):
-    @property
-    def data_(self) -> int: ...
-    @data_.setter
-    def data_(self, value: Address) -> None: ...
+    data_: Converting[int, Address]
     index: int
     data_size: int
 class _FanSpeedInfo_v1(Record):
@@ -4183,10 +3412,7 @@ class _FanSpeedInfo_v1(Record):
     fan: int
     speed: int
 class _Hostname_v1(Record):
-    @property
-    def value(self) -> _Str: ...
-    @value.setter
-    def value(self, value: _Str | bytes) -> None: ...
+    value: Converting[_Str, _Str | bytes]
 class _MarginTemperature_v1(Record):
     version: int
     margin_temperature: int
@@ -4194,21 +3420,12 @@ class _NvLinkPowerThres(Record):
     low_pwr_threshold: int
 class _PRMCounterList_v1(Record):
     num_counters: int
-    @property
-    def counters(self) -> PRMCounter_v1: ...
-    @counters.setter
-    def counters(self, value: PRMCounter_v1 | Sequence[PRMCounter_v1]) -> None: ...
+    counters: Converting[PRMCounter_v1, PRMCounter_v1 | Sequence[PRMCounter_v1]]
 class _PRMTLV_v1(Record):
     data_size: int
     status: int
-    @property
-    def in_data(self) -> NDArray[Any]: ...
-    @in_data.setter
-    def in_data(self, value: ArrayLike) -> None: ...
-    @property
-    def out_data(self) -> NDArray[Any]: ...
-    @out_data.setter
-    def out_data(self, value: ArrayLike) -> None: ...
+    in_data: Converting[NDArray[Any], ArrayLike]
+    out_data: Converting[NDArray[Any], ArrayLike]
 class _Pdi_v1(Record):
     version: int
     value: int
@@ -4221,42 +3438,24 @@ class _RusdSettings_v1(Record):
     poll_mask: int
 class _SystemDriverBranchInfo_v1(Record):
     version: int
-    @property
-    def branch(self) -> _Str: ...
-    @branch.setter
-    def branch(self, value: _Str | bytes) -> None: ...
+    branch: Converting[_Str, _Str | bytes]
 class _SystemEventSetCreateRequest_v1(Record):
     version: int
-    @property
-    def set(self) -> int: ...
-    @set.setter
-    def set(self, value: int | None) -> None: ...
+    set: Converting[int, int | None]
 class _SystemEventSetFreeRequest_v1(Record):
     version: int
-    @property
-    def set(self) -> int: ...
-    @set.setter
-    def set(self, value: int | None) -> None: ...
+    set: Converting[int, int | None]
 class _SystemEventSetWaitRequest_v1(Record):
     version: int
     timeoutms: int
-    @property
-    def set(self) -> int: ...
-    @set.setter
-    def set(self, value: int | None) -> None: ...
-    @property
-    def data_(self) -> SystemEventData_v1: ...
-    @data_.setter
-    def data_(self, value: SystemEventData_v1 | Sequence[SystemEventData_v1]) -> None: ...
+    set: Converting[int, int | None]
+    data_: Converting[SystemEventData_v1, SystemEventData_v1 | Sequence[SystemEventData_v1]]
     data_size: int
     num_event: int
 class _SystemRegisterEventRequest_v1(Record):
     version: int
     event_types: int
-    @property
-    def set(self) -> int: ...
-    @set.setter
-    def set(self, value: int | None) -> None: ...
+    set: Converting[int, int | None]
 class _Temperature_v1(Record):
     version: int
     sensor_type: int
@@ -4281,43 +3480,16 @@ class _VgpuTypeMaxInstance_v1(Record):
     vgpu_type_id: int
     max_instance_per_gi: int
 class _anon_struct0(RecordArray):
-    @property
-    def controller(self) -> int: ...
-    @controller.setter
-    def controller(self, value: ArrayLike) -> None: ...
-    @property
-    def default_min_temp(self) -> int: ...
-    @default_min_temp.setter
-    def default_min_temp(self, value: ArrayLike) -> None: ...
-    @property
-    def default_max_temp(self) -> int: ...
-    @default_max_temp.setter
-    def default_max_temp(self, value: ArrayLike) -> None: ...
-    @property
-    def current_temp(self) -> int: ...
-    @current_temp.setter
-    def current_temp(self, value: ArrayLike) -> None: ...
-    @property
-    def target(self) -> int: ...
-    @target.setter
-    def target(self, value: ArrayLike) -> None: ...
+    controller: Converting[int, ArrayLike]
+    default_min_temp: Converting[int, ArrayLike]
+    default_max_temp: Converting[int, ArrayLike]
+    current_temp: Converting[int, ArrayLike]
+    target: Converting[int, ArrayLike]
 class _anon_struct1(RecordArray):
-    @property
-    def b_is_present(self) -> int: ...
-    @b_is_present.setter
-    def b_is_present(self, value: ArrayLike) -> None: ...
-    @property
-    def percentage(self) -> int: ...
-    @percentage.setter
-    def percentage(self, value: ArrayLike) -> None: ...
-    @property
-    def inc_threshold(self) -> int: ...
-    @inc_threshold.setter
-    def inc_threshold(self, value: ArrayLike) -> None: ...
-    @property
-    def dec_threshold(self) -> int: ...
-    @dec_threshold.setter
-    def dec_threshold(self, value: ArrayLike) -> None: ...
+    b_is_present: Converting[int, ArrayLike]
+    percentage: Converting[int, ArrayLike]
+    inc_threshold: Converting[int, ArrayLike]
+    dec_threshold: Converting[int, ArrayLike]
 class _anon_struct2(Record):
     avg_factor: int
     timeslice: int
@@ -4329,18 +3501,9 @@ class _anon_struct4(Record):
 class _anon_struct5(Record):
     timeslice: int
 class _anon_struct6(Record):
-    @property
-    def short_name(self) -> _Str: ...
-    @short_name.setter
-    def short_name(self, value: Text) -> None: ...
-    @property
-    def long_name(self) -> _Str: ...
-    @long_name.setter
-    def long_name(self, value: Text) -> None: ...
-    @property
-    def unit(self) -> _Str: ...
-    @unit.setter
-    def unit(self, value: Text) -> None: ...
+    short_name: Converting[_Str, Text]
+    long_name: Converting[_Str, Text]
+    unit: Converting[_Str, Text]
 class _anon_union0(Record):
     dlppc2x: PerfMetricsDlppc2xSample
     pfpp1x: PerfMetricsPfpp1xSample

@@ -7,7 +7,7 @@ from typing import Any, Final, SupportsFloat, SupportsIndex, overload
 
 from cuwire._engine.structs import Struct
 from cuwire._engine.values import Handle
-from cuwire.bindings._typing import Address, KernelParams, Text
+from cuwire.bindings._typing import Address, Converting, KernelParams, Text
 
 NVRTC_INSTALL_HEADERS_FORCE_OVERWRITE: Final = 1
 NVRTC_INSTALL_HEADERS_NO_WAIT: Final = 2

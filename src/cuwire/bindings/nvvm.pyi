@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cuwire.bindings._records import Record, RecordArray
-from cuwire.bindings._typing import Address, Text
+from cuwire.bindings._typing import Address, Converting, Text
 
 from cuwire.bindings._handwritten.nvvm import nvvmError as nvvmError
 class Result(IntEnum):

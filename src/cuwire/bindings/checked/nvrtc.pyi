@@ -7,7 +7,7 @@ from typing import Any, Final, SupportsFloat, SupportsIndex, overload
 
 from cuwire._engine.structs import Struct
 from cuwire._engine.values import Handle
-from cuwire.bindings._typing import Address, KernelParams, Text
+from cuwire.bindings._typing import Address, Converting, KernelParams, Text
 from cuwire.bindings import nvrtc as _nvrtc
 from cuwire.bindings.nvrtc import (
     NVRTC_INSTALL_HEADERS_FORCE_OVERWRITE as NVRTC_INSTALL_HEADERS_FORCE_OVERWRITE,

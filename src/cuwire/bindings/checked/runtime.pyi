@@ -7,7 +7,7 @@ from typing import Any, Final, SupportsFloat, SupportsIndex, overload
 
 from cuwire._engine.structs import Struct
 from cuwire._engine.values import Handle
-from cuwire.bindings._typing import Address, KernelParams, Text
+from cuwire.bindings._typing import Address, Converting, KernelParams, Text
 from cuwire.bindings import runtime as _runtime
 from cuwire.bindings.runtime import (
     CUDART_VERSION as CUDART_VERSION,
