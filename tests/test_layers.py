@@ -10,11 +10,11 @@ from support.build import ROOT
 
 SOURCE = ROOT / "src"
 LAYERS = [  # each may import itself and those before it
-    "_patterns pathfinder _engine",
+    "_names _patterns pathfinder _engine",
     "_images bindings",
     "_ownership",
     "core sim",
-    "_array _availability _benchmark _building _device_code _instances _module _older_toolkit _reporting",
+    "_array _benchmark _building _device_code _instances _module _older_toolkit _reporting",
     "compat cli _pytest_plugin __main__",
 ]
 APART = {("core", "sim"), ("sim", "core")}
@@ -26,9 +26,8 @@ HOOKS = {
     "core/_upward.py": "streams, events and memory have a Device, and a Stream makes a GraphBuilder",
 }
 LATE_BUT_DOWNWARD = {
-    "__init__.py",
+    "_names.py",
     "bindings/__init__.py",
-    "core/__init__.py",
     "core/_compiling/backend.py",
     "sim/_driver/api/__init__.py",
     "cli/_doctor/toolkit.py",

@@ -3,6 +3,8 @@
 PYTEST_DONT_REWRITE: `cuwire run` imports the package before pytest can, which pytest would otherwise warn of.
 """
 
+from cuwire._names import publish as _publish
+
 __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # importing the bindings alone must not pay for typing, core or NumPy
@@ -12,49 +14,25 @@ if TYPE_CHECKING:
     from cuwire import core as core
     from cuwire import pathfinder as pathfinder
     from cuwire import sim as sim
-    from cuwire._array import DeviceArray, empty, from_file, to_device, zeros
-    from cuwire._availability import is_available
-    from cuwire._benchmark import benchmark
-    from cuwire._module import compile, object_code
-    from cuwire._reporting import CompilerWarning
+    from cuwire._array import DeviceArray as DeviceArray
+    from cuwire._array import empty as empty
+    from cuwire._array import from_file as from_file
+    from cuwire._array import to_device as to_device
+    from cuwire._array import zeros as zeros
+    from cuwire._benchmark import benchmark as benchmark
+    from cuwire._module import compile as compile
+    from cuwire._module import object_code as object_code
+    from cuwire._ownership.devices import is_available as is_available
+    from cuwire._reporting import CompilerWarning as CompilerWarning
 
-__all__ = [
-    "CompilerWarning",
-    "DeviceArray",
-    "benchmark",
-    "compile",
-    "empty",
-    "from_file",
-    "is_available",
-    "object_code",
-    "to_device",
-    "zeros",
-]
-
-_HOMES = {
-    "CompilerWarning": "_reporting",
-    "DeviceArray": "_array",
-    "benchmark": "_benchmark",
-    "compile": "_module",
-    "empty": "_array",
-    "from_file": "_array",
-    "is_available": "_availability",
-    "object_code": "_module",
-    "to_device": "_array",
-    "zeros": "_array",
-}
-_PACKAGES = ("bindings", "compat", "core", "pathfinder", "sim")
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        from importlib import import_module
-
-        if name in _PACKAGES:
-            return import_module(f"cuwire.{name}")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'cuwire' has no attribute {name!r}")
-        return globals().setdefault(name, getattr(import_module(f"cuwire.{_HOMES[name]}"), name))
-
-    def __dir__() -> list[str]:
-        return sorted({*__all__, *_PACKAGES, "__version__"})
+_publish(
+    globals(),
+    "bindings compat core pathfinder sim",
+    {
+        "_array": "DeviceArray empty from_file to_device zeros",
+        "_ownership.devices": "is_available",
+        "_benchmark": "benchmark",
+        "_module": "compile object_code",
+        "_reporting": "CompilerWarning",
+    },
+)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from cuwire._availability import is_available
 from cuwire._device_code.compiler import Compiler
+from cuwire._ownership.devices import is_available
 from cuwire.bindings import nvrtc
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.core import NVRTCError, ObjectCode, ProgramOptions

@@ -14,6 +14,7 @@ from cuwire._images.demangle import demangle
 from cuwire._images.elf import is_relocatable
 from cuwire._ownership.contexts import ambient_context, current_context, entered
 from cuwire._ownership.driver import error_for
+from cuwire._ownership.streams import create_queue, synchronize
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import Kernel, ObjectCode
@@ -62,13 +63,10 @@ class Instance(Kernel):
                 for slot, kind, symbol in variables.slots_in(library.image)
             }
             # A stream of its own waits for no other work, and disturbs no capture.
-            stream = cu.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
-            try:
-                for slot, address in addresses.items():
-                    cu.cuMemcpyHtoDAsync(slot, address, len(address), stream)
-                cu.cuStreamSynchronize(stream)
-            finally:
-                cu.cuStreamDestroy(stream)
+            queue = create_queue(ambient_context(), driver.CUstream_flags.CU_STREAM_NON_BLOCKING, 0)
+            for slot, address in addresses.items():
+                cu.cuMemcpyHtoDAsync(slot, address, len(address), queue.handle)
+            synchronize(queue)
 
     def _address(self, symbol: str, kind: str) -> int:
         own, size = cu.cuLibraryGetGlobal(self._code._loaded().handle, symbol)

@@ -1,6 +1,5 @@
 """A kernel that waits shows missing order on a GPU. The simulator shows it anyway: it runs only what is waited for."""
 
-import itertools
 import sys
 from types import SimpleNamespace
 
@@ -9,7 +8,6 @@ import pytest
 import cuwire
 from cuwire._ownership import streams
 
-CHANGES = itertools.count(1000, 1000)
 SOURCE = r"""
 __device__ void pause(bool is_slow) {
 #ifdef ON_A_GPU
@@ -46,10 +44,14 @@ def make_current(request, monkeypatch):
     current = SimpleNamespace(ptr=0, cuda_stream=0, stream_id=-1)
     cuda = SimpleNamespace(_initialized=request.param == "torch", is_current_stream_capturing=lambda: False)
     cuda.current_stream = cuda.get_current_stream = lambda device: current
-    monkeypatch.setattr(streams, "SEES_SIMULATED", True)
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
     monkeypatch.setitem(sys.modules, "torch.cuda", cuda)
     monkeypatch.setitem(sys.modules, "cupy.cuda", cuda if request.param == "cupy" else None)
-    for number in range(next(CHANGES)):  # the libraries are looked up again when the number of modules changes
-        monkeypatch.setitem(sys.modules, f"stand_in_{number}", None)
-    return lambda handle: vars(current).update(ptr=int(handle), cuda_stream=int(handle))
+
+    def make(handle):
+        streams.find_libraries(even_if_simulated=True)
+        vars(current).update(ptr=int(handle), cuda_stream=int(handle))
+
+    yield make
+    monkeypatch.undo()
+    streams.find_libraries()

@@ -10,10 +10,10 @@ import numpy as np
 
 from cuwire._array import copying
 from cuwire._array.array_base import ShapedArray
-from cuwire._array.copy_calls import refuse_capture
 from cuwire._array.host import host_array, narrowed
 from cuwire._array.layout import native
-from cuwire._ownership.closing import refuse_construction
+from cuwire._array.pipeline import refuse_capture
+from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.ordering import export_for_good, ordered, refuse_if_captured
 from cuwire._ownership.streams import Queue, as_queue, bound, capture_of, capturing_library_queue, default_queue
 from cuwire.bindings._symbols import LEGACY_STREAM
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from cuwire._array.files import Path, Progress
 
 
-class DeviceArray(ShapedArray):
+class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
     """C-contiguous device memory with a shape and a dtype. For arithmetic, hand it to CuPy or PyTorch.
 
     Its launches, copies, exports and free run in the order in which they were made, on whichever streams.
@@ -37,9 +37,7 @@ class DeviceArray(ShapedArray):
 
     __slots__ = ()
     _buffer: Buffer
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "cuwire.to_device(), empty(), zeros() or from_file()")
+    _made_by = "cuwire.to_device(), empty(), zeros() or from_file()"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -171,19 +169,10 @@ class DeviceArray(ShapedArray):
     def __dlpack_device__(self) -> tuple[int, int]:
         return export.CUDA, self._device
 
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
+    def _to_capsule(self, stream: int | None, device: tuple[int, int], versioned: bool) -> object:
         if self._element == OPAQUE:
             raise BufferError(f"DLPack has no type for the dtype {self._dtype}")
-        device = export.check_request(self.__dlpack_device__(), dl_device, copy)
         owner = export.lent(self, self, stream, device)
-        versioned = export.wants_version(max_version)
         return dlpack.export(owner, self._pointer, device, self._element, self._shape, versioned)
 
     @property

@@ -11,8 +11,8 @@ from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memcpy
 from posix.unistd cimport usleep
 
-from cuwire._array.copy_calls cimport Calls, calls_on
-from cuwire._array.rings cimport Ring, take_ring
+include "copy_calls.pxi"
+include "rings.pxi"
 
 cdef extern from "fcntl.h" nogil:
     int fallocate(int file, int mode, int64_t offset, int64_t size)

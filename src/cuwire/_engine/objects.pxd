@@ -18,7 +18,7 @@ cdef extern from "objects.h":
     object take_reference(PyObject* new)
     object new_instance(object cls, tuple no_args)
     object blank_instance(object cls, object base, tuple no_args)
-    bint is_finalizing()
+    bint is_finalizing() nogil
     void set_constructor(object cls, object (*construct)(object, PyObject**, size_t, PyObject*))
     void allow_vectorcall(object instance, void** field)
     object construct_slowly(object cls, PyObject** args, size_t count, PyObject* names)

@@ -51,8 +51,15 @@ cdef int free_quietly(Closable resource, bint is_open) except -1:
     return 0
 
 
-def refuse_construction(resource, instead):
-    raise RuntimeError(f"{type(resource).__name__} objects cannot be instantiated directly: use {instead}")
+class NoConstructor:
+    """For a class whose objects come only from what its `_made_by` names."""
+
+    __slots__ = ()
+
+    def __init__(self, *args, **kwargs):
+        if isinstance(self, Closable):
+            self._claim()
+        raise RuntimeError(f"{type(self).__name__} objects cannot be instantiated directly: use {self._made_by}")
 
 
 cdef class Closable:

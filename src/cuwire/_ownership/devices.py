@@ -14,7 +14,7 @@ def has_driver(version: int) -> bool:
     return cu.cuDriverGetVersion() >= version
 
 
-def need_driver(version: int, what: str, error: type[Exception] = RuntimeError) -> None:
+def require_driver(version: int, what: str, error: type[Exception] = RuntimeError) -> None:
     if not has_driver(version):
         found = dotted(cu.cuDriverGetVersion())
         raise error(f"{what} needs a driver for CUDA {dotted(version)} or later, and this one is for {found}")
@@ -30,3 +30,11 @@ def device_number(device: SupportsIndex | None) -> int:
     if not 0 <= number < count:
         raise ValueError(f"device_id must be within [0, {count}), got {number}; see CUDA_VISIBLE_DEVICES")
     return number
+
+
+def is_available() -> bool:
+    """Whether a device can be used. It never raises, and makes no context."""
+    try:
+        return device_count() > 0
+    except Exception:
+        return False

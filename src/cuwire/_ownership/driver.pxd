@@ -12,7 +12,7 @@ cdef enum:
     LEGACY_STREAM = 1
     PER_THREAD_STREAM = 2  # this and the legacy stream depend on the current context
 
-cdef struct Driver:
+cdef struct Driver:  # bind() fills it from FUNCTIONS
     int (*cuCtxGetCurrent)(Word*) noexcept nogil
     int (*cuCtxGetDevice)(int*) noexcept nogil
     int (*cuCtxGetId)(Word, Word*) noexcept nogil

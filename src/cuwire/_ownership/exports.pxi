@@ -98,7 +98,7 @@ cdef int note_consumers(LastUse use) except -1:
 
 
 cdef list exports_to_graph(LastUse use, Queue captured):
-    """We don't see the launches of other code's graph. They go on the default stream, or on the one that it captured."""
+    """We don't see the launches of other code's graph. They go on the default stream, or on the captured one."""
     cdef Queue entry, legacy = legacy_queue(captured.context)
     if not is_taken_by_capture(legacy):
         for entry in pending_of(use):

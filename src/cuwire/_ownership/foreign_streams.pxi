@@ -7,8 +7,6 @@ import sys
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import SIMULATION
 
-SEES_SIMULATED = False  # neither library does, and would fail if asked. The tests' stand-ins do
-
 cdef dict OLDER_HANDLES = {"torch.cuda.streams": "cuda_stream", "cupy.cuda.stream": "ptr"}
 
 
@@ -48,9 +46,10 @@ cdef object torch_cuda = None, cupy_current = None, cupy_default = None
 cdef ExchangeAPI* torch_api = NULL  # once PyTorch has started its CUDA, which asking must not do
 
 
-cdef int find_libraries() except -1:
+cpdef int find_libraries(bint even_if_simulated=False) except -1:
+    """Neither library sees a simulated device, and would fail if asked."""
     global module_count, torch_cuda, torch_api, cupy_current, cupy_default
-    count, visible = len(modules), {} if SIMULATION.devices and not SEES_SIMULATED else sys.modules
+    count, visible = len(modules), {} if SIMULATION.devices and not even_if_simulated else modules
     cupy, torch_cuda, torch_api = visible.get("cupy.cuda"), visible.get("torch.cuda"), NULL
     cupy_current = getattr(cupy, "get_current_stream", None)
     cupy_default = getattr(getattr(cupy, "Stream", None), "null", None)

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Final
 
 RUN: int
 RUN_ONCE: int
@@ -6,9 +7,7 @@ COPY: int
 
 class HostCall:
     def __init__(self, target: Callable[..., object], address: int = 0, data: int = 0, kept: object = None) -> None: ...
-    @property
-    def target(self) -> Callable[..., object]: ...
-    @property
-    def kept(self) -> object: ...
+    target: Final[Callable[..., object]]
+    kept: Final[object]
 
 def address_of(memory: object) -> int: ...

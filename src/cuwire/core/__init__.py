@@ -2,105 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from cuwire._ownership.closing import CUDAWarning
-from cuwire.bindings.checked import CUDAError, CUDAOutOfMemoryError, NVRTCError
-from cuwire.core._context import Context
-from cuwire.core._device import Device
-from cuwire.core._event import Event
-from cuwire.core._launch.launch import launch
-from cuwire.core._launch_config import LaunchConfig
-from cuwire.core._memory.buffer import Buffer, MemoryResource
-from cuwire.core._stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream
-
-__version__ = "1.3.1"  # of the cuda.core whose API this is
-
-__all__ = [
-    "HOST_COPY_FN",
-    "LEGACY_DEFAULT_STREAM",
-    "PER_THREAD_DEFAULT_STREAM",
-    "Buffer",
-    "CUDAError",
-    "CUDAOutOfMemoryError",
-    "CUDAWarning",
-    "Context",
-    "ContextOptions",
-    "Device",
-    "DeviceMemoryResource",
-    "DeviceMemoryResourceOptions",
-    "DeviceResources",
-    "Event",
-    "EventOptions",
-    "GraphMemoryResource",
-    "GraphicsResource",
-    "Host",
-    "Kernel",
-    "LaunchConfig",
-    "LegacyPinnedMemoryResource",
-    "Linker",
-    "LinkerOptions",
-    "ManagedBuffer",
-    "ManagedMemoryResource",
-    "ManagedMemoryResourceOptions",
-    "MemoryResource",
-    "NVRTCError",
-    "ObjectCode",
-    "PinnedMemoryResource",
-    "PinnedMemoryResourceOptions",
-    "Program",
-    "ProgramOptions",
-    "SMResource",
-    "SMResourceOptions",
-    "Stream",
-    "StreamOptions",
-    "TensorMapDescriptor",
-    "TensorMapDescriptorOptions",
-    "VirtualMemoryBuffer",
-    "VirtualMemoryResource",
-    "VirtualMemoryResourceOptions",
-    "WorkqueueResource",
-    "WorkqueueResourceOptions",
-    "host_launch",
-    "launch",
-    "pack_host_copy_args",
-]
-
-# Devices, streams, events, buffers and launches are imported at once, and the rest on first use.
-_HOMES = {
-    "GraphMemoryResource": "_memory.graph_memory",
-    "GraphicsResource": "_interop.opengl",
-    "Host": "_host",
-    "HOST_COPY_FN": "_launch.host_functions",
-    "host_launch": "_launch.host_functions",
-    "pack_host_copy_args": "_launch.host_functions",
-    "Kernel": "_kernel",
-    "Linker": "_linker",
-    "LinkerOptions": "_linker_options",
-    "ManagedMemoryResource": "_memory.managed",
-    "ManagedMemoryResourceOptions": "_memory.managed",
-    "ManagedBuffer": "_memory.managed_buffer",
-    "ObjectCode": "_object_code",
-    "ContextOptions": "_option_classes",
-    "DeviceMemoryResourceOptions": "_option_classes",
-    "EventOptions": "_option_classes",
-    "PinnedMemoryResourceOptions": "_option_classes",
-    "StreamOptions": "_option_classes",
-    "DeviceResources": "_partitions",
-    "SMResource": "_partitions",
-    "SMResourceOptions": "_partitions",
-    "WorkqueueResource": "_partitions",
-    "WorkqueueResourceOptions": "_partitions",
-    "DeviceMemoryResource": "_memory.pools",
-    "PinnedMemoryResource": "_memory.pools",
-    "Program": "_program",
-    "ProgramOptions": "_program_options",
-    "TensorMapDescriptor": "_tensor_map",
-    "TensorMapDescriptorOptions": "_tensor_map",
-    "LegacyPinnedMemoryResource": "_memory.unpooled",
-    "VirtualMemoryBuffer": "_memory.virtual",
-    "VirtualMemoryResource": "_memory.virtual",
-    "VirtualMemoryResourceOptions": "_memory.virtual_options",
-}
-_PACKAGES = ("checkpoint", "graph", "system", "texture", "typing", "utils")
+from cuwire._names import publish as _publish
+from cuwire._ownership.closing import CUDAWarning as CUDAWarning
+from cuwire.bindings.checked import CUDAError as CUDAError
+from cuwire.bindings.checked import CUDAOutOfMemoryError as CUDAOutOfMemoryError
+from cuwire.bindings.checked import NVRTCError as NVRTCError
+from cuwire.core._context import Context as Context
+from cuwire.core._device import Device as Device
+from cuwire.core._event import Event as Event
+from cuwire.core._launch.launch import launch as launch
+from cuwire.core._launch_config import LaunchConfig as LaunchConfig
+from cuwire.core._memory.buffer import Buffer as Buffer
+from cuwire.core._memory.buffer import MemoryResource as MemoryResource
+from cuwire.core._stream import LEGACY_DEFAULT_STREAM as LEGACY_DEFAULT_STREAM
+from cuwire.core._stream import PER_THREAD_DEFAULT_STREAM as PER_THREAD_DEFAULT_STREAM
+from cuwire.core._stream import Stream as Stream
 
 if TYPE_CHECKING:
     from cuwire.core import checkpoint as checkpoint
@@ -109,47 +25,66 @@ if TYPE_CHECKING:
     from cuwire.core import texture as texture
     from cuwire.core import typing as typing
     from cuwire.core import utils as utils
-    from cuwire.core._host import Host
-    from cuwire.core._interop.opengl import GraphicsResource
-    from cuwire.core._kernel import Kernel
-    from cuwire.core._launch.host_functions import HOST_COPY_FN, host_launch, pack_host_copy_args
-    from cuwire.core._linker import Linker
-    from cuwire.core._linker_options import LinkerOptions
-    from cuwire.core._memory.graph_memory import GraphMemoryResource
-    from cuwire.core._memory.managed import ManagedMemoryResource, ManagedMemoryResourceOptions
-    from cuwire.core._memory.managed_buffer import ManagedBuffer
-    from cuwire.core._memory.pools import DeviceMemoryResource, PinnedMemoryResource
-    from cuwire.core._memory.unpooled import LegacyPinnedMemoryResource
-    from cuwire.core._memory.virtual import VirtualMemoryBuffer, VirtualMemoryResource
-    from cuwire.core._memory.virtual_options import VirtualMemoryResourceOptions
-    from cuwire.core._object_code import ObjectCode
-    from cuwire.core._option_classes import (
-        ContextOptions,
-        DeviceMemoryResourceOptions,
-        EventOptions,
-        PinnedMemoryResourceOptions,
-        StreamOptions,
-    )
-    from cuwire.core._partitions import (
-        DeviceResources,
-        SMResource,
-        SMResourceOptions,
-        WorkqueueResource,
-        WorkqueueResourceOptions,
-    )
-    from cuwire.core._program import Program
-    from cuwire.core._program_options import ProgramOptions
-    from cuwire.core._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions
-else:
+    from cuwire.core._host import Host as Host
+    from cuwire.core._interop.opengl import GraphicsResource as GraphicsResource
+    from cuwire.core._kernel import Kernel as Kernel
+    from cuwire.core._launch.host_functions import HOST_COPY_FN as HOST_COPY_FN
+    from cuwire.core._launch.host_functions import host_launch as host_launch
+    from cuwire.core._launch.host_functions import pack_host_copy_args as pack_host_copy_args
+    from cuwire.core._linker import Linker as Linker
+    from cuwire.core._linker_options import LinkerOptions as LinkerOptions
+    from cuwire.core._memory.graph_memory import GraphMemoryResource as GraphMemoryResource
+    from cuwire.core._memory.managed import ManagedMemoryResource as ManagedMemoryResource
+    from cuwire.core._memory.managed import ManagedMemoryResourceOptions as ManagedMemoryResourceOptions
+    from cuwire.core._memory.managed_buffer import ManagedBuffer as ManagedBuffer
+    from cuwire.core._memory.pools import DeviceMemoryResource as DeviceMemoryResource
+    from cuwire.core._memory.pools import PinnedMemoryResource as PinnedMemoryResource
+    from cuwire.core._memory.unpooled import LegacyPinnedMemoryResource as LegacyPinnedMemoryResource
+    from cuwire.core._memory.virtual import VirtualMemoryBuffer as VirtualMemoryBuffer
+    from cuwire.core._memory.virtual import VirtualMemoryResource as VirtualMemoryResource
+    from cuwire.core._memory.virtual_options import VirtualMemoryResourceOptions as VirtualMemoryResourceOptions
+    from cuwire.core._object_code import ObjectCode as ObjectCode
+    from cuwire.core._option_classes import ContextOptions as ContextOptions
+    from cuwire.core._option_classes import DeviceMemoryResourceOptions as DeviceMemoryResourceOptions
+    from cuwire.core._option_classes import EventOptions as EventOptions
+    from cuwire.core._option_classes import PinnedMemoryResourceOptions as PinnedMemoryResourceOptions
+    from cuwire.core._option_classes import StreamOptions as StreamOptions
+    from cuwire.core._partitions import DeviceResources as DeviceResources
+    from cuwire.core._partitions import SMResource as SMResource
+    from cuwire.core._partitions import SMResourceOptions as SMResourceOptions
+    from cuwire.core._partitions import WorkqueueResource as WorkqueueResource
+    from cuwire.core._partitions import WorkqueueResourceOptions as WorkqueueResourceOptions
+    from cuwire.core._program import Program as Program
+    from cuwire.core._program_options import ProgramOptions as ProgramOptions
+    from cuwire.core._tensor_map import TensorMapDescriptor as TensorMapDescriptor
+    from cuwire.core._tensor_map import TensorMapDescriptorOptions as TensorMapDescriptorOptions
 
-    def __getattr__(name: str) -> object:
-        from importlib import import_module
+__version__ = "1.3.1"  # of the cuda.core whose API this is
 
-        if name in _PACKAGES:
-            return import_module(f"cuwire.core.{name}")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'cuwire.core' has no attribute {name!r}")
-        return globals().setdefault(name, getattr(import_module(f"cuwire.core.{_HOMES[name]}"), name))
-
-    def __dir__() -> list[str]:
-        return sorted({*__all__, *_PACKAGES, "__version__"})
+# Devices, streams, events, buffers and launches are imported at once, and the rest on first use.
+_publish(
+    globals(),
+    "checkpoint graph system texture typing utils",
+    {
+        "_host": "Host",
+        "_interop.opengl": "GraphicsResource",
+        "_kernel": "Kernel",
+        "_launch.host_functions": "HOST_COPY_FN host_launch pack_host_copy_args",
+        "_linker": "Linker",
+        "_linker_options": "LinkerOptions",
+        "_memory.graph_memory": "GraphMemoryResource",
+        "_memory.managed": "ManagedMemoryResource ManagedMemoryResourceOptions",
+        "_memory.managed_buffer": "ManagedBuffer",
+        "_memory.pools": "DeviceMemoryResource PinnedMemoryResource",
+        "_memory.unpooled": "LegacyPinnedMemoryResource",
+        "_memory.virtual": "VirtualMemoryBuffer VirtualMemoryResource",
+        "_memory.virtual_options": "VirtualMemoryResourceOptions",
+        "_object_code": "ObjectCode",
+        "_option_classes": "ContextOptions DeviceMemoryResourceOptions EventOptions "
+        "PinnedMemoryResourceOptions StreamOptions",
+        "_partitions": "DeviceResources SMResource SMResourceOptions WorkqueueResource WorkqueueResourceOptions",
+        "_program": "Program",
+        "_program_options": "ProgramOptions",
+        "_tensor_map": "TensorMapDescriptor TensorMapDescriptorOptions",
+    },
+)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from cuwire import core
-from cuwire._ownership.closing import Closable, Hold, Resource, refuse_construction
+from cuwire._ownership.closing import Closable, Hold, NoConstructor, Resource
 from cuwire._ownership.contexts import (
     ContextRef,
     adopt_green,
@@ -42,15 +42,13 @@ class _GreenContext(Resource):
             cu.cuGreenCtxDestroy(self.handle)
 
 
-class Context(Closable):
+class Context(Closable, NoConstructor):
     """A CUDA context. A primary one lasts as long as the process, and a green one for as long as it is in use."""
 
     __slots__ = ("__weakref__", "_device", "_ref")
     _device: int
     _ref: ContextRef | None
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "Device.context, Device.create_context() or Stream.context")
+    _made_by = "Device.context, Device.create_context() or Stream.context"
 
     @classmethod
     def _wrap(cls, context: ContextRef) -> Context:

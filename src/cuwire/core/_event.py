@@ -4,7 +4,7 @@ from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from cuwire import core
-from cuwire._ownership.closing import Hold, Resource, refuse_construction
+from cuwire._ownership.closing import Hold, NoConstructor, Resource
 from cuwire._ownership.contexts import ContextRef, ambient_context, relaxed_capture_mode
 from cuwire._ownership.streams import EventBase
 from cuwire.bindings import driver
@@ -34,15 +34,12 @@ def event_flags(given: core.EventOptions | Mapping[str, Any]) -> int:
     )
 
 
-class Event(EventBase, Resource):
+class Event(EventBase, Resource, NoConstructor):
     """A point in a stream's work. `end - start` is the time between two, in milliseconds."""
 
     __slots__ = ("_descriptor",)
     _descriptor: IPCEventDescriptor  # set once it is shared
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self._claim()
-        refuse_construction(self, "Device.create_event() or Stream.record()")
+    _made_by = "Device.create_event() or Stream.record()"
 
     @classmethod
     def _wrap(cls, handle: int, context: ContextRef, flags: int) -> Self:
@@ -57,7 +54,7 @@ class Event(EventBase, Resource):
 
         if not isinstance(ipc_descriptor, IPCEventDescriptor):
             raise TypeError(f"expected an event's ipc_descriptor, got {type(ipc_descriptor).__name__}")
-        name, context = ipc_descriptor._open(), ambient_context()
+        (name, is_blocking), context = ipc_descriptor._open(), ambient_context()
         try:
             with relaxed_capture_mode(context):
                 handle = int(cu.cuIpcOpenEventHandle(name))
@@ -65,7 +62,7 @@ class Event(EventBase, Resource):
             raise RuntimeError(
                 f"an event can be opened only in another process, while its own has it: {error}"
             ) from error
-        flags = DISABLE_TIMING | INTERPROCESS | (BLOCKING_SYNC if ipc_descriptor._is_blocking else 0)
+        flags = DISABLE_TIMING | INTERPROCESS | (BLOCKING_SYNC if is_blocking else 0)
         self = cls._wrap(handle, context, flags)
         self._descriptor = ipc_descriptor
         return self

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex, TypeVar
 from weakref import WeakValueDictionary
 
 from cuwire._images.demangle import demangle
-from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ContextRef, ambient_context, entered, relaxed_capture_mode
 from cuwire._ownership.driver import error_for, initialize
 from cuwire._ownership.streams import Queue
@@ -17,13 +17,11 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._interop.arrays import Use
-from cuwire.core._launch import launch as native
 from cuwire.core._launch import plan, reach
 from cuwire.core._launch.attributes import KernelAttributes
-from cuwire.core._launch.config import Accepted
+from cuwire.core._launch.launch import Accepted, KernelBase, Plan
 from cuwire.core._launch.limits import Triple, broken_limit
 from cuwire.core._launch.occupancy import KernelOccupancy
-from cuwire.core._launch.packing import Plan
 from cuwire.core._launch.signature import Parameter, signature
 from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._stream import check_priority
@@ -42,15 +40,13 @@ class ParamInfo(NamedTuple):
     size: int
 
 
-class Kernel(native.KernelBase):
+class Kernel(KernelBase, NoConstructor):
     """A GPU function. Launch it with `kernel[grid, block, stream, shared_bytes](*args)`, or with launch()."""
 
     _code: ObjectCode | None
     _symbol: str
     __iter__ = None  # __getitem__ is for launching
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "ObjectCode.get_kernel() or Kernel.from_handle()")
+    _made_by = "ObjectCode.get_kernel() or Kernel.from_handle()"
 
     @classmethod
     def _named(cls, code: ObjectCode | None, symbol: str) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, SupportsIndex, TypeAlias, TypeVar
 
 from cuwire.bindings import driver
-from cuwire.core._launch.config import LaunchConfigBase, dimensions
+from cuwire.core._launch.launch import LaunchConfigBase, dimensions
 
 Dimensions: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Value = TypeVar("Value")

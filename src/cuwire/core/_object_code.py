@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from cuwire._images import ptx
 from cuwire._images.elf import declared_size
-from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ambient_context, root_of
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
@@ -31,7 +31,7 @@ class NotLinkedError(CUDAError, RuntimeError):
     """The code is of a kind that only a linker reads."""
 
 
-class ObjectCode:
+class ObjectCode(NoConstructor):
     """Compiled code, in memory or in a file. It is loaded on first need, for every context at once.
 
     Two are equal if they are one loaded library, with the same variables, and so only if they are one object.
@@ -47,9 +47,7 @@ class ObjectCode:
     _libraries: dict[None, Library]  # setdefault() on it settles a race to load
     # Or with a module. Neither can use NVIDIA's class, so the switch leaves such a pickle alone.
     _is_pickled_with_a_kernel = False
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "Program.compile() or one of the from_ methods")
+    _made_by = "Program.compile() or one of the from_ methods"
 
     @classmethod
     def _wrap(cls, code: Code, code_type: str, name: str, symbols: Mapped) -> ObjectCode:

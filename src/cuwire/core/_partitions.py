@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ContextRef, relaxed_capture_mode
-from cuwire._ownership.devices import has_driver, need_driver
+from cuwire._ownership.devices import has_driver, require_driver
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._options import as_options
@@ -64,7 +64,7 @@ def _for_each_group(options: SMResourceOptions, name: str) -> list[int]:
     return numbers
 
 
-class SMResource:
+class SMResource(NoConstructor):
     """Some of a device's multiprocessors."""
 
     __slots__ = ("__weakref__", "_device", "_granularity", "_is_dry", "_raw")
@@ -72,9 +72,7 @@ class SMResource:
     _device: int
     _granularity: tuple[int, int]  # the smallest partition and the alignment
     _is_dry: bool
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "Device.resources.sm or SMResource.split()")
+    _made_by = "Device.resources.sm or SMResource.split()"
 
     @classmethod
     def _wrap(cls, raw: driver.CUdevResource, device: int, granularity: tuple[int, int], is_dry: bool) -> SMResource:
@@ -94,6 +92,10 @@ class SMResource:
         return self._raw.sm.smCount
 
     @property
+    def flags(self) -> int:
+        return self._raw.sm.flags
+
+    @property
     def min_partition_size(self) -> int:
         """The fewest multiprocessors that split() gives a group."""
         return self._granularity[0]
@@ -101,10 +103,6 @@ class SMResource:
     @property
     def coscheduled_alignment(self) -> int:
         return self._granularity[1]
-
-    @property
-    def flags(self) -> int:
-        return self._raw.sm.flags
 
     def split(
         self, options: SMResourceOptions | Mapping[str, Any], *, dry_run: bool = False
@@ -114,9 +112,9 @@ class SMResource:
         names = ("count", "coscheduled_sm_count", "preferred_coscheduled_sm_count", "backfill")
         counts, together, preferred, backfills = (_for_each_group(chosen, name) for name in names)
         if any(together + preferred):
-            need_driver(STRUCTURED, "choosing how many multiprocessors are scheduled together")
+            require_driver(STRUCTURED, "choosing how many multiprocessors are scheduled together")
         if len(set(counts)) > 1:
-            need_driver(STRUCTURED, "a split into groups of different sizes")
+            require_driver(STRUCTURED, "a split into groups of different sizes")
         if not has_driver(STRUCTURED):
             parts, made, rest = cu.cuDevSmResourceSplitByCount(len(counts), self._raw, 0, counts[0])
             del parts[made:]
@@ -138,15 +136,13 @@ class SMResource:
         return f"<SMResource sm_count={self.sm_count} device={self._device}>"
 
 
-class WorkqueueResource:
+class WorkqueueResource(NoConstructor):
     """How a green context is to use the device's work queues."""
 
     __slots__ = ("__weakref__", "_device", "_raw")
     _raw: driver.CUdevResource
     _device: int
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "Device.resources.workqueue")
+    _made_by = "Device.resources.workqueue"
 
     @property
     def handle(self) -> int:
@@ -174,15 +170,13 @@ class WorkqueueResource:
             self._raw.wqConfig.sharingScope = SCOPES.index(WorkqueueSharingScopeType(chosen.sharing_scope))
 
 
-class DeviceResources:
+class DeviceResources(NoConstructor):
     """What a device, a context or a stream may use."""
 
     __slots__ = ("__weakref__", "_context", "_device")
     _device: int
     _context: ContextRef | None  # None for the whole device
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "the `resources` of a Device, a Context or a Stream")
+    _made_by = "the `resources` of a Device, a Context or a Stream"
 
     @classmethod
     def _of(cls, device: int, context: ContextRef | None = None) -> DeviceResources:
@@ -204,7 +198,7 @@ class DeviceResources:
 
     @property
     def workqueue(self) -> WorkqueueResource:
-        need_driver(STRUCTURED, "a work queue resource")
+        require_driver(STRUCTURED, "a work queue resource")
         resource = WorkqueueResource.__new__(WorkqueueResource)
         resource._raw, resource._device = self._query(WORKQUEUE_CONFIG), self._device
         return resource

@@ -5,7 +5,7 @@ from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from cuwire import core
-from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ContextRef, entered, lost_error, root_of
 from cuwire._ownership.streams import Queue, as_queue, bound, capture_of, default_queue
 from cuwire.bindings import driver
@@ -25,13 +25,11 @@ if TYPE_CHECKING:
 NON_BLOCKING = 1
 
 
-class Stream(StreamCalls):
+class Stream(StreamCalls, NoConstructor):
     """A queue of GPU work. It has no `with`: that would read as making it the current stream."""
 
     __slots__ = ()
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "Device.create_stream() or Stream.from_handle()")
+    _made_by = "Device.create_stream() or Stream.from_handle()"
 
     @classmethod
     def _borrow(cls, handle: int, foreign: object = None) -> Stream:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cuwire._ownership.closing import Hold, Resource, refuse_construction
+from cuwire._ownership.closing import Hold, NoConstructor, Resource
 from cuwire._ownership.contexts import context_for, entered
 from cuwire._ownership.devices import device_number
 from cuwire.bindings import driver
@@ -22,7 +22,7 @@ from cuwire.core._interop.foreign import UNORDERED
 from cuwire.core._interop.layout import StridedLayout
 from cuwire.core._interop.layout_base import integers
 from cuwire.core._interop.view_making import ViewMaking
-from cuwire.core._options import as_options
+from cuwire.core._options import as_options, expect
 from cuwire.core._upward import device_object
 
 if TYPE_CHECKING:
@@ -100,8 +100,7 @@ class TensorMapDescriptorOptions:
                 raise TypeError(f"data_type must be a TensorMapDataType or a dtype, got {self.data_type!r}") from None
         for name in ("interleave", "swizzle", "l2_promotion", "oob_fill"):
             given, cls = getattr(self, name), type(getattr(TensorMapDescriptorOptions, name))
-            if not isinstance(given, cls):
-                raise TypeError(f"{name} must be a {cls.__name__}, got {type(given).__name__}")
+            expect(given, cls, name)
 
 
 def _data_type(view: StridedMemoryView, given: object) -> TensorMapDataType:
@@ -165,7 +164,7 @@ def _check_box(layout: StridedLayout, options: TensorMapDescriptorOptions, steps
             raise ValueError(f"with {options.swizzle.name} the box's last axis is at most {most} bytes, got {row}")
 
 
-class TensorMapDescriptor(Resource):
+class TensorMapDescriptor(Resource, NoConstructor):
     """A kernel takes it as `const __grid_constant__ CUtensorMap`. It keeps its tensor alive."""
 
     __slots__ = ("_data_type", "_device", "_layout", "_map", "_options", "_view")
@@ -176,10 +175,7 @@ class TensorMapDescriptor(Resource):
     _options: TensorMapDescriptorOptions
     _data_type: TensorMapDataType
     _device: int
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self._claim()
-        refuse_construction(self, "StridedMemoryView.as_tensor_map()")
+    _made_by = "StridedMemoryView.as_tensor_map()"
 
     @classmethod
     def _create(

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-from cuwire._ownership.devices import need_driver
+from cuwire._ownership.devices import require_driver
 from cuwire._ownership.driver import initialize
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
@@ -62,7 +62,7 @@ class Process:
                 driver.CUcheckpointGpuPair(oldUuid=_uuid(old), newUuid=_uuid(new)) for old, new in gpu_mapping.items()
             ]
             arguments = driver.CUcheckpointRestoreArgs(gpuPairs=pairs)
-            need_driver(13000, "gpu_mapping")  # an older one would ignore it
+            require_driver(13000, "gpu_mapping")  # an older one would ignore it
         self._step(cu.cuCheckpointProcessRestore, arguments, "checkpointed")
 
     def unlock(self) -> None:

@@ -6,7 +6,7 @@ from cuwire.core import graph
 
 _MOVED = ("Graph", "GraphBuilder", "GraphCompleteOptions", "GraphDebugPrintOptions")
 
-__all__ = [*core.__all__, *_MOVED, "system", "utils"]
+__all__ = [*vars(core)["__all__"], *_MOVED, "system", "utils"]
 
 
 def __getattr__(name: str) -> object:

@@ -6,15 +6,10 @@ from libc.stdint cimport int64_t, uint16_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
 from cuwire._engine.dlpack cimport DL_READ_ONLY, Managed
+from cuwire._engine.objects cimport is_finalizing
 
 cdef extern from "Python.h":
-    """
-    #if PY_VERSION_HEX < 0x030D0000
-    #define Py_IsFinalizing _Py_IsFinalizing
-    #endif
-    """
     bint Py_IsInitialized() nogil
-    bint Py_IsFinalizing() nogil
     # A capsule's destructor must not touch the count of references, so these take it as a plain pointer.
     bint capsule_has_name "PyCapsule_IsValid"(PyObject*, const char*)
     void* capsule_pointer "PyCapsule_GetPointer"(PyObject*, const char*)
@@ -27,7 +22,7 @@ ctypedef void (*Destructor)(object) noexcept
 
 cdef void release(void* block, void* owner) noexcept nogil:
     # A consumer may let go from any thread, even after Python has gone.
-    if Py_IsInitialized() and not Py_IsFinalizing():
+    if Py_IsInitialized() and not is_finalizing():
         with gil:
             Py_DECREF(<object>owner)
     free(block)

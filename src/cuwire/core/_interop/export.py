@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from typing import Any
 
 from cuwire._ownership.devices import device_number
 from cuwire._ownership.ordering import Export, ordered
@@ -12,15 +13,27 @@ from cuwire.core._memory.buffer_base import ArrayBase, BufferBase
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 
 
-def check_request(device: tuple[int, int], dl_device: tuple[int, int] | None, copy: bool | None) -> tuple[int, int]:
-    """The device to report, for a consumer that may have asked for one."""
-    if copy:
-        raise BufferError("__dlpack__ shares the memory and can't copy it")
-    if dl_device is None or tuple(dl_device) == device:
-        return device
-    if tuple(dl_device) == (CPU, 0) and device[0] in (CUDA_HOST, CUDA_MANAGED):
-        return CPU, 0
-    raise BufferError(f"the memory is on DLPack device {device}, and can't be shared with {tuple(dl_device)}")
+class Exportable:
+    """A subclass provides __dlpack_device__() and _to_capsule()."""
+
+    __slots__ = ()
+
+    def __dlpack__(
+        self: Any,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Shares the memory with a consumer that will use it on `stream`."""
+        own = self.__dlpack_device__()
+        device = own if dl_device is None else tuple(dl_device)
+        if copy:
+            raise BufferError("__dlpack__ shares the memory and can't copy it")
+        if device != own and not (device == (CPU, 0) and own[0] in (CUDA_HOST, CUDA_MANAGED)):
+            raise BufferError(f"the memory is on DLPack device {own}, and can't be shared with {device}")
+        return self._to_capsule(stream, device, max_version is not None and max_version[0] >= 1)
 
 
 def lent(owner: object, memory: BufferBase | ArrayBase, stream: int | None, device: tuple[int, int]) -> object:
@@ -34,10 +47,6 @@ def lent(owner: object, memory: BufferBase | ArrayBase, stream: int | None, devi
     if memory._last_use.is_array:
         with ordered(bound(foreign_queue(handle or LEGACY_STREAM), number), memory):
             pass
-    caller = sys._getframe(1).f_back
+    caller = sys._getframe(2).f_back
     is_for_jax = caller is not None and caller.f_globals.get("__name__", "").startswith("jax.")  # whose streams stay
     return Export(owner, memory._last_use, named_queue(handle, number, is_for_jax))
-
-
-def wants_version(max_version: tuple[int, int] | None) -> bool:
-    return max_version is not None and max_version[0] >= 1

@@ -15,7 +15,7 @@ from multiprocessing import reduction, resource_sharer
 from typing import Any, Self, SupportsIndex, SupportsInt, TypeVar
 from uuid import UUID
 
-from cuwire._ownership.closing import Resource, refuse_construction
+from cuwire._ownership.closing import NoConstructor, Resource
 from cuwire.bindings import driver
 
 Opaque = TypeVar("Opaque", driver.CUmemPoolPtrExportData, driver.CUipcEventHandle, driver.CUmemFabricHandle)
@@ -47,54 +47,46 @@ def _unseal(sealed: bytes, detail: object) -> bytes:
     return sealed[SEAL.size :]
 
 
-class IPCEventDescriptor:
-    """Names an event for as long as its process keeps it open. It can be pickled."""
-
-    __slots__ = ("_is_blocking", "_sealed")
+class _Descriptor(NoConstructor):
+    __slots__ = ("_detail", "_sealed")
     _sealed: bytes
-    _is_blocking: bool
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "Event.ipc_descriptor")
+    _detail: int  # a fact about what it names, which the checksum covers too
 
     @classmethod
-    def _init(cls, sealed: bytes, is_blocking: bool) -> Self:
+    def _init(cls, sealed: bytes, detail: int) -> Self:
         self = cls.__new__(cls)
-        self._sealed, self._is_blocking = sealed, is_blocking
+        self._sealed, self._detail = sealed, detail
         return self
 
-    @classmethod
-    def _describe(cls, handle: driver.CUipcEventHandle, is_blocking: bool) -> Self:
-        return cls._init(_seal(bytes_of(handle), is_blocking), is_blocking)
-
-    def _open(self) -> driver.CUipcEventHandle:
-        return from_bytes(driver.CUipcEventHandle, _unseal(self._sealed, self._is_blocking))
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._init, (self._sealed, self._is_blocking)
+        return self._init, (self._sealed, self._detail)
 
     def __eq__(self, other: object) -> bool:
-        return self._sealed == other._sealed if isinstance(other, IPCEventDescriptor) else NotImplemented
+        return self.__reduce__() == other.__reduce__() if isinstance(other, _Descriptor) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(self._sealed)
 
 
-class IPCBufferDescriptor:
-    """Names a pool's buffer, or a slice of one, for as long as its process keeps it open. It can be pickled."""
+class IPCEventDescriptor(_Descriptor):
+    """Names an event for as long as its process keeps it open. It can be pickled."""
 
-    __slots__ = ("_sealed", "_size")
-    _sealed: bytes
-    _size: int
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "Buffer.ipc_descriptor")
+    __slots__ = ()
+    _made_by = "Event.ipc_descriptor"
 
     @classmethod
-    def _init(cls, sealed: bytes, size: int) -> Self:
-        self = cls.__new__(cls)
-        self._sealed, self._size = sealed, size
-        return self
+    def _describe(cls, handle: driver.CUipcEventHandle, is_blocking: bool) -> Self:
+        return cls._init(_seal(bytes_of(handle), is_blocking), is_blocking)
+
+    def _open(self) -> tuple[driver.CUipcEventHandle, bool]:
+        return from_bytes(driver.CUipcEventHandle, _unseal(self._sealed, self._detail)), bool(self._detail)
+
+
+class IPCBufferDescriptor(_Descriptor):
+    """Names a pool's buffer, or a slice of one, for as long as its process keeps it open. It can be pickled."""
+
+    __slots__ = ()
+    _made_by = "Buffer.ipc_descriptor"
 
     @classmethod
     def _describe(cls, content: bytes, size: int, offset: int = 0) -> Self:
@@ -103,38 +95,26 @@ class IPCBufferDescriptor:
 
     def _open(self) -> tuple[int, bytes]:
         """The offset and the content."""
-        content = _unseal(self._sealed, self._size)
+        content = _unseal(self._sealed, self._detail)
         return OFFSET.unpack_from(content)[0], content[OFFSET.size :]
 
     def _part(self, offset: int, size: int) -> Self:
         part = copy.copy(self)
-        part._sealed, part._size = _seal(OFFSET.pack(offset) + self._open()[1], size), size
+        part._sealed, part._detail = _seal(OFFSET.pack(offset) + self._open()[1], size), size
         return part
 
     @property
     def size(self) -> int:
-        return self._size
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._init, (self._sealed, self._size)
-
-    def __eq__(self, other: object) -> bool:
-        return self.__reduce__() == other.__reduce__() if isinstance(other, IPCBufferDescriptor) else NotImplemented
-
-    def __hash__(self) -> int:
-        return hash(self._sealed)
+        return self._detail
 
 
-class IPCAllocationHandle(Resource):
+class IPCAllocationHandle(Resource, NoConstructor):
     """A file descriptor for a pool or for virtual memory. multiprocessing can send it, and plain pickle can't."""
 
     __slots__ = ("_descriptor", "_uuid")
     _descriptor: int
     _uuid: UUID | None
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self._claim()
-        refuse_construction(self, "a memory resource's allocation_handle")
+    _made_by = "a memory resource's allocation_handle"
 
     @classmethod
     def _adopt(cls, descriptor: int, uuid: UUID | None = None) -> Self:

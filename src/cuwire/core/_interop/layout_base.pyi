@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import SupportsIndex
+from typing import Final, SupportsIndex
 
 def integers(name: str, given: Iterable[SupportsIndex]) -> tuple[int, ...]: ...
 
@@ -12,23 +12,13 @@ class LayoutBase:
         itemsize: SupportsIndex,
         divide_strides: bool = False,
     ) -> None: ...
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def strides(self) -> tuple[int, ...] | None: ...
-    @property
-    def steps(self) -> tuple[int, ...]: ...
-    @property
-    def itemsize(self) -> int: ...
-    @property
-    def ndim(self) -> int: ...
-    @property
-    def volume(self) -> int: ...
-    @property
-    def strides_in_bytes(self) -> tuple[int, ...] | None: ...
-    @property
-    def is_contiguous_c(self) -> bool: ...
-    @property
-    def is_contiguous_f(self) -> bool: ...
-    @property
-    def is_contiguous_any(self) -> bool: ...
+    shape: Final[tuple[int, ...]]
+    strides: Final[tuple[int, ...] | None]
+    steps: Final[tuple[int, ...]]
+    itemsize: Final[int]
+    ndim: Final[int]
+    volume: Final[int]
+    strides_in_bytes: Final[tuple[int, ...] | None]
+    is_contiguous_c: Final[bool]
+    is_contiguous_f: Final[bool]
+    is_contiguous_any: Final[bool]

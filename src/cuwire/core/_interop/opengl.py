@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple, Self, SupportsIndex
 
-from cuwire._ownership.closing import Resource, refuse_construction
+from cuwire._ownership.closing import NoConstructor, Resource
 from cuwire._ownership.contexts import ambient_context, entered, relaxed_capture_mode, root_of
 from cuwire._ownership.streams import Queue, as_queue, bound
 from cuwire.bindings import driver
@@ -49,18 +49,14 @@ class _Mapping(NamedTuple):
     lent: list[weakref.ref[Resource]]  # what must be closed when it ends
 
 
-class GraphicsResource(Resource):
+class GraphicsResource(Resource, NoConstructor):
     """An OpenGL object registered with the current CUDA context. While it is mapped, OpenGL must not use it."""
 
-    __slots__ = ("_device", "_handle", "_is_image", "_mapping")
+    __slots__ = ("_handle", "_is_image", "_mapping")
     _handle: int
-    _device: int
     _is_image: bool
     _mapping: _Mapping | None
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self._claim()
-        refuse_construction(self, "GraphicsResource.from_gl_buffer() or from_gl_image()")
+    _made_by = "GraphicsResource.from_gl_buffer() or from_gl_image()"
 
     @classmethod
     def _register(cls, register: Callable[[], SupportsIndex], is_image: bool) -> Self:
@@ -68,8 +64,7 @@ class GraphicsResource(Resource):
         with relaxed_capture_mode(context):
             handle = int(register())
         self = cls.__new__(cls)
-        self._handle, self._is_image, self._mapping = handle, is_image, None
-        self._context, self._device = context, context.device
+        self._handle, self._context, self._is_image, self._mapping = handle, context, is_image, None
         return self
 
     @classmethod
@@ -94,8 +89,8 @@ class GraphicsResource(Resource):
     def _queue(self, stream: IsStreamType) -> Queue:
         with entered(self._context):
             queue = bound(as_queue(stream))
-        if queue.device != self._device:
-            raise ValueError(f"the resource is on device {self._device}, but the stream is on device {queue.device}")
+        if queue.device != (device := self._context.device):
+            raise ValueError(f"the resource is on device {device}, but the stream is on device {queue.device}")
         return queue
 
     def _map(self, stream: IsStreamType, lend: Callable[[], Resource]) -> Resource:
@@ -121,7 +116,7 @@ class GraphicsResource(Resource):
 
     def _buffer(self) -> Buffer:
         pointer, size = cu.cuGraphicsResourceGetMappedPointer(self._handle)
-        buffer = MappedBuffer._wrap(int(pointer), size, None, None, self._device)
+        buffer = MappedBuffer._wrap(int(pointer), size, None, None, self._context.device)
         buffer._graphics = self
         buffer._context = root_of(self._context)
         return buffer

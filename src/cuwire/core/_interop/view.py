@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-class StridedMemoryView(ViewMaking):
+class StridedMemoryView(ViewMaking, export.Exportable):
     """The address, shape, strides and dtype of an array on the host or a device. It keeps the memory alive."""
 
     __slots__ = ()
@@ -104,15 +104,8 @@ class StridedMemoryView(ViewMaking):
         """A descriptor for tiled TMA copies, from `options` or else from the same fields given one by one."""
         from cuwire.core._tensor_map import TensorMapDescriptor
 
-        fields = {
-            "box_dim": box_dim,
-            "element_strides": element_strides,
-            "data_type": data_type,
-            "interleave": interleave,
-            "swizzle": swizzle,
-            "l2_promotion": l2_promotion,
-            "oob_fill": oob_fill,
-        }
+        fields: dict[str, object] = {"box_dim": box_dim, "element_strides": element_strides, "data_type": data_type}
+        fields |= {"interleave": interleave, "swizzle": swizzle, "l2_promotion": l2_promotion, "oob_fill": oob_fill}
         given = {name: value for name, value in fields.items() if value is not None}
         if options is not None and given:
             raise TypeError(f"give either options or {', '.join(given)}, not both")
@@ -149,17 +142,9 @@ class StridedMemoryView(ViewMaking):
         element = self._element if self._type_name else wanted
         return Use(self, self.ptr, element, self._layout.is_contiguous_c, self.readonly, 0)
 
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
+    def _to_capsule(self, stream: int | None, device: tuple[int, int], versioned: bool) -> object:
         """A view doesn't know who is using the memory, so `stream` orders nothing."""
-        device = export.check_request(self.__dlpack_device__(), dl_device, copy)
-        return self._export(device, export.wants_version(max_version))
+        return self._export(device, versioned)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a StridedMemoryView is an address in this process, and can't be copied or pickled")

@@ -25,11 +25,12 @@ from cuwire._ownership.streams cimport (
     Queue, StreamBase, bound_to, capture_of, capturing_library_stream, foreign_queue, is_same, legacy_queue, queue_of,
 )
 from cuwire.core._interop.arrays cimport BUFFER, FOREIGN, LIBRARY, LIBRARY_HOST, OWN_ARRAY, Memory, wrap
-from cuwire.core._launch.config cimport Accepted, Extended, LaunchConfigBase, Shape, read_dimensions, read_shared_bytes
-from cuwire.core._launch.packing cimport Plan
 from cuwire.core._memory.buffer_base cimport ANY_DEVICE, UNKNOWN_DEVICE, BufferBase
 
 from cuwire.bindings.checked import driver as checked
+
+include "config.pxi"
+include "packing.pxi"
 
 
 cdef extern from "alloca.h":

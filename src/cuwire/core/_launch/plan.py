@@ -10,7 +10,7 @@ from cuwire.bindings.driver import sizeof
 from cuwire.core._interop import elements, foreign
 from cuwire.core._interop.arrays import Reader, Use
 from cuwire.core._launch import scalars
-from cuwire.core._launch.packing import Plan, Scalar
+from cuwire.core._launch.launch import Plan, Scalar
 from cuwire.core._launch.signature import CType, Parameter
 
 NUMERIC = ("int", "bool", "float", "bfloat", "complex", "pointer")

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from cuwire._ownership.closing import Hold
 from cuwire._ownership.contexts import entered
-from cuwire._ownership.devices import need_driver
+from cuwire._ownership.devices import require_driver
 from cuwire._ownership.ordering import ordered
 from cuwire._ownership.streams import Queue, bound, capture_of, default_queue, mark, wait
 from cuwire.bindings import driver
@@ -145,7 +145,7 @@ def _managed_queue(call: str, stream: IsStreamType, buffers: Sequence[Buffer]) -
 
 
 def _discarding_queue(call: str, stream: IsStreamType, buffers: Sequence[Buffer]) -> Queue:
-    need_driver(13000, call)
+    require_driver(13000, call)
     queue = _managed_queue(call, stream, buffers)
     if queue.handle != LEGACY_STREAM:
         return queue

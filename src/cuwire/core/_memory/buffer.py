@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from cuwire._ownership.closing import Hold, Resource, refuse_construction
+from cuwire._ownership.closing import Hold, NoConstructor, Resource
 from cuwire._ownership.contexts import context_for, current_context, entered
 from cuwire._ownership.driver import device_count
 from cuwire._ownership.ordering import is_any_capture_known, ordered
@@ -27,15 +27,12 @@ if TYPE_CHECKING:
 __all__ = ["Buffer", "MemoryResource", "checked_size", "fill_pattern"]
 
 
-class Buffer(BufferBase, Resource):
+class Buffer(BufferBase, Resource, export.Exportable, NoConstructor):
     """A range of memory. It goes back to its resource on the stream that allocated it, after the work that uses it."""
 
     __slots__ = ()
     __iter__ = None  # which slicing would otherwise switch on
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self._claim()
-        refuse_construction(self, "a MemoryResource or Buffer.from_handle()")
+    _made_by = "a MemoryResource or Buffer.from_handle()"
 
     @classmethod
     def _plain_class(cls) -> type[Buffer]:
@@ -192,20 +189,11 @@ class Buffer(BufferBase, Resource):
             return export.CUDA, self.device_id
         return export.CUDA_HOST if self.is_device_accessible else export.CPU, 0
 
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
+    def _to_capsule(self, stream: int | None, device: tuple[int, int], versioned: bool) -> object:
         """Exports the bytes as int8. Its free follows the work on `stream`; any other order is the caller's."""
         from cuwire.core._interop import dlpack
 
-        device = export.check_request(self.__dlpack_device__(), dl_device, copy)
         owner = export.lent(Hold(self), self, stream, device)
-        versioned = export.wants_version(max_version)
         return dlpack.export(owner, self._pointer, device, elements.INT | 8, (self._size,), versioned)
 
     def __eq__(self, other: object) -> bool:

@@ -9,47 +9,38 @@ from cuwire._ownership.devices import device_number
 from cuwire._ownership.streams import Queue, as_queue, bound, capture_of
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
+from cuwire.core._attribute import Attribute, Settable, shown
 from cuwire.core._memory.buffer import Buffer, MemoryResource, checked_size
 from cuwire.core._memory.shortage import explaining
 from cuwire.core.typing import DevicePointerType, IsStreamType
 
 
-class _Bytes:
-    """One of the attributes. A high-water mark can be reset, by setting it to 0."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name, self.attribute = name, driver.CUgraphMem_attribute["CU_GRAPH_MEM_ATTR_" + name.upper()]
-
-    def __get__(self, attributes: GraphMemoryResourceAttributes | None, owner: type) -> int:
-        if attributes is None:
-            return self  # type: ignore[return-value]
-        with relaxed_capture_mode():
-            return int(cu.cuDeviceGetGraphMemAttribute(attributes._device, self.attribute))
-
-    def __set__(self, attributes: GraphMemoryResourceAttributes, value: int) -> None:
-        if not self.name.endswith("high"):
-            raise AttributeError(f"{self.name} can't be set")
-        if value != 0:
-            raise AttributeError(f"{self.name} can only be reset, to 0; got {value!r}")
-        with relaxed_capture_mode():
-            cu.cuDeviceSetGraphMemAttribute(attributes._device, self.attribute, 0)
-
-
 class GraphMemoryResourceAttributes:
-    """The memory that all graphs have on a device, in bytes."""
+    """The memory that all graphs have on a device, in bytes. A high-water mark can be reset, by setting it to 0."""
 
     __slots__ = ("_device",)
-    reserved_mem_current = _Bytes()
-    reserved_mem_high = _Bytes()
-    used_mem_current = _Bytes()
-    used_mem_high = _Bytes()
+    __repr__ = shown
+    reserved_mem_current = Attribute(int)
+    reserved_mem_high = Settable(int)
+    used_mem_current = Attribute(int)
+    used_mem_high = Settable(int)
 
     def __init__(self, device: int) -> None:
         self._device = device
 
-    def __repr__(self) -> str:
-        names = [name for name, value in vars(type(self)).items() if isinstance(value, _Bytes)]
-        return f"GraphMemoryResourceAttributes({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+    def _read(self, name: str) -> int:
+        with relaxed_capture_mode():
+            return int(cu.cuDeviceGetGraphMemAttribute(self._device, _attribute(name)))
+
+    def _write(self, name: str, value: int) -> None:
+        if value != 0:
+            raise AttributeError(f"{name} can only be reset, to 0; got {value!r}")
+        with relaxed_capture_mode():
+            cu.cuDeviceSetGraphMemAttribute(self._device, _attribute(name), 0)
+
+
+def _attribute(name: str) -> driver.CUgraphMem_attribute:
+    return driver.CUgraphMem_attribute["CU_GRAPH_MEM_ATTR_" + name.upper()]
 
 
 class GraphMemoryResource(MemoryResource):
@@ -58,6 +49,8 @@ class GraphMemoryResource(MemoryResource):
     Close a buffer during the capture and the graph frees it; otherwise it outlasts the launch.
     """
 
+    is_host_accessible = False
+    is_device_accessible = True
     _is_plain_device_memory = True
     _made: ClassVar[dict[tuple[type, int], GraphMemoryResource]] = {}
     _device: int
@@ -105,14 +98,6 @@ class GraphMemoryResource(MemoryResource):
     @property
     def device_id(self) -> int:
         return self._device
-
-    @property
-    def is_device_accessible(self) -> bool:
-        return True
-
-    @property
-    def is_host_accessible(self) -> bool:
-        return False
 
     def __reduce__(self) -> tuple[type[GraphMemoryResource], tuple[int]]:
         return type(self), (self._device,)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from cuwire._ownership.contexts import ambient_context, relaxed_capture_mode
-from cuwire._ownership.devices import device_number, need_driver
+from cuwire._ownership.devices import device_number, require_driver
 from cuwire._ownership.streams import Queue
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
@@ -50,6 +50,8 @@ def _preference(options: ManagedMemoryResourceOptions) -> Preference | None:
 class ManagedMemoryResource(Pool):
     """Managed memory: from the current pool for it, or with options from a new one."""
 
+    is_managed = True
+    is_host_accessible = True
     _buffer_class = ManagedBuffer
 
     def __init__(self, options: ManagedMemoryResourceOptions | Mapping[str, Any] | None = None) -> None:
@@ -59,7 +61,7 @@ class ManagedMemoryResource(Pool):
             kind, number = self._preference
             location.type = {DEVICE: ON_DEVICE, HOST: ON_HOST, HOST_NUMA: ON_NUMA_NODE}[kind]
             location.id = number or 0
-        need_driver(13000, "ManagedMemoryResource")
+        require_driver(13000, "ManagedMemoryResource")
         with relaxed_capture_mode(ambient_context()):
             if not device_object(device_number(None)).properties.concurrent_managed_access:
                 raise RuntimeError("a pool of managed memory needs concurrent_managed_access, which the device lacks")
@@ -85,11 +87,3 @@ class ManagedMemoryResource(Pool):
         """The preferred device, or -1."""
         kind, number = self._preference or (None, None)
         return number if kind is DEVICE and number is not None else -1
-
-    @property
-    def is_host_accessible(self) -> bool:
-        return True
-
-    @property
-    def is_managed(self) -> bool:
-        return True

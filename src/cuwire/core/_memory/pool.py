@@ -12,6 +12,7 @@ from cuwire._ownership.streams import Queue, as_queue, bound
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAOutOfMemoryError
 from cuwire.bindings.checked import driver as cu
+from cuwire.core._attribute import Attribute, shown
 from cuwire.core._memory.buffer import Buffer, MemoryResource
 from cuwire.core._memory.buffer_base import PoolBase
 from cuwire.core._protocols import DevicePointerType, IsStreamType
@@ -34,52 +35,27 @@ class OwnedPool(Resource):
 class PoolAttributes:
     """A pool's settings, and its use of memory in bytes."""
 
+    __slots__ = ("__weakref__", "_pool")
+    __repr__ = shown
+    release_threshold = Attribute(int)
+    reserved_mem_current = Attribute(int)
+    reserved_mem_high = Attribute(int)
+    reuse_allow_internal_dependencies = Attribute(bool)
+    reuse_allow_opportunistic = Attribute(bool)
+    reuse_follow_event_dependencies = Attribute(bool)
+    used_mem_current = Attribute(int)
+    used_mem_high = Attribute(int)
+
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
 
-    def _get(self, name: str) -> int:
-        attribute = driver.CUmemPool_attribute["CU_MEMPOOL_ATTR_" + name]
+    def _read(self, name: str) -> int:
         with self._pool._in_use() as handle:
-            return int(cu.cuMemPoolGetAttribute(handle, attribute))
-
-    def __repr__(self) -> str:
-        names = sorted(name for name in vars(PoolAttributes) if not name.startswith("_"))
-        return f"PoolAttributes({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
-
-    @property
-    def reuse_follow_event_dependencies(self) -> bool:
-        return bool(self._get("REUSE_FOLLOW_EVENT_DEPENDENCIES"))
-
-    @property
-    def reuse_allow_opportunistic(self) -> bool:
-        return bool(self._get("REUSE_ALLOW_OPPORTUNISTIC"))
-
-    @property
-    def reuse_allow_internal_dependencies(self) -> bool:
-        return bool(self._get("REUSE_ALLOW_INTERNAL_DEPENDENCIES"))
-
-    @property
-    def release_threshold(self) -> int:
-        return self._get("RELEASE_THRESHOLD")
-
-    @property
-    def reserved_mem_current(self) -> int:
-        return self._get("RESERVED_MEM_CURRENT")
-
-    @property
-    def reserved_mem_high(self) -> int:
-        return self._get("RESERVED_MEM_HIGH")
-
-    @property
-    def used_mem_current(self) -> int:
-        return self._get("USED_MEM_CURRENT")
-
-    @property
-    def used_mem_high(self) -> int:
-        return self._get("USED_MEM_HIGH")
+            return int(cu.cuMemPoolGetAttribute(handle, driver.CUmemPool_attribute["CU_MEMPOOL_ATTR_" + name.upper()]))
 
 
 class Pool(ClosedAfterBlock, PoolBase, MemoryResource):
+    is_device_accessible = True
     _is_plain_device_memory, _outlives_contexts = False, True
     _max_size = 0
     _buffer_class: ClassVar[type[Buffer]] = Buffer
@@ -171,7 +147,3 @@ class Pool(ClosedAfterBlock, PoolBase, MemoryResource):
     def uuid(self) -> UUID | None:
         """What names a shared pool in every process."""
         return None
-
-    @property
-    def is_device_accessible(self) -> bool:
-        return True

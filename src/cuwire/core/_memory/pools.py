@@ -22,6 +22,7 @@ from cuwire.core._upward import device_object
 class DeviceMemoryResource(SharedPool):
     """Device memory: from the device's current pool, or with options from a new one."""
 
+    is_host_accessible = False
     _is_plain_device_memory = True
 
     def __init__(
@@ -60,14 +61,12 @@ class DeviceMemoryResource(SharedPool):
     def device_id(self) -> int:
         return self._home
 
-    @property
-    def is_host_accessible(self) -> bool:
-        return False
-
 
 class PinnedMemoryResource(SharedPool):
     """Page-locked host memory: from the host's current pool, or with options from a new one."""
 
+    is_host_accessible = True
+    device_id = -1
     _numa_id: int
 
     def __init__(self, options: PinnedMemoryResourceOptions | Mapping[str, Any] | None = None) -> None:
@@ -109,14 +108,6 @@ class PinnedMemoryResource(SharedPool):
     def numa_id(self) -> int:
         """-1 where the system chooses the node."""
         return self._numa_id
-
-    @property
-    def device_id(self) -> int:
-        return -1
-
-    @property
-    def is_host_accessible(self) -> bool:
-        return True
 
 
 def _map_device_pool(device_uuid: str, handle: SupportsInt) -> DeviceMemoryResource:

@@ -13,6 +13,8 @@ from cuwire.core._stream import default_stream
 
 
 class _Unpooled(MemoryResource):
+    is_device_accessible = True
+
     def _allocate(self, size: int) -> int:
         raise NotImplementedError
 
@@ -41,10 +43,6 @@ class _Unpooled(MemoryResource):
                 self._free(pointer)
 
     @property
-    def is_device_accessible(self) -> bool:
-        return True
-
-    @property
     def is_host_accessible(self) -> bool:
         return self.device_id < 0
 
@@ -52,6 +50,7 @@ class _Unpooled(MemoryResource):
 class LegacyPinnedMemoryResource(_Unpooled):
     """Page-locked host memory that every device can reach."""
 
+    device_id = -1
     _is_plain_device_memory = False
 
     def _allocate(self, size: int) -> int:
@@ -59,10 +58,6 @@ class LegacyPinnedMemoryResource(_Unpooled):
 
     def _free(self, pointer: int) -> None:
         cu.cuMemFreeHost(pointer)
-
-    @property
-    def device_id(self) -> int:
-        return -1
 
 
 class SynchronousMemoryResource(_Unpooled):

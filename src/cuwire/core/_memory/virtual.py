@@ -20,7 +20,7 @@ from cuwire.core._memory.buffer_base import UNKNOWN
 from cuwire.core._memory.locations import ON_DEVICE, POSIX_FILE_DESCRIPTOR
 from cuwire.core._memory.shortage import explaining
 from cuwire.core._memory.virtual_options import FABRIC, Plan, VirtualMemoryResourceOptions
-from cuwire.core._options import as_options
+from cuwire.core._options import as_options, expect
 from cuwire.core.typing import DevicePointerType, IsStreamType
 
 if TYPE_CHECKING:
@@ -75,8 +75,7 @@ class VirtualMemoryResource(MemoryResource):
 
         It has the same address if the addresses that follow are free. `config` is for the memory that is added.
         """
-        if not isinstance(buf, VirtualMemoryBuffer):
-            raise TypeError(f"buf must be a VirtualMemoryBuffer, got {type(buf).__name__}")
+        expect(buf, VirtualMemoryBuffer, "buf")
         if buf._open_resource() is not self:
             raise TypeError("buf was not allocated by this VirtualMemoryResource")
         plan = self._plan if config is None else Plan(as_options(VirtualMemoryResourceOptions, config), self._number)
@@ -130,6 +129,10 @@ class VirtualMemoryResource(MemoryResource):
         return self._config
 
     @property
+    def is_device_accessible(self) -> bool:
+        return self._is_plain_device_memory
+
+    @property
     def device(self) -> Device | None:
         """None for host memory."""
         return Device(self._number) if self._is_plain_device_memory else None
@@ -137,10 +140,6 @@ class VirtualMemoryResource(MemoryResource):
     @property
     def device_id(self) -> int:
         return self._number if self._is_plain_device_memory else -1
-
-    @property
-    def is_device_accessible(self) -> bool:
-        return self._is_plain_device_memory
 
     @property
     def is_host_accessible(self) -> bool:

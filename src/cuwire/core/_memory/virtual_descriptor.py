@@ -67,7 +67,7 @@ class VirtualMemoryDescriptor(IPCBufferDescriptor):
         return VirtualMemoryHandleType.FABRIC if is_fabric else VirtualMemoryHandleType.POSIX_FD
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._sealed, self._files, self._size)
+        return _restore, (self._sealed, self._files, self.size)
 
 
 def _restore(sealed: bytes, files: tuple[IPCAllocationHandle, ...], size: int) -> VirtualMemoryDescriptor:

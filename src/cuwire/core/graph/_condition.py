@@ -1,17 +1,15 @@
 from __future__ import annotations
 
-from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.closing import NoConstructor
 
 
-class GraphCondition:
+class GraphCondition(NoConstructor):
     """What a conditional node tests. A kernel takes it as a cudaGraphConditionalHandle, for cudaGraphSetConditional."""
 
     __slots__ = ("__weakref__", "_handle", "_tree")
     _handle: int
     _tree: object  # a handle means something only in the graph that it was made for, and in the bodies inside that
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "create_condition() of a GraphBuilder or a GraphDefinition")
+    _made_by = "create_condition() of a GraphBuilder or a GraphDefinition"
 
     @classmethod
     def _wrap(cls, handle: int, tree: object) -> GraphCondition:

@@ -10,14 +10,14 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._kernel import Kernel
 from cuwire.core._launch_config import LaunchConfig
-from cuwire.core._options import as_options
+from cuwire.core._options import as_options, expect
 from cuwire.core.graph import _kernel_node, _memory_nodes, _order_nodes, _params
 from cuwire.core.graph._adding import Adding
 from cuwire.core.graph._condition import GraphCondition
 from cuwire.core.graph._executable import Graph
 from cuwire.core.graph._node import GraphNode
 from cuwire.core.graph._options import GraphCompleteOptions, GraphDebugPrintOptions
-from cuwire.core.graph._params import Spec, expect
+from cuwire.core.graph._params import Spec
 from cuwire.core.graph._tree import Scope, Tree, id_from, listed
 from cuwire.core.typing import GraphConditionalType
 
@@ -133,11 +133,8 @@ class GraphDefinition(Adding):
             raise ValueError("the condition was made for another graph")
         spec = _params.blank("CONDITIONAL")
         params = spec.params.conditional
-        params.handle, params.size, params.ctx = (
-            condition.handle,
-            _params.unsigned(count, "count"),
-            ensure_context().handle,
-        )
+        params.handle, params.size = condition.handle, _params.unsigned(count, "count")
+        params.ctx = ensure_context().handle
         params.type = driver.CUgraphConditionalNodeType["CU_GRAPH_COND_TYPE_" + kind.name]
         node = self._insert(spec, after)
         self._scope.conditionals[node] = condition, kind

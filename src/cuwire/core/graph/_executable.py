@@ -4,7 +4,7 @@ import ctypes
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
-from cuwire._ownership.closing import Anchor, Hold, Resource, refuse_construction
+from cuwire._ownership.closing import Anchor, Hold, NoConstructor, Resource
 from cuwire._ownership.contexts import current_context, entered, relaxed_capture_mode
 from cuwire._ownership.deferred import defer, sweep
 from cuwire._ownership.driver import entry_point
@@ -14,11 +14,11 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._memory.shortage import explaining
+from cuwire.core._options import expect
 from cuwire.core.graph import _executable_base, _executable_nodes
 from cuwire.core.graph._ledger import Roles, uses_in
 from cuwire.core.graph._node import GraphNode
 from cuwire.core.graph._options import GraphCompleteOptions
-from cuwire.core.graph._params import expect
 from cuwire.core.graph._tree import id_from
 from cuwire.core.typing import IsStreamType
 
@@ -48,17 +48,14 @@ class _Needs:
     done: EventBase | None = None  # after the last launch, and so after all: they never overlap
 
 
-class Graph(_executable_base.ExecutableBase, Resource):
+class Graph(_executable_base.ExecutableBase, Resource, NoConstructor):
     """An executable graph. It keeps alive what its nodes use, until it is closed and its launches have finished."""
 
     __slots__ = ("_anchor", "_is_for_device")
     __iter__ = None  # __getitem__ takes nodes
     _anchor: Anchor
     _is_for_device: bool
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self._claim()
-        refuse_construction(self, "GraphBuilder.complete() or GraphDefinition.instantiate()")
+    _made_by = "GraphBuilder.complete() or GraphDefinition.instantiate()"
 
     @classmethod
     def _instantiate(cls, definition: g.GraphDefinition, options: GraphCompleteOptions) -> Graph:

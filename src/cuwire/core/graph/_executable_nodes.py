@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from cuwire._ownership.closing import Hold, refuse_construction
+from cuwire._ownership.closing import Hold, NoConstructor
 from cuwire._ownership.contexts import entered
 from cuwire.bindings.checked import driver as cu
 from cuwire.core.graph import _kernel_node, _memory_nodes, _order_nodes, _params
@@ -17,15 +17,13 @@ if TYPE_CHECKING:
     from cuwire.core.graph import Graph, GraphDefinition
 
 
-class ExecutableGraphNode:
+class ExecutableGraphNode(NoConstructor):
     """One executable's copy of a node, from `graph[node]`. Changing it leaves the definition as it is."""
 
     __slots__ = ("__weakref__", "_graph", "_node")
     _graph: Graph
     _node: GraphNode
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "graph[node]")
+    _made_by = "graph[node]"
 
     def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
         """With the two handles, while no other thread launches, changes or destroys the executable."""

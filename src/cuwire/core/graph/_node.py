@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, MutableSet
 from typing import TYPE_CHECKING, Any, Self
 
-from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ContextRef, entered
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
@@ -17,16 +17,14 @@ if TYPE_CHECKING:
     from cuwire.core.graph._definition import GraphDefinition
 
 
-class GraphNode(Adding):
+class GraphNode(Adding, NoConstructor):
     """A step of a GraphDefinition, which it keeps alive. There is one object for each node."""
 
     __slots__ = ("_definition", "_handle", "_type")
     _definition: GraphDefinition
     _handle: int  # 0 once destroyed
     _type: driver.CUgraphNodeType
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        refuse_construction(self, "the methods of a GraphDefinition or of another node")
+    _made_by = "the methods of a GraphDefinition or of another node"
 
     @classmethod
     def _wrap(cls, definition: GraphDefinition, handle: int, type_: driver.CUgraphNodeType) -> Self:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 from cuwire._ownership import host_calls
 from cuwire._ownership.contexts import ContextRef, entered
@@ -25,6 +25,7 @@ from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._memory.buffer import Buffer, checked_size, fill_pattern
 from cuwire.core._memory.buffer_base import ArrayBase
 from cuwire.core._memory.locations import MANAGED, ON_HOST, PINNED, READ_WRITE, access_for, on_device
+from cuwire.core._options import expect
 from cuwire.core._stream import check_priority
 from cuwire.core._upward import device_object
 from cuwire.core.graph._ledger import Roles
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from cuwire._array import DeviceArray
 
 Memory: TypeAlias = "Buffer | DeviceArray | SupportsIndex"
-Kind = TypeVar("Kind")
 
 UNIFIED = 4  # CUmemorytype
 
@@ -51,12 +51,6 @@ class Spec:
 
 def blank(type_name: str) -> Spec:
     return Spec(driver.CUgraphNodeParams(type=driver.CUgraphNodeType["CU_GRAPH_NODE_TYPE_" + type_name]))
-
-
-def expect(value: object, cls: type[Kind], name: str) -> Kind:
-    if not isinstance(value, cls):
-        raise TypeError(f"{name} must be of type {cls.__name__}, got {type(value).__name__}")
-    return value
 
 
 def unsigned(value: SupportsIndex, name: str) -> int:

@@ -16,6 +16,7 @@ from cuwire._ownership.streams import Queue, as_queue, bound
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
+from cuwire.core._attribute import ReadOnly
 from cuwire.core._interop.foreign import UNORDERED, hand_back
 from cuwire.core._interop.view import StridedMemoryView
 from cuwire.core._interop.view_making import is_viewable
@@ -45,10 +46,8 @@ class _Array(InContext):
         options: OpaqueArrayOptions | MipmappedArrayOptions,
         create: Callable[[driver.CUDA_ARRAY3D_DESCRIPTOR], SupportsIndex],
     ) -> Self:
-        element, (width, height, depth) = (
-            Element.checked(options.format, options.num_channels),
-            (*options.shape, 0, 0)[:3],
-        )
+        element = Element.checked(options.format, options.num_channels)
+        width, height, depth = (*options.shape, 0, 0)[:3]
         described = driver.CUDA_ARRAY3D_DESCRIPTOR(Width=width, Height=height, Depth=depth)
         described.Format, described.NumChannels = element.driver_format, element.channels
         described.Flags = driver.CUDA_ARRAY3D_SURFACE_LDST if options.is_surface_load_store else 0
@@ -64,22 +63,10 @@ class _Array(InContext):
         self._shape, self._element, self._is_surface = options.shape, element, bool(options.is_surface_load_store)
         return self
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """In elements, the width first: the reverse of a NumPy array's."""
-        return self._shape
-
-    @property
-    def format(self) -> ArrayFormatType:
-        return self._element.format
-
-    @property
-    def num_channels(self) -> int:
-        return self._element.channels
-
-    @property
-    def is_surface_load_store(self) -> bool:
-        return self._is_surface
+    shape = ReadOnly[tuple[int, ...]]("_shape", "In elements, the width first: the reverse of a NumPy array's.")
+    format = ReadOnly[ArrayFormatType]("_element.format")
+    num_channels = ReadOnly[int]("_element.channels")
+    is_surface_load_store = ReadOnly[bool]("_is_surface")
 
     def _fields(self) -> str:
         return f"shape={self._shape}, format={self.format.name}, num_channels={self.num_channels}"
@@ -103,7 +90,7 @@ class OpaqueArray(_Array):
     """An array of one to three dimensions. Freeing it waits for the device's work."""
 
     __slots__ = ("_is_borrowed",)
-    _maker = "create_opaque_array"
+    _made_by = "Device.create_opaque_array()"
     _is_borrowed: bool
 
     @classmethod
@@ -148,9 +135,9 @@ class OpaqueArray(_Array):
 
     def _copy(self, own_side: str, other_side: str, other: object, stream: IsStreamType) -> None:
         self._check_open()
-        queue = bound(as_queue(stream), self._device)
-        if queue.device != self._device:
-            raise ValueError(f"the array is on device {self._device}, but the stream is on device {queue.device}")
+        queue = bound(as_queue(stream), device := self._context.device)
+        if queue.device != device:
+            raise ValueError(f"the array is on device {device}, but the stream is on device {queue.device}")
         pointer, size, owner = _memory_of(other, other_side, queue)
         if size < self.size_bytes:
             raise ValueError(f"{other_side} has {size} bytes, fewer than the array's {self.size_bytes}")
@@ -187,10 +174,8 @@ def _memory_of(other: Any, name: str, queue: Queue) -> tuple[int, int, object]:
             raise BufferError(f"{name} is not contiguous in C order")
         view = StridedMemoryView.from_array_interface(np.frombuffer(memory, np.uint8))
     else:
-        view, memory = (
-            StridedMemoryView.from_any_interface(other, UNORDERED if last_use_of(other) else queue.handle),
-            None,
-        )
+        memory = None
+        view = StridedMemoryView.from_any_interface(other, UNORDERED if last_use_of(other) else queue.handle)
     if not view._layout.is_contiguous_c:
         raise ValueError(f"{name} is not contiguous in C order")
     if view.readonly and name == "dst":
@@ -203,7 +188,7 @@ class MipmappedArray(_Array):
     """An array with smaller versions of itself, for a texture's levels of detail."""
 
     __slots__ = ("_levels",)
-    _maker = "create_mipmapped_array"
+    _made_by = "Device.create_mipmapped_array()"
     _levels: int
 
     @classmethod

@@ -2,8 +2,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, SupportsIndex
 
-from cuwire._ownership.closing import refuse_construction
+from cuwire._ownership.closing import NoConstructor
 from cuwire.bindings import driver
+from cuwire.core._attribute import ReadOnly
 from cuwire.core._memory.buffer import Buffer
 from cuwire.core.texture._arrays import MipmappedArray, OpaqueArray
 from cuwire.core.texture._formats import Element, positive
@@ -21,7 +22,7 @@ class _Extent(NamedTuple):
     pitch_bytes: int | None = None
 
 
-class ResourceDescriptor:
+class ResourceDescriptor(NoConstructor):
     """The memory that a texture or a surface is to use."""
 
     __slots__ = ("_element", "_extent", "_kind", "_source")
@@ -29,9 +30,10 @@ class ResourceDescriptor:
     _source: Source
     _element: Element | None
     _extent: _Extent
+    _made_by = "from_opaque_array(), from_mipmapped_array(), from_linear() or from_pitch2d()"
 
     def __init__(self) -> None:
-        refuse_construction(self, "from_opaque_array(), from_mipmapped_array(), from_linear() or from_pitch2d()")
+        super().__init__()
 
     @classmethod
     def _of(cls, kind: str, name: str, source: Any, expected: type[Source]) -> ResourceDescriptor:
@@ -81,11 +83,8 @@ class ResourceDescriptor:
         """Rows of `width` elements in a buffer, `pitch_bytes` apart, for tex2D()."""
         self = cls._of("pitch2d", "buffer", buffer, Buffer)
         element = Element.checked(format, num_channels)
-        columns, rows, pitch = (
-            positive("width", width),
-            positive("height", height),
-            positive("pitch_bytes", pitch_bytes),
-        )
+        columns, rows = positive("width", width), positive("height", height)
+        pitch = positive("pitch_bytes", pitch_bytes)
         if pitch < columns * element.size:
             raise ValueError(f"pitch_bytes ({pitch}) is less than a row's size ({columns * element.size})")
         if pitch * rows > buffer.size:
@@ -93,14 +92,12 @@ class ResourceDescriptor:
         self._element, self._extent = element, _Extent(None, columns, rows, pitch)
         return self
 
-    @property
-    def kind(self) -> str:
-        """One of "array", "mipmapped_array", "linear" and "pitch2d"."""
-        return self._kind
-
-    @property
-    def source(self) -> Source:
-        return self._source
+    kind = ReadOnly[str]("_kind", 'One of "array", "mipmapped_array", "linear" and "pitch2d".')
+    source = ReadOnly[Source]("_source")
+    size_bytes = ReadOnly[int | None]("_extent.size_bytes")
+    width = ReadOnly[int | None]("_extent.width")
+    height = ReadOnly[int | None]("_extent.height")
+    pitch_bytes = ReadOnly[int | None]("_extent.pitch_bytes")
 
     # The rest are None where the kind has no use for them.
 
@@ -111,22 +108,6 @@ class ResourceDescriptor:
     @property
     def num_channels(self) -> int | None:
         return self._element.channels if self._element else None
-
-    @property
-    def size_bytes(self) -> int | None:
-        return self._extent.size_bytes
-
-    @property
-    def width(self) -> int | None:
-        return self._extent.width
-
-    @property
-    def height(self) -> int | None:
-        return self._extent.height
-
-    @property
-    def pitch_bytes(self) -> int | None:
-        return self._extent.pitch_bytes
 
     def _for_driver(self) -> driver.CUDA_RESOURCE_DESC:
         described = driver.CUDA_RESOURCE_DESC(resType=driver.CUresourcetype["CU_RESOURCE_TYPE_" + self._kind.upper()])

@@ -13,7 +13,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core._interop.arrays import Use
 from cuwire.core._memory.buffer import Buffer
 from cuwire.core._memory.pointers import pointer_facts
-from cuwire.core._options import as_options
+from cuwire.core._options import as_options, expect
 from cuwire.core._upward import device_object
 from cuwire.core.texture._arrays import OpaqueArray
 from cuwire.core.texture._descriptor import ResourceDescriptor
@@ -22,8 +22,7 @@ from cuwire.core.texture._owned import InContext
 
 
 def _check_resource(resource: ResourceDescriptor, context: ContextRef) -> None:
-    if not isinstance(resource, ResourceDescriptor):
-        raise TypeError(f"resource must be a ResourceDescriptor, got {type(resource).__name__}")
+    expect(resource, ResourceDescriptor, "resource")
     source, device = resource.source, context.device
     source._check_open()
     if isinstance(source, Buffer):
@@ -32,8 +31,8 @@ def _check_resource(resource: ResourceDescriptor, context: ContextRef) -> None:
         if not source.is_device_accessible or (facts.is_known and not facts.is_reachable):
             place = "in host memory" if facts.is_host_accessible else f"on device {facts.device}"
             raise ValueError(f"the buffer is {place}, which device {device} can't reach")
-    elif source._device != device:
-        raise ValueError(f"the array is on device {source._device}, not on device {device}")
+    elif source._context.device != device:
+        raise ValueError(f"the array is on device {source._context.device}, not on device {device}")
     elif source._context is not context:
         raise ValueError(f"the array belongs to another context of device {device}")
 
@@ -89,7 +88,7 @@ class _Object(InContext):
         return self._resource
 
     def _as_argument(self) -> Use:
-        return Use.of_handle(self, self._handle, self._device)
+        return Use.of_handle(self, self._handle, self._context.device)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(handle={self.handle:#x})"
@@ -99,7 +98,7 @@ class TextureObject(_Object):
     """Memory that kernels read through the texture unit. It keeps that memory, even if its owner is closed."""
 
     __slots__ = ("_options",)
-    _maker, _c_type = "create_texture_object", "cudaTextureObject_t"
+    _made_by, _c_type = "Device.create_texture_object()", "cudaTextureObject_t"
     _options: TextureObjectOptions
 
     @classmethod
@@ -129,7 +128,7 @@ class SurfaceObject(_Object):
     """An array that kernels read and write. It keeps the array's memory, even if that is closed."""
 
     __slots__ = ()
-    _maker, _c_type = "create_surface_object", "cudaSurfaceObject_t"
+    _made_by, _c_type = "Device.create_surface_object()", "cudaSurfaceObject_t"
 
     @classmethod
     def _create(cls, context: ContextRef, resource: ResourceDescriptor) -> SurfaceObject:

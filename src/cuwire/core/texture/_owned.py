@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
-from cuwire._ownership.closing import Anchor, Resource, refuse_construction
+from cuwire._ownership.closing import Anchor, NoConstructor, Resource
 from cuwire._ownership.contexts import ContextRef, relaxed_capture_mode
 from cuwire.core._upward import device_object
 
@@ -12,23 +12,17 @@ if TYPE_CHECKING:
     from cuwire.core._device import Device
 
 
-class InContext(Resource):
+class InContext(Resource, NoConstructor):
     """A handle in a context, which holds what it was made from."""
 
-    __slots__ = ("_device", "_handle", "_parent")
-    _maker: ClassVar[str]  # the method of Device
+    __slots__ = ("_handle", "_parent")
     _handle: int
-    _device: int
     _parent: Anchor | None
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self._claim()
-        refuse_construction(self, f"Device.{self._maker}()")
 
     @classmethod
     def _wrap(cls, handle: int, context: ContextRef, hold: object = None) -> Self:
         self = cls.__new__(cls)
-        self._handle, self._context, self._device, self._parent = handle, context, context.device, Anchor(hold)
+        self._handle, self._context, self._parent = handle, context, Anchor(hold)
         return self
 
     def _destroy(self) -> None:
@@ -48,4 +42,4 @@ class InContext(Resource):
 
     @property
     def device(self) -> Device:
-        return device_object(self._device)
+        return device_object(self._context.device)

@@ -1,11 +1,22 @@
-"""The shape of a launch, and the checks on it."""
+# Part of launch.pyx: the shape of a launch, and the checks on it.
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from cpython.number cimport PyIndex_Check, PyNumber_Index
-from cpython.ref cimport PyObject
-from libc.limits cimport INT_MAX
 
-from cuwire._engine.objects cimport PyVectorcall_NARGS, blank_instance, construct_slowly, set_constructor
+from cuwire._engine.objects cimport blank_instance, construct_slowly, set_constructor
+
+cdef struct Shape:
+    unsigned int grid[3]
+    unsigned int block[3]
+    unsigned int shared_bytes
+
+
+# CUlaunchConfig
+cdef struct Extended:
+    Shape shape
+    uint64_t stream
+    void* attributes
+    unsigned int attribute_count
 
 cdef object GRID = intern("grid"), BLOCK = intern("block"), SHMEM_SIZE = intern("shmem_size")
 
@@ -61,6 +72,11 @@ cdef int read_shape(Shape* shape, object grid, object block, object shmem_size) 
 cdef class Accepted:
     """A CUlaunchConfig whose attributes have been checked for a context, so that later launches need no Python."""
 
+    cdef Extended config
+    cdef unsigned int cluster[3]
+    cdef uint64_t context_id
+    cdef object owner, extras
+
     def __cinit__(self, config, extras, tuple cluster, uint64_t context_id):
         self.config = (<Extended*><uint64_t>config.getPtr())[0]
         self.owner, self.extras, self.cluster, self.context_id = config, extras, cluster, context_id
@@ -68,6 +84,10 @@ cdef class Accepted:
 
 cdef class LaunchConfigBase:
     """`_extras` is None unless a launch needs attributes. It is replaced, never changed, which outdates `_accepted`."""
+
+    cdef Shape shape
+    cdef public dict _extras
+    cdef public Accepted _accepted
 
     @classmethod
     def _construct_natively(cls):

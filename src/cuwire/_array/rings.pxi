@@ -1,11 +1,11 @@
-"""The pinned memory that copies pass through: 240 MiB at most, for all threads, contexts and devices together."""
+# Part of pipeline.pyx: the pinned memory that copies pass through, 240 MiB at most for all threads and devices.
 
-cimport cython
-from libc.stdint cimport uintptr_t
 from posix cimport mman
 
 cdef enum:
     HUGE_PAGE = 2 << 20
+    SMALL_RING = 2 << 20
+    LARGE_RING = 32 << 20
 
 
 @cython.final
@@ -14,6 +14,11 @@ cdef class Ring:
 
     A ring with no `home` is a spare, which is neither pinned nor kept.
     """
+
+    cdef char* mapping
+    cdef char* start
+    cdef int64_t size
+    cdef list home
 
     def __cinit__(self, int64_t size, list home):
         self.size, self.home = size, home

@@ -1,23 +1,49 @@
-"""Packs a kernel's arguments.
+# Part of launch.pyx: packs a kernel's arguments. It only ever says yes, to the common cases. All else goes to the
+# plan's `fallback`, in plan.py, which converts the value or raises.
 
-The native code only ever says yes, to the common cases. All else goes to the plan's `fallback`, in Python, which
-converts the value or raises: see cuwire.core._launch.plan.
-"""
-
-cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cpython.list cimport PyList_GET_ITEM
-from cpython.long cimport PyLong_CheckExact
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF, Py_TYPE
 from libc.math cimport isfinite
+from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memcpy
 
 from cuwire._engine.values cimport read_int, read_integer, write_integer
 from cuwire._ownership.closing cimport has_lost_context
-from cuwire.core._interop.arrays cimport BUFFER, OWN_ARRAY, Reader, StreamCache, Use, wrap
-from cuwire.core._memory.buffer_base cimport ArrayBase, BufferBase
+from cuwire.core._interop.arrays cimport Reader, StreamCache, Use
+from cuwire.core._memory.buffer_base cimport ArrayBase
+
+# What one kernel parameter takes without Python's help.
+cdef struct Slot:
+    int offset
+    int size
+    bint takes_int
+    int64_t low
+    uint64_t high
+    int float_size  # 4 or 8 if it takes a float
+    bint takes_any_bits  # a typed scalar of its size passes unchanged
+    bint takes_memory
+    bint writes
+    int alignment
+    int element_count  # 0: any element type
+    uint16_t elements[4]
+
+
+# How to pass another value of the type that a parameter was last given, without looking the type up.
+cdef enum Way:
+    LOOK_IT_UP
+    FOUR_BYTES  # copied from `offset` in the object
+    EIGHT_BYTES
+    AS_BUFFER
+    AS_ARRAY
+
+
+cdef struct Habit:
+    PyObject* type  # borrowed from Plan.last_types
+    Way way
+    int offset
 
 # By type: a Reader, a Scalar, or None for what Python must handle.
 cdef dict kinds = {}
@@ -103,6 +129,12 @@ cdef inline bint fits(Slot* slot, Memory* memory) noexcept:
 
 @cython.final
 cdef class Plan:
+    cdef Slot* slots
+    cdef Habit* habits
+    cdef int count, size, pointer_count
+    cdef object fallback
+    cdef list last_types, last_kinds
+
     def __init__(self, list slots, fallback):
         """Each slot is a dict of Slot's fields."""
         self.slots = <Slot*>PyMem_Calloc(len(slots) + 1, sizeof(Slot))

@@ -1,10 +1,9 @@
-"""The driver's calls that a copy between host and device makes, without the GIL."""
+# Part of pipeline.pyx: the driver's calls that a copy between host and device makes, without the GIL.
 
-cimport cython
 from libc.stdint cimport uintptr_t
 
 from cuwire._ownership.contexts cimport RELAXED_CAPTURE, swap_capture_mode
-from cuwire._ownership.driver cimport NOT_READY, check, cu, need_driver, went_well
+from cuwire._ownership.driver cimport NOT_READY, Outcome, check, cu, need_driver, went_well
 from cuwire._engine.raising cimport RAISED
 from cuwire._ownership.streams cimport DISABLE_TIMING, check_queue
 
@@ -35,6 +34,11 @@ def refuse_capture(Queue queue not None):
 @cython.final
 cdef class Calls:
     """Calls on one stream, between enter() and leave(). One that fails is false, and raise_failure() says why."""
+
+    cdef uint64_t stream, context
+    cdef Outcome outcome
+    cdef int mode
+    cdef bint is_pushed, is_relaxed
 
     cdef bint succeeded(self, int status, const char* name) noexcept nogil:
         return went_well(&self.outcome, status, name)

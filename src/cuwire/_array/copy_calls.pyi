@@ -1,3 +1,0 @@
-from cuwire._ownership.streams import Queue
-
-def refuse_capture(queue: Queue) -> None: ...
