@@ -78,7 +78,8 @@ def test_a_suite_that_does_not_ask_for_it_loads_nothing(run_pytest):
         import sys
 
         def test_nothing_is_loaded():
-            assert {name for name in sys.modules if "cuwire" in name} == {"cuwire", "cuwire._names", "cuwire._pytest_plugin"}
+            ours = {name for name in sys.modules if "cuwire" in name}
+            assert ours == {"cuwire", "cuwire._names", "cuwire._pytest_plugin"}
             assert "libcuda" not in open("/proc/self/maps").read()
     """
     output = run_pytest(tests)
