@@ -56,7 +56,7 @@ class Device(DeviceBase):
         number = device_number(device_id)
         if number not in cls._all:
             self = super().__new__(cls)
-            self._id, self._memory_resource, self._properties = number, None, DeviceProperties(number)
+            self._id, self._properties = number, DeviceProperties(number)
             self._capability = self._resources = None
             cls._all.setdefault(number, self)
         return cls._all[number]
@@ -130,15 +130,15 @@ class Device(DeviceBase):
             made = (DeviceMemoryResource if pooled else SynchronousMemoryResource)(self._id)
             with _first_use:
                 if self._memory_resource is None:
-                    self._memory_resource = made
-        return self._memory_resource
+                    self._use_resource(made)
+        return self._memory_resource  # type: ignore[return-value]
 
     @memory_resource.setter
     def memory_resource(self, resource: MemoryResource) -> None:
         if not isinstance(resource, MemoryResource):
             raise TypeError(f"memory_resource must be a MemoryResource, got {type(resource).__name__}")
         with _first_use:
-            self._memory_resource = resource
+            self._use_resource(resource)
 
     def set_current(self, ctx: Context | None = None) -> Context | None:
         """Makes the primary context current on this thread; or makes `ctx` current and returns the one before."""

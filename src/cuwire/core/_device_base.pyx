@@ -9,7 +9,7 @@ from cuwire._ownership.deferred cimport sweep
 from cuwire._ownership.driver cimport check, cu
 from cuwire._ownership.ordering cimport become_array
 from cuwire._ownership.streams cimport DISABLE_TIMING, NON_BLOCKING, bound_queue_of, create_event
-from cuwire.core._memory.buffer_base cimport BufferBase, PoolBase, read_size
+from cuwire.core._memory.buffer_base cimport BufferBase, read_size
 from cuwire.core._stream_base cimport create_stream
 
 from cuwire.core._event import Event, event_flags
@@ -30,12 +30,8 @@ cdef object find_device(object cls, PyObject** args, size_t count_and_flag, PyOb
 
 
 cdef inline PoolBase own_pool(DeviceBase device):
-    """The device's memory resource, if that is a pool on it that no subclass has a say in; else None."""
     with cython.critical_section(device):
-        resource = device._memory_resource
-    if isinstance(resource, PoolBase) and (<PoolBase>resource).is_direct and (<PoolBase>resource)._home == device._id:
-        return <PoolBase>resource
-    return None
+        return device.pool
 
 
 cdef object allocate_for_array(DeviceBase device, Word size, Queue queue):
@@ -70,6 +66,14 @@ cdef class DeviceBase:
         """Makes calls of this class skip __new__() where they can. Returns where it must keep its objects."""
         set_constructor(cls, find_device)
         return made
+
+    def _use_resource(self, resource):
+        cdef PoolBase pool = resource if isinstance(resource, PoolBase) else None
+        before = self._memory_resource  # which is dropped outside the section
+        with cython.critical_section(self):
+            self.pool = pool if pool is not None and pool.is_direct and pool._home == self._id else None
+            self._memory_resource = resource
+        return before
 
     def create_stream(self, obj=None, options=None):
         """A new stream; or, given another library's stream, a Stream that borrows it and keeps it alive."""

@@ -40,18 +40,11 @@ cdef enum:
     MEMORY_TYPE = 2  # two of a pointer's attributes
     DEVICE_ORDINAL = 9
     DEVICE_MEMORY = 2
+    BUFFER_POINTER = 1  # two keys of the `extra` of a launch, whose arguments the driver then copies as one block
+    BUFFER_SIZE = 2
     INVALID_CONTEXT = 201
     CAPTURING = -2  # not the driver's: nothing was launched
 
-
-# One launch's arguments, once they are packed.
-cdef struct Call:
-    Shape* shape
-    PyObject** args
-    Py_ssize_t count
-    void** params
-    Memory* memories
-    int used
 
 
 cdef class KernelBase:
@@ -167,14 +160,14 @@ def pack(KernelBase kernel not None, tuple args not None):
     cdef Plan plan = <Plan>plan_of(kernel, False)
     cdef bytearray packed = bytearray(plan.size + 16)
     cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
-    cdef Call call = Call(NULL, PySequence_Fast_ITEMS(args), len(args), NULL, memories, 0)
-    cdef PyObject* keep = NULL
+    cdef PyObject** items = PySequence_Fast_ITEMS(args)
+    cdef Call call = Call(NULL, items, len(args), packed, plan.size, NULL, memories, 0, 0, 0, 0, NULL)
     try:
         with cython.critical_section(plan):
-            call.used = plan.pack(call.args, call.count, packed, memories, &keep)
+            plan.pack(&call)
         return packed, uses_of(&call), holds_for_graph(&call)
     finally:
-        Py_XDECREF(keep)
+        finish(&call)
 
 
 cdef list uses_of(Call* call):
@@ -203,26 +196,14 @@ cdef int run(
     """`config` is None unless the launch has attributes."""
     # The driver limits a kernel's parameters to 32 KiB.
     cdef char* packed = <char*>alloca(plan.size + 16)
-    cdef void** params = <void**>alloca((plan.count + 1) * sizeof(void*))
     cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
-    cdef Call call = Call(shape, args, count, params, memories, 0)
-    cdef PyObject* keep = NULL
-    cdef int index, held = 0
-    for index in range(plan.count):
-        params[index] = packed + plan.slots[index].offset
+    cdef Call call = Call(shape, args, count, packed, plan.size, NULL, memories, 0, 0, 0, 0, NULL)
     try:
         with cython.critical_section(plan):
-            call.used = plan.pack(args, count, packed, memories, &keep)
-        while held < call.used:
-            if memories[held].source == BUFFER and not hold_if_open(memories[held].value):
-                (<Closable>memories[held].value).refuse_closed()
-            held += 1
-        return launch_at_once(kernel, &call, queue, config) or launch_in_order(kernel, &call, queue, config)
+            plan.pack(&call)
+        return launch_at_once(kernel, &call, queue, config) or launch_in_order(kernel, plan, &call, queue, config)
     finally:
-        for index in range(held):
-            if memories[index].source == BUFFER:
-                drop_hold(memories[index].value)
-        Py_XDECREF(keep)
+        finish(&call)
 
 
 cdef inline bint launch_at_once(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase config) except -1:
@@ -247,6 +228,9 @@ cdef inline bint launch_at_once(KernelBase kernel, Call* call, Queue queue, Laun
     for memory in call.memories[:call.used]:  # a Buffer may be new to the stream, or another thread have moved an array
         if memory.last_use != NULL and (<LastUse>memory.last_use).settled_on != key:
             add_use(<LastUse>memory.last_use, legacy_queue(<ContextRef>context) if stream == LEGACY_STREAM else queue)
+        call.released += 1
+        if memory.source == BUFFER:
+            drop_hold(memory.value)
     return status == 0 or fail(kernel, call, status, <ContextRef>context, config)
 
 
@@ -272,6 +256,8 @@ cdef inline uint64_t choose_stream(Call* call, int device) except 0:
 cdef inline bint needs_no_order(Call* call, uint64_t stream, uintptr_t key, int device) except -1:
     """Whether all the memory is within reach, with no work on another stream to wait for, and none to keep."""
     cdef Memory* memory
+    if key and call.buffers_there == call.used and call.device == device:
+        return True
     for memory in call.memories[:call.used]:
         if memory.device != device and not is_within_reach(memory, device):
             return False
@@ -326,6 +312,8 @@ cdef inline int call_driver(
     cdef uint64_t handle = kernel._handle, function, known_id, now = 0
     cdef Shape* shape = call.shape
     cdef Extended extended
+    cdef (void*)[5] block = [<void*>BUFFER_POINTER, call.packed, <void*>BUFFER_SIZE, &call.size, NULL]
+    cdef void** extra = &block[0] if call.size and call.params == NULL else NULL
     cdef bint is_current, has_attributes = config is not None
     cdef int status, capture = 0
     cdef Section section
@@ -346,7 +334,7 @@ cdef inline int call_driver(
             if capture:
                 return CAPTURING
         if has_attributes:
-            return cu.cuLaunchKernelEx(&extended, handle, call.params, NULL)
+            return cu.cuLaunchKernelEx(&extended, handle, call.params, extra)
         status = cu.cuCtxGetCurrent(&now)
         if status == RAISED:
             return status
@@ -355,7 +343,7 @@ cdef inline int call_driver(
             function = 0
         status = cu.cuLaunchKernel(
             function or handle, shape.grid[0], shape.grid[1], shape.grid[2],
-            shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, stream, call.params, NULL,
+            shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, stream, call.params, extra,
         )
         if status or function or not is_current:
             return status
@@ -367,7 +355,10 @@ cdef inline int call_driver(
     return 0
 
 
-cdef int launch_in_order(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase config) except -1:
+cdef int launch_in_order(KernelBase kernel, Plan plan, Call* call, Queue queue, LaunchConfigBase config) except -1:
+    call.params = <void**>alloca((plan.count + 1) * sizeof(void*))  # the form that readers of a captured node expect
+    for index in range(plan.count):
+        call.params[index] = call.packed + plan.slots[index].offset
     if queue is None:
         queue = choose_queue(call)
     elif queue.context is None:

@@ -10,10 +10,38 @@ from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memcpy
 
+from cuwire._engine.objects cimport read_small_int
 from cuwire._engine.values cimport read_int, read_integer, write_integer
 from cuwire._ownership.closing cimport has_lost_context
-from cuwire.core._interop.arrays cimport Reader, StreamCache, Use
+from cuwire.core._interop.arrays cimport Reader, Source, StreamCache, Use
 from cuwire.core._memory.buffer_base cimport ArrayBase
+
+# How to pass another value of the type that a parameter was last given, without looking the type up.
+cdef enum Way:
+    LOOK_IT_UP
+    FOUR_BYTES  # copied from `offset` in the object
+    EIGHT_BYTES
+    AS_BUFFER
+    AS_ARRAY
+
+cdef struct Habit:
+    PyObject* type  # borrowed from Plan.last_types
+    Way way
+    int offset
+
+# One launch's arguments.
+cdef struct Call:
+    Shape* shape
+    PyObject** args
+    Py_ssize_t count
+    char* packed
+    size_t size
+    void** params  # null unless the driver is to be given each argument apart
+    Memory* memories
+    int used  # of the memories. There is a hold on each BUFFER from `released` up to this
+    int released
+    int device, buffers_there  # how many of them are Buffers that are known to be on the first one's device
+    PyObject* kept  # a list of what they borrow that is not in `args`, or null
 
 # What one kernel parameter takes without Python's help.
 cdef struct Slot:
@@ -30,20 +58,6 @@ cdef struct Slot:
     int element_count  # 0: any element type
     uint16_t elements[4]
 
-
-# How to pass another value of the type that a parameter was last given, without looking the type up.
-cdef enum Way:
-    LOOK_IT_UP
-    FOUR_BYTES  # copied from `offset` in the object
-    EIGHT_BYTES
-    AS_BUFFER
-    AS_ARRAY
-
-
-cdef struct Habit:
-    PyObject* type  # borrowed from Plan.last_types
-    Way way
-    int offset
 
 # By type: a Reader, a Scalar, or None for what Python must handle.
 cdef dict kinds = {}
@@ -154,82 +168,121 @@ cdef class Plan:
         PyMem_Free(self.slots)
         PyMem_Free(self.habits)
 
-    cdef int pack(self, PyObject** args, Py_ssize_t count, char* packed, Memory* memories, PyObject** keep) except -1:
-        """Returns how many `memories` it filled. What they borrow is in `args`, or in a list that it puts in `keep`.
-
-        It changes the plan's habits, so call it in the plan's critical section.
-        """
-        cdef int position, used = 0
-        cdef int64_t number = 0
-        cdef Slot* slot
-        cdef char* at
-        cdef Memory* memory
-        cdef Habit* habit
+    cdef int pack(self, Call* call) except -1:
+        """It changes the plan's habits, so call it in the plan's critical section. Even if it raises, finish() too."""
+        if call.count != self.count:
+            raise self.fallback.count_error(call.count)
+        cdef Py_ssize_t position = 0
         cdef StreamCache cache
         cache.reader = NULL
-        if count != self.count:
-            raise self.fallback.count_error(count)
+        while (position := pack_by_habit(self.slots, self.habits, call, position)) < call.count:
+            self.pack_one(call, position, &cache)
+            position += 1
+        return 0
 
-        for position in range(self.count):
-            slot, memory, habit = &self.slots[position], &memories[used], &self.habits[position]
-            at = packed + slot.offset
-            if habit.type == <PyObject*>Py_TYPE(<object>args[position]):
-                if habit.way == FOUR_BYTES:
-                    memcpy(at, <char*>args[position] + habit.offset, 4)
-                    continue
-                if habit.way == EIGHT_BYTES:
-                    memcpy(at, <char*>args[position] + habit.offset, 8)
-                    continue
-                if read_own(habit.way, args[position], slot, position, memory) and fits(slot, memory):
-                    (<uint64_t*>at)[0] = memory.pointer
-                    used += 1
-                    continue
-
-            value = <object>args[position]
-            if PyLong_CheckExact(value):
-                if read_int(value, &number) and put_integer(slot, number, at):
-                    continue
-            elif PyFloat_CheckExact(value):
-                if put_float(slot, PyFloat_AS_DOUBLE(value), at):
-                    continue
+    cdef int pack_one(self, Call* call, int position, StreamCache* cache) except -1:
+        cdef Slot* slot = &self.slots[position]
+        cdef Memory* memory = &call.memories[call.used]
+        cdef char* at = call.packed + slot.offset
+        cdef int64_t number = 0
+        value = <object>call.args[position]
+        if PyLong_CheckExact(value) and read_int(value, &number) and put_integer(slot, number, at):
+            return 0
+        if PyList_GET_ITEM(self.last_types, position) == <PyObject*>Py_TYPE(value):
+            kind = <object>PyList_GET_ITEM(self.last_kinds, position)
+        else:
+            kind = classify(self.fallback, value)
+            self.habits[position].type = NULL
+            self.last_kinds[position], self.last_types[position] = kind, type(value)
+        if type(kind) is Scalar:
+            if put_scalar(slot, <Scalar>kind, value, at):
+                learn_scalar(self, position, <Scalar>kind, value)
+                return 0
+        elif slot.takes_memory:
+            if value is None:
+                (<uint64_t*>at)[0] = 0
+                return 0
+            if read_memory(self, position, kind, value, memory, cache):
+                accept(self, slot, memory, value, at)
+                return count_in(call, memory)
+        converted = self.fallback.convert(position, value)
+        if type(converted) is Use and slot.size == len((<Use>converted).by_value or bytes(8)):
+            if call.kept == NULL:
+                kept = []
+                Py_INCREF(kept)
+                call.kept = <PyObject*>kept
+            (<list>call.kept).append(converted)
+            memory[0] = (<Use>converted).memory
+            memory.value, memory.position = <PyObject*>(<Use>converted).owner, position
+            if (<Use>converted).by_value is None:
+                accept(self, slot, memory, value, at)
             else:
-                if PyList_GET_ITEM(self.last_types, position) == <PyObject*>Py_TYPE(value):
-                    kind = <object>PyList_GET_ITEM(self.last_kinds, position)
-                else:
-                    kind = classify(self.fallback, value)
-                    habit.type = NULL
-                    self.last_kinds[position], self.last_types[position] = kind, type(value)
-                if type(kind) is Scalar:
-                    if put_scalar(slot, <Scalar>kind, value, at):
-                        learn_scalar(self, position, <Scalar>kind, value)
-                        continue
-                elif slot.takes_memory:
-                    if value is None:
-                        (<uint64_t*>at)[0] = 0
-                        continue
-                    if read_memory(self, position, kind, value, memory, &cache):
-                        used += accept(self, slot, memory, value, at)
-                        continue
+                memcpy(at, <char*>(<Use>converted).by_value, slot.size)
+            return count_in(call, memory)
+        if len(<bytes?>converted) != slot.size:
+            raise SystemError(f"argument {position + 1} was packed to the wrong size")
+        memcpy(at, <char*><bytes>converted, slot.size)
+        return 0
 
-            converted = self.fallback.convert(position, value)
-            if type(converted) is Use and slot.size == len((<Use>converted).by_value or bytes(8)):
-                if keep[0] == NULL:
-                    kept = []
-                    Py_INCREF(kept)
-                    keep[0] = <PyObject*>kept
-                (<list>keep[0]).append(converted)
-                memory[0] = (<Use>converted).memory
-                memory.value, memory.position = <PyObject*>(<Use>converted).owner, position
-                if (<Use>converted).by_value is None:
-                    accept(self, slot, memory, value, at)
-                else:
-                    memcpy(at, <char*>(<Use>converted).by_value, slot.size)
-                used += 1
-            elif len(<bytes?>converted) == slot.size:
-                memcpy(at, <char*><bytes>converted, slot.size)
-            else:
-                raise SystemError(f"argument {position + 1} was packed to the wrong size")
-        return used
+
+cdef inline Py_ssize_t pack_by_habit(Slot* slots, Habit* habits, Call* call, Py_ssize_t start) except -1:
+    """Packs for as long as no type needs looking up, and returns where it stopped. It counts no references."""
+    cdef Call own = call[0]  # which the compiler can keep in registers
+    cdef Memory* memory = own.memories + own.used
+    cdef Slot* slot
+    cdef Habit* habit
+    cdef PyObject* value
+    cdef char* at
+    cdef int64_t number = 0
+    cdef Py_ssize_t position = start
+    while position < own.count:
+        slot, habit, value = slots + position, habits + position, own.args[position]
+        at = own.packed + slot.offset
+        if habit.type != <PyObject*>value.ob_type:
+            if PyLong_CheckExact(<object>value):
+                if not (read_small_int(value, &number) and put_integer(slot, number, at)):
+                    break
+            elif not (PyFloat_CheckExact(<object>value) and put_float(slot, PyFloat_AS_DOUBLE(<object>value), at)):
+                break
+        elif habit.way == FOUR_BYTES:
+            memcpy(at, <char*>value + habit.offset, 4)
+        elif habit.way == EIGHT_BYTES:
+            memcpy(at, <char*>value + habit.offset, 8)
+        else:
+            if habit.way == AS_BUFFER:  # whose raw bytes suit any element type
+                if (<BufferBase>value)._context is not None or (<BufferBase>value)._pointer & (slot.alignment - 1):
+                    break
+                if not hold_if_open(value):
+                    break
+                describe_own(memory, value, (<BufferBase>value)._pointer, BUFFER, position)
+                if memory == own.memories:
+                    own.device = memory.device
+                own.buffers_there += memory.device == own.device
+            elif not (read_array(memory, value, position) and fits(slot, memory)):
+                break
+            elif (<BufferBase>memory.value)._context is not None:  # the driver must be asked whether that has ended
+                break
+            (<uint64_t*>at)[0] = memory.pointer
+            memory += 1
+        position += 1
+    call.used, call.device, call.buffers_there = memory - own.memories, own.device, own.buffers_there
+    return position
+
+
+cdef inline int count_in(Call* call, Memory* memory) except -1:
+    if memory.source == BUFFER and not hold_if_open(memory.value):
+        return (<Closable>memory.value).refuse_closed()
+    call.used += 1
+    return 0
+
+
+cdef inline int finish(Call* call) except -1:
+    while call.released < call.used:
+        call.released += 1
+        if call.memories[call.released - 1].source == BUFFER:
+            drop_hold(call.memories[call.released - 1].value)
+    Py_XDECREF(call.kept)
+    return 0
 
 
 cdef inline void learn(Plan plan, int position, object value, Way way, int offset) noexcept:
@@ -243,18 +296,18 @@ cdef inline void learn_scalar(Plan plan, int position, Scalar kind, object value
         learn(plan, position, value, FOUR_BYTES if kind.size == 4 else EIGHT_BYTES, kind.offset)
 
 
-cdef inline bint read_own(Way way, PyObject* value, Slot* slot, int position, Memory* memory) except -1:
-    """Of a Buffer or a DeviceArray. Plain pointers keep Cython from counting references."""
-    cdef PyObject* buffer = value if way == AS_BUFFER else <PyObject*>(<ArrayBase>value)._buffer
-    if buffer == <PyObject*>None or (<BufferBase>buffer)._closed or has_lost_context(buffer):
+cdef inline void describe_own(Memory* memory, PyObject* buffer, uint64_t pointer, Source source, int position) noexcept:
+    memory.pointer, memory.value, memory.last_use = pointer, buffer, <PyObject*>(<BufferBase>buffer)._last_use
+    memory.device, memory.source, memory.position = (<BufferBase>buffer)._device, source, position
+    memory.contiguous, memory.readonly = True, False
+
+
+cdef inline bint read_array(Memory* memory, PyObject* array, int position) noexcept:
+    cdef PyObject* buffer = <PyObject*>(<ArrayBase>array)._buffer
+    if buffer == <PyObject*>None or (<BufferBase>buffer)._closed:
         return False
-    memory.device, memory.contiguous, memory.readonly = (<BufferBase>buffer)._device, True, False
-    memory.position, memory.value, memory.last_use = position, buffer, <PyObject*>(<BufferBase>buffer)._last_use
-    if way == AS_BUFFER:  # raw bytes suit any element type
-        memory.pointer, memory.element, memory.source = (<BufferBase>buffer)._pointer, slot.elements[0], BUFFER
-    else:
-        memory.pointer, memory.element = (<ArrayBase>value)._pointer, (<ArrayBase>value)._element
-        memory.source = OWN_ARRAY
+    describe_own(memory, buffer, (<ArrayBase>array)._pointer, OWN_ARRAY, position)
+    memory.element = (<ArrayBase>array)._element
     return True
 
 
@@ -264,10 +317,14 @@ cdef inline int read_memory(
     """Fills `memory` and returns 1, for the arrays and buffers that we can read natively."""
     if kind is None:
         return 0
-    cdef Way way = AS_ARRAY if kind is ArrayBase else AS_BUFFER if kind is BufferBase else LOOK_IT_UP
-    if way != LOOK_IT_UP:
-        learn(plan, position, value, way, 0)
-        return read_own(way, <PyObject*>value, &plan.slots[position], position, memory)
+    if kind is BufferBase:
+        learn(plan, position, value, AS_BUFFER, 0)
+        describe_own(memory, <PyObject*>value, (<BufferBase>value)._pointer, BUFFER, position)
+        memory.element = plan.slots[position].elements[0]
+        return not ((<BufferBase>value)._closed or has_lost_context(<PyObject*>value))
+    if kind is ArrayBase:
+        learn(plan, position, value, AS_ARRAY, 0)
+        return read_array(memory, <PyObject*>value, position) and not has_lost_context(memory.value)
     try:
         (<Reader>kind).read(value, memory, cache)
     except Exception as error:
@@ -280,7 +337,7 @@ cdef inline int accept(Plan plan, Slot* slot, Memory* memory, object value, char
     if not fits(slot, memory):
         raise plan.fallback.memory_error(memory.position, value, wrap(memory))
     (<uint64_t*>at)[0] = memory.pointer
-    return 1
+    return 0
 
 
 cdef object classify(object fallback, object value):

@@ -13,6 +13,7 @@ cdef enum:
 cdef class BufferBase(Closable):
     cdef readonly Word _pointer, _size
     cdef public int _device  # one that is known to reach it
+    cdef bint is_pools_own  # a pool allocated it, and no subclass has a say in its free
     cdef readonly LastUse _last_use
     cdef readonly object _resource
     cdef public object _owner

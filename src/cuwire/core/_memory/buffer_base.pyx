@@ -237,15 +237,11 @@ cdef inline int forget(BufferBase buffer) except -1:
     return 0
 
 
-cdef inline bint is_direct_pool(object resource) noexcept:
-    return isinstance(resource, PoolBase) and (<PoolBase>resource).is_direct and not (<PoolBase>resource)._is_mapped
-
-
 cdef bint free_at_once(BufferBase buffer) except -1:
     """The usual free: of a pool's memory, on the only stream that has used it. False for any other."""
     cdef LastUse use = buffer._last_use
     cdef Queue home = use.home
-    if not (buffer._pointer and is_direct_pool(buffer._resource) and home.key and use.consumers is None):
+    if not (buffer._pointer and buffer.is_pools_own and home.key and use.consumers is None):
         return False
     if len(use.pending) != 1 or use.settled_on != home.key or has_ended(home.context.handle, home.context.id):
         return False

@@ -48,6 +48,7 @@ cdef class PoolBase(Closable):
             check(outcome.status, outcome.call)
             buffer = wrap(self.buffer_class, pointer, size, self, queue, device)
             buffer._pool, buffer._last_use.is_graph_memory = self._owned, capture != 0
+            buffer.is_pools_own = self.is_direct
             if queue.key:  # the allocation is its first use
                 buffer._last_use.pending, buffer._last_use.settled_on = (queue,), queue.key
             return buffer
