@@ -2,7 +2,7 @@
 # touches those that change only inside their owner's critical section, as Cython's own accessors do for Python.
 #
 # `with cython.critical_section` counts a reference even where there is a GIL. These cost nothing there, and are for
-# the everyday calls. Nothing between the two may raise.
+# the everyday calls. Whatever may raise between the two needs a `finally`.
 
 from cpython.ref cimport PyObject
 

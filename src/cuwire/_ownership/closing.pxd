@@ -34,7 +34,7 @@ cdef inline bint hold_if_open(PyObject* resource) noexcept:
     cdef Section section
     begin_section(&section, resource)
     cdef bint is_open = not (<Closable>resource)._closed
-    (<Closable>resource).holds += is_open
+    (<Closable>resource).holds = (<Closable>resource).holds + is_open  # += would count a reference
     end_section(&section)
     return is_open
 
@@ -42,7 +42,7 @@ cdef inline bint hold_if_open(PyObject* resource) noexcept:
 cdef inline int drop_hold(PyObject* resource) except -1:
     cdef Section section
     begin_section(&section, resource)
-    (<Closable>resource).holds -= 1
+    (<Closable>resource).holds = (<Closable>resource).holds - 1
     cdef bint is_last = (<Closable>resource).is_due and not (<Closable>resource).holds
     end_section(&section)
     return (<Closable>resource).free_late() if is_last else 0

@@ -102,14 +102,15 @@ cdef class Closable:
         raise TypeError(f"a {type(self).__name__} belongs to this process, and can't be copied or pickled")
 
     cdef int release(self) except -1:
-        cdef bint was_closed
-        with cython.critical_section(self):
-            was_closed, self._closed = self._closed, True
-            if was_closed or self.forks != contexts.forks:
-                return 0
-            self.is_due = self.holds > 0  # nothing can take a hold from now on
-            if self.is_due:
-                return 0
+        cdef Section section
+        begin_section(&section, <PyObject*>self)
+        cdef bint frees = not self._closed and self.forks == contexts.forks
+        self._closed = True
+        if frees and self.holds:  # nothing can take a hold from now on
+            self.is_due, frees = True, False
+        end_section(&section)
+        if not frees:
+            return 0
         return self.free_late() if must_defer() else self.free_now()
 
     cdef int free_now(self) except -1:

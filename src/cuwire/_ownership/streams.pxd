@@ -93,12 +93,27 @@ cdef inline Queue known_queue(object stream):
         end_section(&section)
 
 
+cdef inline Queue find_queue(object stream, bint binds, int device):
+    """The usual stream is found with no Queue in a local: Python 3.12 stalls on a count that has just been raised."""
+    cdef Word handle = 0, id = 0
+    cdef Section section
+    if isinstance(stream, StreamBase) and not (<StreamBase>stream)._closed:
+        begin_section(&section, <PyObject*>stream)
+        if (<StreamBase>stream)._queue is not None and (<StreamBase>stream)._queue.context is not None:
+            handle, id = (<StreamBase>stream)._queue.context.handle, (<StreamBase>stream)._queue.context.id
+        end_section(&section)
+    if handle and not has_ended(handle, id):
+        begin_section(&section, <PyObject*>stream)
+        try:
+            if (<StreamBase>stream)._queue is not None:  # or another thread has just closed it
+                return (<StreamBase>stream)._queue
+        finally:
+            end_section(&section)
+    return bound_to(open_queue(stream), device) if binds else open_queue(stream)
+
+
 cdef inline Queue queue_of(object stream):
-    cdef Queue queue = known_queue(stream)
-    if queue is None:
-        queue = open_queue(stream)
-    check_queue(queue)
-    return queue
+    return find_queue(stream, False, -1)
 
 
 cdef inline Queue bound_to(Queue queue, int device):
@@ -107,10 +122,7 @@ cdef inline Queue bound_to(Queue queue, int device):
 
 
 cdef inline Queue bound_queue_of(object stream, int device):
-    cdef Queue queue = queue_of(stream)
-    if queue.context is None:
-        queue = bind_default(queue, device)
-    return queue
+    return find_queue(stream, True, device)
 
 
 cdef inline int call_in(Word context, OnHandle function, Word handle, const char* name) except -1:

@@ -94,17 +94,15 @@ def as_queue(stream):
 
 
 cdef Queue open_queue(object stream):
+    cdef Queue queue = known_queue(stream)
     if not isinstance(stream, StreamBase):
-        return foreign_queue(handle_of(stream), stream)
-    cdef StreamBase borrower = <StreamBase>stream
-    begin_call(borrower)
-    try:
-        queue = stream._queue or foreign_queue(borrower._handle, borrower._foreign)
-        with cython.critical_section(borrower):
-            borrower._queue = queue
-        return queue
-    finally:
-        end_call(borrower)
+        queue = foreign_queue(handle_of(stream), stream)
+    elif queue is None:
+        with hold_on(stream):
+            queue = stream._queue or foreign_queue(stream._handle, stream._foreign)
+            stream._queue = queue
+    check_queue(queue)
+    return queue
 
 
 cdef class OwnedStream(Closable):

@@ -4,6 +4,7 @@ cimport cython
 from cpython.ref cimport PyObject
 
 from cuwire._engine.objects cimport PyVectorcall_NARGS, construct_slowly, set_constructor
+from cuwire._engine.sections cimport Section, begin_section, end_section
 from cuwire._ownership.contexts cimport ContextRef, context_for, current, enter, greens, leave
 from cuwire._ownership.deferred cimport sweep
 from cuwire._ownership.driver cimport check, cu
@@ -30,8 +31,12 @@ cdef object find_device(object cls, PyObject** args, size_t count_and_flag, PyOb
 
 
 cdef inline PoolBase own_pool(DeviceBase device):
-    with cython.critical_section(device):
+    cdef Section section
+    begin_section(&section, <PyObject*>device)
+    try:
         return device.pool
+    finally:
+        end_section(&section)
 
 
 cdef object allocate_for_array(DeviceBase device, Word size, Queue queue):

@@ -40,8 +40,10 @@ cdef class StreamCalls(StreamBase):
         """Records an event after the stream's work so far: the one given, or a new one with these options."""
         cdef Queue queue = bound_queue_of(self, -1)
         if event is None:
-            event = create_event(Event, queue.context, DISABLE_TIMING if options is None else event_flags(options))
-        elif not isinstance(event, EventBase):
+            made = create_event(Event, queue.context, DISABLE_TIMING if options is None else event_flags(options))
+            record_or_wait(queue, made, context_needed(queue), True)
+            return made
+        if not isinstance(event, EventBase):
             raise TypeError(f"record() argument 'event': expected an Event, got {type(event).__name__}")
         record_or_wait(queue, <EventBase>event, context_needed(queue), True)
         return event
@@ -50,12 +52,11 @@ cdef class StreamCalls(StreamBase):
         """Makes the stream's later work wait for an event, or for another stream's work so far."""
         cdef Queue queue = bound_queue_of(self, -1)
         if isinstance(event_or_stream, EventBase):
-            event = event_or_stream
+            record_or_wait(queue, <EventBase>event_or_stream, queue.context.handle, False)
         elif isinstance(event_or_stream, StreamBase) or hasattr(event_or_stream, "__cuda_stream__"):
-            event = mark(bound_queue_of(event_or_stream, -1))
+            record_or_wait(queue, mark(bound_queue_of(event_or_stream, -1)), queue.context.handle, False)
         else:
             raise ValueError(f"a stream can wait for an Event or a stream, got {type(event_or_stream).__name__}")
-        record_or_wait(queue, <EventBase>event, queue.context.handle, False)
 
 
 cdef inline Word context_needed(Queue queue) noexcept:

@@ -46,7 +46,6 @@ cdef enum:
     CAPTURING = -2  # not the driver's: nothing was launched
 
 
-
 cdef class KernelBase:
     """A subclass provides _make_plan(strict), _get_ready() and _launch_error()."""
 
@@ -163,8 +162,7 @@ def pack(KernelBase kernel not None, tuple args not None):
     cdef PyObject** items = PySequence_Fast_ITEMS(args)
     cdef Call call = Call(NULL, items, len(args), packed, plan.size, NULL, memories, 0, 0, 0, 0, NULL)
     try:
-        with cython.critical_section(plan):
-            plan.pack(&call)
+        plan.pack(&call)
         return packed, uses_of(&call), holds_for_graph(&call)
     finally:
         finish(&call)
@@ -199,8 +197,7 @@ cdef int run(
     cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
     cdef Call call = Call(shape, args, count, packed, plan.size, NULL, memories, 0, 0, 0, 0, NULL)
     try:
-        with cython.critical_section(plan):
-            plan.pack(&call)
+        plan.pack(&call)
         return launch_at_once(kernel, &call, queue, config) or launch_in_order(kernel, plan, &call, queue, config)
     finally:
         finish(&call)

@@ -169,15 +169,20 @@ cdef class Plan:
         PyMem_Free(self.habits)
 
     cdef int pack(self, Call* call) except -1:
-        """It changes the plan's habits, so call it in the plan's critical section. Even if it raises, finish() too."""
+        """Even if it raises, finish() must follow."""
         if call.count != self.count:
             raise self.fallback.count_error(call.count)
         cdef Py_ssize_t position = 0
         cdef StreamCache cache
+        cdef Section section
         cache.reader = NULL
-        while (position := pack_by_habit(self.slots, self.habits, call, position)) < call.count:
-            self.pack_one(call, position, &cache)
-            position += 1
+        begin_section(&section, <PyObject*>self)  # it changes the habits
+        try:
+            while (position := pack_by_habit(self.slots, self.habits, call, position)) < call.count:
+                self.pack_one(call, position, &cache)
+                position += 1
+        finally:
+            end_section(&section)
         return 0
 
     cdef int pack_one(self, Call* call, int position, StreamCache* cache) except -1:
