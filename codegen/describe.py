@@ -7,7 +7,7 @@ from codegen import entry_points, naming, older, raising
 from codegen.model import Declared, Description, Field, Function, GeneratorError, Headers, Options, Param, Struct
 from codegen.rules import Rules
 
-# kind -> (levels of pointer that it removes from the C type, the options that it takes); see docs/architecture.md
+# kind -> (levels of pointer that it removes from the C type, the options that it takes); see docs/generator.md
 KINDS: dict[str, tuple[int, set[str]]] = {
     "in": (0, {"type", "adapt", "older_name", "default"}),
     "ignored": (1, set()),

@@ -89,7 +89,7 @@ def test_a_producer_is_held_until_the_kernel_is_done_and_then_released(device):
     passed("float*", Producer(array))
     passed("float*", producer)
     del producer
-    assert alive() is not None
+    assert alive() is not None or not cuwire.sim.is_enabled()  # a GPU may be done before the launch returns
     device.sync()
     assert (alive(), sys.getrefcount(array)) == (None, before)
 

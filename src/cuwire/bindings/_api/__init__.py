@@ -1,1 +1,1 @@
-"""Generated descriptions of the C libraries. docs/architecture.md gives the format."""
+"""Generated descriptions of the C libraries. docs/generator.md gives the format."""
