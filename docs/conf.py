@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import cuwire
+from cuwire._ownership.closing import NoConstructor
 
 project = "cuwire"
 release = cuwire.__version__
@@ -28,7 +29,7 @@ autodoc_default_options = {
     "inherited-members": "object, str, int, tuple, list, BaseException",
 }
 
-SOURCE = Path(cuwire.__file__).parent.parent
+SOURCE = Path(__file__).parent.parent / "src"
 REFUSING = "(*args: object, **kwargs: object)"  # the constructor of a class whose objects other calls make
 
 
@@ -50,7 +51,8 @@ def _signature(
     app: object, what: str, name: str, value: Any, options: object, signature: str | None, result: str | None
 ) -> tuple[str, str] | None:
     if what == "class":
-        return ("", "") if isinstance(value, enum.EnumType) or signature == REFUSING else None
+        is_refusing = issubclass(value, NoConstructor) or signature == REFUSING
+        return ("", "") if isinstance(value, enum.EnumType) or is_refusing else None
     return _native_signature(value) if what in ("function", "method") else None
 
 

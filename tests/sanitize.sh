@@ -17,8 +17,9 @@ mkdir "$home/reports"
 # Python is not built with the sanitizer, so its runtime is preloaded, with the C++ library whose exceptions it intercepts.
 preload="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
 # Python frees little at exit, and tests/leaks looks for leaks. The driver maps memory in the shadow gap. Some tests ask
-# for more memory than there is.
-export ASAN_OPTIONS="detect_leaks=0 protect_shadow_gap=0 allocator_may_return_null=1
+# for more memory than there is. Python ends a daemon thread in mid-call, and the sanitizer, removing its own signal
+# stack from that thread, then trips over the guards of the frames that were left.
+export ASAN_OPTIONS="detect_leaks=0 protect_shadow_gap=0 allocator_may_return_null=1 use_sigaltstack=0
     malloc_context_size=4 log_path='$home/reports/address'"
 export UBSAN_OPTIONS="print_stacktrace=1:log_path='$home/reports/undefined'"
 export PYTHONMALLOC=malloc PYTHONPATH="$home/lib${PYTHONPATH:+:$PYTHONPATH}"

@@ -21,7 +21,6 @@ from cuwire.bindings.checked import CUDAError
 cdef extern from "stdlib.h":
     int on_exit(void (*function)(int, void*) noexcept nogil, void* argument)
     int add "__sync_add_and_fetch"(int* cell, int number) noexcept nogil
-    uint64_t take_bits "__sync_lock_test_and_set"(uint64_t* cell, uint64_t bits) noexcept nogil
 
 PATIENCE = 5  # seconds
 
@@ -57,10 +56,9 @@ cdef void wait_for_each(void* argument) noexcept with gil:
 
 cdef list used_contexts():
     """A primary context's wait covers its green ones. Any other may be gone, unless it is current."""
-    cdef uint64_t used = take_bits(&used_devices, 0)
-    if not used or is_forked():
+    if not used_devices or is_forked():
         return []
-    devices = [device for device in range(cu.device_count) if used >> (device & 63) & 1]
+    devices = [device for device in range(cu.device_count) if used_devices >> (device & 63) & 1]
     contexts = [primary_context(device) for device in devices if is_running(device)]
     own = current()
     return contexts + [own] * (own is not None and own.device in devices and own not in contexts and not is_lost(own))

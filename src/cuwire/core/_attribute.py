@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Generic, Never, Self, TypeVar, overload
 Value = TypeVar("Value")
 
 
+# Its owner has _read(name), and for a Settable _write(name, value).
 class Attribute(Generic[Value]):
-    """Read by its name, through its owner's _read()."""
+    """The driver's attribute of this name."""
 
     def __init__(self, convert: Callable[[int], Value]) -> None:
         self.convert = convert
@@ -25,6 +26,8 @@ class Attribute(Generic[Value]):
 
 
 class Settable(Attribute[Value]):
+    """The driver's attribute of this name, which can be assigned."""
+
     def __set__(self, instance: Any, value: Value) -> None:
         instance._write(self.name, value)
 

@@ -189,10 +189,9 @@ def _retire(work: Work) -> None:
 @atexit.register
 def _print_never_run() -> None:
     """Those that were launched through the bindings. As with NVIDIA's, the program's end doesn't wait for them."""
+    kernels = [work for work in list(_pending) if work.kind is Kind.KERNEL]  # first, as daemon threads may add more
     wait_for_work()
-    count = sum(
-        work.kind is Kind.KERNEL and work.runner is None and not work.context.failure for work in list(_pending)
-    )
+    count = sum(work in _pending and work.runner is None and not work.context.failure for work in kernels)
     if count and not Process.is_forked:
         print(
             f"cuwire: {count} simulated launch(es) never ran, and went unchecked: nothing waited for them.",
