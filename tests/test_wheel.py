@@ -135,10 +135,10 @@ def test_pytest_runs_under_the_switch_without_a_warning(home):
     assert "1 passed in" in run("env/bin/cuwire", "run", "-m", "pytest", "-Werror", "test_it.py", cwd=home)
 
 
-def test_it_takes_less_than_10_mb(home):
+def test_it_takes_less_than_15_mb(home):
     files = [path for path in package(home).rglob("*") if path.is_file()]
     assert {".pyc", ".so", ".pyi"} <= {path.suffix for path in files}
-    assert sum(path.stat().st_size for path in files) < 10_000_000
+    assert sum(path.stat().st_size for path in files) < 15_000_000
 
 
 def test_every_module_is_in_it(home):

@@ -95,6 +95,7 @@ def test_a_librarys_current_stream_counts_whichever_it_named(add, copy, device, 
     add(x, 1)
     copy(address, seen, side, slow=False)
     assert seen.to_numpy()[0] == 3
+    make_current(0)  # `side` may go before the arrays
 
 
 def test_the_consumers_stream_may_be_destroyed_first(add):
