@@ -137,3 +137,17 @@ def test_a_kernel_finds_each_number_where_the_compiler_put_it(seed):
         program.check(module[f"echo{number}"], types)
         if number % 2:  # of which only the sizes are known
             program.check(bare.get_kernel(f"echo{number}"), types, is_typed=True)
+
+
+@pytest.mark.parametrize(("alignment", "size"), [(1, 1), (32, 32), (64, 64), (128, 128), (4, 8000), (64, 32000)])
+def test_wide_and_widely_aligned_arguments_arrive(device, alignment, size):
+    """The driver is given them as one block, which must have its own layout."""
+    module = cuwire.compile(f"""
+        struct alignas({alignment}) Wide {{ unsigned char bytes[{size}]; }};
+        __global__ void k(char first, Wide wide, int* out, char last) {{
+            out[0] = first, out[1] = wide.bytes[0], out[2] = wide.bytes[{size - 1}], out[3] = last;
+        }}""")
+    out = cuwire.zeros(4, "i4")
+    for value in 2, 3:
+        module.k[1, 1](1, bytes([value]) * size, out, 4)
+        assert out.to_numpy().tolist() == [1, value, value, 4]
