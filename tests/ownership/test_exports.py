@@ -1,5 +1,7 @@
 """An exported array is ordered both ways with its consumer, which launches on the bare address here."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -125,3 +127,14 @@ def test_many_exports_to_one_stream_cost_as_one(add, device, stream, calls):
     add(x, 1, stream, slow=False)
     assert [call for call, _ in calls()] == ["record", "wait", "launch", "record", "wait"]
     del views
+
+
+def test_a_cupy_that_cannot_start_does_not_stop_a_launch(add, make_current):
+    def refuse(device):
+        raise RuntimeError("cudaErrorInsufficientDriver")
+
+    x = ours(0)
+    sys.modules["torch.cuda"].get_current_stream = refuse  # the stand-in of both libraries
+    make_current(0)
+    add(x, 2, slow=False)
+    assert x.to_numpy()[0] == 2

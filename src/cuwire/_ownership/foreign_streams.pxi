@@ -75,9 +75,13 @@ cpdef Word torch_stream(int device) except? 1:
 
 
 cdef Word cupy_stream(int device) except? 1:
+    global cupy_current
     if len(modules) != module_count:
         find_libraries()
-    stream = None if cupy_current is None else cupy_current(device)
+    try:
+        stream = None if cupy_current is None else cupy_current(device)
+    except RuntimeError:  # its runtime can't start, as on a driver that is too old for it, and so it has no work
+        stream = cupy_current = None
     return 0 if stream is None else LEGACY_STREAM if stream is cupy_default else stream.ptr or LEGACY_STREAM
 
 
