@@ -1,8 +1,7 @@
-"""Attributes that take a line each: those that the driver keeps, and those that an object only passes on."""
+"""The attributes that the driver keeps of a device, a kernel or a pool."""
 
 from collections.abc import Callable
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Generic, Never, Self, TypeVar, overload
+from typing import Any, Generic, Self, TypeVar, overload
 
 Value = TypeVar("Value")
 
@@ -36,16 +35,3 @@ def shown(instance: object) -> str:
     """A repr with the value of each attribute."""
     names = sorted(name for name, value in vars(type(instance)).items() if isinstance(value, Attribute))
     return f"{type(instance).__name__}({', '.join(f'{name}={getattr(instance, name)}' for name in names)})"
-
-
-class ReadOnly(property, Generic[Value]):
-    """A property that gives what is at `path` in its owner, such as a field of the driver's struct."""
-
-    def __init__(self, path: str, doc: str | None = None) -> None:
-        super().__init__(attrgetter(path))
-        self.__doc__ = doc
-
-    if TYPE_CHECKING:
-
-        def __get__(self, instance: Any, owner: type | None = None) -> Value: ...  # type: ignore[override]
-        def __set__(self, instance: Any, value: Never) -> None: ...

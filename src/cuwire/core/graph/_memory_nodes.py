@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from cuwire.bindings.checked import driver as cu
-from cuwire.core._attribute import ReadOnly
 from cuwire.core._memory.locations import MANAGED, ON_DEVICE
 from cuwire.core.graph import _params
 from cuwire.core.graph._node import GraphNode
@@ -29,9 +28,18 @@ class AllocNode(GraphNode):
         """The address."""
         return int(self._params.dptr)
 
-    bytesize = ReadOnly[int]("_params.bytesize")
-    device_id = ReadOnly[int]("_params.poolProps.location.id")
-    peer_access = ReadOnly[tuple[int, ...]]("_peers", "The other devices that can reach the memory.")
+    @property
+    def bytesize(self) -> int:
+        return self._params.bytesize
+
+    @property
+    def device_id(self) -> int:
+        return self._params.poolProps.location.id
+
+    @property
+    def peer_access(self) -> tuple[int, ...]:
+        """The other devices that can reach the memory."""
+        return self._peers
 
     @property
     def memory_type(self) -> GraphMemoryType:
@@ -85,11 +93,27 @@ class MemsetNode(GraphNode):
     def dptr(self) -> int:
         return int(self._params.dst)
 
-    value = ReadOnly[int]("_params.value")
-    element_size = ReadOnly[int]("_params.elementSize")
-    width = ReadOnly[int]("_params.width", "In elements.")
-    height = ReadOnly[int]("_params.height")
-    pitch = ReadOnly[int]("_params.pitch", "In bytes.")
+    @property
+    def value(self) -> int:
+        return self._params.value
+
+    @property
+    def element_size(self) -> int:
+        return self._params.elementSize
+
+    @property
+    def width(self) -> int:
+        """In elements."""
+        return self._params.width
+
+    @property
+    def height(self) -> int:
+        return self._params.height
+
+    @property
+    def pitch(self) -> int:
+        """In bytes."""
+        return self._params.pitch
 
     def update(
         self,

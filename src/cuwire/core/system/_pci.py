@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cuwire.bindings import nvml
-from cuwire.core._attribute import ReadOnly
 from cuwire.core.system._part import DevicePart
 
 if TYPE_CHECKING:
@@ -21,13 +20,34 @@ class PciInfo(DevicePart):
         super().__init__(device)
         self._info = nvml.device_get_pci_info_ext(self._handle)
 
-    bus_id = ReadOnly[str]("_info.bus_id", 'The whole address, such as "00000000:4A:00.0".')
-    domain = ReadOnly[int]("_info.domain")
-    bus = ReadOnly[int]("_info.bus")
-    device = ReadOnly[int]("_info.device_")
-    subsystem_id = ReadOnly[int]("_info.pci_sub_system_id")
-    base_class = ReadOnly[int]("_info.base_class")
-    sub_class = ReadOnly[int]("_info.sub_class")
+    @property
+    def bus_id(self) -> str:
+        """The whole address, such as "00000000:4A:00.0"."""
+        return self._info.bus_id
+
+    @property
+    def domain(self) -> int:
+        return self._info.domain
+
+    @property
+    def bus(self) -> int:
+        return self._info.bus
+
+    @property
+    def device(self) -> int:
+        return self._info.device_
+
+    @property
+    def subsystem_id(self) -> int:
+        return self._info.pci_sub_system_id
+
+    @property
+    def base_class(self) -> int:
+        return self._info.base_class
+
+    @property
+    def sub_class(self) -> int:
+        return self._info.sub_class
 
     @property
     def vendor_id(self) -> int:

@@ -16,7 +16,6 @@ from cuwire._ownership.streams import Queue, as_queue, bound
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core._attribute import ReadOnly
 from cuwire.core._interop.foreign import UNORDERED, hand_back
 from cuwire.core._interop.view import StridedMemoryView
 from cuwire.core._interop.view_making import is_viewable
@@ -63,10 +62,22 @@ class _Array(InContext):
         self._shape, self._element, self._is_surface = options.shape, element, bool(options.is_surface_load_store)
         return self
 
-    shape = ReadOnly[tuple[int, ...]]("_shape", "In elements, the width first: the reverse of a NumPy array's.")
-    format = ReadOnly[ArrayFormatType]("_element.format")
-    num_channels = ReadOnly[int]("_element.channels")
-    is_surface_load_store = ReadOnly[bool]("_is_surface")
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """In elements, the width first: the reverse of a NumPy array's."""
+        return self._shape
+
+    @property
+    def format(self) -> ArrayFormatType:
+        return self._element.format
+
+    @property
+    def num_channels(self) -> int:
+        return self._element.channels
+
+    @property
+    def is_surface_load_store(self) -> bool:
+        return self._is_surface
 
     def _fields(self) -> str:
         return f"shape={self._shape}, format={self.format.name}, num_channels={self.num_channels}"

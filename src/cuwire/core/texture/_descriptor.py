@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, SupportsIndex
 
 from cuwire._ownership.closing import NoConstructor
 from cuwire.bindings import driver
-from cuwire.core._attribute import ReadOnly
 from cuwire.core._memory.buffer import Buffer
 from cuwire.core.texture._arrays import MipmappedArray, OpaqueArray
 from cuwire.core.texture._formats import Element, positive
@@ -92,12 +91,30 @@ class ResourceDescriptor(NoConstructor):
         self._element, self._extent = element, _Extent(None, columns, rows, pitch)
         return self
 
-    kind = ReadOnly[str]("_kind", 'One of "array", "mipmapped_array", "linear" and "pitch2d".')
-    source = ReadOnly[Source]("_source")
-    size_bytes = ReadOnly[int | None]("_extent.size_bytes")
-    width = ReadOnly[int | None]("_extent.width")
-    height = ReadOnly[int | None]("_extent.height")
-    pitch_bytes = ReadOnly[int | None]("_extent.pitch_bytes")
+    @property
+    def kind(self) -> str:
+        """One of "array", "mipmapped_array", "linear" and "pitch2d"."""
+        return self._kind
+
+    @property
+    def source(self) -> Source:
+        return self._source
+
+    @property
+    def size_bytes(self) -> int | None:
+        return self._extent.size_bytes
+
+    @property
+    def width(self) -> int | None:
+        return self._extent.width
+
+    @property
+    def height(self) -> int | None:
+        return self._extent.height
+
+    @property
+    def pitch_bytes(self) -> int | None:
+        return self._extent.pitch_bytes
 
     # The rest are None where the kind has no use for them.
 
