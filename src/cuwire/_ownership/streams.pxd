@@ -54,7 +54,7 @@ cpdef Queue foreign_queue(Word handle, object owner=*)
 cpdef Queue default_queue(Word handle=*)
 cpdef Queue create_queue(ContextRef context, unsigned int flags, int priority)
 cpdef int64_t capture_of(Queue queue) except? -3
-cpdef bint is_taken_by_capture(Queue queue) except -1
+cdef bint is_taken_by_capture(Queue queue) except -1
 cdef EventBase create_event(object cls, ContextRef context, unsigned int flags)
 cpdef EventBase mark(Queue queue, unsigned int flags=*)
 cpdef int wait(Queue queue, EventBase event) except -1

@@ -182,7 +182,7 @@ cpdef int64_t capture_of(Queue queue) except? -3:
     return ask_capture(queue) if may_be_captured(queue) else 0
 
 
-cpdef bint is_taken_by_capture(Queue queue) except -1:
+cdef bint is_taken_by_capture(Queue queue) except -1:
     """Whether work on it now would go into a graph, or spoil one: the legacy stream waits for blocking streams."""
     return not queue.is_private and not is_lost(queue.context) and ask_capture(queue) != 0
 

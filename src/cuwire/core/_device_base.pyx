@@ -74,11 +74,9 @@ cdef class DeviceBase:
 
     def _use_resource(self, resource):
         cdef PoolBase pool = resource if isinstance(resource, PoolBase) else None
-        before = self._memory_resource  # which is dropped outside the section
         with cython.critical_section(self):
             self.pool = pool if pool is not None and pool.is_direct and pool._home == self._id else None
-            self._memory_resource = resource
-        return before
+            self._memory_resource, resource = resource, self._memory_resource  # which is dropped outside the section
 
     def create_stream(self, obj=None, options=None):
         """A new stream; or, given another library's stream, a Stream that borrows it and keeps it alive."""
