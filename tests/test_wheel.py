@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -135,10 +136,11 @@ def test_pytest_runs_under_the_switch_without_a_warning(home):
     assert "1 passed in" in run("env/bin/cuwire", "run", "-m", "pytest", "-Werror", "test_it.py", cwd=home)
 
 
-def test_it_takes_less_than_15_mb(home):
+def test_it_takes_less_than_10_mb(home):
     files = [path for path in package(home).rglob("*") if path.is_file()]
     assert {".pyc", ".so", ".pyi"} <= {path.suffix for path in files}
-    assert sum(path.stat().st_size for path in files) < 15_000_000
+    limit = 11_000_000 if sysconfig.get_config_var("Py_GIL_DISABLED") else 10_000_000  # its native code is larger
+    assert sum(path.stat().st_size for path in files) < limit
 
 
 def test_every_module_is_in_it(home):
