@@ -22,7 +22,7 @@ APART = {("core", "sim"), ("sim", "core")}
 HOOKS = {
     "bindings/_symbols.py": "CUWIRE_SIMULATE puts the simulator, which is built on the bindings, under them",
     "bindings/_catalogue.py": "a binding's errors are handwritten, and call that binding",
-    "bindings/_library.py": "so are the few functions that follow no pattern; and a description is loaded late",
+    "bindings/_library.py": "so are a few odd functions; a description is loaded late; the exit waits for launches",
     "core/_upward.py": "streams, events and memory have a Device, and a Stream makes a GraphBuilder",
 }
 LATE_BUT_DOWNWARD = {

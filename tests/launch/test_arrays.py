@@ -3,6 +3,7 @@
 import ctypes
 import struct
 import sys
+import threading
 import weakref
 
 import numpy as np
@@ -85,11 +86,14 @@ def test_dlpack_byte_offset_and_deleter():
 def test_a_producer_is_held_until_the_kernel_is_done_and_then_released(device):
     array = cuwire.zeros(4, np.float32)
     before, producer = sys.getrefcount(array), Interface(array)
-    alive = weakref.ref(producer)
-    passed("float*", Producer(array))
-    passed("float*", producer)
+    alive, opened = weakref.ref(producer), threading.Event()
+    kernel = cuwire.compile("__global__ void k(float* x) {}").k
+    kernel[1, 1](Producer(array))  # loading a kernel may wait for the device
+    core.host_launch(device.default_stream, lambda: opened.wait(20))
+    kernel[1, 1](producer)
     del producer
-    assert alive() is not None or not cuwire.sim.is_enabled()  # a GPU may be done before the launch returns
+    assert alive() is not None
+    opened.set()
     device.sync()
     assert (alive(), sys.getrefcount(array)) == (None, before)
 

@@ -82,6 +82,23 @@ def test_printf_and_host_functions_outlast_the_programs_end(stream):
     assert (sorted(done.stdout.split()), done.stderr) == (["function", "kernel"], "")
 
 
+@pytest.mark.parametrize("start", ["cu.cuCtxSetCurrent(cu.cuDevicePrimaryCtxRetain(0))", "cu.cuCtxCreate(None, 0, 0)"])
+def test_the_same_holds_for_a_program_that_uses_only_the_bindings(start, tmp_path, device):
+    (tmp_path / "image").write_bytes(cuwire.object_code(cuwire.compile(f'extern "C" {LATE}')).code)
+    code = f"""
+        import ctypes, pathlib
+        from cuwire.bindings.checked import driver as cu
+        cu.cuInit(0)
+        {start}
+        module = cu.cuModuleLoadData(pathlib.Path({str(tmp_path / "image")!r}).read_bytes())
+        cu.cuLaunchKernel(cu.cuModuleGetFunction(module, b"late"), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
+        function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: print("function", flush=True))
+        cu.cuLaunchHostFunc(0, ctypes.cast(function, ctypes.c_void_p).value, 0)
+    """
+    done = run_python(code)
+    assert (sorted(done.stdout.split()), done.stderr) == (["function", "kernel"], "")
+
+
 @pytest.mark.simulator("only it has findings")
 @pytest.mark.parametrize(("ending", "status"), [("", 1), ("raise SystemExit(7)", 7)])
 def test_a_finding_that_was_never_raised_fails_the_program(ending, status):

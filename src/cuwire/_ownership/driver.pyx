@@ -34,16 +34,11 @@ def device_count():
     return checked.cuDeviceGetCount()
 
 
-def entry_point(str name):
-    """The address of a function of the driver's."""
-    return getattr(driver, name).__self__.resolve()
-
-
 cpdef int bind() except -1:
     """Starts the driver and looks its functions up. Nothing else here may be used before this has succeeded."""
     cu.device_count, cu.default_stream = device_count(), DRIVER_SYMBOLS.stream
     for index, name in enumerate(FUNCTIONS.split()):
-        (<uintptr_t*>&cu)[index] = entry_point(name)
+        (<uintptr_t*>&cu)[index] = DRIVER.address_of(name)
     cu.is_bound = True
     return 0
 

@@ -8,7 +8,7 @@ from posix.unistd cimport _exit, usleep
 
 from cuwire._ownership.closing cimport count_quiet_calls
 from cuwire._ownership.contexts cimport current, is_lost, is_running, primary_context, wait_for_context
-from cuwire._ownership.driver cimport cu
+from cuwire._ownership.driver cimport cu, need_driver
 
 import atexit
 import sys
@@ -54,11 +54,12 @@ cdef void wait_for_each(void* argument) noexcept with gil:
         Py_DECREF(contexts)
 
 
-cdef list used_contexts():
+cdef list used_contexts(uint64_t device_bits):
     """A primary context's wait covers its green ones. Any other may be gone, unless it is current."""
-    if not used_devices or is_forked():
+    if not device_bits or is_forked():
         return []
-    devices = [device for device in range(cu.device_count) if used_devices >> (device & 63) & 1]
+    need_driver()
+    devices = [device for device in range(cu.device_count) if device_bits >> (device & 63) & 1]
     contexts = [primary_context(device) for device in devices if is_running(device)]
     own = current()
     return contexts + [own] * (own is not None and own.device in devices and own not in contexts and not is_lost(own))
@@ -77,11 +78,12 @@ cdef bint comes_true(condition) except -1:
     return condition()
 
 
-def wait_for_work():
+def wait_for_work(bint on_any_device=False):
+    """A launch through the bindings doesn't say which device it is on."""
     global has_given_up
     try:
-        contexts = [] if has_given_up else used_contexts()
-    except CUDAError:
+        contexts = [] if has_given_up else used_contexts(<uint64_t>-1 if on_any_device else used_devices)
+    except (CUDAError, RuntimeError):  # the driver has failed, or there is none
         return
     if contexts:
         Py_INCREF(contexts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import sys
 
 from cuwire._engine.engine import Function
@@ -27,6 +28,11 @@ def sizeof(objType: type) -> int:
     if not isinstance(objType, type) or not issubclass(objType, Struct | Handle) or not hasattr(objType, "_ctype"):
         raise TypeError(f"expected a struct, union or handle class, got {objType!r}")
     return int(objType._ctype.size)
+
+
+def _wait_for_launches() -> None:
+    """What is still queued when the program ends would be lost, with its printf and its host functions."""
+    __import__("cuwire._ownership.exit", fromlist=["wait_for_work"]).wait_for_work(on_any_device=True)
 
 
 class Library:
@@ -107,6 +113,11 @@ class Library:
             self._made.setdefault((name, checked), function.builtin(doc))
         return self._made[name, checked]
 
+    def address_of(self, name: str) -> int:
+        """For native code that calls the function itself."""
+        symbol, since, _, options, _ = self.types.api.FUNCTIONS[name]
+        return self.symbols.find(name, symbol, since, dict(options))
+
     def builder(self, params: Any, result: str) -> ParamBuilder:
         if not self.types.plain:
             from cuwire.bindings._params import ParamBuilder
@@ -143,6 +154,8 @@ class Library:
                 returns_count=options.get("returns_count", False),
             )
             self._bound.append((function, find))
+            if "Launch" in name or name.endswith("StreamAddCallback"):
+                atexit.register(_wait_for_launches)
 
         return Function(f"cuwire.bindings.{'checked.' * checked}{library['name']}", name, load)
 

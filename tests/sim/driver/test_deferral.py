@@ -156,11 +156,14 @@ def test_a_copy_that_comes_after_the_free_on_another_stream(cells, new_stream):
 
 
 @deferred
-def test_a_launch_of_the_bindings_that_nothing_waits_for_is_mentioned_at_exit():
+def test_a_launch_in_an_abandoned_context_is_mentioned_at_exit():
     code = """
         import cuwire
-        cuwire.core.Device().set_current()
+        from cuwire.bindings.checked import driver as cu
         kernel = cuwire.compile('__global__ void k() {}').k
-        cuwire.bindings.checked.driver.cuLaunchKernel(kernel.handle, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
+        cu.cuInit(0)
+        cu.cuCtxCreate(None, 0, 0)
+        cu.cuLaunchKernel(kernel.handle, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
+        cu.cuCtxPopCurrent()
     """
     assert "1 simulated launch(es) never ran" in run_python(code).stderr

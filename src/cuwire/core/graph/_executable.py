@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, overload
 from cuwire._ownership.closing import Anchor, Hold, NoConstructor, Resource
 from cuwire._ownership.contexts import current_context, entered, relaxed_capture_mode
 from cuwire._ownership.deferred import defer, sweep
-from cuwire._ownership.driver import entry_point
 from cuwire._ownership.ordering import keep_if_captured, ordered
 from cuwire._ownership.streams import EventBase, as_queue, bound, capture_of
 from cuwire.bindings import driver
+from cuwire.bindings._catalogue import DRIVER
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._memory.shortage import explaining
@@ -197,7 +197,7 @@ class Graph(_executable_base.ExecutableBase, Resource, NoConstructor):
 def _why_not_updated(executable: int, graph: int) -> str:
     """The bindings drop the outputs of a call that fails, so this makes it again. A refused update changes nothing."""
     info = driver.CUgraphExecUpdateResultInfo()
-    ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 3)(entry_point("cuGraphExecUpdate"))(
+    ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 3)(DRIVER.address_of("cuGraphExecUpdate"))(
         executable, graph, info.getPtr()
     )
     reason = NOT_UPDATED.get(info.result, "the driver gives no reason")

@@ -188,7 +188,7 @@ def _retire(work: Work) -> None:
 
 @atexit.register
 def _print_never_run() -> None:
-    """Those that were launched through the bindings. As with NVIDIA's, the program's end doesn't wait for them."""
+    """Those in a context that the program made itself, and left neither current nor destroyed."""
     kernels = [work for work in list(_pending) if work.kind is Kind.KERNEL]  # first, as daemon threads may add more
     wait_for_work()
     count = sum(work in _pending and work.runner is None and not work.context.failure for work in kernels)
