@@ -1,11 +1,17 @@
 # Part of streams.pyx: other libraries' streams, and which ones PyTorch and CuPy have current.
 
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+
 from cuwire._engine.dlpack cimport DL_CUDA, ExchangeAPI, exchange_api
 
 import sys
 
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import SIMULATION
+
+
+cdef extern from "Python.h":
+    Py_ssize_t dict_size "PyDict_GET_SIZE"(PyObject*)
 
 cdef dict OLDER_HANDLES = {"torch.cuda.streams": "cuda_stream", "cupy.cuda.stream": "ptr"}
 
@@ -44,15 +50,24 @@ cdef dict modules = sys.modules
 cdef Py_ssize_t module_count = 0
 cdef object torch_cuda = None, cupy_current = None, cupy_default = None
 cdef ExchangeAPI* torch_api = NULL  # once PyTorch has started its CUDA, which asking must not do
+# CuPy exports get_current_stream to other Cython code. Its optional arguments are their count, and the device.
+cdef object (*cupy_current_in_c)(int, int*)
+cdef const char* CUPY_SIGNATURE = (
+    b"PyObject *(int __pyx_skip_dispatch, "
+    b"struct __pyx_opt_args_4cupy_4cuda_6stream_get_current_stream *__pyx_optional_args)"
+)
 
 
 cpdef int find_libraries(bint even_if_simulated=False) except -1:
     """Neither library sees a simulated device, and would fail if asked."""
-    global module_count, torch_cuda, torch_api, cupy_current, cupy_default
+    global module_count, torch_cuda, torch_api, cupy_current, cupy_current_in_c, cupy_default
     count, visible = len(modules), {} if SIMULATION.devices and not even_if_simulated else modules
     cupy, torch_cuda, torch_api = visible.get("cupy.cuda"), visible.get("torch.cuda"), NULL
     cupy_current = getattr(cupy, "get_current_stream", None)
     cupy_default = getattr(getattr(cupy, "Stream", None), "null", None)
+    capsule = getattr(getattr(cupy, "stream", None), "__pyx_capi__", {}).get("get_current_stream")
+    is_known = PyCapsule_IsValid(capsule, CUPY_SIGNATURE)
+    cupy_current_in_c = <object (*)(int, int*)>(PyCapsule_GetPointer(capsule, CUPY_SIGNATURE) if is_known else NULL)
     module_count = count
     return 0
 
@@ -61,7 +76,7 @@ cpdef Word torch_stream(int device) except? 1:
     """The handle of PyTorch's current stream, or 0 if it has none."""
     global torch_api
     cdef void* stream = NULL
-    if len(modules) != module_count:
+    if dict_size(<PyObject*>modules) != module_count:
         find_libraries()
     cdef ExchangeAPI* api = torch_api
     if api == NULL and (torch_cuda is None or not getattr(torch_cuda, "_initialized", False)):
@@ -76,13 +91,16 @@ cpdef Word torch_stream(int device) except? 1:
 
 cdef Word cupy_stream(int device) except? 1:
     global cupy_current
-    if len(modules) != module_count:
+    if dict_size(<PyObject*>modules) != module_count:
         find_libraries()
+    if cupy_current is None:
+        return 0
     try:
-        stream = None if cupy_current is None else cupy_current(device)
+        stream = cupy_current_in_c(1, [1, device]) if cupy_current_in_c else cupy_current(device)
     except RuntimeError:  # its runtime can't start, as on a driver that is too old for it, and so it has no work
-        stream = cupy_current = None
-    return 0 if stream is None else LEGACY_STREAM if stream is cupy_default else stream.ptr or LEGACY_STREAM
+        cupy_current = None
+        return 0
+    return LEGACY_STREAM if stream is cupy_default else stream.ptr or LEGACY_STREAM
 
 
 cdef Word capturing_library_stream(int device) except? 1:

@@ -208,7 +208,7 @@ cdef inline bint launch_at_once(KernelBase kernel, Call* call, Queue queue, Laun
     cdef PyObject* context = NULL if queue is None or queue.context is None else <PyObject*>queue.context
     cdef uint64_t stream = 0 if queue is None else queue.handle
     cdef uintptr_t key = 0 if context == NULL else queue.key
-    cdef bint asks = queue is None or not queue.is_private
+    cdef bint asks = queue is None or not queue.is_private, is_current = context == NULL
     cdef Memory* memory
     if context == NULL:
         if (now := current()) is None or (queue is None and captures):
@@ -218,7 +218,8 @@ cdef inline bint launch_at_once(KernelBase kernel, Call* call, Queue queue, Laun
     cdef int device = (<ContextRef>context).device
     if not (needs_no_order(call, stream, key, device) and is_prepared(kernel, call.shape, <ContextRef>context, config)):
         return False
-    cdef int status = call_driver(kernel, call, stream, <ContextRef>context, config, asks and stream != LEGACY_STREAM)
+    asks &= stream != LEGACY_STREAM
+    cdef int status = call_driver(kernel, call, stream, <ContextRef>context, config, asks, is_current)
     if status == CAPTURING or status == INVALID_CONTEXT:
         return False
     note_work(device)
@@ -303,15 +304,16 @@ cdef bint is_accepted(LaunchConfigBase config, Shape* shape, ContextRef context)
 
 
 cdef inline int call_driver(
-    KernelBase kernel, Call* call, uint64_t stream, ContextRef context, LaunchConfigBase config, bint stops_at_capture
+    KernelBase kernel, Call* call, uint64_t stream, ContextRef context, LaunchConfigBase config,
+    bint stops_at_capture, bint is_current,
 ) noexcept:
     """Launches the kernel's CUfunction if it has the one for this context, which saves the driver a look-up."""
-    cdef uint64_t handle = kernel._handle, function, known_id, now = 0
+    cdef uint64_t handle = kernel._handle, function, known_id, now = context.handle
     cdef Shape* shape = call.shape
     cdef Extended extended
     cdef (void*)[5] block = [<void*>BUFFER_POINTER, call.packed, <void*>BUFFER_SIZE, &call.size, NULL]
     cdef void** extra = &block[0] if call.size and call.params == NULL else NULL
-    cdef bint is_current, has_attributes = config is not None
+    cdef bint has_attributes = config is not None
     cdef int status, capture = 0
     cdef Section section
     begin_section(&section, <PyObject*>kernel)
@@ -332,7 +334,7 @@ cdef inline int call_driver(
                 return CAPTURING
         if has_attributes:
             return cu.cuLaunchKernelEx(&extended, handle, call.params, extra)
-        status = cu.cuCtxGetCurrent(&now)
+        status = 0 if is_current else cu.cuCtxGetCurrent(&now)
         if status == RAISED:
             return status
         is_current = status == 0 and now == context.handle and context.id != 0
@@ -376,7 +378,7 @@ cdef int launch_in_order(KernelBase kernel, Plan plan, Call* call, Queue queue, 
     order.begin()
     try:
         roles = None if order.capture is None else {"kernel": [kernel], "args": holds_for_graph(call)}
-        status = call_driver(kernel, call, queue.handle, queue.context, config, False)
+        status = call_driver(kernel, call, queue.handle, queue.context, config, False, True)
         if status:
             fail(kernel, call, status, queue.context, config)
         if roles is not None:
