@@ -3,7 +3,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uintptr_t
 
 from cuwire._engine.sections cimport Section, begin_section, end_section
-from cuwire._ownership.closing cimport Anchor, Closable, begin_call, end_call
+from cuwire._ownership.closing cimport Anchor, Closable, begin_call, end_call, hold_if_open
 from cuwire._ownership.contexts cimport ContextRef, enter, has_ended, is_lost, leave, lost_error
 from cuwire._ownership.driver cimport LEGACY_STREAM, Word, check, cu
 
@@ -137,11 +137,13 @@ cdef inline int call_in(Word context, OnHandle function, Word handle, const char
 
 
 cdef inline int record_or_wait(Queue queue, EventBase event, Word context, bint is_record) except -1:
+    """The caller has checked that the stream's context is not lost, which mostly answers for the event's too."""
     cdef bint pushed = False
     cdef int status
     if not is_record:  # a wait can draw it into a capture
         queue.is_private = False
-    begin_call(event)
+    if event._context is not queue.context or not hold_if_open(<PyObject*>event):
+        begin_call(event)
     try:
         pushed = enter(context)
         with nogil:
