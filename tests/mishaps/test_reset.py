@@ -1,6 +1,7 @@
 """Another library resets the primary context. On a GPU, its handles then dangle and its addresses are used again."""
 
 import ctypes
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from cuwire import core
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.bindings.checked import runtime
+from cuwire.core.texture import _arrays
 from leaks.census import ENDING, Census
+from leaks.makers import mipmap_level
 from mishaps.world import World, assert_all_say, assert_work_runs, run
 from support.graphs import smallest_context
 
@@ -25,7 +28,7 @@ def reset_with_everything_alive():
     assert_all_say("was reset", old.messages(core.LEGACY_DEFAULT_STREAM))
     assert_work_runs()
 
-    new = World(without=["open_capture"])
+    new = World(without=["open_capture", "mipmap"])
     assert_all_say("was reset", messages := old.messages(new.bench.stream))
     assert_all_say("CUDAError: ", messages)
     old.look_at_everything()
@@ -44,6 +47,23 @@ def reset_with_everything_alive():
 
 def test_old_objects_name_the_reset_and_free_nothing_of_the_new_ones():
     assert run(reset_with_everything_alive).stderr.count("Warning") == 0
+
+
+def mipmaps_across_resets():
+    _arrays.DRIVER_580 = cu.cuDriverGetVersion()
+    device = core.Device(0)
+    device.set_current()
+    mipmap_level(SimpleNamespace(device=device)).close()
+    cu.cuDevicePrimaryCtxReset(0)
+    kept = mipmap_level(SimpleNamespace(device=device))
+    cu.cuDevicePrimaryCtxReset(0)
+    with pytest.raises(RuntimeError, match="Close mipmapped arrays before a reset"):
+        mipmap_level(SimpleNamespace(device=device))
+    return kept
+
+
+def test_a_mipmapped_array_that_would_corrupt_the_heap_is_refused():
+    run(mipmaps_across_resets)
 
 
 def first_call_after_a_reset(by_the_runtime):
