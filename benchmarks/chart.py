@@ -3,6 +3,7 @@
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.artist import Artist
@@ -16,7 +17,7 @@ from benchmarks.harness import Ratio
 INK, FAINT, GRID, BAR, MISSED = "#1f2328", "#59636e", "#e4e7eb", "#4c9be8", "#f0883e"
 ROW, ABOVE, BELOW = 0.3, 0.9, 0.55  # in inches
 WIDEST = 1.5  # a longer bar is cut short, so that the others stay readable
-STYLE = {
+STYLE: Any = {
     "font.size": 10,
     "text.color": INK,
     "figure.facecolor": "white",  # opaque, so that it reads the same on a dark page
@@ -34,7 +35,7 @@ def draw_row(axes: Axes, row: int, ratio: Ratio) -> None:
     if ratio.target is not None:
         axes.vlines(ratio.target, row - 0.42, row + 0.42, color=INK, linewidth=2)
 
-    def write(text: str, side: int, points: int, **style: str) -> None:
+    def write(text: str, side: int, points: int, **style: Any) -> None:
         place = axes.get_yaxis_transform()
         axes.annotate(text, (side, row), (points, 0), xycoords=place, textcoords="offset points", va="center", **style)
 
