@@ -32,7 +32,7 @@ Target = TypeVar("Target")
 AXES = ("width", "height", "depth")
 DRIVER_580 = 13000
 
-_mipmaps: dict[int, ContextRef] = {}  # those that have not been destroyed, by handle
+_mipmaps: set[tuple[int, ContextRef]] = set()  # the handle and context of each that has not been destroyed
 
 
 class _Array(InContext):
@@ -209,18 +209,19 @@ class MipmappedArray(_Array):
     def _create(cls, context: ContextRef, given: MipmappedArrayOptions | Mapping[str, Any]) -> MipmappedArray:
         options = replace(as_options(MipmappedArrayOptions, given))
         # The reset frees them but leaves them in the context's list, and adding to that corrupts the process's heap.
-        was_reset = any(each.handle == context.handle and each.is_lost for each in list(_mipmaps.values()))
+        was_reset = any(each.handle == context.handle and each.is_lost for _, each in _mipmaps.copy())
         if was_reset and cu.cuDriverGetVersion() == DRIVER_580:
             raise RuntimeError(
                 "the context was reset while it had a mipmapped array, after which driver 580 can't safely make "
                 "another. Close mipmapped arrays before a reset."
             )
         self = cls._allocate(context, options, lambda each: cu.cuMipmappedArrayCreate(each, options.num_levels))
-        self._levels, _mipmaps[self._handle] = options.num_levels, context
+        self._levels = options.num_levels
+        _mipmaps.add((self._handle, context))
         return self
 
     def _destroy(self) -> None:
-        _mipmaps.pop(self._handle, None)
+        _mipmaps.discard((self._handle, self._context))
         cu.cuMipmappedArrayDestroy(self._handle)
 
     @property
