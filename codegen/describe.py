@@ -17,6 +17,7 @@ KINDS: dict[str, tuple[int, set[str]]] = {
     "inout": (1, {"default", "optional"}),
     "out": (1, {"type", "pick", "fills", "fields", "optional_fields"}),
     "array": (1, {"count", "less", "optional", "update", "size", "per", "type", "address"}),
+    "out_context": (1, set()),
     "out_array": (1, {"count", "count_call", "trim"}),
     "out_borrowed": (2, {"count"}),
     "value": (0, {"tag", "table"}),

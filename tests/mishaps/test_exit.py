@@ -82,8 +82,16 @@ def test_printf_and_host_functions_outlast_the_programs_end(stream):
     assert (sorted(done.stdout.split()), done.stderr) == (["function", "kernel"], "")
 
 
-@pytest.mark.parametrize("start", ["cu.cuCtxSetCurrent(cu.cuDevicePrimaryCtxRetain(0))", "cu.cuCtxCreate(None, 0, 0)"])
-def test_the_same_holds_for_a_program_that_uses_only_the_bindings(start, tmp_path, device):
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("cu.cuCtxSetCurrent(cu.cuDevicePrimaryCtxRetain(0))", ""),
+        ("cu.cuCtxCreate(None, 0, 0)", ""),
+        ("cu.cuCtxCreate(None, 0, 0)", "cu.cuCtxPopCurrent(); cu.cuCtxDestroy(cu.cuCtxCreate(None, 0, 0))"),
+    ],
+    ids=["primary", "own", "own but not current"],
+)
+def test_the_same_holds_for_a_program_that_uses_only_the_bindings(start, end, tmp_path, device):
     (tmp_path / "image").write_bytes(cuwire.object_code(cuwire.compile(f'extern "C" {LATE}')).code)
     code = f"""
         import ctypes, pathlib
@@ -94,6 +102,7 @@ def test_the_same_holds_for_a_program_that_uses_only_the_bindings(start, tmp_pat
         cu.cuLaunchKernel(cu.cuModuleGetFunction(module, b"late"), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
         function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: print("function", flush=True))
         cu.cuLaunchHostFunc(0, ctypes.cast(function, ctypes.c_void_p).value, 0)
+        {end}
     """
     done = run_python(code)
     assert (sorted(done.stdout.split()), done.stderr) == (["function", "kernel"], "")

@@ -21,7 +21,7 @@ cdef class ContextRef:
 
 cdef int forks  # that lie between the first process and this one
 cdef PyObject* recent  # the ContextRef that was last looked up, unless it is green
-cdef dict greens
+cdef dict known, greens
 
 cdef ContextRef new_ref(Word handle, Word id, int device)
 cdef ContextRef look_up(Word handle, Word id, int status)

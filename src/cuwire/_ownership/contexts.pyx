@@ -23,7 +23,7 @@ cdef enum:
     INVALID_CONTEXT = 201
     CONTEXT_IS_DESTROYED = 709
 
-cdef dict known = {}  # by handle and ID. They are never dropped, so `recent` can borrow them
+known = {}  # by handle and ID. They are never dropped, so `recent` can borrow them
 cdef dict primaries = {}
 greens = {}  # weak references to those of our green contexts, by handle
 

@@ -7,7 +7,7 @@ from libc.stdio cimport fflush
 from posix.unistd cimport _exit, usleep
 
 from cuwire._ownership.closing cimport count_quiet_calls
-from cuwire._ownership.contexts cimport current, is_lost, is_running, primary_context, wait_for_context
+from cuwire._ownership.contexts cimport current, is_lost, is_running, known, primary_context, ref_at, wait_for_context
 from cuwire._ownership.driver cimport cu, need_driver
 
 import atexit
@@ -15,6 +15,7 @@ import sys
 from time import monotonic
 
 from cuwire._ownership.contexts import is_forked
+from cuwire.bindings._symbols import CREATED_CONTEXTS
 from cuwire.bindings.checked import CUDAError
 
 
@@ -55,14 +56,15 @@ cdef void wait_for_each(void* argument) noexcept with gil:
 
 
 cdef list used_contexts(uint64_t device_bits):
-    """A primary context's wait covers its green ones. Any other may be gone, unless it is current."""
+    """A primary context's wait covers its green ones. The driver answers for a destroyed context too."""
     if not device_bits or is_forked():
         return []
     need_driver()
     devices = [device for device in range(cu.device_count) if device_bits >> (device & 63) & 1]
-    contexts = [primary_context(device) for device in devices if is_running(device)]
-    own = current()
-    return contexts + [own] * (own is not None and own.device in devices and own not in contexts and not is_lost(own))
+    primaries = [primary_context(device) for device in devices if is_running(device)]
+    created = [ref_at(handle) for handle in CREATED_CONTEXTS.copy()]
+    contexts = dict.fromkeys([*primaries, current(), *created, *known.copy().values()])
+    return [each for each in contexts if each is not None and each.id and each.device in devices and not is_lost(each)]
 
 
 cdef bint comes_true(condition) except -1:

@@ -6,6 +6,7 @@ from cuwire._engine.array_params import first_items
 from cuwire._engine.lists import read_items
 from cuwire._engine.values import Block, CType, IntegerType, LengthError, scratch
 from cuwire.bindings._callbacks import REGISTRY, Thunk, is_c_function
+from cuwire.bindings._symbols import CREATED_CONTEXTS
 from cuwire.bindings._types import BASIC
 
 TYPE_CHECKING = False
@@ -180,6 +181,24 @@ class Owner(Marshaller):
             # Another thread may have been given the same handle since.
             if self.release and succeeded and _owned_options.get(handle) is options:
                 del _owned_options[handle]
+
+
+class ContextOut(Marshaller):
+    """The driver can't list its contexts, and the program's end must wait for each."""
+
+    is_result = True
+
+    def __init__(self, ctype: CType) -> None:
+        self.ctype = ctype
+
+    def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
+        cell = words([0])
+        return cell.getPtr(), cell
+
+    def result(self, state: Block, cells: Cells) -> Any:
+        context = self.ctype.read(state.getPtr())
+        CREATED_CONTEXTS.add(int(context))
+        return context
 
 
 class Callback(Marshaller):

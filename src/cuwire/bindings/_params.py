@@ -83,6 +83,9 @@ class ParamBuilder:
         ctype = self.types[type_]
         return native.StructOut(ctype) if isinstance(ctype, StructType) else native.ScalarOut(ctype)
 
+    def kind_out_context(self, type_: str) -> Made:
+        return _marshal.ContextOut(self.types[type_])
+
     def kind_buffer(self, type_: str, written: bool = False, size_call: str = "", **extent: str | int) -> Made:
         ctype = self.types["image" if type_ == "image" else "void*"]
         if size_call:

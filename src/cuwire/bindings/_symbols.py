@@ -17,6 +17,8 @@ LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # cuGetProcAddress's flags, and the two
 OLDER_MAJOR = 12  # what "older" means in a description
 MAX_SIMULATED = 64
 
+CREATED_CONTEXTS: set[int] = set()  # by cuCtxCreate, whether or not they have been destroyed since
+
 
 def is_switched_on(variable: str, default: bool = False) -> bool:
     text = os.environ.get(variable, "").strip().lower()

@@ -156,14 +156,13 @@ def test_a_copy_that_comes_after_the_free_on_another_stream(cells, new_stream):
 
 
 @deferred
-def test_a_launch_in_an_abandoned_context_is_mentioned_at_exit():
+def test_a_launch_from_c_that_nothing_waits_for_is_mentioned_at_exit():
     code = """
-        import cuwire
-        from cuwire.bindings.checked import driver as cu
+        import ctypes, cuwire
+        from cuwire.bindings._catalogue import DRIVER
+        cuwire.core.Device().set_current()
         kernel = cuwire.compile('__global__ void k() {}').k
-        cu.cuInit(0)
-        cu.cuCtxCreate(None, 0, 0)
-        cu.cuLaunchKernel(kernel.handle, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
-        cu.cuCtxPopCurrent()
+        launch = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 11)(DRIVER.address_of("cuLaunchKernel"))
+        launch(int(kernel.handle), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
     """
     assert "1 simulated launch(es) never ran" in run_python(code).stderr

@@ -2838,7 +2838,7 @@ FUNCTIONS = {
         ("flags", "in", "u32", ()),
     )),
     "cuCtxCreate": ("cuCtxCreate_v4", 12050, "CUresult", (), (
-        ("pctx", "out", "CUcontext", ()),
+        ("pctx", "out_context", "CUcontext", ()),
         ("ctxCreateParams", "ref", "CUctxCreateParams", (("optional", True),)),
         ("flags", "in", "u32", ()),
         ("dev", "in", "CUdevice", ()),
@@ -5334,7 +5334,7 @@ FUNCTIONS = {
 
 OLDER_FORMS = {
     "cuCtxCreate": ("cuCtxCreate_v2", 3020, "CUresult", (), (
-        ("pctx", "out", "CUcontext", ()),
+        ("pctx", "out_context", "CUcontext", ()),
         ("flags", "in", "u32", ()),
         ("dev", "in", "CUdevice", ()),
     )),

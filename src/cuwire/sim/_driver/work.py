@@ -188,7 +188,7 @@ def _retire(work: Work) -> None:
 
 @atexit.register
 def _print_never_run() -> None:
-    """Those in a context that the program made itself, and left neither current nor destroyed."""
+    """Those that C code launched through the driver's entry points, of which the program's end knows nothing."""
     kernels = [work for work in list(_pending) if work.kind is Kind.KERNEL]  # first, as daemon threads may add more
     wait_for_work()
     count = sum(work in _pending and work.runner is None and not work.context.failure for work in kernels)
