@@ -47,7 +47,8 @@ class StatusCheck(Check):
             function = self.declared.functions[self.declared.symbols[name]]
         else:
             function = self.counterpart(self.newest.functions[self.symbol(name)])
-        names = [each for each, kind, *_ in self.api.OLDER_FORMS[name][4] if kind not in ("out", "constant")]
+        params = self.api.OLDER_FORMS[name][4]
+        names = [each for each, kind, *_ in params if kind not in ("out", "out_context", "constant")]
         for arguments in self.cases(function, names, "OLDER_FORMS"):
             if self.check(arguments, compare=False):
                 self.findings.older_forms.add(name)
