@@ -38,6 +38,17 @@ def copy(loaded, device):
     return lambda x, y, stream=None, slow=True: loaded.copy[1, 1, stream](x, y, slow)
 
 
+@pytest.fixture
+def no_library(monkeypatch):
+    """An earlier test may have started PyTorch or CuPy, whose current streams are ordered with every export too."""
+    for name in ("torch.cuda", "cupy.cuda"):
+        monkeypatch.setitem(sys.modules, name, None)
+    streams.find_libraries()
+    yield
+    monkeypatch.undo()
+    streams.find_libraries()
+
+
 @pytest.fixture(params=["torch", "cupy"])
 def make_current(request, monkeypatch):
     """Stands in for a library, as far as asking for its current stream goes. Call it with a handle."""

@@ -119,7 +119,7 @@ def test_an_export_that_has_ended_costs_one_more_wait(add, device, stream, calls
     assert calls() == [("launch", int(stream.handle))]
 
 
-def test_many_exports_to_one_stream_cost_as_one(add, device, stream, calls):
+def test_many_exports_to_one_stream_cost_as_one(add, device, stream, calls, no_library):
     x, side = ours(0, stream=stream), device.create_stream()
     views = [export(x[1:], side) for _ in range(50)]
     add(x, 1, stream, slow=False)
