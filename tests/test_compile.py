@@ -45,8 +45,8 @@ def test_a_template_is_instantiated_on_demand(module, device):
 
 
 def test_names_that_are_not_one_kernel(module):
-    with pytest.raises(AttributeError, match=r"no kernel 'echo'; the module has code, deep.*module\['echo<T>'\]"):
-        _ = module.echo
+    with pytest.raises(AttributeError, match=r"no kernel 'ekko'; the module has code, deep.*echo.*module\['ekko<T>'\]"):
+        _ = module.ekko
     with pytest.raises(AttributeError, match=r"several kernels are called twice.*_Z5twicef"):
         _ = module.twice
     assert module["_Z5twicef"].num_arguments == 1

@@ -1,9 +1,11 @@
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import cuwire
+from cuwire import core
 from support.arrays import address_of
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -143,7 +145,7 @@ def test_exports():
     assert sys.getrefcount(array) == before + 2
     del capsules
     assert sys.getrefcount(array) == before
-    for request in ({"copy": True}, {"dl_device": (1, 0)}):
+    for request in ({"dl_device": (2, 7)}, {"dl_device": (1, 0), "copy": False}):
         with pytest.raises(BufferError):
             array.__dlpack__(**request)
     with pytest.raises(BufferError, match="no type for the dtype"):
@@ -179,3 +181,101 @@ def test_an_array_whose_buffer_the_collector_has_freed_says_so(stream):
     ):
         with pytest.raises((RuntimeError, TypeError), match="the garbage collector has freed"):
             use()
+
+
+def test_reshape_gives_a_view():
+    array = cuwire.to_device(np.arange(6))
+    assert array.reshape(2, -1).shape == array.reshape((2, 3)).shape == array.reshape([2, 3]).shape == (2, 3)
+    array.reshape(3, 2)[1].fill(9)
+    assert array.to_numpy().tolist() == [0, 1, 9, 9, 4, 5]
+    with pytest.raises(ValueError, match="cannot reshape array of size 6"):
+        array.reshape(4)
+
+
+@pytest.mark.parametrize("count", [0, 1, 7])
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        *[
+            ("?", True),
+            ("i1", -3),
+            ("u2", 258),
+            ("i4", 2.0),
+            ("u8", 2**64 - 2),
+            ("f2", 0.1),
+            ("f8", 0.1),
+            ("f4", -np.inf),
+        ],
+        *[
+            ("c16", 1 + 2j),
+            (ml_dtypes.bfloat16, 0.1),
+            ("i1,f8,i2", (1, 2.5, 3)),
+            ("S3", b"ab"),
+            ("M8[D]", "2026-01-01"),
+        ],
+    ],
+)
+def test_fill_sets_every_element_and_no_other(dtype, value, count):
+    array, expected = cuwire.zeros(count + 2, dtype), np.zeros(count + 2, dtype)
+    array[1:-1].fill(value)
+    expected[1:-1] = value
+    assert array.to_numpy().tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "error"),
+    [
+        *[("i1", 128, OverflowError), ("u4", np.int64(-1), OverflowError), ("f2", 1e6, OverflowError)],
+        *[("i4", 1.5, TypeError), ("i4", np.nan, TypeError), ("f4", 1j, TypeError), ("f4", [1, 2], TypeError)],
+        *[("f4", None, TypeError), ("f4", "1", TypeError), ("f4", np.ma.masked, TypeError)],
+    ],
+)
+def test_fill_refuses_what_the_dtype_cannot_hold(dtype, value, error):
+    with pytest.raises(error):
+        cuwire.zeros(2, dtype).fill(value)
+
+
+def test_copy_and_item(stream):
+    array = cuwire.to_device(np.arange(6).reshape(2, 3))
+    copy = array.copy(stream=stream)
+    array.fill(0)
+    assert (copy.item(4), copy.item(-1), copy.item(1, 0), copy.item((0, 2)), copy[1][1:2].item()) == (4, 5, 3, 2, 4)
+    with pytest.raises(ValueError, match="needs a flat index"):
+        copy.item()
+    with pytest.raises(IndexError):
+        copy.item(0, 3)
+
+
+def test_truth_is_numpys_and_a_comparison_with_a_number_is_refused():
+    flag = cuwire.zeros(1, "i4")
+    assert not flag and cuwire.to_device(np.float32(2))
+    for size in 0, 2:
+        with pytest.raises(ValueError, match="ambiguous"):
+            bool(cuwire.zeros(size))
+    for compare in lambda: flag == 0, lambda: flag != 0.0, lambda: np.int32(0) == flag, lambda: flag < 1:
+        with pytest.raises(TypeError):
+            compare()
+    assert flag in [None, cuwire.zeros(1), flag] and flag in {flag}
+
+
+def test_dlpack_copies_when_it_is_asked_to():
+    array = cuwire.to_device(np.arange(4, dtype="f4"))
+    on_host = core.utils.StridedMemoryView._from_capsule(None, array.__dlpack__(dl_device=(1, 0), max_version=(1, 0)))
+    copy = core.utils.StridedMemoryView._from_capsule(None, array.__dlpack__(copy=True))
+    array.fill(0)
+    copy.copy_to(found := np.empty(4, "f4"))
+    assert np.from_dlpack(on_host).tolist() == found.tolist() == [0, 1, 2, 3]
+    assert copy.is_device_accessible and not on_host.is_device_accessible
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("through_a_view", [False, True])
+def test_a_copy_to_some_columns_leaves_the_others(step, through_a_view):
+    table = np.array([(0, 7, 0)] * 3, [("x", "f4"), ("id", "i4"), ("y", "f4")])
+    columns = table[["x", "y"]][::step]
+    array = cuwire.to_device(np.array([(1, 2)] * 3, columns.dtype))
+    if through_a_view:
+        core.utils.StridedMemoryView.from_any_interface(array, -1).copy_to(columns)
+    else:
+        array.to_numpy(out=columns)
+    assert table.tolist() == [(1, 7, 2)] * 3

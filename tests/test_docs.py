@@ -37,7 +37,7 @@ def test_a_pages_code_runs(page):
         ("declares as a host variable", lambda module: cuwire.compile("int n; __global__ void k() { ++n; }")),
         ("unrecognized token", lambda module: cuwire.compile("__device__ int\xa0\u201cx\u201d;")),
         ("looks like a file's name", lambda module: cuwire.compile("kernel.cu")),
-        ("no kernel 'fill'", lambda module: module.fill),
+        ("can't be deduced from the arguments", lambda module: module.fill[1, 1](None)),
         ("expected float32, got a cuwire.DeviceArray of float64", lambda module: module.k[1, 1](cuwire.zeros(1))),
         ("is in ordinary host memory", lambda module: module.k[1, 1](np.zeros(1, np.float32))),
         ("the grid takes integers", lambda module: module.k[4 / 2, 1](None)),

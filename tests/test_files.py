@@ -14,6 +14,8 @@ import pytest
 
 import cuwire
 from cuwire import core
+from cuwire._array import replacing
+from support import build
 from support.kernels import kernels
 from support.transfers import LARGE, MIB, noise
 
@@ -279,3 +281,56 @@ def test_on_another_device(device):
     array = cuwire.from_file("raw", np.int32, device=1)
     array.to_file("copy")
     assert (array.device.device_id, core.Device(), np.fromfile("copy", "u1").tobytes()) == (1, device, RAW)
+
+
+def test_an_npz_file_is_neither_read_nor_written_as_raw_data():
+    np.savez("a.npz", x=GRID)
+    with pytest.raises(ValueError, match="zip archive"):
+        cuwire.from_file("a.npz", np.uint8)
+    with pytest.raises(ValueError, match="zip archive"):
+        cuwire.to_device(GRID).to_file("a.npz")
+    with np.load("a.npz") as archive:
+        assert archive["x"].tolist() == GRID.tolist()
+
+
+@pytest.mark.parametrize("array", [np.ones((512, 512)), np.ones((512, 512), order="F"), np.ones(1 << 18, ">f8")])
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_file_that_is_saved_again_during_the_read(array, is_cut):
+    np.save("a.npy", array)
+    os.utime("a.npy", (0, 0))
+    with pytest.raises(ValueError, match="while it was being read"):
+        cuwire.from_file("a.npy", progress=lambda *_: np.save("a.npy", array[:1] if is_cut else 2 * array))
+
+
+@pytest.mark.parametrize("has_unnamed_files", [True, False])
+def test_a_killed_write_leaves_no_file_for_good(folder, has_unnamed_files):
+    code = f"""
+        import os, sys, cuwire
+        if not {has_unnamed_files}:
+            os.O_TMPFILE = os.O_DIRECTORY  # which can't be written
+        os.chdir({str(folder)!r})
+        cuwire.zeros(1 << 20).to_file("x.npy", progress=lambda done, _: done and KILLS and os.kill(os.getpid(), 9))"""
+    simulate = {"CUWIRE_SIMULATE": "1" if cuwire.sim.is_enabled() else None}
+    for kills in 1, 1, 0:
+        build.run_python(code.replace("KILLS", str(kills)), returncode=-9 * kills, **simulate)
+    assert os.listdir() == ["x.npy"]
+
+
+def test_a_write_that_is_under_way_is_not_taken_for_a_killed_one(monkeypatch):
+    def write_another(done, total):
+        replacing._remove_orphans.cache_clear()
+        cuwire.to_device(GRID).to_file("other.npy")
+
+    monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
+    cuwire.to_device(GRID).to_file("a.npy", progress=write_another)
+    assert sorted(os.listdir()) == ["a.npy", "other.npy"]
+
+
+def test_replacing_keeps_extended_attributes():
+    np.save("a.npy", GRID)
+    try:
+        os.setxattr("a.npy", "user.origin", b"run 7")
+    except OSError:
+        pytest.skip("the file system has no extended attributes")
+    cuwire.zeros(2).to_file("a.npy")
+    assert (os.getxattr("a.npy", "user.origin"), np.load("a.npy").shape) == (b"run 7", (2,))

@@ -14,7 +14,8 @@ LAYERS = [  # each may import itself and those before it
     "_images bindings",
     "_ownership",
     "core sim",
-    "_array _benchmark _building _device_code _instances _module _older_toolkit _reporting",
+    "_array _benchmark _building _device_code _instances _module _older_toolkit _reflection _reporting "
+    "_templates _translation_unit",
     "compat cli _pytest_plugin __main__",
 ]
 APART = {("core", "sim"), ("sim", "core")}

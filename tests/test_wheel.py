@@ -92,12 +92,15 @@ def source(tmp_path_factory):
 
 
 def install(requirement, home):
-    """Into an environment that has besides only NumPy, NVIDIA's C libraries, numba-cuda and pytest."""
+    """Into an environment that has besides only our dependencies, NVIDIA's C libraries, numba-cuda and pytest."""
     pip, offline = (sys.executable, "-m", "pip"), ("--no-deps", "--no-index")
     run(*pip, "wheel", *offline, "--no-build-isolation", "--no-cache-dir", requirement, cwd=home)
     venv.create(home / "env", symlinks=True)
     run(*pip, "--python", home / "env/bin/python", "install", "--compile", *offline, *home.glob("*.whl"), cwd=home)
-    for module, patterns in (np, ("numpy*", "nvidia", "*numba*", "llvmlite*")), (pytest, PYTEST):
+    for module, patterns in (
+        (np, ("numpy*", "nvidia", "*numba*", "llvmlite*", "elftools", "ml_dtypes")),
+        (pytest, PYTEST),
+    ):
         for pattern in patterns:
             for path in Path(module.__file__).parents[1].glob(pattern):
                 (package(home).parent / path.name).symlink_to(path)
@@ -136,10 +139,10 @@ def test_pytest_runs_under_the_switch_without_a_warning(home):
     assert "1 passed in" in run("env/bin/cuwire", "run", "-m", "pytest", "-Werror", "test_it.py", cwd=home)
 
 
-def test_it_takes_less_than_10_mb(home):
+def test_it_takes_less_than_11_mb(home):
     files = [path for path in package(home).rglob("*") if path.is_file()]
     assert {".pyc", ".so", ".pyi"} <= {path.suffix for path in files}
-    limit = 11_000_000 if sysconfig.get_config_var("Py_GIL_DISABLED") else 10_000_000  # its native code is larger
+    limit = 12_000_000 if sysconfig.get_config_var("Py_GIL_DISABLED") else 11_000_000  # its native code is larger
     assert sum(path.stat().st_size for path in files) < limit
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from cuwire._module import compile as compile
     from cuwire._module import object_code as object_code
     from cuwire._ownership.devices import is_available as is_available
+    from cuwire._reflection import dtype_of as dtype_of
+    from cuwire._reflection import variable as variable
     from cuwire._reporting import CompilerWarning as CompilerWarning
 
 _publish(
@@ -33,6 +35,7 @@ _publish(
         "_ownership.devices": "is_available",
         "_benchmark": "benchmark",
         "_module": "compile object_code",
+        "_reflection": "dtype_of variable",
         "_reporting": "CompilerWarning",
     },
 )

@@ -14,6 +14,7 @@ from cuwire.core import NVRTCError, ObjectCode, ProgramOptions
 from cuwire.core._caching.default import compile_cached
 from cuwire.core._compiling import architectures
 from cuwire.core._compiling.backend import Compiled
+from cuwire.core._compiling.cxx import Cxx
 from cuwire.core._compiling.library import Library
 from cuwire.core._program_options import device_arch
 from cuwire.pathfinder import DynamicLibNotFoundError
@@ -26,6 +27,7 @@ class Recipe(NamedTuple):
     source: str
     options: ProgramOptions
     expressions: list[str]
+    describes_types: bool = False  # it then makes PTX that is only to be read
 
     def compile(self, arch: str) -> Compiled:
         """An arch that is not in the options is a device's, which may be newer than NVRTC."""
@@ -43,8 +45,11 @@ class Recipe(NamedTuple):
         return self._compile(older)
 
     def _compile(self, arch: str) -> Compiled:
-        target = "ptx" if arch.startswith("compute_") else "cubin"
-        return compile_cached(Compiler(self.source, replace(self.options, arch=arch)), target, self.expressions)
+        compiler: Cxx = Compiler(self.source, replace(self.options, arch=arch))
+        if self.describes_types:
+            compiler = compiler.for_types()
+        target = "ptx" if compiler.options._arch().startswith("compute_") else "cubin"
+        return compile_cached(compiler, target, self.expressions)
 
 
 def build(recipe: Recipe) -> Compiled:
@@ -93,11 +98,11 @@ class PortableCode(ObjectCode):
             if self._type == "cubin":
                 self._code, self._contents, self._type = self._ptx, None, "ptx"
             return
-        self._code, self._type, self._probes, self._entries = code._code, code._type, code._probes, code._entries
-        self._contents, self._made_for = None, _machine(arch)
+        self._code, self._type, self._made_for = code._code, code._type, _machine(arch)
+        self._learn(code._learned())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        source, options, expressions = self._recipe
+        source, options, expressions, _ = self._recipe
         state = super().__reduce__(), source, plain(options), expressions, self._made_for, self._ptx
         return _restore_portable_code, (PICKLE_FORMAT, *state)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from cuwire._building import PortableCode
 from cuwire._device_code import variables
-from cuwire._images.demangle import demangle
+from cuwire._images.demangle import name_of, portable
 from cuwire._images.elf import is_relocatable
 from cuwire._ownership.contexts import ambient_context, current_context, entered
 from cuwire._ownership.driver import error_for
@@ -71,7 +71,7 @@ class Instance(Kernel):
     def _address(self, symbol: str, kind: str) -> int:
         own, size = cu.cuLibraryGetGlobal(self._code._loaded().handle, symbol)
         address, found_size = next((found for owner in self._owners for found in _copies(owner, symbol)), (own, size))
-        name = found.name.text if (found := demangle(symbol)) else symbol
+        name = name_of(symbol)
         if found_size != size:
             raise unshareable(self._name, f"{name} has {found_size} bytes there and {size} here. Has a header changed?")
         if kind == variables.OWN and address != own:
@@ -99,7 +99,7 @@ def add(instances: dict[str, Kernel], expression: str, code: ObjectCode, module:
     with no_fork(), _adding:
         earlier = list(instances.values())
         known = chain(earlier, map(module._kernel, module._entries))
-        kernel = next((each for each in known if variables.portable(each._symbol) == variables.portable(symbol)), None)
+        kernel = next((each for each in known if portable(each._symbol) == portable(symbol)), None)
         if kernel is None and variables.SLOT.encode() in code._image():
             kernel = _restore_instance(
                 code, symbol, [module, *(each._code for each in earlier if type(each) is Instance)]
@@ -126,11 +126,11 @@ def with_shared_variables(pickled: dict[str, Kernel], module: ObjectCode) -> dic
 
 def _copies(code: ObjectCode, symbol: str) -> Iterator[tuple[driver.CUdeviceptr, int]]:
     """An instance has a copy of every variable, but owns only those for which it has a slot."""
-    library, wanted = code._loaded(), variables.portable(symbol)
+    library, wanted = code._loaded(), portable(symbol)
     slots = variables.slots_in(library.image)
     private = re.findall(rb"_Z[\w$]+", library.image) if wanted != symbol else []
     for each in [name for _, _, name in slots] or dict.fromkeys([symbol, *map(bytes.decode, private)]):
-        if variables.portable(each) == wanted:
+        if portable(each) == wanted:
             status, address, size = driver.cuLibraryGetGlobal(library.handle, each)
             if not status:
                 yield address, size

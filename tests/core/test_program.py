@@ -9,6 +9,7 @@ import pytest
 
 from cuwire.bindings.checked import nvrtc
 from cuwire.core import CUDAError, Kernel, Linker, NVRTCError, ObjectCode, Program, ProgramOptions
+from cuwire.core._launch.signature import signature
 from support.build import run_python
 
 SOURCE = """
@@ -19,6 +20,10 @@ template <class T> __global__ void generic(T) {}
 
 def compiled(source=SOURCE, target="cubin", names=(), logs=None, **options):
     return Program(source, "c++", {"arch": "sm_80", **options}).compile(target, names, logs)
+
+
+def types_of_plain(code):
+    return [each.type.name for each in signature("plain", [(0, 4), (8, 8)], *code._facts("plain"))]
 
 
 def flags(**options):
@@ -36,7 +41,7 @@ def test_ptx_shows_nothing_of_the_probes():
     linked = Linker(compiled(target="ltoir"), options={"arch": "sm_80", "link_time_optimization": True, "ptx": True})
     for code in compiled(target="ptx"), compiled(target="ptx", debug=True), linked.link("ptx"):
         assert b"cuwire" not in code.code
-        assert "FviPdE" in code._probes["plain"]
+        assert types_of_plain(code) == ["int", "double*"]
 
 
 def test_an_error_shows_the_users_line_and_nothing_of_the_probes():
@@ -127,13 +132,13 @@ def test_options_for_which_there_is_no_code_of_the_target_type():
 
 
 def test_a_macro_named_t_leaves_kernels_types_known():
-    assert "FviPdE" in compiled("#define T U\n" + SOURCE)._probes["plain"]
+    assert types_of_plain(compiled("#define T U\n" + SOURCE)) == ["int", "double*"]
 
 
 def test_lto_ir_knows_its_kernels_types_despite_a_wrong_guess():
     source = SOURCE + 'namespace inner { extern "C" __global__ void hidden(int) {} }'
     for each in (SOURCE, source):
-        assert "FviPdE" in compiled(each, "ltoir")._probes["plain"]
+        assert types_of_plain(compiled(each, "ltoir")) == ["int", "double*"]
 
 
 def test_every_kind_of_source_compiles_without_a_driver(no_driver):

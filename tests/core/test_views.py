@@ -255,10 +255,9 @@ def test_export(buffer):
     array.flags.writeable = False
     view = View.from_dlpack(array, -1)
     assert not np.from_dlpack(view).flags.writeable
-    assert [capsule_name(view.__dlpack__(max_version=v)) for v in (None, (1, 0))] == [
-        b"dltensor",
-        b"dltensor_versioned",
-    ]
+    writable = View.from_dlpack(np.zeros(3), -1)
+    assert capsule_name(writable.__dlpack__()) == b"dltensor"
+    assert capsule_name(view.__dlpack__(max_version=(1, 0))) == b"dltensor_versioned"
     assert View.from_buffer(buffer, (2,), dtype=FLOAT).__dlpack_device__() == (2, 0)
     for refused in (View.from_buffer(buffer, (2,), itemsize=4), View.from_array_interface(np.zeros(2, ">f4"))):
         with pytest.raises(BufferError):

@@ -50,7 +50,7 @@ def test_element_types(type_, right, wrong):
         array = cuwire.empty(4, dtype)
         assert passed(type_, array) == address_of(array)
     for dtype in wrong:
-        with pytest.raises(TypeError, match=f"of {dtype}$"):
+        with pytest.raises(TypeError, match=f"(?m)of {dtype}$"):
             passed(type_, cuwire.empty(4, dtype))
 
 

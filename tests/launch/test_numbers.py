@@ -52,6 +52,11 @@ def test_integers_pass_up_to_their_limits_and_no_further(launch, type_):
         ("float", np.array(1.5), struct.pack("f", 1.5)),
         ("double", np.float32(0.5), struct.pack("d", 0.5)),
         ("double", ctypes.c_int(-3), struct.pack("d", -3)),
+        ("double", np.int64(3), struct.pack("d", 3)),
+        ("double", np.ma.array(3), struct.pack("d", 3)),
+        ("float", ctypes.c_int(3), struct.pack("f", 3)),
+        ("__nv_bfloat16", np.float16(1), b"\x80\x3f"),
+        ("cuda::std::complex<float>", np.float64(1), struct.pack("2f", 1, 0)),
         ("int", np.int64(-7), struct.pack("i", -7)),
         ("int", np.True_, struct.pack("i", 1)),
         ("long long", ctypes.c_byte(-1), struct.pack("q", -1)),
@@ -75,7 +80,7 @@ def test_integers_pass_up_to_their_limits_and_no_further(launch, type_):
         ("Pair", Pair(1.5, 2), struct.pack("fi", 1.5, 2)),
         ("Pair", np.array([(1.5, 2)], "f4,i4")[0], struct.pack("fi", 1.5, 2)),
         ("Pair", np.array([(1.5, 2)], "f4,i4"), struct.pack("fi", 1.5, 2)),
-        ("Pair", driver.CUmemLocation(type=1, id=2), struct.pack("ii", 1, 2)),
+        ("int2", driver.CUmemLocation(type=1, id=2), struct.pack("ii", 1, 2)),
         ("const float*", None, bytes(8)),
         ("const float*", 2**63 + 1, struct.pack("Q", 2**63 + 1)),
         ("const float*", driver.CUdeviceptr(16), struct.pack("Q", 16)),
@@ -98,6 +103,11 @@ def test_values_convert_to_the_declared_type(launch, type_, value, expected):
         ("int", None, TypeError, "expected a number, got None"),
         ("int", "1", TypeError, "expected a number, got str '1'"),
         ("int", np.zeros(3, np.int32), TypeError, "expected a number, got numpy.ndarray"),
+        ("int", np.float32(2), TypeError, "expected an integer"),
+        ("long long", ctypes.c_double(2), TypeError, "expected an integer"),
+        ("const float*", np.float64(2), TypeError, "expected an address"),
+        ("double", np.ma.masked, TypeError, "the value is masked"),
+        ("Pair", np.ma.array([(1, 2)], "f4,i4", mask=[(0, 1)])[0], TypeError, "the value is masked"),
         ("bool", 2, OverflowError, "from 0 to 1"),
         ("float", 1e39, OverflowError, "too large"),
         ("float", 1j, TypeError, "expected a real number"),
@@ -105,9 +115,9 @@ def test_values_convert_to_the_declared_type(launch, type_, value, expected):
         ("__half", 1e5, OverflowError, "too large"),
         ("__nv_bfloat16", 3.4e38, OverflowError, "too large"),
         ("float4", (1, 2), TypeError, "expected a tuple of 4 numbers"),
-        ("uchar3", (1, 2, 256), OverflowError, "from 0 to 255"),
+        ("uchar3", (1, 2, 256), OverflowError, "field z (unsigned char): expected a value from 0 to 255"),
         ("Pair", bytes(7), TypeError, "expected 8 bytes, not 7"),
-        ("Pair", 1, TypeError, "expected a ctypes structure, a NumPy record or bytes"),
+        ("Pair", 1, TypeError, "expected a dict, a tuple, a dataclass or a record with the fields a, b"),
         ("const float*", 1.0, TypeError, "expected an address or an array"),
         ("const float*", -1, OverflowError, "expected a value from 0"),
         ("const float*", [1.0], TypeError, "expected an array on the device"),
@@ -116,7 +126,7 @@ def test_values_convert_to_the_declared_type(launch, type_, value, expected):
 def test_bad_values_name_the_kernel_position_type_and_value(launch, type_, value, error, message):
     with pytest.raises(error) as caught:
         launch(echo.kernel(type_), value)
-    assert str(caught.value).startswith(f"echo() argument 2 ({type_}): ")
+    assert str(caught.value).startswith(f"echo() argument 2 ({type_})")
     assert message in str(caught.value)
 
 
@@ -145,9 +155,9 @@ def test_mixed_alignments(launch):
     assert launch(kernel, 1, 2, 3, (4, 5, 6, 7), True, *range(59)) == expected
 
 
-def test_only_core_launch_passes_a_typed_scalar_bit_for_bit():
+def test_only_core_launch_passes_an_integer_of_the_other_sign_bit_for_bit():
     kernel = echo.kernel("float", "unsigned int")
-    assert echo.lenient(kernel, np.int32(2), ctypes.c_int(-1)) == struct.pack("ii", 2, -1)
+    assert echo.lenient(kernel, np.int32(2), ctypes.c_int(-1)) == struct.pack("fi", 2, -1)
     assert echo.strict(kernel, np.int32(2), 0) == struct.pack("fi", 2, 0)
     with pytest.raises(OverflowError):
         echo.strict(kernel, 0, ctypes.c_int(-1))

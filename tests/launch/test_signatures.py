@@ -4,7 +4,7 @@ import pytest
 
 from cuwire._images import ptx
 from cuwire._images.demangle import demangle
-from cuwire.core import Program
+from cuwire.core import ObjectCode, Program
 from cuwire.core._compiling import probes
 from cuwire.core._launch.signature import signature
 
@@ -92,9 +92,8 @@ def test_a_dependent_type_is_resolved():
 
 
 def test_ptx_tells_floats_from_integers_and_enums_from_structs():
-    code = compiled(
-        'enum E { e }; namespace n { extern "C" __global__ void k(float, int) {} } __global__ void m(E, P) {}'
-    )
+    source = 'enum E { e }; extern "C" __global__ void k(float, int) {} __global__ void m(E, P) {}'
+    code = ObjectCode.from_ptx(Program(DECLARATIONS + source, "c++", {"arch": "compute_80"}).compile("ptx").code)
     assert [(type_.kind, type_.signed) for type_ in learned(code, "k", [4, 4])] == [("float", None), ("int", None)]
     assert [type_.kind for type_ in learned(code, "_Z1m1E1P", [4, 8])] == ["int", "struct"]
 

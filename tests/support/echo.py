@@ -16,6 +16,7 @@ template <class T> __device__ void put(unsigned char*& out, const T& value) {
 }
 """
 HEADERS = {"__half": "cuda_fp16.h", "__nv_bfloat16": "cuda_bf16.h", "complex": "cuda/std/complex"}
+HEADERS["__nv_fp8"] = "cuda_fp8.h"
 
 
 def source(*types, linkage='extern "C"'):

@@ -5,15 +5,15 @@ from cpython.ref cimport PyObject
 from cuwire._array.pipeline cimport copy_memory
 from cuwire._ownership.contexts cimport current, is_lost
 from cuwire._ownership.driver cimport LEGACY_STREAM, cu
-from cuwire._ownership.ordering cimport captures, is_settled
+from cuwire._ownership.ordering cimport become_array, captures, is_settled
 from cuwire._ownership.streams cimport Queue, known_queue, legacy_queue
 from cuwire.core._device_base cimport allocate_for_array
-from cuwire.core._memory.buffer_base cimport ArrayBase, read_size
+from cuwire.core._memory.buffer_base cimport ArrayBase, BufferBase, read_size
 
 from numpy import ndarray
 
 from cuwire.core._device import Device
-from cuwire.core._interop.elements import OF_DTYPE
+from cuwire.core._interop.elements import FOR_LAUNCH
 
 
 cdef Queue keyed_queue(object stream):
@@ -30,10 +30,13 @@ cdef ShapedArray allocate(object cls, tuple shape, object dtype, Queue queue):
     size = dtype.itemsize
     for length in shape:
         size *= length
+    return over(cls, allocate_for_array(Device(queue.context.device), read_size(size), queue), shape, dtype, queue)
+
+
+cdef inline ShapedArray over(object cls, BufferBase buffer, tuple shape, object dtype, Queue queue):
     cdef ShapedArray array = ShapedArray.__new__(cls)
-    array._buffer = allocate_for_array(Device(queue.context.device), read_size(size), queue)
-    array._last_use, array._pointer, array._element = array._buffer._last_use, array._buffer._pointer, OF_DTYPE[dtype]
-    array._shape, array._dtype, array._device = shape, dtype, queue.context.device
+    array._buffer, array._last_use, array._pointer = buffer, buffer._last_use, buffer._pointer
+    array._element, array._shape, array._dtype, array._device = FOR_LAUNCH[dtype], shape, dtype, queue.context.device
     return array
 
 
@@ -45,6 +48,12 @@ cdef class ShapedArray(ArrayBase):
     @classmethod
     def _allocate(cls, tuple shape not None, dtype, Queue queue not None):
         return allocate(cls, shape, dtype, queue)
+
+    @classmethod
+    def _over(cls, BufferBase buffer not None, tuple shape not None, dtype, Queue queue not None):
+        """The buffer must be new, and nobody else's."""
+        become_array(buffer._last_use, queue)
+        return over(cls, buffer, shape, dtype, queue)
 
     @classmethod
     def _simple_copy_of(cls, host, stream):
@@ -77,7 +86,7 @@ cdef class ShapedArray(ArrayBase):
         dtype, flags = host.dtype, host.flags
         if (dtype is not self._dtype and dtype != self._dtype) or host.shape != self._shape:
             return False
-        if not flags.c_contiguous or not (upward or flags.writeable):
+        if not flags.c_contiguous or not (upward or (flags.writeable and dtype.names is None)):  # see has_gaps()
             return False
         copy_memory(queue, self._pointer, host, upward)
         return True

@@ -21,6 +21,7 @@ class Contents(NamedTuple):
     dtype: np.dtype[Any]
     offset: int
     is_fortran: bool = False
+    is_npy: bool = False
 
 
 def describe(
@@ -31,13 +32,14 @@ def describe(
     if lengths and (min(lengths) < -1 or lengths.count(-1) > 1):
         raise ValueError(f"shape can have one length of -1, and no other negative one, got {shape!r}")
     size, start = os.fstat(file.fileno()).st_size, os.pread(file.fileno(), len(npy.MAGIC), 0)
+    if offset is None and start.startswith(b"PK\3\4"):
+        raise ValueError(
+            f"{path!r} is a zip archive, such as a .npz file: give numpy.load()'s arrays to to_device(), "
+            "or offset=0 for its bytes"
+        )
     if offset is None and (npy.is_named_so(path) or (start == npy.MAGIC and element is None)):
         found = _of_npy(file, path, element, lengths)
     elif element is None:
-        if offset is None and start.startswith(b"PK\3\4"):
-            raise ValueError(
-                f"{path!r} is a zip archive, such as a .npz file: give numpy.load()'s arrays to to_device()"
-            )
         reason = "it is not a .npy file" if offset is None else "an offset is given"
         raise TypeError(f"{path!r} is read as raw data, as {reason}, and that needs a dtype")
     elif offset is None and start == npy.MAGIC:
@@ -63,7 +65,7 @@ def _of_npy(file: BinaryIO, path: str, expected: np.dtype[Any] | None, lengths: 
         len(lengths) != len(shape) or any(asked not in (-1, has) for asked, has in zip(lengths, shape, strict=True))
     ):
         raise ValueError(f"{path!r} has shape {shape}, but {lengths} was asked for")
-    return Contents(shape, dtype, file.tell(), is_fortran)
+    return Contents(shape, dtype, file.tell(), is_fortran, is_npy=True)
 
 
 def _checked_offset(offset: SupportsIndex | None, path: str, size: int) -> int:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import operator
+from numbers import Number
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import numpy as np
 
-from cuwire._array import copying
+from cuwire._array import copying, filling
 from cuwire._array.array_base import ShapedArray
-from cuwire._array.host import host_array, narrowed
-from cuwire._array.layout import native
+from cuwire._array.host import host_array, narrowed, one_element
+from cuwire._array.layout import Shape, description_of, native
 from cuwire._array.pipeline import refuse_capture
 from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.ordering import export_for_good, ordered, refuse_if_captured
@@ -20,7 +21,7 @@ from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import Buffer, Device
 from cuwire.core._interop import dlpack, export
-from cuwire.core._interop.elements import OPAQUE
+from cuwire.core._interop.elements import OF_DTYPE, OPAQUE
 from cuwire.core._protocols import IsStreamType
 
 if TYPE_CHECKING:
@@ -86,10 +87,54 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
         pointer = self._pointer + start * math.prod(rest) * self._dtype.itemsize
         return self._view(pointer, shape)
 
+    def reshape(self, *shape: Shape) -> DeviceArray:
+        """A view with another shape, in which one length may be -1."""
+        stand_in: Any = np.empty(self._shape, [])  # its elements have no bytes
+        return self._view(self._pointer, stand_in.reshape(*shape).shape)
+
+    def copy(self, *, stream: IsStreamType | None = None) -> DeviceArray:
+        """On the same device."""
+        result = DeviceArray._allocate(self._shape, self._dtype, self._queue_for(stream))
+        result.copy_from(self, stream=stream)
+        return result
+
+    def fill(self, value: object, *, stream: IsStreamType | None = None) -> None:
+        """Sets every element. A number that the dtype can't hold is refused, not cut."""
+        element, queue = one_element(value, self._dtype), self._queue_for(stream)
+        self._wait_for_unseen_uses(stream)
+        with ordered(queue, self):
+            filling.fill(self._pointer, element.tobytes(), self.size, queue.handle)
+        self._wait_for_unseen_uses(stream)
+
+    def item(self, *index: SupportsIndex | tuple[SupportsIndex, ...]) -> Any:
+        """One element as a Python value: the only one, or that at a flat index, or at an index for each axis."""
+        indices: Any = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+        if len(indices) not in (1, self.ndim) and (indices or self.size != 1):
+            raise ValueError(f"item() needs a flat index or one for each axis, as the shape is {self._shape}")
+        element = self.reshape(-1) if len(indices) == 1 else self
+        for each in indices:
+            element = element[operator.index(each)]
+        return element.to_numpy().item()
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(f"the truth of an array of {self.size} elements is ambiguous: use to_numpy().any()")
+        return bool(self.to_numpy())
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Number | np.generic | np.ndarray | list):
+            raise TypeError("a DeviceArray is not compared with numbers: use item() or to_numpy()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
     def to_numpy(self, out: NDArray[Any] | None = None, *, stream: IsStreamType | None = None) -> NDArray[Any]:
         """Copies to the host, into `out` if given, and waits until that is done."""
         if out is None:
             out = np.empty(self._shape, self._dtype)
+            if self._dtype.names:  # its padding is nobody else's
+                copying.with_array(self._ready_on(stream), self._pointer, out.reshape(-1).view(np.uint8), False)
+                return out
         if self._copy_simply(out, stream, False):
             return out
         if not isinstance(out, np.ndarray):
@@ -105,7 +150,11 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
         if self._copy_simply(source, stream, True):
             return
         if isinstance(source, DeviceArray):
+            for array in self, source:
+                array._wait_for_unseen_uses(stream)
             self._copy_on_device(source, stream)
+            for array in self, source:
+                array._wait_for_unseen_uses(stream)
             return
         host = host_array(source, "source")
         if type(source) in (list, tuple, int, float, complex):
@@ -137,6 +186,9 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
             else:  # only this call can stage a pool's memory between devices without peer access
                 to, from_ = self._home().context.handle, source._home().context.handle
                 cu.cuMemcpyPeerAsync(self._pointer, to, source._pointer, from_, self.nbytes, queue.handle)
+
+    def _wait_for_unseen_uses(self, stream: IsStreamType | None) -> None:
+        """Comes before and after a copy or a fill. Only a module's variable has such uses."""
 
     def _check_match(self, other: DeviceArray | NDArray[Any], name: str) -> None:
         if native(other.dtype) != self._dtype:
@@ -170,10 +222,25 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
         return export.CUDA, self._device
 
     def _to_capsule(self, stream: int | None, device: tuple[int, int], versioned: bool) -> object:
-        if self._element == OPAQUE:
-            raise BufferError(f"DLPack has no type for the dtype {self._dtype}")
+        element = self._element_for_dlpack()
         owner = export.lent(self, self, stream, device)
-        return dlpack.export(owner, self._pointer, device, self._element, self._shape, versioned)
+        return dlpack.export(owner, self._pointer, device, element, self._shape, versioned)
+
+    def _copy_to_capsule(self, stream: int | None, device: tuple[int, int], versioned: bool) -> object:
+        element = self._element_for_dlpack()
+        if device == (export.CPU, 0):
+            host = self.to_numpy()
+            return dlpack.export(host, host.ctypes.data, device, element, self._shape, versioned, is_copy=True)
+        if device != self.__dlpack_device__():
+            raise BufferError(f"the array can be copied to the host or within its device, not to {device}")
+        copy = self.copy()
+        owner = export.lent(copy, copy, stream, device)
+        return dlpack.export(owner, copy._pointer, device, element, self._shape, versioned, is_copy=True)
+
+    def _element_for_dlpack(self) -> int:
+        if (element := OF_DTYPE[self._dtype]) == OPAQUE:
+            raise BufferError(f"DLPack has no type for the dtype {self._dtype}")
+        return element
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -185,7 +252,7 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
             "version": 3,
             "shape": self._shape,
             "typestr": self._dtype.str,
-            "descr": self._dtype.descr,
+            "descr": description_of(self._dtype),
             "data": (self._pointer if self.size else 0, False),
             "strides": None,
             "stream": LEGACY_STREAM,
@@ -195,7 +262,7 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
         raise TypeError("a DeviceArray is not copied to the host implicitly: call to_numpy()")
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a DeviceArray can't be pickled or copied implicitly: use to_numpy() or to_device()")
+        raise TypeError("a DeviceArray can't be pickled or copied implicitly: use to_numpy() or copy()")
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self._shape}, dtype={self._dtype}, device={self._device})"

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from cuwire._array import copying, gds, npy, pipeline, replacing
+from cuwire._array.host import BLOCK_BYTES
 from cuwire._array.layout import is_native
 from cuwire._ownership.streams import Queue
 from cuwire.core._protocols import IsStreamType
@@ -43,16 +45,39 @@ def read(
     stream: IsStreamType | None,
     progress: Progress | None,
 ) -> None:
-    queue = array._ready_on(stream)
+    queue, before = array._ready_on(stream), os.fstat(file.fileno())
     if array.size and (found.is_fortran or not is_native(found.dtype)):
-        mapped = np.memmap(file, found.dtype, "r", found.offset, found.shape, "F" if found.is_fortran else "C")
-        copying.with_array(queue, array._pointer, np.asarray(mapped), True, _Meter(progress, array.nbytes))
+        _read_and_rearrange(array, queue, file, path, found, _Meter(progress, array.nbytes))
     else:
         _move(array, queue, file.fileno(), path, found.offset, True, progress)
+    # A raw file may be shared, each process with a part of its own.
+    if found.is_npy and os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
+        raise ValueError(f"{path!r} was saved again while it was being read")
+
+
+def _read_and_rearrange(
+    array: DeviceArray, queue: Queue, file: BinaryIO, path: str, found: Contents, meter: _Meter
+) -> None:
+    """It maps nothing, since a process dies of touching a mapped file that another has cut."""
+    count = array.size if found.is_fortran else max(BLOCK_BYTES // found.dtype.itemsize, 1)
+    for first in range(0, array.size, count):
+        block, done = np.empty(min(count, array.size - first), found.dtype), first * found.dtype.itemsize
+        with open(file.fileno(), "rb", closefd=False) as unread:  # `file` has some of the old data in its buffer
+            unread.seek(found.offset + done)
+            if unread.readinto(block.view(np.uint8).data) < block.nbytes:
+                raise _cut_short(path)
+        host = block.reshape(found.shape, order="F") if found.is_fortran else block
+        copying.with_array(queue, array._pointer + done, host, True, partial(meter, start=done))
+
+
+def _cut_short(path: str) -> ValueError:
+    return ValueError(f"{path!r} is too short: it was cut while it was being read")
 
 
 def write(array: DeviceArray, path: Path, stream: IsStreamType | None, progress: Progress | None) -> None:
     name = name_of(path, progress)
+    if name.lower().endswith(".npz"):
+        raise ValueError(f"{name!r} would have to be a zip archive: write a .npy file, or use numpy.savez()")
     header = npy.make_header(array.shape, array.dtype) if npy.is_named_so(name) else b""
 
     def fill(file: int) -> None:
@@ -78,10 +103,10 @@ class _Meter:
         self.progress, self.total, self.done = progress, total, -1
         self(0)
 
-    def __call__(self, done: int) -> None:
-        if self.progress is not None and done > self.done:
-            self.done = done
-            self.progress(done, self.total)
+    def __call__(self, done: int, start: int = 0) -> None:
+        if self.progress is not None and start + done > self.done:
+            self.done = start + done
+            self.progress(self.done, self.total)
 
 
 def _move(
@@ -90,10 +115,10 @@ def _move(
     pointer, size = array._pointer, array.nbytes
     meter = _Meter(progress, size)
     start = gds.move(file, offset, pointer, size, upward, queue, meter)
-    report = None if progress is None else lambda done: meter(start + done)
+    report = None if progress is None else partial(meter, start=start)
     error = pipeline.copy_with_file(queue, pointer + start, file, offset + start, size - start, upward, report)
     if error < 0:
-        raise ValueError(f"{path!r} is too short: it was cut while it was being read")
+        raise _cut_short(path)
     if error:
         raise OSError(error, os.strerror(error), path)
     meter(size)

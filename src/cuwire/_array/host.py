@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import cmath
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cuwire._array.layout import is_native, native
+from cuwire.core._interop.elements import has_gaps
+from cuwire.core._interop.foreign import is_from
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -17,11 +21,42 @@ BLOCK_BYTES = 8 << 20
 
 
 def host_array(data: Any, name: str) -> NDArray[Any]:
-    if hasattr(data, "__cuda_array_interface__"):
+    is_tensor = is_from(type(data), "torch", "Tensor")
+    if data.is_cuda if is_tensor else hasattr(data, "__cuda_array_interface__"):
         raise TypeError(f"{name} is a {type(data).__name__} on a device already; a kernel takes it as it is")
     if "numpy.ma" in sys.modules and isinstance(data, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, and the mask would be lost: call filled()")
-    return np.asarray(data)
+    return _of_tensor(data) if is_tensor else np.asarray(data)
+
+
+def _of_tensor(tensor: Any) -> NDArray[Any]:
+    """PyTorch gives NumPy no tensor that needs a gradient, has work pending, or has a dtype of ml_dtypes."""
+    tensor, name = tensor.detach().resolve_conj().resolve_neg(), str(tensor.dtype).removeprefix("torch.")
+    if not name.startswith(("bfloat", "float8")):
+        return np.asarray(tensor)
+    import ml_dtypes
+
+    bits = tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}"))
+    return np.asarray(bits).view(np.dtype(getattr(ml_dtypes, name)))
+
+
+def one_element(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    element = np.zeros((), dtype)
+    if dtype.names is None and dtype.kind not in "SUmM" and not dtype.name.startswith("void"):
+        value = host_array(value, "the value")
+        if value.ndim or not isinstance(value := value.item(), int | float | complex):
+            raise TypeError(f"an array of {dtype} is filled with one number")
+        if isinstance(value, complex) and dtype.kind != "c":
+            raise TypeError(f"an array of {dtype} can't be filled with {value}")
+    with np.errstate(all="ignore"), suppress(OverflowError, ValueError if dtype.kind in "iu" else OverflowError):
+        element[()] = value
+        held = element.item()
+        is_rounded = isinstance(held, float | complex) and cmath.isfinite(held) == cmath.isfinite(value)
+        if is_rounded or not isinstance(held, int | float | complex) or dtype.kind in "mM" or held == value:
+            return element
+    raise (TypeError if isinstance(value, float) and dtype.kind in "iub" else OverflowError)(
+        f"{dtype} can't hold {value}"
+    )
 
 
 def narrowed(numbers: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -38,7 +73,7 @@ def narrowed(numbers: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def plain_blocks(array: NDArray[Any], upward: bool) -> Iterator[NDArray[Any]]:
     """The array in C order, as contiguous blocks in native byte order: to read if `upward`, and else to fill."""
-    if array.flags.c_contiguous and is_native(array.dtype):
+    if array.flags.c_contiguous and is_native(array.dtype) and (upward or not has_gaps(array.dtype)):
         yield array
         return
     scratch = np.empty(min(array.size, max(BLOCK_BYTES // array.itemsize, 1)), native(array.dtype))

@@ -33,3 +33,11 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def check_dtype(dtype: np.dtype[Any]) -> None:
     if dtype.hasobject or not dtype.itemsize or not is_native(dtype):
         raise TypeError(f"a device can't hold the dtype {dtype}: it needs fixed-size data in native byte order")
+
+
+def description_of(dtype: np.dtype[Any]) -> list[Any]:
+    """For an array interface, which can't have fields that overlap or are out of order."""
+    try:
+        return dtype.descr
+    except ValueError:
+        return [("", dtype.str)]

@@ -80,6 +80,12 @@ def is_misread(backend: Cxx) -> bool:
     return False
 
 
+def words_of(backend: Cxx) -> list[str]:
+    """The source and the user's headers, preprocessed."""
+    preprocessor = Preprocessor(_search(backend), _setting(backend, ASSUMED))
+    return [each.text for each in preprocessor.tokens(_source(backend))]
+
+
 def adapted(
     backend: Cxx, names: list[str], run: Callable[[Text], Compiled], is_module_plain: Callable[[], bool]
 ) -> Compiled:

@@ -29,8 +29,9 @@ class Compiler(Cxx):
             if self.options.relocatable_device_code or not _NEEDS_RELOCATION.search(str(error)):
                 raise
             relocatable = Compiler(self.source, replace(self.options, relocatable_device_code=True))
+            relocatable.describes_types = self.describes_types
             compiled = relocatable._unlinked(target, names, watch)
-        if not names and device_runtime.SIGN not in compiled.ptx:
+        if self.describes_types or (not names and device_runtime.SIGN not in compiled.ptx):
             return compiled
         from cuwire._device_code.linking import finished
 

@@ -31,7 +31,6 @@ _INDIRECT_CALL = pattern(r"\.callprototype\b|\.calltargets\b")
 # The compiler's own tables and texts, which nothing can change.
 _IMMUTABLE = pattern(r"\$str|__const_|__cudart_|__unnamed_|__T\d|_ZT[VTIS]|__cuwire_|switch_\$")
 _SLOTS = pattern(rb"(__cuwire_slot_(own_|foreign_|any_)([\w$]+))")
-_PRIVATE_SCOPE = pattern(r"([0-9]{1,4})(?=_INTERNAL_|_GLOBAL__N_)")
 
 
 class Unshareable(ValueError):
@@ -84,13 +83,6 @@ def redirected(ptx: bytes, kernel: str) -> bytes | None:
 def slots_in(image: bytes) -> list[tuple[str, str, str]]:
     """Each one's symbol, its kind, and its variable's symbol."""
     return sorted({(slot.decode(), kind.decode(), name.decode()) for slot, kind, name in _SLOTS.findall(image)})
-
-
-def portable(symbol: str) -> str:
-    """Without the scopes of static and unnamed things, whose names differ from one compile to the next."""
-    while found := _PRIVATE_SCOPE.search(symbol):
-        symbol = symbol[: found.start()] + symbol[found.end() + int(found[1]) :]
-    return symbol
 
 
 def _body(text: str, slots: dict[str, str], has_constants: bool) -> str:

@@ -12,7 +12,10 @@ cdef enum:
     DL_COMPLEX = 5
     DL_READ_ONLY = 1
     DL_COPIED = 2
-    OPAQUE = 3 << 8  # as an element type: the code times 256, plus the bits
+    INT = 0  # these four are families of element types: the code times 256. An element type adds its bits
+    UINT = 1 << 8
+    FLOAT = 2 << 8
+    OPAQUE = 3 << 8
 
 cdef struct Tensor:
     void* data
@@ -69,14 +72,3 @@ cdef inline int check_version(const Versioned* managed) except -1:
 
 cdef inline uint16_t element_of(const Tensor* tensor) noexcept:
     return tensor.code << 8 | tensor.bits if tensor.lanes == 1 else OPAQUE
-
-
-cdef inline int describe_tensor(ExchangeAPI* api, object value, Tensor* tensor) except -1:
-    """Of PyTorch's, without taking it over."""
-    try:
-        api.tensor_from_object(<PyObject*>value, tensor)
-    except RuntimeError as error:  # its text has a C++ stack
-        raise BufferError(str(error).partition("\n")[0]) from error
-    if tensor.code == DL_COMPLEX and value.is_conj():
-        raise BufferError("the tensor's conjugation is pending: call resolve_conj()")
-    return 0

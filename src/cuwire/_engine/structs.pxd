@@ -7,7 +7,7 @@ from cuwire._engine.values cimport Block, CType
 cdef class StructType(CType):
     cdef readonly object cls
     cdef object family
-    cdef dict fields
+    cdef readonly dict fields
     cdef list lists, ones
 
     cdef bint is_plain(self)

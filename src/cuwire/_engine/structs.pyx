@@ -109,7 +109,7 @@ cdef inline int check_writable(Struct value) except -1:
 @cython.final
 cdef class Field:
     cdef str name
-    cdef CType ctype
+    cdef readonly CType ctype
     cdef Py_ssize_t offset, size, end
     cdef bint takes_int, gives_int, is_signed
     cdef Range range

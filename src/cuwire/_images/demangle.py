@@ -6,7 +6,8 @@ It knows the part of the grammar that kernels use. For anything else, or anythin
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from cuwire._patterns import pattern
@@ -49,6 +50,7 @@ _NUMBER = pattern(r"[0-9]{1,9}")
 _INDEX = pattern(r"([0-9A-Z]{0,6})_")
 _LITERAL = pattern(r"(n?)([0-9a-f]*)E")
 _QUALIFIERS = pattern("r?V?K?")
+_PRIVATE_SCOPE = pattern(r"([0-9]{1,4})(?=_INTERNAL_|_GLOBAL__N_)")
 
 
 class Node(NamedTuple):
@@ -77,6 +79,41 @@ def demangle(symbol: str) -> Demangled | None:
         return _Parser(symbol).encoding()
     except (_Unreadable, IndexError):
         return None
+
+
+def name_of(symbol: str) -> str:
+    """As the source has it, even where the parameters can't be read."""
+    if symbol.startswith("_Z"):
+        with suppress(_Unreadable, IndexError):
+            return _Parser(symbol[:MAX_LENGTH]).name(is_type=False).text
+    return symbol
+
+
+def demangle_type(symbol: str, template: str = "") -> Node | None:
+    """A type's name. With `template`, the symbol may be a member's, and the result is its class."""
+    if symbol.startswith("_Z"):
+        with suppress(_Unreadable, IndexError):
+            return _Parser(re.sub("^_ZNV?K?[RO]?", "_ZN", symbol[:MAX_LENGTH])).name(is_type=True, last=template)
+    return None
+
+
+def by_plain_name(symbols: Iterable[str]) -> dict[str, list[str]]:
+    """The symbols that each name may mean. A name in the global namespace hides the same one in others."""
+    full: dict[str, list[str]] = {}
+    short: dict[str, list[str]] = {}
+    for symbol in symbols:
+        full.setdefault(symbol, []).append(symbol)
+        if (name := name_of(symbol)) != symbol and "<" not in name:
+            full.setdefault(name, []).append(symbol)
+            short.setdefault(name.rpartition("::")[2], []).append(symbol)
+    return short | full
+
+
+def portable(symbol: str) -> str:
+    """Without the scopes of static and unnamed things, whose names differ from one compile to the next."""
+    while found := _PRIVATE_SCOPE.search(symbol):
+        symbol = symbol[: found.start()] + symbol[found.end() + int(found[1]) :]
+    return symbol
 
 
 def _node(kind: str, text: str, inner: tuple[Node, ...] = (), base: str = "") -> Node:
@@ -141,7 +178,7 @@ class _Parser:
             params.append(self.type())
         return tuple(param for param in self.flatten(params) if param.text != "void")
 
-    def name(self, is_type: bool) -> Node:
+    def name(self, is_type: bool, last: str = "") -> Node:
         """Each prefix of a name can be referred to later; the whole of it only if it names a type."""
         nested = self.take("N")
         node, is_new, is_template = None, False, False
@@ -160,6 +197,8 @@ class _Parser:
                 node = self.template_args[self.index(10)]._replace(kind="dependent")
             else:
                 node = self.component(node)
+            if last and is_template and node.base == last:
+                return node
             if self.take("E") if nested else is_template or not self.text.startswith("I", self.at):
                 break
         self.is_template = is_template

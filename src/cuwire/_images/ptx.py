@@ -1,4 +1,4 @@
-"""Reads kernels' parameter declarations from PTX."""
+"""Reads from PTX what a launch must know of each kernel."""
 
 import re
 
@@ -10,6 +10,10 @@ SOURCE_COPY = pattern(r"/cuda-sources-[0-9]+/[0-9a-f]{16}/[^/]+$")  # what a deb
 _COMMENT = pattern(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)  # or a path, which may have the look of one
 _ENTRY = pattern(rb"\.entry\s+([\w$%]+)\s*(?:\(([^(){}]*)\))?")
 _TYPE = pattern(rb"\.([busf]\d+)\b")
+_FUNCTION = pattern(rb"\.(entry|func)\b\s*(?:\.attribute\([^{;]*?\)\s+)?(?:\([^()]*\)\s*)?([\w$%]+)")
+_CALL = pattern(rb"\bcall(?:\.uni)?\s+(?:\([^()]*\)\s*,\s*)?([\w$%]+)")
+# grid.sync() is inlined. It finds its counter through these registers, flips the counter's top bit, and spins on it.
+_SIGNS_OF_GRID_SYNC = pattern(rb"%envreg[12]\b"), pattern(rb"-214748364[78]\b"), pattern(rb"ld\.(?:acquire|volatile)")
 _VERSION = pattern(rb"(?:^|\0)[ \t]*\.version\s+(\d+\.\d+)", re.MULTILINE)
 
 
@@ -30,6 +34,26 @@ def _kind(declaration: bytes) -> str:
         return "pointer"
     found = _TYPE.search(declaration)
     return found[1].decode() if found else "unknown"
+
+
+def grid_syncing(ptx: bytes) -> list[str]:
+    """The kernels that call grid.sync(), themselves or through other functions."""
+    if b"%envreg" not in ptx:
+        return []
+    parts = _FUNCTION.split(_COMMENT.sub(b"", ptx).partition(b".debug_abbrev")[0])
+    bodies = dict(zip(parts[2::3], parts[3::3], strict=True))  # a definition follows its declaration
+    calls = {name: set(_CALL.findall(body)) & bodies.keys() for name, body in bodies.items()}
+    signs = [{name for name, body in bodies.items() if sign.search(body)} for sign in _SIGNS_OF_GRID_SYNC]
+
+    def syncs(kernel: bytes) -> bool:
+        reached, new = set(), {kernel}
+        while new:
+            reached |= new
+            new = {callee for name in new for callee in calls[name]} - reached
+        return all(reached & functions for functions in signs)
+
+    kernels = (name for kind, name in zip(parts[1::3], parts[2::3], strict=True) if kind == b"entry")
+    return [name.decode() for name in kernels if syncs(name)]
 
 
 def version(ptx: bytes) -> str | None:

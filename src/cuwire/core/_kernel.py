@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex, TypeVar
 from weakref import WeakValueDictionary
 
-from cuwire._images.demangle import demangle
+from cuwire._images.demangle import name_of
 from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ContextRef, ambient_context, entered, relaxed_capture_mode
 from cuwire._ownership.driver import error_for, initialize
@@ -17,7 +17,7 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._interop.arrays import Use
-from cuwire.core._launch import plan, reach
+from cuwire.core._launch import checker, plan, reach
 from cuwire.core._launch.attributes import KernelAttributes
 from cuwire.core._launch.launch import Accepted, KernelBase, Plan
 from cuwire.core._launch.limits import Triple, broken_limit
@@ -41,7 +41,10 @@ class ParamInfo(NamedTuple):
 
 
 class Kernel(KernelBase, NoConstructor):
-    """A GPU function. Launch it with `kernel[grid, block, stream, shared_bytes](*args)`, or with launch()."""
+    """A GPU function. Launch it with `kernel[grid, block, stream, shared_bytes](*args)`, or with launch().
+
+    The brackets may hold a LaunchConfig instead, and then a stream.
+    """
 
     _code: ObjectCode | None
     _symbol: str
@@ -99,8 +102,7 @@ class Kernel(KernelBase, NoConstructor):
 
     @cached_property
     def _name(self) -> str:
-        found = demangle(self._symbol)
-        return found.name.text if found else self._symbol
+        return name_of(self._symbol)
 
     @cached_property
     def _parameters(self) -> list[Parameter]:
@@ -114,8 +116,7 @@ class Kernel(KernelBase, NoConstructor):
                 layout.append((offset, size))
         if status != driver.CUresult.CUDA_ERROR_INVALID_VALUE:
             raise self._error("cuKernelGetParamInfo", status)
-        probe, ptx = self._code._facts(self._symbol) if self._code else (None, None)
-        return signature(self._symbol, layout, probe, ptx)
+        return signature(self._symbol, layout, *(self._code._facts(self._symbol) if self._code else ()))
 
     def _error(self, call: str, status: int, detail: str | None = None) -> CUDAError:
         error = error_for(call, status)
@@ -125,10 +126,20 @@ class Kernel(KernelBase, NoConstructor):
     def _attribute(self, name: str, device: int) -> int:
         return cu.cuKernelGetAttribute(driver.CUfunction_attribute["CU_FUNC_ATTRIBUTE_" + name], self._load(), device)
 
-    # The native launch calls the next three.
+    # The native launch calls the next four.
 
     def _make_plan(self, strict: bool) -> Plan:
-        return plan.make_plan(self._name, self._parameters, strict)
+        syncs_grid = self._code is not None and self._symbol in self._code._grid_syncing
+        return plan.make_plan(self._name, self._parameters, strict, syncs_grid)
+
+    def _cooperative(self, grid: Triple, block: Triple, shared: int, extras: tuple[Any, ...]) -> LaunchConfig:
+        """The last one is kept, since it remembers that it has been checked."""
+        shape, config = self.__dict__.get("_last_cooperative", (None, None))
+        if shape != (grid, block, shared, extras):
+            config = LaunchConfig(grid, None, block, shared)
+            config._extras = {**dict(extras), "is_cooperative": True}
+            self._last_cooperative = (grid, block, shared, extras), config
+        return config  # type: ignore[no-any-return]
 
     def _launch_error(
         self, status: int, grid: Triple, block: Triple, context: ContextRef, config: LaunchConfig | None
@@ -148,8 +159,8 @@ class Kernel(KernelBase, NoConstructor):
             )
         return self._error("cuLaunchKernel", status, detail)
 
-    def _get_ready(self, queue: Queue, uses: list[Use], shared: int, config: LaunchConfig | None) -> list[int]:
-        """For a launch in the current context. Returns the device that each use's memory is on."""
+    def _get_ready(self, queue: Queue, uses: list[Use], shared: int, config: LaunchConfig | None) -> list[int | None]:
+        """For a launch in the current context. Returns the device that each use's memory is on, if any."""
         self._prepare()
         if shared:
             self._allow_shared(shared, queue.device)
@@ -157,7 +168,7 @@ class Kernel(KernelBase, NoConstructor):
             extras = config._extras
             self._check_config(config, queue.device)
             config._accepted = Accepted(config._for_driver(0), extras, config.cluster or (1, 1, 1), queue.context.id)
-        where = partial(plan.where, self._name, self._parameters)
+        where = partial(checker.where, self._name, self._parameters)
         return [reach.check_reach(use, queue, where) for use in uses]
 
     def _check_config(self, config: LaunchConfig, device: int) -> None:

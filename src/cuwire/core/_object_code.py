@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from cuwire._images import ptx
+from cuwire._images.demangle import by_plain_name
 from cuwire._images.elf import declared_size
 from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ambient_context, root_of
@@ -43,6 +44,7 @@ class ObjectCode(NoConstructor):
     _name: str
     _symbols: dict[str, str | bytes]
     _probes: dict[str, str]  # symbol -> a mangled name that holds the kernel's type
+    _layouts: dict[str, str]  # symbol -> its parameters' types in the JSON of _images/dwarf.py, if no name tells all
     _kernels: WeakValueDictionary[str, Kernel]
     _libraries: dict[None, Library]  # setdefault() on it settles a race to load
     # Or with a module. Neither can use NVIDIA's class, so the switch leaves such a pickle alone.
@@ -56,7 +58,7 @@ class ObjectCode(NoConstructor):
         self = cls.__new__(cls)
         self._code = os.fsdecode(code) if isinstance(code, os.PathLike) else code
         self._type, self._name, self._symbols = code_type, name or "", dict(symbols or {})
-        self._probes, self._kernels, self._libraries = {}, WeakValueDictionary(), {}
+        self._probes, self._layouts, self._kernels, self._libraries = {}, {}, WeakValueDictionary(), {}
         if facts := self._symbols.pop(FACTS, None):
             self._learn(facts)
         return self
@@ -69,7 +71,10 @@ class ObjectCode(NoConstructor):
         for each in reversed(inputs):
             self._symbols |= each._symbols
             self._probes |= each._probes
+            self._layouts |= each._layouts
             entries |= each._entries
+        if code_type != "ptx":
+            self._grid_syncing = [symbol for each in inputs for symbol in each._grid_syncing]
         if code_type == "cubin":  # the linker may have dropped some
             self._entries = {symbol: types for symbol, types in entries.items() if symbol.encode() + b"\0" in image}
         elif code_type == "ltoir":
@@ -130,11 +135,22 @@ class ObjectCode(NoConstructor):
         return driver.CUlibrary(self._loaded().give_out())
 
     def get_kernel(self, name: str | bytes) -> Kernel:
-        """By symbol, or by a name expression that was given to Program.compile()."""
+        """By symbol, by a name expression that was given to Program.compile(), or by a C++ name that is unique."""
         if not isinstance(name, str | bytes):
             raise TypeError(f"a kernel's name is a str, got {type(name).__name__}")
         kernel = self._kernel(self._symbol(name))
-        kernel._load()
+        try:
+            kernel._load()
+        except CUDAError as error:
+            if error.status != driver.CUresult.CUDA_ERROR_NOT_FOUND:
+                raise
+            symbols = by_plain_name(self._entries or self._loaded().symbols()).get(os.fsdecode(name), [])
+            if len(symbols) > 1:
+                error.args = (f"several kernels are called {name!r}; choose by symbol: {', '.join(symbols)}",)
+            if len(symbols) != 1:
+                raise
+            kernel = self._kernel(symbols[0])
+            kernel._load()
         return kernel
 
     def get_global(self, name: str | bytes) -> Buffer:
@@ -212,23 +228,30 @@ class ObjectCode(NoConstructor):
         """Each kernel's PTX parameter types. Program sets this for a cubin."""
         return ptx.entries(self._image()) if self._type == "ptx" else {}
 
-    def _facts(self, symbol: str) -> tuple[str | None, tuple[str, ...] | None]:
-        return self._probes.get(symbol), self._entries.get(symbol)
+    @cached_property
+    def _grid_syncing(self) -> list[str]:
+        """The kernels that need a cooperative launch. Program sets this for a cubin."""
+        return ptx.grid_syncing(self._image()) if self._type == "ptx" else []
+
+    def _facts(self, symbol: str) -> tuple[str | None, tuple[str, ...] | None, str | None]:
+        return self._probes.get(symbol), self._entries.get(symbol), self._layouts.get(symbol)
 
     def _explain(self, error: CUDAError) -> CUDAError:
         return explained(error, self._image())
 
     def _learned(self) -> dict[str, Any]:
         """What a pickle holds besides the arguments of the from_ methods."""
-        facts: dict[str, Any] = {"probes": self._probes, "entries": {}}
+        facts: dict[str, Any] = {"probes": self._probes, "layouts": self._layouts, "entries": {}}
         with suppress(OSError):  # the file may be one that only the other side has
-            facts["entries"] = self._entries
+            facts["entries"], facts["grid_syncing"] = self._entries, self._grid_syncing
             if isinstance(self._code, str):
                 facts["contents"] = self._image()
         return facts
 
     def _learn(self, facts: Any) -> None:
-        self._probes, self._contents = facts["probes"], facts.get("contents")
+        self._probes, self._layouts, self._contents = facts["probes"], facts.get("layouts", {}), facts.get("contents")
+        if "grid_syncing" in facts:
+            self._grid_syncing = facts["grid_syncing"]
         if facts["entries"]:
             self._entries = facts["entries"]
 

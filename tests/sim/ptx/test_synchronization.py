@@ -143,7 +143,8 @@ def test_correct_code_raises_nothing(body, expected, debug):
 def test_a_grid_sync_without_a_cooperative_launch_says_so():
     code = """import cuwire
     source = "#include <cooperative_groups.h>\\n__global__ void k() { cooperative_groups::this_grid().sync(); }"
-    cuwire.compile(source).k[2, 32](), cuwire.core.Device().sync()"""
+    kernel, config = cuwire.compile(source).k, cuwire.core.LaunchConfig(grid=2, block=32)
+    cuwire.core.launch(cuwire.core.Device().create_stream(), config, kernel), cuwire.core.Device().sync()"""
     errors = build.run_python("    " + code, returncode=1).stderr
     assert "k(), block (0, 0, 0), thread (0, 0, 0), at default_program:2: the kernel trapped" in errors
     assert "is_cooperative=True" in errors and "CUDA_ERROR_LAUNCH_FAILED" in errors

@@ -25,7 +25,9 @@ def write(compiled: Compiled, setting: list[str] | None) -> bytes:
         "files": compiled.inputs,
         "symbols": [[os.fsdecode(name), os.fsdecode(symbol)] for name, symbol in code._symbols.items()],
         "probes": code._probes,
+        "layouts": code._layouts,
         "entries": code._entries,
+        "grid_syncing": code._grid_syncing,
         "log": compiled.log,
         "ptx": compiled.ptx.decode("latin-1"),
     }
@@ -48,8 +50,7 @@ def read(entry: Entry, backend: Backend, target: str, names: list[str]) -> Compi
             return None
         symbols = dict(note["symbols"])
         code._symbols = {name: os.fsencode(symbols[os.fsdecode(name)]) for name in names}
-        code._probes = note["probes"]
-        code._entries = {symbol: tuple(types) for symbol, types in note["entries"].items()}
+        code._learn(note | {"entries": {symbol: tuple(types) for symbol, types in note["entries"].items()}})
         return Compiled(code, note["log"], note["ptx"].encode("latin-1"), note["files"])
     except (zlib.error, ValueError, KeyError, TypeError, AttributeError):
         return None  # a user's cache has no checksum
@@ -66,6 +67,7 @@ def _parsed(packed: bytes) -> Any:
     except RecursionError:
         raise ValueError("the note is nested too deep") from None
     words = [*note["probes"].values(), *(kind for kinds in note["entries"].values() for kind in kinds)]
+    words += [*note.get("layouts", {}).values(), *note.get("grid_syncing", ())]
     if not isinstance(note["log"], str) or not all(isinstance(word, str) and word for word in words):
         raise TypeError("the note has something else in place of text")
     return note

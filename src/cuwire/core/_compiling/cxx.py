@@ -22,6 +22,7 @@ from cuwire.core._compiling.backend import Backend, Compiled
 from cuwire.core._compiling.forking import no_fork
 from cuwire.core._compiling.nvrtc_unit import UNRESTRICT, Unit, toolkit_dirs
 from cuwire.core._compiling.source import for_debugger, text_of
+from cuwire.core._launch.signature import needs_layouts
 from cuwire.core._object_code import ObjectCode
 from cuwire.core._program_options import ProgramOptions
 from cuwire.pathfinder._folders import names_in
@@ -29,7 +30,11 @@ from cuwire.pathfinder._libraries import library_path
 
 WRITING = ("time", "fdevice_time_trace", "create_pch")
 PRECOMPILED = ("pch", "use_pch", "pch_dir")  # NVRTC does not say which headers are in a precompiled one
-WRITES_FILES = (b"--time", b"--fdevice-time-trace", b"--create-pch", b"--pch")
+OF_CODE = (  # they would get in the way of debugging information, or only cost time
+    *("debug", "lineinfo", "device_code_optimize", "link_time_optimization", "gen_opt_lto", "ofast_compile"),
+    *("ptxas_options", "split_compile", "optimization_info", "restrict", "diag_error"),
+)
+LEARNED = "layouts"  # changes whenever a compile learns more, so that a cache gives no code that knows less
 VERSION_HEADERS = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h")
 
 
@@ -41,6 +46,7 @@ class Cxx(Backend):
     unit: Unit | None = None  # the last compile's, or a fresh one that `handle` gave out
     is_fresh = False
     takes_host_code = False
+    describes_types = False  # see for_types()
     inputs: files.Inputs | None = None  # of the last compile that was watched, even if it failed
 
     def __init__(self, code: object, options: ProgramOptions) -> None:
@@ -56,8 +62,21 @@ class Cxx(Backend):
     ) -> Cxx:
         """A plain compile of other text, under the same names."""
         other = Cxx(source, replace(options, debug=None))
-        other.options, other.file = options, self.file
+        other.options, other.file, other.describes_types = options, self.file, self.describes_types
         other.headers, other.folders = headers or self.headers, [*self.folders, *folders]
+        return other
+
+    def for_types(self) -> Cxx:
+        """A compile to PTX with debugging information, which alone gives the fields of structs. Nothing runs it."""
+        options = self.options
+        changes: dict[str, Any] = dict.fromkeys(WRITING + PRECOMPILED + OF_CODE)
+        if not options.debug:  # a struct may have fields that only a debug build has
+            changes["undefine_macro"] = [*options._values("undefine_macro"), "__CUDACC_DEBUG__"]
+        if options.link_time_optimization:
+            changes["relocatable_device_code"] = True
+        arch = options._arch().replace("sm_", "compute_").replace("lto_", "compute_")
+        other = type(self)(self.source + probes.LAYOUT_DECLARATION, replace(options, arch=arch, **changes))
+        other.headers, other.folders, other.describes_types = self.headers, self.folders, True
         return other
 
     def check_options(self) -> None:
@@ -87,12 +106,24 @@ class Cxx(Backend):
         try:
             with no_fork():
                 compiled = self.build(target, names, watch)
+                if not (self.describes_types or self.options.fdevice_syntax_only):
+                    self._learn_layouts(compiled.code, names)
         except NVRTCError as error:
             from cuwire.core._compiling.hints import explained
 
             error.args = (explained(str(error).replace(self.file, self.name), self),)
             raise
         return compiled._replace(log=compiled.log.replace(self.file, self.name))
+
+    def _learn_layouts(self, code: ObjectCode, names: list[str]) -> None:
+        """Compiles once more, if a kernel has a parameter of which its name doesn't tell all."""
+        # LTO-IR comes without PTX, which alone lists the kernels.
+        may_have_more = code.code_type == "ltoir" and bool(names or "__global__" in self.source)
+        if may_have_more or any(needs_layouts(symbol, code._probes.get(symbol)) for symbol in code._entries):
+            from cuwire.core._compiling import layouts
+
+            describer = self.for_types()
+            layouts.learn(code, lambda more: describer.build("ptx", [*names, *more], False).code._image())
 
     def build(self, target: str, names: list[str], watch: bool) -> Compiled:
         """Its errors have the compiler's words alone."""
@@ -130,10 +161,11 @@ class Cxx(Backend):
 
     def _compile(self, target: str, names: list[str], flags: list[bytes], watching: list[bytes]) -> Compiled:
         makes_code = not self.options.fdevice_syntax_only
-        wanted = [*map(os.fsdecode, names), *probes.guess_kernels(self.source)] if makes_code else []
+        # Debugging information would describe the probes.
+        takes_probes = makes_code and not (self.options.debug or self.describes_types)
+        wanted = [*map(os.fsdecode, names), *probes.guess_kernels(self.source)] if takes_probes else []
         self.pch_status = None
-        # Debugging information would describe the probes, so there they get a pass of their own.
-        unit, probed = self._run(flags + watching, names, [] if self.options.debug else wanted)
+        unit, probed = self._run(flags + watching, names, wanted)
         output = unit.output(target)
         if makes_code and not output.rstrip(b"\0"):
             need = {"ltoir": "link_time_optimization", "ptx": "no link_time_optimization"}.get(
@@ -146,8 +178,10 @@ class Cxx(Backend):
             probes.without_probes(output) if target == "ptx" else output, target, self.name, symbols
         )
         assembly = unit.output("ptx") if makes_code and target != "ltoir" else b""
-        code._entries = ptx.entries(assembly)
-        self._learn(code, unit, wanted, probed, flags)
+        code._entries, code._grid_syncing = ptx.entries(assembly), ptx.grid_syncing(assembly)
+        for kernel in probed:
+            if (symbol := code._symbol(kernel)) in code._entries or target == "ltoir":
+                code._probes[symbol] = unit.lowered(probes.expression(kernel)).decode()
         return Compiled(code, unit.log(), probes.without_probes(assembly) if target == "cubin" else b"")
 
     def _run(self, flags: list[bytes], names: list[str], wanted: list[str]) -> tuple[Unit, list[str]]:
@@ -181,36 +215,9 @@ class Cxx(Backend):
         if (self.options.pch or self.options.create_pch) and self.pch_status != "created":
             self.pch_status = unit.pch_status()
 
-    def _learn(self, code: ObjectCode, unit: Unit, wanted: list[str], probed: list[str], flags: list[bytes]) -> None:
-        """Reads the probes, with a second pass for the extern "C" kernels that the first one missed."""
-        # LTO-IR comes without PTX, which alone lists the kernels, so there the guesses must do.
-        symbols = list(map(code._symbol, wanted)) if code.code_type == "ltoir" else code._entries
-
-        def read(unit: Unit, kernels: list[str]) -> None:
-            for kernel in kernels:
-                if (symbol := code._symbol(kernel)) in symbols:
-                    code._probes[symbol] = unit.lowered(probes.expression(kernel)).decode()
-
-        read(unit, probed)
-        missed = [symbol for symbol in symbols if not symbol.startswith("_Z") and symbol not in code._probes]
-        flags = [flag.replace(b"-arch=sm_", b"-arch=compute_") for flag in flags if not flag.startswith(WRITES_FILES)]
-        # A kernel in a namespace, or an overloaded name, can't be probed. PTX gives less about it, but enough.
-        groups = [missed] if missed else []
-        while groups:
-            group, unit = groups.pop(), self._unit(probes.DECLARATION)
-            try:
-                unit.compile(flags, list(map(probes.expression, group)))
-                read(unit, group)
-            except NVRTCError as error:
-                blamed = [kernel for kernel in group if probes.expression(kernel) in str(error)]
-                if 0 < len(blamed) < len(group):
-                    groups.append([kernel for kernel in group if kernel not in blamed])
-                elif not blamed and len(group) > 1:
-                    groups += [group[: len(group) // 2], group[len(group) // 2 :]]
-
     def _flags(self, target: str) -> list[bytes]:
         is_implied = target == "ltoir" and self.options.link_time_optimization is None
-        return self.options.as_bytes("nvrtc") + [b"--dlink-time-opt"] * is_implied
+        return self.options.as_bytes("nvrtc") + [b"--dlink-time-opt"] * is_implied + [b"-G"] * self.describes_types
 
     def toolkit_dirs(self) -> list[str]:
         return [] if self.options.use_bundled_headers else toolkit_dirs()
@@ -240,7 +247,13 @@ class Cxx(Backend):
         return [library, *sorted(builtins), *versions]
 
     def setting(self) -> list[str]:
-        setting = [__version__, *map(os.fsdecode, UNRESTRICT), *self.toolkit_dirs(), *{self.file} - {self.name}]
+        setting = [
+            __version__,
+            LEARNED,
+            *map(os.fsdecode, UNRESTRICT),
+            *self.toolkit_dirs(),
+            *{self.file} - {self.name},
+        ]
         paths = [self.name, *self.options._values("include_path"), *self.options._values("pre_include")]
         has_lines = self.options.debug or self.options.lineinfo or SIMULATION.devices
         if has_lines and not all(map(os.path.isabs, paths)):  # line information names files in full

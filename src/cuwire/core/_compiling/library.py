@@ -44,9 +44,16 @@ class Library(Resource):
         except CUDAError as error:
             if error.status == driver.CUresult.CUDA_ERROR_NOT_FOUND:
                 others = f" It has {', '.join(known)}." if known else ""
-                hint = 'A kernel needs extern "C" or a name expression to be found by its name in the source.'
+                hint = "An instance of a template needs a name expression."
                 error.args = (f"{error} The code has no kernel {symbol!r}.{others} {hint}",)
             raise
+
+    def symbols(self) -> list[str]:
+        """Of its kernels."""
+        with self.calling(None):
+            count = cu.cuLibraryGetKernelCount(self.handle)
+            kernels = cu.cuLibraryEnumerateKernels(count, self.handle) if count else []
+            return [cu.cuKernelGetName(kernel).decode() for kernel in kernels]
 
     def module(self) -> driver.CUmodule:
         with self.calling(ambient_context()):

@@ -2,7 +2,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport uint16_t, uint64_t
 
 from cuwire._ownership.ordering cimport LastUse
-from cuwire._engine.dlpack cimport ExchangeAPI
+from cuwire._engine.dlpack cimport ExchangeAPI, Tensor
 
 cdef enum Source:
     BUFFER  # a Buffer, a texture or a surface, which another thread could close
@@ -46,3 +46,4 @@ cdef class Reader:
 
 
 cdef Use wrap(Memory* memory)
+cdef int describe_tensor(ExchangeAPI* api, object value, Tensor* tensor) except -1

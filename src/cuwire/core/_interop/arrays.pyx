@@ -10,10 +10,15 @@ from cuwire._ownership.driver cimport LEGACY_STREAM
 from cuwire._ownership.ordering cimport last_use_of
 from cuwire._ownership.streams cimport torch_stream
 from cuwire._engine.dlpack cimport (
-    DL_COPIED, DL_CPU, DL_CUDA, DL_CUDA_MANAGED, DL_READ_ONLY, OPAQUE, Managed, Tensor, Versioned, check_version,
-    describe_tensor, element_of, exchange_api,
+    DL_COMPLEX, DL_COPIED, DL_CPU, DL_CUDA, DL_CUDA_MANAGED, DL_READ_ONLY, OPAQUE, Managed, Versioned, check_version,
+    element_of, exchange_api,
 )
 from cuwire.core._memory.buffer_base cimport ANY_DEVICE, UNKNOWN_DEVICE
+
+import sys
+from contextlib import suppress
+
+include "pytorch.pxi"
 
 
 @cython.final
@@ -119,7 +124,11 @@ cdef int read_versioned(const Versioned* managed, Memory* memory) except -1:
     return 0
 
 
-def read_capsule(capsule):
+def is_versioned(capsule):
+    return PyCapsule_IsValid(capsule, "dltensor_versioned")
+
+
+def read_capsule(capsule, bint readonly=False):
     """Describes a DLPack capsule. We don't take it over, so its own destructor runs the deleter, once."""
     cdef Use use = Use(capsule, 0, 0, False, False, 0)
     if PyCapsule_IsValid(capsule, "dltensor_versioned"):
@@ -128,6 +137,7 @@ def read_capsule(capsule):
         read_tensor(&(<Managed*>PyCapsule_GetPointer(capsule, "dltensor")).tensor, &use.memory)
     else:
         raise BufferError(f"__dlpack__ returned {capsule!r}, not an unused DLPack capsule")
+    use.memory.readonly |= readonly
     return use
 
 

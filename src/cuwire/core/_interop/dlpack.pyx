@@ -5,7 +5,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.stdint cimport int64_t, uint16_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
-from cuwire._engine.dlpack cimport DL_READ_ONLY, Managed
+from cuwire._engine.dlpack cimport DL_COPIED, DL_READ_ONLY, Managed
 from cuwire._engine.objects cimport is_finalizing
 
 cdef extern from "Python.h":
@@ -70,7 +70,7 @@ cdef object as_capsule(Versioned* block, bint versioned):
     return PyCapsule_New(block, "dltensor", <Destructor>destroy_capsule)
 
 
-def export(owner, uintptr_t pointer, tuple device, uint16_t element, tuple shape, bint versioned):
+def export(owner, uintptr_t pointer, tuple device, uint16_t element, tuple shape, bint versioned, bint is_copy=False):
     """A capsule for a C-contiguous array. It keeps `owner` alive until the consumer is done."""
     cdef int64_t[MAX_AXES] lengths
     if len(shape) > MAX_AXES:
@@ -80,4 +80,6 @@ def export(owner, uintptr_t pointer, tuple device, uint16_t element, tuple shape
     cdef Tensor tensor = Tensor(
         <void*>pointer, device[0], device[1], len(shape), element >> 8, element & 255, 1, &lengths[0], NULL, 0
     )
-    return as_capsule(lend(owner, &tensor, False), versioned)
+    cdef Versioned* block = lend(owner, &tensor, False)
+    block.flags = DL_COPIED if is_copy else 0
+    return as_capsule(block, versioned)

@@ -1,6 +1,7 @@
 """Element types as one number: DLPack's type code times 256, plus the bits."""
 
 from functools import cache
+from itertools import count
 from typing import Any
 
 INT, UINT, FLOAT, OPAQUE, BFLOAT, COMPLEX, BOOL = (code << 8 for code in range(7))
@@ -18,6 +19,8 @@ KINDS = {"i": INT, "u": UINT, "f": FLOAT, "c": COMPLEX, "b": BOOL}
 
 
 def name_of(element: int) -> str:
+    if element in NUMBERED:
+        return str(NUMBERED[element])
     family = FAMILIES.get(element & ~255)
     return NAMES.get(element) or (f"{family}{element & 255}" if family else "records or another opaque type")
 
@@ -33,7 +36,20 @@ class _OfDtype(dict[Any, int]):
         return element
 
 
-OF_DTYPE = _OfDtype()
+class _ForLaunch(dict[Any, int]):
+    """Each dtype that DLPack lacks gets a number of its own, so that a launch needn't compare fields."""
+
+    def __missing__(self, dtype: Any) -> int:
+        element = OF_DTYPE[dtype]
+        if element == OPAQUE and (number := next(_numbers)) < NO_ELEMENT:
+            element, NUMBERED[number] = number, dtype
+        return self.setdefault(dtype, element)
+
+
+OF_DTYPE, FOR_LAUNCH = _OfDtype(), _ForLaunch()
+NUMBERED: dict[int, Any] = {}
+NO_ELEMENT = 0xFFFF
+_numbers = count(0x8000)
 
 
 @cache
@@ -42,11 +58,31 @@ def dtype_of(element: int) -> Any:
 
     name = name_of(element)
     if element in NAMES and name != "bool":
-        try:
-            import ml_dtypes  # type: ignore[import-not-found, unused-ignore]
-        except ImportError:
-            raise NotImplementedError(f"NumPy has no {name}: install ml_dtypes") from None
+        import ml_dtypes
+
         return np.dtype(getattr(ml_dtypes, name))
     if name not in np.sctypeDict:
         raise NotImplementedError(f"NumPy has no dtype for the view's elements, which are {name}")
     return np.dtype(name)
+
+
+def filled_ranges(dtype: Any) -> list[range]:
+    """The bytes of a record that are in fields. In a view such as table[["x", "y"]], the rest are other columns."""
+    record, merged = dtype.base, [range(0)]
+    inner = [
+        range(record.fields[name][1] + each.start, record.fields[name][1] + each.stop)
+        for name in record.names or ()
+        for each in filled_ranges(record[name])
+    ]
+    if record.names is None:
+        return [range(dtype.itemsize)]
+    for start in range(0, dtype.itemsize, record.itemsize or 1):
+        for each in sorted(inner, key=lambda each: each.start):
+            joins = start + each.start <= merged[-1].stop
+            first = merged.pop() if joins else range(start + each.start, 0)
+            merged.append(range(first.start, max(first.stop, start + each.stop)))
+    return [each for each in merged if each]
+
+
+def has_gaps(dtype: Any) -> bool:
+    return filled_ranges(dtype) != [range(dtype.itemsize)]

@@ -14,7 +14,7 @@ CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 
 
 class Exportable:
-    """A subclass provides __dlpack_device__() and _to_capsule()."""
+    """A subclass provides __dlpack_device__() and _to_capsule(), and may have _copy_to_capsule()."""
 
     __slots__ = ()
 
@@ -26,14 +26,17 @@ class Exportable:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """Shares the memory with a consumer that will use it on `stream`."""
-        own = self.__dlpack_device__()
+        """Gives the memory, or a copy, to a consumer that will use it on `stream`."""
+        own, versioned = self.__dlpack_device__(), max_version is not None and max_version[0] >= 1
         device = own if dl_device is None else tuple(dl_device)
-        if copy:
-            raise BufferError("__dlpack__ shares the memory and can't copy it")
-        if device != own and not (device == (CPU, 0) and own[0] in (CUDA_HOST, CUDA_MANAGED)):
+        can_share = device == own or (device == (CPU, 0) and own[0] in (CUDA_HOST, CUDA_MANAGED))
+        if can_share and not copy:
+            return self._to_capsule(stream, device, versioned)
+        if copy is False or not hasattr(self, "_copy_to_capsule"):
+            if can_share:
+                raise BufferError(f"a {type(self).__name__} shares its memory and can't copy it")
             raise BufferError(f"the memory is on DLPack device {own}, and can't be shared with {device}")
-        return self._to_capsule(stream, device, max_version is not None and max_version[0] >= 1)
+        return self._copy_to_capsule(stream, device, versioned)
 
 
 def lent(owner: object, memory: BufferBase | ArrayBase, stream: int | None, device: tuple[int, int]) -> object:

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import suppress
 from typing import Any, NamedTuple, SupportsInt
 
 from cuwire._ownership.driver import initialize
@@ -10,8 +11,8 @@ from cuwire._ownership.streams import Queue, bound, capture_of, foreign_queue, h
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.bindings.checked import driver as cu
-from cuwire.core._interop.arrays import CuPyReader, ExchangeReader, Reader, Use, read_capsule
-from cuwire.core._interop.elements import OF_DTYPE
+from cuwire.core._interop.arrays import CuPyReader, ExchangeReader, Reader, Use, is_versioned, read_capsule
+from cuwire.core._interop.elements import FLOAT8_E5M2, FOR_LAUNCH, dtype_of
 from cuwire.core._interop.export import CPU, CUDA, CUDA_HOST, CUDA_MANAGED
 from cuwire.core._memory.pointers import HOST_MEMORY
 from cuwire.core._protocols import IsStreamType
@@ -52,7 +53,7 @@ def native_reader(cls: type) -> Reader | None:
     if is_view(cls):  # it has the exchange API, but no current stream
         return None
     if is_from(cls, "cupy", "ndarray"):
-        return CuPyReader(sys.modules["cupy"].cuda.get_current_stream, OF_DTYPE)
+        return CuPyReader(sys.modules["cupy"].cuda.get_current_stream, FOR_LAUNCH)
     try:
         return ExchangeReader(cls.__dlpack_c_exchange_api__, is_from(cls, "torch", "Tensor"))  # type: ignore[attr-defined]
     except (AttributeError, ValueError):
@@ -60,29 +61,58 @@ def native_reader(cls: type) -> Reader | None:
 
 
 def capsule_of(array: Any, **request: int | None) -> object:
-    export = (array.detach() if is_from(type(array), "torch", "Tensor") else array).__dlpack__
+    if is_from(type(array), "torch", "Tensor"):
+        if array.is_neg():
+            raise BufferError("the tensor's negation is pending: call resolve_neg()")
+        array = array.detach()
+    if request.get("stream") == UNORDERED and is_from(type(array), "jax", "Array"):  # which takes -1 for a handle
+        request["stream"] = None
+    export = array.__dlpack__
     try:
         return export(**request, max_version=(1, 3))
     except TypeError:  # from before DLPack had versions
         return export(**request)
 
 
+def is_secretly_read_only(array: Any, capsule: object) -> bool:
+    """A capsule from before DLPack had versions has no flag for that."""
+    if is_versioned(capsule):
+        return False
+    if is_from(type(array), "jax", "Array"):  # its interface says so too, but not for every dtype
+        return True
+    with suppress(Exception):
+        return bool(array.__cuda_array_interface__["data"][1])
+    return False
+
+
 def read_interface(array: object, interface: dict[str, Any]) -> Interface:
     """CUDA's or NumPy's."""
-    import numpy
-
     if interface.get("mask") is not None:
         raise BufferError("the array has a mask")
     try:
-        dtype, shape, (pointer, readonly) = numpy.dtype(interface["typestr"]), interface["shape"], interface["data"]
+        shape, (pointer, readonly), dtype = interface["shape"], interface["data"], _dtype_in(interface, array)
     except (KeyError, TypeError, ValueError) as error:
         raise BufferError("an array interface needs a shape, a typestr, and data as (address, read-only)") from error
-    own = getattr(array, "dtype", None)  # a type string can't say bfloat16, or name a record's fields
-    if dtype.kind == "V" and isinstance(own, numpy.dtype) and own.itemsize == dtype.itemsize:
-        dtype = own
     if not pointer and math.prod(shape):
         raise BufferError("the array has elements but no memory")
     return Interface(int(pointer or 0), shape, interface.get("strides"), dtype, bool(readonly))
+
+
+def _dtype_in(interface: dict[str, Any], array: object) -> Any:
+    import numpy
+    from numpy.lib.format import descr_to_dtype
+
+    if interface["typestr"] in ("<f1", "|f1"):  # ml_dtypes has this for float8_e5m2 alone, and NumPy can't read it
+        return dtype_of(FLOAT8_E5M2)
+    dtype, own = numpy.dtype(interface["typestr"]), getattr(array, "dtype", None)
+    if dtype.kind != "V":
+        return dtype
+    # A type string can't say bfloat16, or name a record's fields.
+    if isinstance(own, numpy.dtype) and own.itemsize == dtype.itemsize:
+        return own
+    fields = interface.get("descr") or ()
+    described = descr_to_dtype(list(fields)) if any(name for name, *_ in fields) else dtype
+    return described if described.itemsize == dtype.itemsize else dtype
 
 
 def describe(value: Any) -> Use | None:
@@ -97,7 +127,7 @@ def describe(value: Any) -> Use | None:
         return use
     if hasattr(value, "__dlpack__"):
         try:  # with no stream named, the producer puts its pending work before the legacy stream's
-            return read_capsule(capsule_of(value))
+            return read_capsule(capsule := capsule_of(value), is_secretly_read_only(value, capsule))
         except BufferError:  # DLPack has no records, for one
             if not hasattr(value, "__cuda_array_interface__"):
                 raise
@@ -112,7 +142,7 @@ def _use_of(array: object, interface: dict[str, Any]) -> Use:
         for length, stride in zip(reversed(shape), reversed(strides), strict=True):
             contiguous &= length == 1 or stride == expected
             expected *= length
-    return Use(array, pointer, OF_DTYPE[dtype], contiguous, readonly, int(interface.get("stream") or 0))
+    return Use(array, pointer, FOR_LAUNCH[dtype], contiguous, readonly, int(interface.get("stream") or 0))
 
 
 def place_of(pointer: int) -> Place:

@@ -139,8 +139,7 @@ class StridedMemoryView(ViewMaking, export.Exportable):
 
     def _as_use(self, wanted: int) -> Use:
         """As a kernel's argument. Elements of no dtype suit any type, and its user has ordered its pending work."""
-        element = self._element if self._type_name else wanted
-        return Use(self, self.ptr, element, self._layout.is_contiguous_c, self.readonly, 0)
+        return Use(self, self.ptr, self._launch_element or wanted, self._layout.is_contiguous_c, self.readonly, 0)
 
     def _to_capsule(self, stream: int | None, device: tuple[int, int], versioned: bool) -> object:
         """A view doesn't know who is using the memory, so `stream` orders nothing."""

@@ -10,13 +10,14 @@ from cuwire._ownership.driver cimport LEGACY_STREAM
 from cuwire._ownership.ordering cimport last_use_of
 from cuwire._engine.dlpack cimport (
     DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED, DL_READ_ONLY, OPAQUE, ExchangeAPI, Managed, SetError, Tensor,
-    Versioned, check_version, describe_tensor, element_of, exchange_api,
+    Versioned, check_version, element_of, exchange_api,
 )
+from cuwire.core._interop.arrays cimport describe_tensor
 from cuwire.core._interop.dlpack cimport as_capsule, lend
 from cuwire.core._interop.layout_base cimport LayoutBase
 
 from cuwire.core._interop.elements import dtype_of
-from cuwire.core._interop.foreign import follow, stream_number
+from cuwire.core._interop.foreign import follow, is_secretly_read_only, stream_number
 from cuwire.core._interop.layout import StridedLayout
 
 # How a type's arrays are read.
@@ -120,7 +121,10 @@ cdef class ViewBase:
 
     @classmethod
     def _from_capsule(cls, obj, capsule):
-        return of_capsule(cls, obj, capsule)
+        readonly = is_secretly_read_only(obj, capsule)
+        cdef ViewBase view = of_capsule(cls, obj, capsule)
+        view.readonly |= readonly
+        return view
 
     def _bind(self, obj, uintptr_t pointer, place, uint16_t element, LayoutBase layout not None, bint readonly):
         cdef int axis, kind
@@ -167,7 +171,7 @@ cdef class ViewBase:
 
     @property
     def dtype(self):
-        """None if only the size of an element is known. bfloat16 and float8 need the package ml_dtypes."""
+        """None if only the size of an element is known. bfloat16 and float8 are those of ml_dtypes."""
         return dtype_of(self._element) if self._known_dtype is None and self._element != OPAQUE else self._known_dtype
 
     @property
@@ -187,6 +191,8 @@ cdef class ViewBase:
     def _export(self, tuple device, bint versioned):
         cdef Tensor tensor
         self.describe(&tensor)
+        if self.readonly and not versioned:
+            raise BufferError("the view is read-only, which only a capsule of DLPack 1.0 can say: pass max_version")
         tensor.device_type, tensor.device_id = device
         return as_capsule(lend(self, &tensor, self.readonly), versioned)
 

@@ -22,6 +22,7 @@ from cuwire._ownership.streams import (
 )
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._interop import copy_routes
+from cuwire.core._interop.elements import filled_ranges, has_gaps
 from cuwire.core._interop.export import CPU, CUDA, CUDA_HOST
 from cuwire.core._interop.foreign import HOST, UNORDERED, Place, hand_back
 from cuwire.core._interop.layout import StridedLayout
@@ -78,6 +79,21 @@ def _check(target: StridedMemoryView, source: StridedMemoryView) -> None:
         raise ValueError(f"the target's strides {layout.strides} put several elements at one address")
 
 
+def _pieces(target: StridedMemoryView, sides: list[Side]) -> list[list[Side]]:
+    """What to copy. That is whole elements, unless the target is some of the columns of a NumPy table."""
+    dtype, table = target._known_dtype, getattr(target.exporting_obj, "base", None)
+    if dtype is None or getattr(table, "dtype", dtype) == dtype or not has_gaps(dtype):
+        return [sides] if target.size else []
+
+    def part(side: Side, filled: range) -> Side:
+        steps = (step * dtype.itemsize for step in side.layout.steps)
+        return Side(
+            side.pointer + filled.start, StridedLayout((*target.shape, len(filled)), (*steps, 1), 1), side.place
+        )
+
+    return [[part(side, filled) for side in sides] for filled in filled_ranges(dtype) if target.size]
+
+
 def _viewed(array: object, like: StridedMemoryView, stream: IsStreamType | None) -> StridedMemoryView:
     if isinstance(array, ViewMaking):
         return array  # type: ignore[return-value]
@@ -100,8 +116,8 @@ def copy(
         raise TypeError(f"allocator must be a MemoryResource whose memory a device can reach, got {allocator!r}")
     sides = [Side(view.ptr, view._layout, view._place) for view in (target, source)]
     if stream is None and all(side.is_pageable for side in sides):  # this needs no driver
-        if target.size:
-            copy_routes.by_cpu(_walk(*sides))
+        for piece in _pieces(target, sides):
+            copy_routes.by_cpu(_walk(*piece))
         return
 
     home = next((side.device for side in sides if side.device is not None), None)
@@ -116,8 +132,8 @@ def copy(
     journey = Journey(queue, allocator, is_captured)
     with ordered(queue, target, source, journey.host_spares):
         try:
-            if target.size:
-                journey.run(*sides)
+            for piece in _pieces(target, sides):
+                journey.run(*piece)
         except Exception:
             if not is_captured:  # the steps before the failure still use the memory
                 synchronize(queue)
@@ -151,6 +167,7 @@ class Journey:
             for buffer, device in self.spares:
                 self._go_to(device)
                 buffer.close()
+            self.spares.clear()
             self._go_to(self.given.device)
 
     def _go_to(self, device: int | None) -> None:

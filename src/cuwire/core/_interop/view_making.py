@@ -12,7 +12,7 @@ import numpy as np
 from cuwire._ownership.devices import device_number
 from cuwire._ownership.ordering import holds_on
 from cuwire.core._interop import export, view_base
-from cuwire.core._interop.elements import OF_DTYPE, OPAQUE
+from cuwire.core._interop.elements import FOR_LAUNCH, OF_DTYPE, OPAQUE
 from cuwire.core._interop.foreign import (
     HOST,
     UNORDERED,
@@ -33,6 +33,12 @@ if TYPE_CHECKING:
 
 class ViewMaking(view_base.ViewBase):
     __slots__ = ()
+
+    @property
+    def _launch_element(self) -> int | None:
+        if self._known_dtype is not None:
+            return FOR_LAUNCH[self._known_dtype]
+        return None if self._element == OPAQUE else self._element
 
     @staticmethod
     def _way_for(kind: type) -> int:

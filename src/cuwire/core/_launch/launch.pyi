@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
 
 from cuwire.core._interop.arrays import Use
@@ -27,28 +28,45 @@ class LaunchConfigBase:
     def block(self, value: _Dimensions) -> None: ...
 
 class Scalar:
-    def __init__(self, code: str) -> None: ...
+    def __init__(self, element: int) -> None: ...
 
 class Plan:
-    def __init__(self, slots: list[dict[str, Any]], fallback: object) -> None: ...
+    def __init__(
+        self, slots: list[dict[str, Any]], count: int, names: list[Any], fallback: object, syncs_grid: bool
+    ) -> None: ...
+
+UNUSED: object
+
+class Clue(IntEnum):
+    PYTHON_NUMBER = 0x10000
+    TYPED_NUMBER = 0x20000
+    ARRAY = 0x30000
 
 class _Stream(Protocol):
     def __cuda_stream__(self) -> tuple[int, int]: ...
 
 _Dimensions: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _MaybeStream: TypeAlias = _Stream | Literal[0] | None
+_Brackets: TypeAlias = (
+    tuple[_Dimensions, _Dimensions]
+    | tuple[_Dimensions, _Dimensions, _MaybeStream]
+    | tuple[_Dimensions, _Dimensions, _MaybeStream, SupportsIndex]
+    | LaunchConfigBase
+    | tuple[LaunchConfigBase, _MaybeStream]
+)
 
 class KernelBase:
     _handle: int
     _ready_in: int
     _shared_allowed: int
     _shared_device: int
-    def __getitem__(
-        self,
-        key: tuple[_Dimensions, _Dimensions]
-        | tuple[_Dimensions, _Dimensions, _MaybeStream]
-        | tuple[_Dimensions, _Dimensions, _MaybeStream, SupportsIndex],
-    ) -> Launcher: ...
+    def __getitem__(self, key: _Brackets) -> Launcher: ...
+
+class TemplateBase:
+    _positions: tuple[tuple[int, ...], ...]
+    _pack_start: int
+    _by_clues: dict[tuple[int, ...], Any]
+    def __getitem__(self, key: _Brackets) -> Launcher: ...
 
 class Launcher:
     def __call__(self, *args: object) -> None: ...

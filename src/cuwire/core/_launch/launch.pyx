@@ -23,6 +23,7 @@ from cuwire._ownership.ordering cimport (
 )
 from cuwire._ownership.streams cimport (
     Queue, StreamBase, bound_to, capture_of, capturing_library_stream, foreign_queue, is_same, legacy_queue, queue_of,
+    synchronize,
 )
 from cuwire.core._interop.arrays cimport BUFFER, FOREIGN, LIBRARY, LIBRARY_HOST, OWN_ARRAY, Memory, wrap
 from cuwire.core._memory.buffer_base cimport ANY_DEVICE, UNKNOWN_DEVICE, BufferBase
@@ -31,6 +32,7 @@ from cuwire.bindings.checked import driver as checked
 
 include "config.pxi"
 include "packing.pxi"
+include "templates.pxi"
 
 
 cdef extern from "alloca.h":
@@ -47,7 +49,7 @@ cdef enum:
 
 
 cdef class KernelBase:
-    """A subclass provides _make_plan(strict), _get_ready() and _launch_error()."""
+    """A subclass provides _make_plan(strict), _get_ready(), _cooperative() and _launch_error()."""
 
     cdef public uint64_t _handle
     cdef public unsigned int _shared_allowed  # dynamic shared memory that needs no opting in on _shared_device
@@ -58,19 +60,30 @@ cdef class KernelBase:
     cdef object __weakref__
 
     def __getitem__(self, key):
-        if type(key) is not tuple or not 2 <= len(<tuple>key) <= 4:
-            raise TypeError(f"a launch is kernel[grid, block] or [grid, block, stream, shared_bytes], got [{key!r}]")
-        cdef tuple parts = <tuple>key
-        cdef Launcher launcher = Launcher.__new__(Launcher)
-        launcher.kernel, launcher.vectorcall = self, <void*>call_launcher
+        cdef Launcher launcher = read_brackets(key)
+        launcher.kernel = self
+        return launcher
+
+
+cdef inline Launcher read_brackets(object key):
+    cdef Launcher launcher = Launcher.__new__(Launcher)
+    cdef tuple parts = <tuple>key if type(key) is tuple else (key,)
+    launcher.vectorcall = <void*>call_launcher
+    if 2 <= len(parts) <= 4 and (type(parts[0]) is int or not isinstance(parts[0], LaunchConfigBase)):
         read_dimensions(parts[0], launcher.shape.grid, "the grid")
         read_dimensions(parts[1], launcher.shape.block, "the block")
-        if len(parts) > 2 and parts[2] is not None and not (type(parts[2]) is int and parts[2] == 0):
-            launcher.stream = parts[2]
-            if not isinstance(parts[2], StreamBase) and not hasattr(parts[2], "__cuda_stream__"):
-                queue_of(parts[2])  # most likely raises, and better here than at the call
         launcher.shape.shared_bytes = read_shared_bytes(parts[3], "shared_bytes") if len(parts) > 3 else 0
-        return launcher
+        stream = parts[2] if len(parts) > 2 else None
+    elif 1 <= len(parts) <= 2 and isinstance(parts[0], LaunchConfigBase):
+        launcher.config, stream = parts[0], parts[1] if len(parts) > 1 else None
+    else:
+        forms = "kernel[grid, block], [grid, block, stream, shared_bytes], [config] or [config, stream]"
+        raise TypeError(f"a launch is {forms}, got [{key!r}]")
+    if stream is not None and not (type(stream) is int and stream == 0):
+        launcher.stream = stream
+        if not isinstance(stream, StreamBase) and not hasattr(stream, "__cuda_stream__"):
+            queue_of(stream)  # most likely raises, and better here than at the call
+    return launcher
 
 
 cdef inline PyObject* plan_of(KernelBase kernel, bint strict) except NULL:
@@ -96,7 +109,9 @@ cdef class Launcher:
     """A kernel with a grid and a block. Call it with the kernel's arguments, as often as you like."""
 
     cdef KernelBase kernel
+    cdef TemplateBase template  # in place of a kernel
     cdef object stream
+    cdef LaunchConfigBase config  # if it was given one, which is then read at each call
     cdef Shape shape
     cdef void* vectorcall  # which spares a call the tuple of its arguments
 
@@ -104,7 +119,8 @@ cdef class Launcher:
         return call_launcher(<PyObject*>self, PySequence_Fast_ITEMS(args), len(args), NULL)
 
     def __repr__(self):
-        return f"{self.kernel!r}[{tuple(self.shape.grid)}, {tuple(self.shape.block)}]"
+        shape = f"{tuple(self.shape.grid)}, {tuple(self.shape.block)}" if self.config is None else repr(self.config)
+        return f"{self.kernel or self.template!r}[{shape}]"
 
 
 cdef Launcher blank = Launcher.__new__(Launcher)
@@ -114,11 +130,30 @@ allow_vectorcall(blank, &blank.vectorcall)
 # These two take plain pointers, which keeps Cython from counting references.
 cdef object call_launcher(PyObject* launcher, PyObject** args, size_t count, PyObject* keywords):
     cdef PyObject* kernel = <PyObject*>(<Launcher>launcher).kernel
-    if kernel == <PyObject*>None or keywords != NULL:
+    count = PyVectorcall_NARGS(count)
+    if keywords != NULL or (kernel == <PyObject*>None and (<Launcher>launcher).template is None):
         raise TypeError("a launcher comes from kernel[grid, block], and takes its arguments by position")
+    if kernel == <PyObject*>None:
+        instance = (<Launcher>launcher).template.instance_for(args, count)
+        kernel = <PyObject*>instance
     cdef PyObject* plan = plan_of(<KernelBase>kernel, True)
     cdef Queue queue = None if (<Launcher>launcher).stream is None else queue_of((<Launcher>launcher).stream)
-    run(<KernelBase>kernel, <Plan>plan, &(<Launcher>launcher).shape, queue, args, PyVectorcall_NARGS(count), None)
+    if (<Launcher>launcher).config is None and not (<Plan>plan).syncs_grid:
+        run(<KernelBase>kernel, <Plan>plan, &(<Launcher>launcher).shape, queue, args, count, None)
+    else:
+        run_with_config(<Launcher>launcher, <KernelBase>kernel, <Plan>plan, queue, args, count)
+
+
+cdef int run_with_config(
+    Launcher launcher, KernelBase kernel, Plan plan, Queue queue, PyObject** args, Py_ssize_t count
+) except -1:
+    cdef LaunchConfigBase config = launcher.config
+    cdef Shape shape = launcher.shape if config is None else config.shape
+    if plan.syncs_grid:
+        extras = () if config is None or config._extras is None else tuple(config._extras.items())
+        grid, block = (shape.grid[0], shape.grid[1], shape.grid[2]), (shape.block[0], shape.block[1], shape.block[2])
+        config = kernel._cooperative(grid, block, shape.shared_bytes, extras)
+    return run(kernel, plan, &shape, queue, args, count, None if config._extras is None else config)
 
 
 cdef object call_launch(PyObject* module, PyObject** args, Py_ssize_t count, PyObject* keywords):
@@ -176,15 +211,16 @@ cdef list holds_for_graph(Call* call):
     """What a kernel's node must keep alive: memory, and whatever else is no plain number and so may stand for some."""
     cdef list holds = []
     cdef Memory* memory = call.memories
+    cdef Memory* end = call.memories + call.used
     cdef int position
     for position in range(call.count):
         arg = <object>call.args[position]
-        if memory < call.memories + call.used and memory.position == position:
-            use = None if memory.last_use == NULL else <LastUse>memory.last_use
-            hold_for_graph(holds, arg if memory.source == OWN_ARRAY else <object>memory.value, use)
-            memory += 1
-        elif not isinstance(arg, (int, float)):
+        if not (memory < end and memory.position == position or isinstance(arg, (int, float))):
             holds.append(arg)
+        while memory < end and memory.position == position:  # a struct may have several
+            use = None if memory.last_use == NULL else <LastUse>memory.last_use
+            hold_for_graph(holds, arg if isinstance(arg, ArrayBase) else <object>memory.value, use)
+            memory += 1
     return holds
 
 
@@ -363,7 +399,7 @@ cdef int launch_in_order(KernelBase kernel, Plan plan, Call* call, Queue queue, 
     elif queue.context is None:
         ensure_context()
         queue = bound_to(queue, -1)
-    get_ready(kernel, call, queue, config)
+    cdef bint has_pageable = get_ready(kernel, call, queue, config)
     cdef ordered order = ordered.__new__(ordered, queue)
     cdef Memory* memory
     for memory in call.memories[:call.used]:
@@ -386,6 +422,8 @@ cdef int launch_in_order(KernelBase kernel, Plan plan, Call* call, Queue queue, 
             order.capture.memory.update(identities_of(call))
     finally:
         order.end()
+    if has_pageable and plan is kernel.strict_plan and roles is None:  # NumPy would not wait before it reads
+        synchronize(queue)
     return 0
 
 
@@ -418,9 +456,12 @@ cdef Queue choose_queue(Call* call):
 
 
 cdef int get_ready(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase config) except -1:
-    """With attributes, Python checks each launch that may be captured: a failure would spoil the capture."""
+    """With attributes, Python checks each launch that may be captured: a failure would spoil the capture.
+
+    Returns whether there is ordinary host memory among the arguments.
+    """
     cdef bint is_ready = config is None and is_prepared(kernel, call.shape, queue.context, None)
-    cdef bint pushed
+    cdef bint pushed, has_pageable = False
     cdef int index
     for index in range(call.used):
         is_ready &= is_within_reach(&call.memories[index], queue.context.device)
@@ -431,6 +472,7 @@ cdef int get_ready(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase 
         finally:
             leave(pushed)
         for index in range(call.used):
+            has_pageable |= devices[index] is None
             if call.memories[index].source == FOREIGN:
-                call.memories[index].stream_device = devices[index]
-    return 0
+                call.memories[index].stream_device = queue.context.device if devices[index] is None else devices[index]
+    return has_pageable

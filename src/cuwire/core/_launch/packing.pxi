@@ -1,15 +1,17 @@
 # Part of launch.pyx: packs a kernel's arguments. It only ever says yes, to the common cases. All else goes to the
-# plan's `fallback`, in plan.py, which converts the value or raises.
+# plan's `fallback`, in checker.py, which converts the value or raises.
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.dict cimport PyDict_CheckExact
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cpython.list cimport PyList_GET_ITEM
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF, Py_TYPE
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint16_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
+from cuwire._engine.dlpack cimport FLOAT, INT, UINT
 from cuwire._engine.objects cimport read_small_int
 from cuwire._engine.values cimport read_int, read_integer, write_integer
 from cuwire._ownership.closing cimport has_lost_context
@@ -43,35 +45,43 @@ cdef struct Call:
     int device, buffers_there  # how many of them are Buffers that are known to be on the first one's device
     PyObject* kept  # a list of what they borrow that is not in `args`, or null
 
-# What one kernel parameter takes without Python's help.
+# What a parameter, or a part of one, takes without Python's help.
 cdef struct Slot:
-    int offset
+    int offset  # within what it is a part of
     int size
-    bint takes_int
     int64_t low
     uint64_t high
     int float_size  # 4 or 8 if it takes a float
-    bint takes_any_bits  # a typed scalar of its size passes unchanged
-    bint takes_memory
-    bint writes
     int alignment
-    int element_count  # 0: any element type
+    char takes_int
+    char takes_any_bits  # a typed scalar of its size passes unchanged
+    char takes_memory
+    char takes_strides
+    char writes
+    unsigned char element_count  # 0: any element type
+    uint16_t learned  # the last other element type that Python has accepted
     uint16_t elements[4]
+    uint16_t scalars[4]  # the types of scalar that pass unchanged
+    unsigned char shift, width  # of a bit-field
+    int first_part, part_count  # the slots of its fields; or one for all the items of an array
+    int length  # of an array
 
 
 # By type: a Reader, a Scalar, or None for what Python must handle.
 cdef dict kinds = {}
 
+UNUSED = object()  # the value of a union's other members
+
 
 @cython.final
 cdef class Scalar:
-    """A NumPy or ctypes scalar type. `code` is "i", "u" or "f" where we can read its value, else "x"."""
+    """A NumPy or ctypes scalar type. `element` is 0 if it is no element type."""
 
-    cdef Py_UCS4 code
+    cdef uint16_t element
     cdef Py_ssize_t offset, size  # of the value within the object, if it is always there
 
-    def __init__(self, Py_UCS4 code):
-        self.code = code
+    def __init__(self, uint16_t element):
+        self.element = element
 
     cdef int locate(self, object value) except -1:
         """Call it before other threads can see this object."""
@@ -108,17 +118,23 @@ cdef inline bint put_float(Slot* slot, double number, char* at) noexcept:
     return slot.float_size == 8
 
 
+cdef inline bint is_unchanged(Slot* slot, Scalar kind, Py_ssize_t size) noexcept:
+    cdef uint16_t* same = slot.scalars
+    return size == slot.size and (slot.takes_any_bits or kind.element in (same[0], same[1], same[2], same[3]))
+
+
 cdef inline bint put_bits(Slot* slot, Scalar kind, char* bits, Py_ssize_t size, char* at) noexcept:
+    cdef int family = kind.element & ~255
     cdef int64_t number
-    if slot.takes_any_bits and size == slot.size:
+    if is_unchanged(slot, kind, size):
         memcpy(at, bits, size)
         return True
-    if kind.code == "f":
+    if family == FLOAT and size > 2:
         return put_float(slot, (<float*>bits)[0] if size == 4 else (<double*>bits)[0], at)
-    if kind.code == "x":
+    if not kind.element or family not in (INT, UINT):
         return False
-    number = <int64_t>read_integer(bits, size, kind.code == "i")
-    return (number >= 0 or kind.code == "i") and put_integer(slot, number, at)
+    number = <int64_t>read_integer(bits, size, family == INT)
+    return (number >= 0 or family == INT) and put_integer(slot, number, at)
 
 
 cdef inline int put_scalar(Slot* slot, Scalar kind, object value, char* at) except -1:
@@ -131,38 +147,46 @@ cdef inline int put_scalar(Slot* slot, Scalar kind, object value, char* at) exce
     return done
 
 
-cdef inline bint fits(Slot* slot, Memory* memory) noexcept:
+cdef inline bint takes_element(Slot* slot, uint16_t element) noexcept:
     cdef int index
-    if not memory.contiguous or (memory.readonly and slot.writes) or memory.pointer & (slot.alignment - 1):
-        return False
     for index in range(slot.element_count):
-        if slot.elements[index] == memory.element:
+        if slot.elements[index] == element:
             return True
-    return slot.element_count == 0
+    return slot.element_count == 0 or slot.learned == element
+
+
+cdef inline bint fits(Slot* slot, Memory* memory) noexcept:
+    if (memory.readonly and slot.writes) or memory.pointer & (slot.alignment - 1):
+        return False
+    return (memory.contiguous or slot.takes_strides) and takes_element(slot, memory.element)
 
 
 @cython.final
 cdef class Plan:
+    """The first `count` slots are the parameters'. An `index` is a slot's, and a `position` an argument's."""
+
     cdef Slot* slots
     cdef Habit* habits
     cdef int count, size, pointer_count
+    cdef bint syncs_grid
     cdef object fallback
-    cdef list last_types, last_kinds
+    cdef list names, last_types, last_kinds
 
-    def __init__(self, list slots, fallback):
-        """Each slot is a dict of Slot's fields."""
+    def __init__(self, list slots, int count, list names, fallback, bint syncs_grid):
+        """Each slot is a dict of Slot's fields. It has `names` if a plain dict or tuple gives each part a value."""
         self.slots = <Slot*>PyMem_Calloc(len(slots) + 1, sizeof(Slot))
         self.habits = <Habit*>PyMem_Calloc(len(slots) + 1, sizeof(Habit))
         if self.slots == NULL or self.habits == NULL:
             raise MemoryError()
-        for slot in slots:
-            self.slots[self.count] = slot
+        for index, slot in enumerate(slots):
+            self.slots[index] = slot
+        for slot in slots[:count]:
             self.size = max(self.size, slot["offset"] + slot["size"])
-            self.pointer_count += slot["size"] >= 8  # a pointer, the handle of a texture, or a tensor map
-            self.count += 1
-        self.fallback = fallback
+            # A pointer, the handle of a texture and a tensor map all take 8 bytes or more.
+            self.pointer_count += slot["size"] // 8 if slot["part_count"] else slot["size"] >= 8
+        self.count, self.names, self.fallback, self.syncs_grid = count, names, fallback, syncs_grid
         # A parameter nearly always gets the same type as the last time.
-        self.last_types, self.last_kinds = [None] * self.count, [None] * self.count
+        self.last_types, self.last_kinds = [None] * len(slots), [None] * len(slots)
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
@@ -173,54 +197,55 @@ cdef class Plan:
         if call.count != self.count:
             raise self.fallback.count_error(call.count)
         cdef Py_ssize_t position = 0
+        cdef char* at
         cdef StreamCache cache
         cdef Section section
         cache.reader = NULL
         begin_section(&section, <PyObject*>self)  # it changes the habits
         try:
             while (position := pack_by_habit(self.slots, self.habits, call, position)) < call.count:
-                self.pack_one(call, position, &cache)
+                at = call.packed + self.slots[position].offset
+                self.pack_one(call, position, position, <object>call.args[position], at, &cache)
                 position += 1
         finally:
             end_section(&section)
         return 0
 
-    cdef int pack_one(self, Call* call, int position, StreamCache* cache) except -1:
-        cdef Slot* slot = &self.slots[position]
+    cdef int pack_one(self, Call* call, int position, int index, object value, char* at, StreamCache* cache) except -1:
+        cdef Slot* slot = &self.slots[index]
         cdef Memory* memory = &call.memories[call.used]
-        cdef char* at = call.packed + slot.offset
         cdef int64_t number = 0
-        value = <object>call.args[position]
         if PyLong_CheckExact(value) and read_int(value, &number) and put_integer(slot, number, at):
             return 0
-        if PyList_GET_ITEM(self.last_types, position) == <PyObject*>Py_TYPE(value):
-            kind = <object>PyList_GET_ITEM(self.last_kinds, position)
+        if slot.part_count and (parts := self.plain_parts(index, value)) is not None:
+            return self.pack_parts(call, position, slot, parts, at, cache)
+        if PyList_GET_ITEM(self.last_types, index) == <PyObject*>Py_TYPE(value):
+            kind = <object>PyList_GET_ITEM(self.last_kinds, index)
         else:
             kind = classify(self.fallback, value)
-            self.habits[position].type = NULL
-            self.last_kinds[position], self.last_types[position] = kind, type(value)
+            self.habits[index].type = NULL
+            self.last_kinds[index], self.last_types[index] = kind, type(value)
         if type(kind) is Scalar:
             if put_scalar(slot, <Scalar>kind, value, at):
-                learn_scalar(self, position, <Scalar>kind, value)
+                learn_scalar(self, index, <Scalar>kind, value)
                 return 0
         elif slot.takes_memory:
             if value is None:
                 (<uint64_t*>at)[0] = 0
                 return 0
-            if read_memory(self, position, kind, value, memory, cache):
-                accept(self, slot, memory, value, at)
+            if read_memory(self, index, kind, value, memory, cache):
+                memory.position = position
+                accept(self, index, memory, value, at)
                 return count_in(call, memory)
-        converted = self.fallback.convert(position, value)
+        converted = self.fallback.convert(index, value)
+        if type(converted) is tuple:
+            return self.pack_parts(call, position, slot, <tuple>converted, at, cache)
         if type(converted) is Use and slot.size == len((<Use>converted).by_value or bytes(8)):
-            if call.kept == NULL:
-                kept = []
-                Py_INCREF(kept)
-                call.kept = <PyObject*>kept
-            (<list>call.kept).append(converted)
+            keep(call, converted)
             memory[0] = (<Use>converted).memory
             memory.value, memory.position = <PyObject*>(<Use>converted).owner, position
             if (<Use>converted).by_value is None:
-                accept(self, slot, memory, value, at)
+                accept(self, index, memory, value, at)
             else:
                 memcpy(at, <char*>(<Use>converted).by_value, slot.size)
             return count_in(call, memory)
@@ -228,6 +253,61 @@ cdef class Plan:
             raise SystemError(f"argument {position + 1} was packed to the wrong size")
         memcpy(at, <char*><bytes>converted, slot.size)
         return 0
+
+    cdef tuple plain_parts(self, int index, object value):
+        """None unless the value is a plain dict, tuple or list that has just what is needed."""
+        cdef tuple names = <tuple>PyList_GET_ITEM(self.names, index)
+        cdef Py_ssize_t count = self.slots[index].length if names is None else len(names)
+        if type(value) is tuple or type(value) is list:
+            parts = tuple(value)
+        elif PyDict_CheckExact(value) and names is not None and len(<dict>value) == count:
+            try:
+                parts = tuple([(<dict>value)[name] for name in names])
+            except KeyError:
+                return None
+        else:
+            return None
+        return parts if count and len(parts) == count else None
+
+    cdef int pack_parts(
+        self, Call* call, int position, Slot* slot, tuple parts, char* at, StreamCache* cache
+    ) except -1:
+        cdef uint64_t[2] aligned  # as a field of a packed struct may not be
+        cdef Slot* part
+        cdef char* to
+        cdef int number, index, bit, used = call.used
+        if len(parts) != (slot.length or slot.part_count):
+            raise SystemError(f"argument {position + 1} was split into the wrong number of parts")
+        memset(at, 0, slot.size)
+        try:
+            for number, value in enumerate(parts):
+                index = slot.first_part + (0 if slot.length else number)
+                part = &self.slots[index]
+                to = at + (number * part.size if slot.length else part.offset)
+                if value is UNUSED:
+                    continue
+                if part.size > 16:
+                    self.pack_one(call, position, index, value, to, cache)
+                    continue
+                if not (PyFloat_CheckExact(value) and put_float(part, PyFloat_AS_DOUBLE(value), <char*>aligned)):
+                    self.pack_one(call, position, index, value, <char*>aligned, cache)
+                if not part.width:
+                    memcpy(to, aligned, part.size)
+                for bit in range(part.width):
+                    to[(part.shift + bit) // 8] |= ((<char*>aligned)[bit // 8] >> bit % 8 & 1) << (part.shift + bit) % 8
+        finally:
+            if call.used > used:  # the caller's dict could lose its arrays during the launch
+                keep(call, parts)
+        return 0
+
+
+cdef int keep(Call* call, object thing) except -1:
+    if call.kept == NULL:
+        kept = []
+        Py_INCREF(kept)
+        call.kept = <PyObject*>kept
+    (<list>call.kept).append(thing)
+    return 0
 
 
 cdef inline Py_ssize_t pack_by_habit(Slot* slots, Habit* habits, Call* call, Py_ssize_t start) except -1:
@@ -290,15 +370,14 @@ cdef inline int finish(Call* call) except -1:
     return 0
 
 
-cdef inline void learn(Plan plan, int position, object value, Way way, int offset) noexcept:
-    if PyList_GET_ITEM(plan.last_types, position) == <PyObject*>Py_TYPE(value):  # which keeps the type alive
-        plan.habits[position] = Habit(<PyObject*>Py_TYPE(value), way, offset)
+cdef inline void learn(Plan plan, int index, object value, Way way, int offset) noexcept:
+    if PyList_GET_ITEM(plan.last_types, index) == <PyObject*>Py_TYPE(value):  # which keeps the type alive
+        plan.habits[index] = Habit(<PyObject*>Py_TYPE(value), way, offset)
 
 
-cdef inline void learn_scalar(Plan plan, int position, Scalar kind, object value) noexcept:
-    cdef Slot* slot = &plan.slots[position]
-    if kind.offset and slot.takes_any_bits and kind.size == slot.size and kind.size in (4, 8):
-        learn(plan, position, value, FOUR_BYTES if kind.size == 4 else EIGHT_BYTES, kind.offset)
+cdef inline void learn_scalar(Plan plan, int index, Scalar kind, object value) noexcept:
+    if kind.offset and kind.size in (4, 8) and is_unchanged(&plan.slots[index], kind, kind.size):
+        learn(plan, index, value, FOUR_BYTES if kind.size == 4 else EIGHT_BYTES, kind.offset)
 
 
 cdef inline void describe_own(Memory* memory, PyObject* buffer, uint64_t pointer, Source source, int position) noexcept:
@@ -317,30 +396,32 @@ cdef inline bint read_array(Memory* memory, PyObject* array, int position) noexc
 
 
 cdef inline int read_memory(
-    Plan plan, int position, object kind, object value, Memory* memory, StreamCache* cache
+    Plan plan, int index, object kind, object value, Memory* memory, StreamCache* cache
 ) except -1:
-    """Fills `memory` and returns 1, for the arrays and buffers that we can read natively."""
+    """Fills all of `memory` but its position and returns 1, for the arrays and buffers that we can read natively."""
     if kind is None:
         return 0
     if kind is BufferBase:
-        learn(plan, position, value, AS_BUFFER, 0)
-        describe_own(memory, <PyObject*>value, (<BufferBase>value)._pointer, BUFFER, position)
-        memory.element = plan.slots[position].elements[0]
+        learn(plan, index, value, AS_BUFFER, 0)
+        describe_own(memory, <PyObject*>value, (<BufferBase>value)._pointer, BUFFER, 0)
+        memory.element = plan.slots[index].elements[0]
         return not ((<BufferBase>value)._closed or has_lost_context(<PyObject*>value))
     if kind is ArrayBase:
-        learn(plan, position, value, AS_ARRAY, 0)
-        return read_array(memory, <PyObject*>value, position) and not has_lost_context(memory.value)
+        learn(plan, index, value, AS_ARRAY, 0)
+        return read_array(memory, <PyObject*>value, 0) and not has_lost_context(memory.value)
     try:
         (<Reader>kind).read(value, memory, cache)
     except Exception as error:
-        raise plan.fallback.unreadable_error(position, value, error) from error
-    memory.value, memory.last_use, memory.position = <PyObject*>value, NULL, position
+        raise plan.fallback.unreadable_error(index, value, error) from error
+    memory.value, memory.last_use = <PyObject*>value, NULL
     return 1
 
 
-cdef inline int accept(Plan plan, Slot* slot, Memory* memory, object value, char* at) except -1:
+cdef inline int accept(Plan plan, int index, Memory* memory, object value, char* at) except -1:
+    cdef Slot* slot = &plan.slots[index]
     if not fits(slot, memory):
-        raise plan.fallback.memory_error(memory.position, value, wrap(memory))
+        if plan.fallback.check_memory(index, value, wrap(memory), takes_element(slot, memory.element)):
+            slot.learned = memory.element
     (<uint64_t*>at)[0] = memory.pointer
     return 0
 

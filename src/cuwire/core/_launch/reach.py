@@ -10,12 +10,16 @@ from cuwire.core._interop.arrays import Use
 from cuwire.core._memory.buffer import Buffer
 from cuwire.core._memory.buffer_base import ANYWHERE, UNKNOWN, ArrayBase, BufferBase
 from cuwire.core._memory.pointers import pointer_facts
+from cuwire.core._upward import device_object
 
 Where = Callable[[int], str]  # names an argument by its position
 
 
-def check_reach(use: Use, queue: Queue, where: Where, is_node: bool = False) -> int:
-    """Raises unless the launch's context, which must be current, can reach the memory. Returns where that is."""
+def check_reach(use: Use, queue: Queue, where: Where, is_node: bool = False) -> int | None:
+    """Raises unless the launch's context, which must be current, can reach the memory.
+
+    Returns the device that it is on, or None for ordinary host memory.
+    """
     if use.device in (queue.device, ANYWHERE) or use.pointer == 0:
         return queue.device
     if use.is_ours and not isinstance(use.owner, BufferBase):  # a texture or a surface
@@ -25,6 +29,8 @@ def check_reach(use: Use, queue: Queue, where: Where, is_node: bool = False) -> 
         )
     facts = pointer_facts(use.pointer)
     if not facts.is_known and not _is_mapped_later(use.owner, is_node or capture_of(queue) != 0):
+        if device_object(queue.device).properties.pageable_memory_access:
+            return None
         raise TypeError(
             f"{where(use.position)}: the {type(use.owner).__name__.replace('PyCapsule', 'array')} is in ordinary host "
             "memory, which a kernel can't reach. Copy it with cuwire.to_device()"

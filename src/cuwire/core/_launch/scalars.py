@@ -1,4 +1,4 @@
-"""Converts numbers and structs to the bytes of a parameter, by value. Errors say what was wrong but not where."""
+"""Converts numbers to the bytes of a parameter, by value. Errors say what was wrong but not where."""
 
 import ctypes
 import math
@@ -7,29 +7,33 @@ import struct
 import sys
 from typing import Any
 
-from cuwire._engine.structs import Struct
+from cuwire.core._interop import elements as e
 from cuwire.core._interop.foreign import is_from
-from cuwire.core._launch.signature import CType
+from cuwire.core._launch.c_types import CType
 
 Number = int | float | complex
 _CTYPES_POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes._Pointer)
+_CTYPES_FAMILIES = {"bhilq": e.INT, "BHILQ": e.UINT, "fd": e.FLOAT, "?": e.BOOL}
+# The bits of the fraction, the bias of the exponent, and the code of the largest number.
+_FLOAT8 = {e.FLOAT8_E4M3: (3, 7, 0x7E), e.FLOAT8_E5M2: (2, 15, 0x7B)}
 
 
 def is_numpy(cls: type, name: str) -> bool:
     return is_from(cls, "numpy", name)
 
 
-def typed_scalar_code(cls: type) -> str | None:
-    """For a NumPy or ctypes scalar type, its code for the native packer: "i", "u", "f", or "x" for any other."""
-    if issubclass(cls, ctypes._Pointer):
-        return "x"
+def element_of_scalar(cls: type) -> int | None:
+    """For a NumPy or ctypes scalar type; 0 if it is no element type. None for any other type."""
+    if issubclass(cls, _CTYPES_POINTERS):
+        return e.UINT | 64
     if issubclass(cls, ctypes._SimpleCData):
-        code = getattr(cls, "_type_", "x") if getattr(cls, "__ctype_le__", cls) is cls else "x"
-    elif is_numpy(cls, "generic") and not is_numpy(cls, "flexible"):
-        code = sys.modules["numpy"].dtype(cls).char
-    else:
-        return None
-    return "i" if code in "bhilq" else "u" if code in "BHILQ" else "f" if code in "fd" else "x"
+        code = getattr(cls, "_type_", "") if getattr(cls, "__ctype_le__", cls) is cls else "big-endian"
+        family = next((family for codes, family in _CTYPES_FAMILIES.items() if code in codes), None)
+        return 0 if family is None else family | 8 * ctypes.sizeof(cls)
+    if is_numpy(cls, "generic") and not is_numpy(cls, "flexible"):
+        element = e.OF_DTYPE[sys.modules["numpy"].dtype(cls)]
+        return 0 if element == e.OPAQUE else element
+    return None
 
 
 def as_number(value: Any) -> Number | None:
@@ -50,17 +54,13 @@ def as_number(value: Any) -> Number | None:
     return value if isinstance(value, int | float | complex) else None
 
 
-def as_record(value: Any) -> bytes | None:
-    """The bytes of something that can stand for a struct."""
-    if isinstance(value, bytes | bytearray | memoryview | Struct | ctypes.Structure | ctypes.Union | ctypes.Array):
-        return bytes(value)
-    if is_numpy(type(value), "void") or (is_numpy(type(value), "ndarray") and value.dtype.names and value.size == 1):
-        return None if value.dtype.hasobject else bytes(value.tobytes())
-    return None
+def is_masked(value: Any) -> bool:
+    cls, masked = type(value), sys.modules.get("numpy.ma")
+    return is_from(cls, "numpy.ma", "MaskedArray") and bool(masked and masked.flatten_mask(value.mask).any())
 
 
 def integer_range(type_: CType) -> tuple[int, int]:
-    bits = 8 * type_.size
+    bits = type_.bits
     if type_.kind in ("bool", "pointer"):
         return 0, 1 if type_.kind == "bool" else (1 << bits) - 1
     return 0 if type_.signed is False else -(1 << bits - 1), (1 << bits - bool(type_.signed)) - 1
@@ -79,6 +79,8 @@ def pack_number(type_: CType, number: Number) -> bytes:
     if isinstance(number, complex):
         raise TypeError("expected a real number")
     try:
+        if type_.kind == "fp8":
+            return _float8(float(number), type_.elements[0])
         if type_.kind == "bfloat":
             return _bfloat16(float(number))
         return struct.pack({2: "<e", 4: "<f", 8: "<d"}[type_.size], float(number))
@@ -92,6 +94,24 @@ def _bfloat16(number: float) -> bytes:
         step = math.ldexp(1.0, max(math.frexp(number)[1], -125) - 8)
         number = math.copysign(round(number / step) * step, number)
     return struct.pack("<f", number)[2:]
+
+
+def _float8(number: float, element: int) -> bytes:
+    """Rounds to nearest even."""
+    if element == e.FLOAT8_E8M0:
+        fraction, exponent = math.frexp(number)
+        if fraction != 0.5 or not 0 <= exponent + 126 < 255:
+            raise TypeError("expected a power of two from 2**-127 to 2**127")
+        return bytes([exponent + 126])
+    digits, bias, largest = _FLOAT8[element]
+    sign = 0x80 * (math.copysign(1, number) < 0)
+    if math.isnan(number) or (math.isinf(number) and element == e.FLOAT8_E5M2):
+        return bytes([sign | (0x7F if math.isnan(number) else largest + 1)])
+    exponent = max(math.frexp(number)[1] - 1, 1 - bias) if number else 1 - bias
+    code = ((exponent + bias - 1) << digits) + round(math.ldexp(abs(number), digits - exponent))
+    if code > largest:
+        raise OverflowError
+    return bytes([sign | code])
 
 
 def guess_type(number: Number, size: int) -> CType:

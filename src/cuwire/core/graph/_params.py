@@ -17,8 +17,8 @@ from cuwire._ownership.streams import bound, default_queue
 from cuwire.bindings import driver
 from cuwire.core._event import Event
 from cuwire.core._kernel import Kernel
+from cuwire.core._launch import checker, reach
 from cuwire.core._launch import launch as native
-from cuwire.core._launch import plan, reach
 from cuwire.core._launch.host_functions import host_call
 from cuwire.core._launch.limits import broken_limit
 from cuwire.core._launch_config import LaunchConfig
@@ -75,7 +75,7 @@ def kernel(context: ContextRef, config: LaunchConfig, kernel: Kernel, args: Iter
             given = tuple(args)
             packed, uses, holds = native.pack(kernel, given)
             for use in uses:
-                reach.check_reach(use, queue, partial(plan.where, kernel._name, kernel._parameters), is_node=True)
+                reach.check_reach(use, queue, partial(checker.where, kernel._name, kernel._parameters), is_node=True)
             start = host_calls.address_of(packed)
             pointers = (ctypes.c_uint64 * (len(given) + 1))(*(start + each.offset for each in kernel._parameters))
             spec.params.kernel.kernelParams, spec.scratch = ctypes.addressof(pointers), (packed, pointers)
