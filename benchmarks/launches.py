@@ -34,6 +34,18 @@ extern "C" __global__ void wide(float a, const float* x, const float* y, float* 
                                 {", ".join("float" if i % 2 else "const float*" for i in range(MORE))}) {{
     if (threadIdx.x < n) out[threadIdx.x] = a * x[threadIdx.x] + y[threadIdx.x];
 }}"""
+RICHER = """#include <cuda/std/span>
+template <class T> __global__ void generic(T a, const T* x, const T* y, T* out, int n) {
+    if (threadIdx.x < n) out[threadIdx.x] = a * x[threadIdx.x] + y[threadIdx.x];
+}
+struct Operands { float a; const float* x; const float* y; float* out; int n; };
+__global__ void fields(Operands s) {
+    if (threadIdx.x < s.n) s.out[threadIdx.x] = s.a * s.x[threadIdx.x] + s.y[threadIdx.x];
+}
+using cuda::std::span;
+__global__ void spans(float a, span<const float> x, span<const float> y, span<float> out) {
+    if (threadIdx.x < out.size()) out[threadIdx.x] = a * x[threadIdx.x] + y[threadIdx.x];
+}"""
 PREPARED = {  # the kernel, how its arguments are passed, whether memory is given by its address, and the target
     "`launch`, 5 prepared arguments": ("saxpy", "a, x, y, out, n", False, 0.35),
     "`launch`, the same 5 with addresses as ints": ("saxpy", "a, x, y, out, n", True, 0.35),
@@ -47,6 +59,7 @@ OURS = {
     "torch": ("`kernel[grid, block]` on PyTorch tensors", 0.3),
     "cupy": ("`kernel[grid, block]` on CuPy arrays", None),
 }
+DEDUCED = {"cuwire": "A deduced template, on DeviceArrays", "torch": "A deduced template, on PyTorch tensors"}
 
 
 def operands(make: Callable[[Any], Any] = cuwire.to_device) -> list[Any]:
@@ -143,10 +156,17 @@ def expressions() -> dict[str, Burst]:
     makers: dict[str, Callable[[Any], Any]] = {"cuwire": cuwire.to_device, "cupy": cp.asarray}
     makers["torch"] = lambda array: torch.asarray(array, device="cuda")
     brackets = "kernel[1, 32](2.0, x, y, out, n)"
+    richer = cuwire.compile(RICHER)
     warnings.filterwarnings("ignore", ".*Grid size")  # numba-cuda's, about so small a launch
     return {
         "C": from_c("saxpy", cuwire.core.LEGACY_DEFAULT_STREAM),
         **{OURS[name][0]: expression(brackets, cuwire.compile(SOURCE).saxpy, makers[name]) for name in OURS},
+        **{title: expression(brackets, richer.generic, makers[name]) for name, title in DEDUCED.items()},
+        "The five in a dict for a struct, on DeviceArrays": expression(
+            "kernel[1, 32]({'a': 2.0, 'x': x, 'y': y, 'out': out, 'n': n})", richer.fields, cuwire.to_device
+        ),
+        "Three spans, on DeviceArrays": expression("kernel[1, 32](2.0, x, y, out)", richer.spans, cuwire.to_device),
+        "Three spans, on PyTorch tensors": expression("kernel[1, 32](2.0, x, y, out)", richer.spans, makers["torch"]),
         PEER: expression(
             "kernel((1,), (32,), (np.float32(2), x, y, out, np.int32(n)))", cp.RawKernel(SOURCE, "saxpy"), cp.asarray
         ),
@@ -187,4 +207,6 @@ def run(effort: float) -> Report:
     report.tables.append(Table(["Launch in one expression", "ns", "Overhead against CuPy"], rows))
     for title, target in OURS.values():
         report.ratios.append(Ratio(f"{title}: overhead", "CuPy RawKernel", overhead_ratio(each, title, PEER), target))
+    for name, title in DEDUCED.items():
+        report.ratios.append(Ratio(f"{title}: time", "A plain kernel", each[title] / each[OURS[name][0]], 1.1))
     return report

@@ -106,3 +106,9 @@ def no_driver():
     if build.run_python(probe).stdout:
         pytest.skip("this machine has a driver")
     return {"CUWIRE_SIMULATE": None}
+
+
+@pytest.fixture
+def no_pageable_access(monkeypatch):
+    """Some machines' devices reach ordinary host memory."""
+    monkeypatch.setattr(type(api.core.Device(0).properties), "pageable_memory_access", False)

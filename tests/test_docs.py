@@ -18,8 +18,8 @@ PAGES.remove(ROOT / "docs/interop.md")
 
 @pytest.mark.gpu("PyTorch and CuPy use the real driver")
 def test_the_code_for_pytorch_and_cupy_runs():
-    if not (find_spec("torch") and find_spec("cupy")):
-        pytest.skip("needs PyTorch and CuPy")
+    if not (find_spec("torch") and find_spec("cupy") and find_spec("jax")):
+        pytest.skip("needs PyTorch, CuPy and JAX")
     assert run_python(code_of(ROOT / "docs/interop.md")).stderr == ""
 
 
@@ -45,6 +45,7 @@ def test_a_pages_code_runs(page):
         ("CUDA_ERROR_OUT_OF_MEMORY", lambda module: cuwire.empty(1 << 50)),
     ],
 )
+@pytest.mark.usefixtures("no_pageable_access")
 def test_a_symptom_is_headed_by_its_message(symptom, mistake):
     module = cuwire.compile("""
         __global__ void k(float* x) { assert(x); printf("%u", uint32_t(sqrtf(*x))); }

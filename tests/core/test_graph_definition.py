@@ -134,6 +134,7 @@ def test_kernel_nodes(definition, stream):
         definition.launch(one(), "add")
 
 
+@pytest.mark.usefixtures("no_pageable_access")
 def test_kernel_nodes_are_checked_as_launches_are(definition, stream):
     x = cuwire.to_device(np.array([4], np.int32))
     for args, error, message in [

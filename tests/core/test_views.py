@@ -317,6 +317,7 @@ def test_arguments_become_viewable():
         describe("a", second=np.zeros(2), third="c")
 
 
+@pytest.mark.usefixtures("no_pageable_access")
 def test_a_view_is_a_kernel_argument_with_the_usual_checks(stream, buffer):
     kernel = compile_code('extern "C" __global__ void negate(float* x) { x[threadIdx.x] *= -1; }').get_kernel("negate")
     view = View.from_buffer(buffer, (6, 4), dtype=FLOAT)

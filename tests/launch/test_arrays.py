@@ -98,7 +98,7 @@ def test_a_producer_is_held_until_the_kernel_is_done_and_then_released(device):
     assert (alive(), sys.getrefcount(array)) == (None, before)
 
 
-def test_host_memory_must_be_pinned(stream):
+def test_host_memory_must_be_pinned(stream, no_pageable_access):
     with pytest.raises(TypeError, match=r"argument 2 \(float\*\): the ndarray is in ordinary host memory"):
         passed("float*", np.zeros(4, np.float32))
     for resource in (core.LegacyPinnedMemoryResource(), core.PinnedMemoryResource()):
@@ -107,7 +107,18 @@ def test_host_memory_must_be_pinned(stream):
         assert passed("float*", np.from_dlpack(pinned).view(np.float32)) == passed("float*", pinned) == pinned.handle
 
 
-def test_buffers(device, stream):
+def test_ordinary_host_memory_passes_where_the_device_reaches_it(device, calls, monkeypatch):
+    host, is_real = np.zeros(4, np.float32), device.properties.pageable_memory_access
+    monkeypatch.setattr(type(device.properties), "pageable_memory_access", True)
+    assert passed("float*", host) == passed("float*", core.Buffer.from_handle(host.ctypes.data, 16)) == host.ctypes.data
+    kernel = cuwire.compile("__global__ void k(float* x, bool writes) { if (writes) *x = 1; }").k
+    calls()
+    kernel[1, 1](host, is_real)
+    assert [name for name, _ in calls() if name in ("launch", "sync")] == ["launch", "sync"]
+    assert host[0] == is_real
+
+
+def test_buffers(device, stream, no_pageable_access):
     buffer = device.allocate(16, stream=stream)
     assert passed("float*", buffer) == passed("int*", core.Buffer.from_handle(buffer.handle, 16)) == buffer.handle
     assert passed("unsigned long", buffer, echo.lenient) == buffer.handle

@@ -146,6 +146,7 @@ def test_their_arrays_are_checked(module, library):
         cuwire.to_device(y)
 
 
+@pytest.mark.usefixtures("no_pageable_access")
 def test_pytorch_specialities(module):
     torch = pytest.importorskip("torch")
     y = torch.zeros(N, device="cuda")

@@ -6,6 +6,7 @@ from cuwire._images import ptx
 from cuwire._images.demangle import demangle
 from cuwire.core import ObjectCode, Program
 from cuwire.core._compiling import probes
+from cuwire.core._launch import described
 from cuwire.core._launch.signature import signature
 
 DECLARATIONS = """
@@ -109,3 +110,23 @@ def test_reading_ptx():
 def test_a_name_that_disagrees_with_the_driver_is_not_trusted(sizes):
     kinds = {p.type.kind for p in signature("_Z1kPf", [(0, size) for size in sizes], None, None)}
     assert kinds == {"unknown"}
+
+
+@pytest.mark.parametrize("arch", ["compute_75", "compute_90a", "compute_100", "compute_120"])
+def test_each_generation_of_the_compiler_gives_layouts_and_shows_a_grid_sync(arch):
+    source = """#include <cooperative_groups.h>
+        #include <cuda/std/mdspan>
+        struct D : P { unsigned low : 3, high : 9; cuda::std::mdspan<float, cuda::std::extents<int, 2, 3>> m; };
+        extern "C" __global__ void k(D d) { cooperative_groups::this_grid().sync(); d.m(0, 0) = 1; }
+        extern "C" __global__ void other(int* o) { *o = cooperative_groups::this_grid().thread_rank(); }"""
+    code = Program(DECLARATIONS + source, "c++", {"arch": arch}).compile("ptx")
+    (type_,) = described.parameter_types(code._layouts["k"], ())
+    fields = [(each.name, each.offset, each.shift, each.type.kind) for each in type_.fields]
+    assert fields == [
+        ("a", 0, 0, "float"),
+        ("b", 4, 0, "int"),
+        ("low", 8, 0, "int"),
+        ("high", 8, 3, "int"),
+        ("m", 16, 0, "span"),
+    ]
+    assert code._grid_syncing == ["k"]

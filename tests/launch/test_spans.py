@@ -24,11 +24,15 @@ struct Grid { mdspan<const float, Fixed, Columns> cells; span<float> out; };
 __global__ void flat(span<const float> x, span<float> out) { out[0] = x.size(), out[1] = x.empty() ? 0 : x.back(); }
 __global__ void four(span<const float, 4> x, span<float> out) { out[0] = x.size(), out[1] = x.back(); }
 __global__ void pairs(span<const P> x, span<float> out) { out[0] = x.size(), out[1] = x.back().b; }
-__global__ void points(mdspan<const float3, dextents<int, 1>> x, span<float> out) { out[0] = x.size(), out[1] = x(1).z; }
+__global__ void points(mdspan<const float3, dextents<int, 1>> x, span<float> out) {
+    out[0] = x.size(), out[1] = x(1).z;
+}
 __global__ void mixed(mdspan<const float, extents<size_t, dynamic_extent, 3>> x, span<float> out) {
     out[0] = x.extent(0), out[1] = x(1, 0);
 }
-extern "C" __global__ void left(mdspan<const float, Fixed, Columns> x, span<float> out) { out[0] = 2, out[1] = x(1, 0); }
+extern "C" __global__ void left(mdspan<const float, Fixed, Columns> x, span<float> out) {
+    out[0] = 2, out[1] = x(1, 0);
+}
 __global__ void nested(Grid grid) { grid.out[0] = 2, grid.out[1] = grid.cells(1, 0); }
 __global__ void ignored(mdspan<short, dextents<short, 2>> x, span<float> out) {}
 __global__ void writes(mdspan<float, dextents<int, 1>, layout_stride> x, span<float> out) { x(0) = 1; }

@@ -25,7 +25,8 @@ template <int N = 2 * (1 + 2), class T = int, class Sum = T> __global__ void usu
 template <class... A> __global__ void count(int* out, A... a) { *out = (0 + ... + sizeof(A)); }
 template <class T> struct Only; template <> struct Only<long> { static const int value = 7; };
 template <class T> __global__ void special(T* x) { *x = Only<T>::value; }
-namespace ns { template <class T> __global__ void inner(T*); template <class T> __global__ void inner(T* x) { *x = 4; } }
+namespace ns { template <class T> __global__ void inner(T*); }
+namespace ns { template <class T> __global__ void inner(T* x) { *x = 4; } }
 __device__ int total;
 template <class T> __global__ void add(const T* x) { total += *x; }
 """

@@ -37,7 +37,8 @@ def _of_tensor(tensor: Any) -> NDArray[Any]:
     import ml_dtypes
 
     bits = tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}"))
-    return np.asarray(bits).view(np.dtype(getattr(ml_dtypes, name)))
+    array: NDArray[Any] = np.asarray(bits).view(getattr(ml_dtypes, name))
+    return array
 
 
 def one_element(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

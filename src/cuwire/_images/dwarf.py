@@ -120,7 +120,9 @@ class DebugInfo:
             steps = self.expressions.parse_expr(location) if isinstance(location, list) else None
             bit = 8 * (location if steps is None else sum(step.args[0] for step in steps if step.args))
             name, type_, width = _text(member, "name"), self.type_of(member, follows), _value(member, "bit_size", 0)
-            if width:  # DWARF 2 counts from the top of the storage unit, and a packed field may start above that
+            if "DW_AT_data_bit_offset" in member.attributes:
+                bit = _value(member, "data_bit_offset", 0)
+            elif width:  # DWARF 2 counts from the top of the storage unit, and a packed field may start above that
                 above = (_value(member, "bit_offset", 0) + 2**63) % 2**64 - 2**63
                 bit += 8 * _value(member, "byte_size", type_["size"]) - above - width
             if name and not _is_base(member):

@@ -23,7 +23,7 @@ cdef set reported = set()  # of the failures that every later free repeats
 
 
 class CUDAWarning(RuntimeWarning):
-    """Something failed where no exception could be raised, such as in a destructor."""
+    """Something failed where no exception could be raised, such as in a destructor; or it can't be checked."""
 
 
 cdef void count_quiet_calls(int change) noexcept:

@@ -54,7 +54,7 @@ def _read(text: bytes, symbols: list[str]) -> dict[str, list[Description]]:
 def _incomplete(types: Iterable[Description]) -> Iterator[str]:
     for each in types:
         if each["kind"] in ("struct", "enum") and not each["size"]:
-            yield each.get("full_name", each["name"])
+            yield each.get("full_name") or each["name"]
         inner = [each[key] for key in ("to", "of") if key in each]
         yield from _incomplete([*inner, *(field[2] for field in each.get("fields", ()))])
 

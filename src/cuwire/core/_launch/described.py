@@ -46,7 +46,7 @@ def type_of(described: dict[str, Any], node: Node | None = None) -> CType:
     if kind in ("struct", "enum") and not size:  # it is only declared, or no code looks into it
         return SCALARS.get(name) or c_types.vector(name) or VOID._replace(name=name)
     if kind == "enum":
-        return c_types.integer(name, size, described["is_signed"] or None)
+        return c_types.integer(name, size, None)  # nothing says what its underlying type is
     if kind == "pointer" and "to" in described:
         writes = not described["is_const"] and described["to"]["name"] != "function"
         return c_types.pointer_to(type_of(described["to"]), name, writes)
@@ -67,7 +67,8 @@ def _fields(described: dict[str, Any]) -> tuple[Field, ...] | None:
     for name, bit, inner, width in reversed(described["fields"]):
         type_ = type_of(inner)
         if width:
-            type_ = type_._replace(name=f"{type_.name} : {width}", width=width, signed=bool(type_.signed), elements=())
+            is_signed = bool(type_.signed or inner.get("is_signed"))
+            type_ = type_._replace(name=f"{type_.name} : {width}", width=width, signed=is_signed, elements=())
         if inner.get("size") and type_.fields != ():
             while name in fields:
                 name = f"base::{name}"
