@@ -83,7 +83,6 @@ class Template(TemplateBase):
         # Arrays come first, as a number can be converted to their type.
         self._positions = tuple((*(~at for at in each.arrays), *each.values) for each in self._open if not each.is_pack)
         self._pack_start = next((at for each in self._open if each.is_pack for at in each.arrays + each.values), -1)
-        self._by_clues = {}
 
     def _clue(self, value: Any) -> int:
         if foreign.is_view(type(value)):
@@ -100,7 +99,7 @@ class Template(TemplateBase):
             raise TypeError(f"{self._name}(): can't use this {checker.show(value)}: {error}") from error
         return 0 if use is None else Clue.ARRAY | use.element
 
-    def _instance(self, clues: tuple[int, ...], args: list[Any]) -> Kernel:
+    def _instance(self, clues: list[int], args: list[Any]) -> Kernel:
         declared = self._overloads[0]
         if len(self._overloads) > 1:
             raise self._error("several templates have that name", {})
@@ -122,8 +121,7 @@ class Template(TemplateBase):
         for each, text in zip(singles, deduced, strict=False):
             known[each.name] = text or " ".join(known.get(word, word) for word in each.default)
             arguments.append(known[each.name])
-        kernel = instance(self._unit, self._name, [*arguments, *map(str, packed)], True)
-        return self._by_clues.setdefault(clues, kernel)  # type: ignore[no-any-return]
+        return instance(self._unit, self._name, [*arguments, *map(str, packed)], True)
 
     def _error(self, why: str, known: dict[str, str]) -> TypeError:
         needed = [each for each in self._overloads[0].parameters if each.name in known or not each.default]

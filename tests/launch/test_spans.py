@@ -144,5 +144,15 @@ def test_a_strided_tensor_is_not_copied(module, name):
     whole = library.from_dlpack(counting(4, 5, 6))
     module.gather[1, 4](whole.swapaxes(0, 2)[1::2, :, 1:], out := cuwire.empty((3, 5, 3), "f4"))
     assert out.to_numpy().tolist() == whole.swapaxes(0, 2)[1::2, :, 1:].tolist()
+    for part in whole[:3, :, :3], whole[1:, :, ::2]:  # of one shape
+        module.gather[1, 4](part, out)
+        assert out.to_numpy().tolist() == part.tolist()
     run(module.writes, whole[1:, 2, 3])
     assert whole[1, 2, 3].item() == 1
+
+
+def test_one_shape_does_not_vouch_for_another(module):
+    for _ in range(2):
+        assert (run(module.mixed, counting(4, 3)), run(module.mixed, counting(2, 3))) == ([4, 3], [2, 3])
+        with pytest.raises(TypeError, match="of int32"):
+            run(module.mixed, counting(4, 3, dtype="i4"))

@@ -165,6 +165,7 @@ def test_every_kind_of_field(run, module):
         ({"p": {"a": 1, "c": 2}}, TypeError, "it has no field 'c'; its fields are a, b"),
         ({"p": (1, 2, 3)}, TypeError, "expected 2 values, for a, b, not 3"),
         ({"w": [[1, 2], [3]]}, TypeError, r"field w\[\] \(float\[2\]\): expected a tuple of 2 numbers, not 1"),
+        ({"w": np.zeros((4, 1), "f4")}, TypeError, r"field w .* expected a tuple of 2 numbers, not 4"),
         ({"low": 8}, OverflowError, "from 0 to 7"),
         ({"low": np.uint32(8)}, OverflowError, "from 0 to 7"),
         ({"high": -17}, OverflowError, "from -16 to 15"),

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("device")
 SOURCE = """
 #define KERNEL __global__ void __launch_bounds__(32)
 template <class T> __global__ void scale(T* __restrict__ x, T factor) { x[threadIdx.x] = x[threadIdx.x] * factor; }
-template <class T> KERNEL size(int* out, const T value) { *out = sizeof(T) * (T(0.5) > T(0) ? 1 : -1); }
+template <class T> KERNEL size(int* out, const T value) { *out = (int)sizeof(T) * (T(0.5) > T(0) ? 1 : -1); }
 template <typename To, typename From> KERNEL cast(From first, const From from[], To* to) { *to = first + *from; }
 template <class T, int N, bool Negate> __global__ void fixed(T* x) { *x = Negate ? -N : N; }
 template <int N, class T> __global__ void tiled(T* x) { *x = N; }

@@ -84,7 +84,7 @@ def write(array: DeviceArray, path: Path, stream: IsStreamType | None, progress:
         _write_header(file, name, header)
         _move(array, array._ready_on(stream), file, name, len(header), False, progress)
 
-    replacing.replace(name, fill)
+    replacing.replace(name, fill, needs_a_name=gds.may_move(array.nbytes))  # or cuFile refuses the file
 
 
 def _write_header(file: int, path: str, header: bytes) -> None:

@@ -21,11 +21,15 @@ STEP_BYTES = 64 << 20  # between two looks at signals and progress
 REMOTE = {"lustre": "LUSTRE", "wekafs": "WEKAFS", "gpfs": "GPFS", "beegfs": "BEEGFS", "scatefs": "SCATEFS"}
 
 
+def may_move(size: int) -> bool:
+    return size >= MIN_BYTES and os.path.exists(KERNEL_MODULE)
+
+
 def move(
     file: int, offset: int, pointer: int, size: int, upward: bool, queue: Queue, report: Callable[[int], object]
 ) -> int:
     """Returns how many bytes it moved. The rest is left to the pipeline, which also finds the cause of a failure."""
-    if size < MIN_BYTES or not os.path.exists(KERNEL_MODULE) or (kind := storage_kind(file)) is None:
+    if not may_move(size) or (kind := storage_kind(file)) is None:
         return 0
     from cuwire.bindings import cufile
 

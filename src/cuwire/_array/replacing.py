@@ -24,7 +24,7 @@ def check_regular(path: str, status: os.stat_result) -> None:
         raise ValueError(f"{path!r} is a pipe, a socket or a device, and only a regular file will do")
 
 
-def replace(path: str, write: Callable[[int], None]) -> None:
+def replace(path: str, write: Callable[[int], None], needs_a_name: bool) -> None:
     """Has `write` fill a new file by its descriptor, which then replaces what `path` names or links to."""
     old, target = _existing(path), os.path.realpath(path)
     if old is not None and not (os.path.exists(target) and os.path.samestat(old, os.stat(target))):
@@ -32,12 +32,12 @@ def replace(path: str, write: Callable[[int], None]) -> None:
     folder, mode = os.path.dirname(target), 0o666 if old is None else 0o600
     temporary = os.path.join(folder, f".cuwire-{_this_host()}-{os.urandom(8).hex()}.tmp")
     try:
-        file, has_name = _create(folder, temporary, mode)
-        with file:
+        unnamed = None if needs_a_name else _create_unnamed(folder, mode)
+        with unnamed or _create_locked(temporary, mode) as file:
             write(file.fileno())
             if old is not None:
                 _inherit(file.fileno(), target, old)
-            if not has_name:
+            if unnamed:
                 os.link(f"/proc/self/fd/{file.fileno()}", temporary, src_dir_fd=file.fileno())  # so that it is linkat()
             os.close(os.dup(file.fileno()))  # a network file system reports a failed write only at a close
             os.replace(temporary, target)
@@ -49,15 +49,19 @@ def replace(path: str, write: Callable[[int], None]) -> None:
         raise
 
 
-def _create(folder: str, temporary: str, mode: int) -> tuple[FileIO, bool]:
-    """A file that has no name goes with its process, however that ends. NFS and some others have no such files."""
+def _create_unnamed(folder: str, mode: int) -> FileIO | None:
+    """It goes with its process, however that ends. NFS and some others have no such files."""
     with suppress(OSError):
-        return FileIO(folder, "w", opener=lambda name, _: os.open(name, os.O_TMPFILE | os.O_WRONLY, mode)), False
-    _remove_orphans(folder)
-    file = FileIO(temporary, "x", opener=lambda name, flags: os.open(name, flags, mode))
+        return FileIO(folder, "w", opener=lambda name, _: os.open(name, os.O_TMPFILE | os.O_WRONLY, mode))
+    return None
+
+
+def _create_locked(path: str, mode: int) -> FileIO:
+    _remove_orphans(os.path.dirname(path))
+    file = FileIO(path, "x", opener=lambda name, flags: os.open(name, flags, mode))
     with suppress(OSError):
         fcntl.flock(file, fcntl.LOCK_EX)
-    return file, True
+    return file
 
 
 @cache  # a folder may be large, and whoever left them is in an earlier process

@@ -145,6 +145,17 @@ cdef class Reader:
     cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
         raise NotImplementedError
 
+    cdef int element_of(self, object value) except -1:
+        cdef Memory memory
+        cdef StreamCache cache
+        cache.reader = NULL
+        self.read(value, &memory, &cache)
+        return memory.element
+
+    cdef object geometry_of(self, object value):
+        """A key that is equal for arrays of one shape, strides and element type; or None if that is not cheap."""
+        return None
+
 
 cdef inline bint is_cached(Reader reader, Memory* memory, StreamCache* cache) noexcept:
     return cache.reader == <PyObject*>reader and cache.device == memory.device
@@ -160,17 +171,18 @@ cdef class ExchangeReader(Reader):
 
     cdef ExchangeAPI* api
     cdef object capsule
-    cdef bint is_torch
+    cdef bint is_torch, lends  # the second, if it describes an array without handing it over
 
     def __init__(self, capsule, bint is_torch):
         self.capsule, self.is_torch = capsule, is_torch
         self.api = exchange_api(capsule)
+        self.lends = is_torch and self.api.tensor_from_object != NULL
 
     cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
         cdef Tensor tensor
         cdef Versioned* managed = NULL
         cdef void* stream = NULL
-        if self.is_torch and self.api.tensor_from_object != NULL:
+        if self.lends:
             describe_tensor(self.api, value, &tensor)
             read_tensor(&tensor, memory)
         else:
@@ -189,6 +201,21 @@ cdef class ExchangeReader(Reader):
             remember(self, memory, cache, <uintptr_t>stream)
         return set_library_stream(memory, cache.stream)
 
+    cdef int element_of(self, object value) except -1:
+        cdef Tensor tensor
+        if not self.lends:
+            return Reader.element_of(self, value)
+        describe_tensor(self.api, value, &tensor)
+        return element_of(&tensor)
+
+    cdef object geometry_of(self, object value):
+        cdef Tensor tensor
+        if not self.lends:
+            return None
+        describe_tensor(self.api, value, &tensor)
+        strides = (<char*>tensor.strides)[:8 * tensor.ndim] if tensor.strides != NULL else None
+        return (<char*>tensor.shape)[:8 * tensor.ndim] if tensor.ndim else None, strides, element_of(&tensor)
+
 
 @cython.final
 cdef class CuPyReader(Reader):
@@ -206,3 +233,9 @@ cdef class CuPyReader(Reader):
         if not is_cached(self, memory, cache):
             remember(self, memory, cache, self.current_stream(stream_device_of(memory)).ptr)
         return set_library_stream(memory, cache.stream)
+
+    cdef int element_of(self, object value) except -1:
+        return self.elements[value.dtype]
+
+    cdef object geometry_of(self, object value):
+        return value.shape, value.strides, self.elements[value.dtype]

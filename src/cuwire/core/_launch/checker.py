@@ -19,7 +19,6 @@ from cuwire.core._launch.launch import Scalar
 from cuwire.core._launch.signature import Parameter
 
 if TYPE_CHECKING:
-    from cuwire.core._launch.spans import Geometry
     from cuwire.core._launch.structs import Converter
 
 COMPOUND = ("struct", "vector", "array", "span")
@@ -89,7 +88,6 @@ class Checker:
         self.name, self.places, self.count, self.strict = name, places, count, strict
         self.converters: dict[int, Converter] = {}
         self.accepted: dict[tuple[int, int], bool] = {}  # by index and element: whether the shape must be checked too
-        self.last_spans: dict[int, tuple[Geometry, tuple[int, ...]]] = {}
 
     def _where(self, index: int) -> str:
         place = self.places[index]
@@ -157,15 +155,12 @@ class Checker:
             raise self.unreadable_error(index, value, error) from error
         if array is None:
             return (None, *[0] * (len(span.fields or ()) - 1)) if value is None and None in span.extents else None
-        known, numbers = self.last_spans.get(index, (None, ()))
-        if array != known:
-            if array.element is not None and span.fields:
-                self._check_element(index, span.fields[0].type, value, array.element)
-            try:
-                self.last_spans[index] = array, (numbers := spans.numbers_of(span, array))
-            except (ValueError, OverflowError) as error:
-                raise type(error)(f"{self._where(index)}: {error}") from None
-        return value, *numbers
+        if array.element is not None and span.fields:
+            self._check_element(index, span.fields[0].type, value, array.element)
+        try:
+            return value, *spans.numbers_of(span, array)
+        except (ValueError, OverflowError) as error:
+            raise type(error)(f"{self._where(index)}: {error}") from None
 
     def _pack(self, index: int, value: Any) -> bytes:
         type_, number = self.places[index].type, scalars.as_number(value)

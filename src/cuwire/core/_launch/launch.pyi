@@ -65,7 +65,6 @@ class KernelBase:
 class TemplateBase:
     _positions: tuple[tuple[int, ...], ...]
     _pack_start: int
-    _by_clues: dict[tuple[int, ...], Any]
     def __getitem__(self, key: _Brackets) -> Launcher: ...
 
 class Launcher:

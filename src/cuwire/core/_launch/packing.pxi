@@ -56,6 +56,7 @@ cdef struct Slot:
     char takes_int
     char takes_any_bits  # a typed scalar of its size passes unchanged
     char takes_memory
+    char is_span
     char takes_strides
     char writes
     unsigned char element_count  # 0: any element type
@@ -170,6 +171,7 @@ cdef class Plan:
     cdef int count, size, pointer_count
     cdef bint syncs_grid
     cdef object fallback
+    cdef dict span_numbers  # the extents and strides that Python has worked out, by slot and geometry
     cdef list names, last_types, last_kinds
 
     def __init__(self, list slots, int count, list names, fallback, bint syncs_grid):
@@ -185,6 +187,7 @@ cdef class Plan:
             # A pointer, the handle of a texture and a tensor map all take 8 bytes or more.
             self.pointer_count += slot["size"] // 8 if slot["part_count"] else slot["size"] >= 8
         self.count, self.names, self.fallback, self.syncs_grid = count, names, fallback, syncs_grid
+        self.span_numbers = {}
         # A parameter nearly always gets the same type as the last time.
         self.last_types, self.last_kinds = [None] * len(slots), [None] * len(slots)
 
@@ -237,7 +240,7 @@ cdef class Plan:
                 memory.position = position
                 accept(self, index, memory, value, at)
                 return count_in(call, memory)
-        converted = self.fallback.convert(index, value)
+        converted = self.convert_span(index, kind, value) if slot.is_span else self.fallback.convert(index, value)
         if type(converted) is tuple:
             return self.pack_parts(call, position, slot, <tuple>converted, at, cache)
         if type(converted) is Use and slot.size == len((<Use>converted).by_value or bytes(8)):
@@ -253,6 +256,24 @@ cdef class Plan:
             raise SystemError(f"argument {position + 1} was packed to the wrong size")
         memcpy(at, <char*><bytes>converted, slot.size)
         return 0
+
+    cdef object convert_span(self, int index, object kind, object value):
+        geometry = None
+        if kind is ArrayBase:
+            geometry = value._shape, (<ArrayBase>value)._element
+        elif isinstance(kind, Reader):
+            try:
+                geometry = (<Reader>kind).geometry_of(value)
+            except Exception as error:
+                raise self.fallback.unreadable_error(index, value, error) from error
+        if geometry is None:
+            return self.fallback.convert(index, value)
+        key = index, geometry
+        if (numbers := self.span_numbers.get(key)) is None:
+            if len(self.span_numbers) >= 1024:
+                self.span_numbers.clear()
+            numbers = self.span_numbers[key] = self.fallback.convert(index, value)[1:]
+        return (value,) + <tuple>numbers
 
     cdef tuple plain_parts(self, int index, object value):
         """None unless the value is a plain dict, tuple or list that has just what is needed."""

@@ -63,6 +63,7 @@ def _slot(place: Place, strict: bool) -> dict[str, Any]:
         "takes_int": takes_int,
         "takes_any_bits": is_only_a_size and type_.kind != "pointer",
         "takes_memory": takes_memory(type_, strict),
+        "is_span": type_.kind == "span",
         "takes_strides": place.is_of_a_span,
         "writes": type_.writes,
         "element_count": len(arrays),

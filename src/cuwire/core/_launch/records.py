@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import math
+from functools import reduce
 from typing import Any
 
 from cuwire._engine import values
@@ -32,9 +32,13 @@ def of_element(element: int) -> CType:
     return CType("number", e.name_of(element), size, elements=(element,))
 
 
+def shaped(element: CType, shape: tuple[int, ...]) -> CType:
+    return reduce(array_of, reversed(shape), element)
+
+
 def of_dtype(dtype: Any) -> CType:
     if dtype.subdtype:
-        return array_of(of_dtype(dtype.base), math.prod(dtype.shape))
+        return shaped(of_dtype(dtype.base), dtype.shape)
     if dtype.names is not None:
         fields = (Field(name, dtype.fields[name][1], of_dtype(dtype[name])) for name in dtype.names)
         return CType("struct", "records", dtype.itemsize, fields=tuple(fields))
@@ -88,7 +92,7 @@ def matches(declared: CType, given: CType) -> bool:
     if is_storage(declared):
         return True
     pairs = set(zip(_pattern(declared), _pattern(given), strict=True))
-    return all(ours == PADDING or ours & theirs for ours, theirs in pairs) and _names_agree(declared, given)
+    return all(ours == PADDING or ours & theirs for ours, theirs in pairs) and _parts_agree(declared, given)
 
 
 def is_storage(type_: CType) -> bool:
@@ -123,12 +127,13 @@ def _pattern(type_: CType) -> list[int]:
     return pattern
 
 
-def _names_agree(declared: CType, given: CType) -> bool:
+def _parts_agree(declared: CType, given: CType) -> bool:
     if declared.lane and given.lane and declared.kind == given.kind == "array":
-        return _names_agree(declared.lane, given.lane)
+        is_reshaped = declared.lane.kind == given.lane.kind == "array" and declared.length != given.length
+        return not is_reshaped and _parts_agree(declared.lane, given.lane)
     theirs = {field.name: field for field in given.fields or ()}
     return all(
-        field.offset == other.offset and _names_agree(field.type, other.type)
+        field.offset == other.offset and _parts_agree(field.type, other.type)
         for field in declared.fields or ()
         if (other := theirs.get(field.name)) and not field.type.width
     )

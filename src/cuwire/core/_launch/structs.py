@@ -10,7 +10,7 @@ from typing import Any
 
 from cuwire._engine.structs import Struct
 from cuwire.core._launch import records
-from cuwire.core._launch.c_types import CType, Field, array_of, leaves
+from cuwire.core._launch.c_types import CType, Field, leaves
 from cuwire.core._launch.launch import UNUSED
 from cuwire.core._launch.scalars import as_number, element_of_scalar, is_numpy
 
@@ -106,7 +106,7 @@ def _typed(value: Any) -> tuple[Any, Any]:
             return None, value
         if value.dtype != (native := value.dtype.newbyteorder("=")):
             value = sys.modules["numpy"].asarray(value).astype(native)
-        return (value.dtype, value.size), value
+        return (value.dtype, value.shape), value
     return (None if element_of_scalar(type(value)) is None else type(value)), value
 
 
@@ -116,7 +116,7 @@ def _layout(value: Any) -> CType:
     if not hasattr(value, "tobytes"):
         return records.of_ctypes(type(value))
     one = records.of_dtype(value.dtype)
-    return one if value.size == 1 else array_of(one, value.size)
+    return one if value.size == 1 else records.shaped(one, value.shape)
 
 
 def _named(value: Any) -> Mapping[Any, Any] | None:
