@@ -226,7 +226,13 @@ def test_fill_sets_every_element_and_no_other(dtype, value, count):
     ("dtype", "value", "error"),
     [
         *[("i1", 128, OverflowError), ("u4", np.int64(-1), OverflowError), ("f2", 1e6, OverflowError)],
-        *[("i4", 1.5, TypeError), ("i4", np.nan, TypeError), ("f4", 1j, TypeError), ("f4", [1, 2], TypeError)],
+        *[
+            ("i4", 1.5, TypeError),
+            ("i4", np.nan, TypeError),
+            ("f4,i1", (0, 1.5), TypeError),
+            ("f4", 1j, TypeError),
+            ("f4", [1, 2], TypeError),
+        ],
         *[("f4", None, TypeError), ("f4", "1", TypeError), ("f4", np.ma.masked, TypeError)],
     ],
 )

@@ -47,10 +47,8 @@ def _dtype(type_: CType) -> np.dtype[Any]:
             fields[field.name or f"f{index}"], run = (_dtype(field.type), field.offset), ""
             continue
         start = start if fields.pop(run, None) and start <= field.offset else field.offset
-        run, end = (
-            f"{run}_{field.name}" if run else field.name,
-            field.offset + (field.shift + field.type.width + 7) // 8,
-        )
+        run = f"{run}_{field.name}" if run else field.name
+        end = field.offset + (field.shift + field.type.width + 7) // 8
         fields[run] = np.dtype((np.uint8, (end - start,))), start
     formats, offsets = [each[0] for each in fields.values()], [each[1] for each in fields.values()]
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": type_.size})

@@ -42,22 +42,31 @@ def _of_tensor(tensor: Any) -> NDArray[Any]:
 
 
 def one_element(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """As NumPy would store it, with any padding zeroed; but a number is checked."""
     element = np.zeros((), dtype)
-    if dtype.names is None and dtype.kind not in "SUmM" and not dtype.name.startswith("void"):
-        value = host_array(value, "the value")
-        if value.ndim or not isinstance(value := value.item(), int | float | complex):
-            raise TypeError(f"an array of {dtype} is filled with one number")
-        if isinstance(value, complex) and dtype.kind != "c":
-            raise TypeError(f"an array of {dtype} can't be filled with {value}")
-    with np.errstate(all="ignore"), suppress(OverflowError, ValueError if dtype.kind in "iu" else OverflowError):
+    if dtype.names and isinstance(value, tuple) and len(value) == len(dtype.names):
+        for name, part in zip(dtype.names, value, strict=True):
+            element[name] = part if dtype[name].shape else one_element(part, dtype[name])
+    elif dtype.names or dtype.kind in "SUmM" or dtype.name.startswith("void"):
         element[()] = value
-        held = element.item()
-        is_rounded = isinstance(held, float | complex) and cmath.isfinite(held) == cmath.isfinite(value)
-        if is_rounded or not isinstance(held, int | float | complex) or dtype.kind in "mM" or held == value:
-            return element
-    raise (TypeError if isinstance(value, float) and dtype.kind in "iub" else OverflowError)(
-        f"{dtype} can't hold {value}"
-    )
+    else:
+        _store_number(value, element)
+    return element
+
+
+def _store_number(value: Any, element: NDArray[Any]) -> None:
+    given, dtype = host_array(value, "the value"), element.dtype
+    number = None if given.ndim else given.item()
+    if not isinstance(number, int | float | complex) or (isinstance(number, complex) and dtype.kind != "c"):
+        raise TypeError(f"an array of {dtype} is filled with one such number, got {value!r:.80}")
+    is_whole = dtype.kind in "iub"
+    if is_whole and isinstance(number, float) and not number.is_integer():
+        raise TypeError(f"{dtype} can't hold {number}")
+    with np.errstate(all="ignore"), suppress(OverflowError):
+        element[()] = number
+        if element.item() == number if is_whole else cmath.isfinite(element.item()) == cmath.isfinite(number):
+            return
+    raise OverflowError(f"{dtype} can't hold {number}")
 
 
 def narrowed(numbers: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

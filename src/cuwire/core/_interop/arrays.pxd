@@ -43,7 +43,7 @@ cdef class Use:
 
 cdef class Reader:
     cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1
-    cdef int element_of(self, object value) except -1
+    cdef int element_in(self, object value) except -1
     cdef object geometry_of(self, object value)
 
 

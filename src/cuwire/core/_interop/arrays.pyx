@@ -145,7 +145,7 @@ cdef class Reader:
     cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
         raise NotImplementedError
 
-    cdef int element_of(self, object value) except -1:
+    cdef int element_in(self, object value) except -1:
         cdef Memory memory
         cdef StreamCache cache
         cache.reader = NULL
@@ -201,10 +201,10 @@ cdef class ExchangeReader(Reader):
             remember(self, memory, cache, <uintptr_t>stream)
         return set_library_stream(memory, cache.stream)
 
-    cdef int element_of(self, object value) except -1:
+    cdef int element_in(self, object value) except -1:
         cdef Tensor tensor
         if not self.lends:
-            return Reader.element_of(self, value)
+            return Reader.element_in(self, value)
         describe_tensor(self.api, value, &tensor)
         return element_of(&tensor)
 
@@ -234,7 +234,7 @@ cdef class CuPyReader(Reader):
             remember(self, memory, cache, self.current_stream(stream_device_of(memory)).ptr)
         return set_library_stream(memory, cache.stream)
 
-    cdef int element_of(self, object value) except -1:
+    cdef int element_in(self, object value) except -1:
         return self.elements[value.dtype]
 
     cdef object geometry_of(self, object value):

@@ -119,13 +119,9 @@ class Checker:
         if foreign.is_view(type(value)):
             wanted = (*type_.target.elements, BYTES[0])[0] if type_.target else elements.OPAQUE
             return value._as_use(wanted)  # type: ignore[no-any-return]
-        if (
-            type_.kind != "pointer"
-            and scalars.is_numpy(type(value), "ndarray")
-            and value.dtype.names
-            and value.size == 1
-        ):
-            return None  # a record, by value
+        is_record = scalars.is_numpy(type(value), "ndarray") and value.dtype.names and value.size == 1
+        if is_record and type_.kind != "pointer":  # by value
+            return None
         try:
             return foreign.describe(value)
         except Exception as error:
@@ -141,7 +137,8 @@ class Checker:
     def _convert_object(self, index: int, value: Any) -> Use | tuple[Any]:
         type_, given = self.places[index].type, value._as_argument()
         size, kinds = (len(given.by_value), ("struct", *OPEN)) if given.by_value else (8, ("int", "struct", *OPEN))
-        if type_.size != size or type_.kind not in kinds or (not given.by_value and len(type_.fields or "1") > 1):
+        is_more_than_a_handle = not given.by_value and len(type_.fields or ()) > 1
+        if type_.size != size or type_.kind not in kinds or is_more_than_a_handle:
             raise TypeError(f"{self._where(index)}: a {type(value).__name__} is passed by value, as {value._c_type}")
         return given if given.by_value or not type_.fields else (value,)
 
@@ -205,8 +202,9 @@ class Checker:
         if is_padded and len(shape) > 1:
             from cuwire.core._launch import records
 
-            row = array_of(records.of_element(use.element), math.prod(shape[1:]))
-            if row.size % target.size or (shape[-1] < target.size // (row.lane or row).size and shape[-1] > 1):
+            number = records.of_element(use.element)
+            row = array_of(number, math.prod(shape[1:]))
+            if row.size % target.size or 1 < shape[-1] < target.size // number.size:
                 raise TypeError(f"{start} has rows that leave out the padding{records.comparison(target, row)}")
         return not is_padded
 
@@ -222,11 +220,8 @@ class Checker:
 
             given = records.of_element(element)
             count = target.size // given.size if given.size and given.fields is None else 1
-            is_compound = target.kind in COMPOUND
-            if not (
-                is_compound
-                and (given.kind == "bytes" or records.matches(target, array_of(given, count) if count > 1 else given))
-            ):
+            whole, is_compound = array_of(given, count) if count > 1 else given, target.kind in COMPOUND
+            if not (is_compound and (given.kind == "bytes" or records.matches(target, whole))):
                 wanted = " or ".join(map(elements.name_of, target.elements)) or f"an array of {target.name}"
                 got = "records" if given.fields else elements.name_of(element)
                 is_enum = target.kind == "int" and target.name not in SCALARS

@@ -25,6 +25,7 @@ cdef enum Way:
     EIGHT_BYTES
     AS_BUFFER
     AS_ARRAY
+    BY_READER  # another library's array
 
 cdef struct Habit:
     PyObject* type  # borrowed from Plan.last_types
@@ -200,6 +201,9 @@ cdef class Plan:
         if call.count != self.count:
             raise self.fallback.count_error(call.count)
         cdef Py_ssize_t position = 0
+        cdef PyObject* value
+        cdef Habit* habit
+        cdef Memory* memory
         cdef char* at
         cdef StreamCache cache
         cdef Section section
@@ -208,7 +212,16 @@ cdef class Plan:
         try:
             while (position := pack_by_habit(self.slots, self.habits, call, position)) < call.count:
                 at = call.packed + self.slots[position].offset
-                self.pack_one(call, position, position, <object>call.args[position], at, &cache)
+                value, habit = call.args[position], self.habits + position
+                if habit.type == <PyObject*>value.ob_type and habit.way == BY_READER:
+                    kind = <object>PyList_GET_ITEM(self.last_kinds, position)
+                    memory = call.memories + call.used
+                    read_foreign(self, position, <Reader>kind, <object>value, memory, &cache)
+                    memory.position = position
+                    accept(self, position, memory, <object>value, at)
+                    call.used += 1
+                else:
+                    self.pack_one(call, position, position, <object>value, at, &cache)
                 position += 1
         finally:
             end_section(&section)
@@ -354,6 +367,8 @@ cdef inline Py_ssize_t pack_by_habit(Slot* slots, Habit* habits, Call* call, Py_
             memcpy(at, <char*>value + habit.offset, 4)
         elif habit.way == EIGHT_BYTES:
             memcpy(at, <char*>value + habit.offset, 8)
+        elif habit.way == BY_READER:
+            break
         else:
             if habit.way == AS_BUFFER:  # whose raw bytes suit any element type
                 if (<BufferBase>value)._context is not None or (<BufferBase>value)._pointer & (slot.alignment - 1):
@@ -430,8 +445,15 @@ cdef inline int read_memory(
     if kind is ArrayBase:
         learn(plan, index, value, AS_ARRAY, 0)
         return read_array(memory, <PyObject*>value, 0) and not has_lost_context(memory.value)
+    learn(plan, index, value, BY_READER, 0)
+    return read_foreign(plan, index, <Reader>kind, value, memory, cache)
+
+
+cdef inline int read_foreign(
+    Plan plan, int index, Reader reader, object value, Memory* memory, StreamCache* cache
+) except -1:
     try:
-        (<Reader>kind).read(value, memory, cache)
+        reader.read(value, memory, cache)
     except Exception as error:
         raise plan.fallback.unreadable_error(index, value, error) from error
     memory.value, memory.last_use = <PyObject*>value, NULL

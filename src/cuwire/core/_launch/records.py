@@ -110,11 +110,7 @@ def has_padding(type_: CType) -> bool:
 def _pattern(type_: CType) -> list[int]:
     if type_.kind in ("array", "complex") and type_.lane:
         return _pattern(type_.lane) * type_.length
-    if (
-        type_.kind == "bytes"
-        or (type_.kind == "struct" and type_.fields is None)
-        or (type_.size > 8 and not type_.fields)
-    ):
+    if type_.fields is None and (type_.kind in ("bytes", "struct") or type_.size > 8):  # or __int128, which NumPy lacks
         return [FOREIGN if type_.kind == "number" else ANYTHING] * type_.size
     if type_.fields is None:
         return [sum(_BITS.get(each, 0) for each in type_.elements) or FOREIGN, *[CONTINUED] * type_.size][: type_.size]

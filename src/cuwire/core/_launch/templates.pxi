@@ -71,7 +71,7 @@ cdef class TemplateBase:
             return TYPED_NUMBER | (<Scalar>kind).element
         if isinstance(kind, Reader):
             try:
-                return ARRAY | (<Reader>kind).element_of(value)
+                return ARRAY | (<Reader>kind).element_in(value)
             except BufferError:
                 pass
         return self._clue(value)
