@@ -51,6 +51,18 @@ cdef int read_dimensions(object value, unsigned int* out, str what) except -1:
     return 0
 
 
+cdef inline bint read_two_ints(PyObject** values, Shape* shape) noexcept:
+    """The usual grid and block. False for any others."""
+    cdef int64_t grid = 0, block = 0
+    if not (PyLong_CheckExact(<object>values[0]) and PyLong_CheckExact(<object>values[1])):
+        return False
+    if not (read_small_int(values[0], &grid) and read_small_int(values[1], &block)):
+        return False
+    shape.grid[0], shape.block[0], shape.shared_bytes = grid, block, 0
+    shape.grid[1] = shape.grid[2] = shape.block[1] = shape.block[2] = 1
+    return 1 <= grid <= INT_MAX and 1 <= block <= INT_MAX
+
+
 cdef unsigned int read_shared_bytes(object value, str what) except? 1:
     return 0 if value is None else read_count(value, 0, what)
 

@@ -67,9 +67,14 @@ cdef class KernelBase:
 
 cdef inline Launcher read_brackets(object key):
     cdef Launcher launcher = Launcher.__new__(Launcher)
-    cdef tuple parts = <tuple>key if type(key) is tuple else (key,)
     launcher.vectorcall = <void*>call_launcher
-    if 2 <= len(parts) <= 4 and (type(parts[0]) is int or not isinstance(parts[0], LaunchConfigBase)):
+    if not (type(key) is tuple and len(<tuple>key) == 2 and read_two_ints(PySequence_Fast_ITEMS(key), &launcher.shape)):
+        read_any_brackets(launcher, <tuple>key if type(key) is tuple else (key,))
+    return launcher
+
+
+cdef int read_any_brackets(Launcher launcher, tuple parts) except -1:
+    if 2 <= len(parts) <= 4 and not isinstance(parts[0], LaunchConfigBase):
         read_dimensions(parts[0], launcher.shape.grid, "the grid")
         read_dimensions(parts[1], launcher.shape.block, "the block")
         launcher.shape.shared_bytes = read_shared_bytes(parts[3], "shared_bytes") if len(parts) > 3 else 0
@@ -78,12 +83,12 @@ cdef inline Launcher read_brackets(object key):
         launcher.config, stream = parts[0], parts[1] if len(parts) > 1 else None
     else:
         forms = "kernel[grid, block], [grid, block, stream, shared_bytes], [config] or [config, stream]"
-        raise TypeError(f"a launch is {forms}, got [{key!r}]")
+        raise TypeError(f"a launch is {forms}, got [{', '.join(map(repr, parts))}]")
     if stream is not None and not (type(stream) is int and stream == 0):
         launcher.stream = stream
         if not isinstance(stream, StreamBase) and not hasattr(stream, "__cuda_stream__"):
             queue_of(stream)  # most likely raises, and better here than at the call
-    return launcher
+    return 0
 
 
 cdef inline PyObject* plan_of(KernelBase kernel, bint strict) except NULL:
@@ -108,11 +113,12 @@ cdef inline PyObject* plan_of(KernelBase kernel, bint strict) except NULL:
 cdef class Launcher:
     """A kernel with a grid and a block. Call it with the kernel's arguments, as often as you like."""
 
-    cdef KernelBase kernel
-    cdef TemplateBase template  # in place of a kernel
+    # With one more pointer, compilers clear a new one by a slow string instruction.
+    cdef object kernel  # a KernelBase, unless it is a template
     cdef object stream
     cdef LaunchConfigBase config  # if it was given one, which is then read at each call
     cdef Shape shape
+    cdef bint is_template
     cdef void* vectorcall  # which spares a call the tuple of its arguments
 
     def __call__(self, *args):
@@ -120,7 +126,7 @@ cdef class Launcher:
 
     def __repr__(self):
         shape = f"{tuple(self.shape.grid)}, {tuple(self.shape.block)}" if self.config is None else repr(self.config)
-        return f"{self.kernel or self.template!r}[{shape}]"
+        return f"{self.kernel!r}[{shape}]"
 
 
 cdef Launcher blank = Launcher.__new__(Launcher)
@@ -131,10 +137,10 @@ allow_vectorcall(blank, &blank.vectorcall)
 cdef object call_launcher(PyObject* launcher, PyObject** args, size_t count, PyObject* keywords):
     cdef PyObject* kernel = <PyObject*>(<Launcher>launcher).kernel
     count = PyVectorcall_NARGS(count)
-    if keywords != NULL or (kernel == <PyObject*>None and (<Launcher>launcher).template is None):
+    if kernel == <PyObject*>None or keywords != NULL:
         raise TypeError("a launcher comes from kernel[grid, block], and takes its arguments by position")
-    if kernel == <PyObject*>None:
-        instance = (<Launcher>launcher).template.instance_for(args, count)
+    if (<Launcher>launcher).is_template:
+        instance = (<TemplateBase>kernel).instance_for(args, count)
         kernel = <PyObject*>instance
     cdef PyObject* plan = plan_of(<KernelBase>kernel, True)
     cdef Queue queue = None if (<Launcher>launcher).stream is None else queue_of((<Launcher>launcher).stream)

@@ -24,7 +24,7 @@ cdef class TemplateBase:
 
     def __getitem__(self, key):
         cdef Launcher launcher = read_brackets(key)
-        launcher.template = self
+        launcher.kernel, launcher.is_template = self, True
         return launcher
 
     cdef KernelBase instance_for(self, PyObject** args, Py_ssize_t count):
