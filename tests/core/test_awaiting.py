@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import threading
 
 import numpy as np
@@ -22,6 +23,7 @@ def gate(stream):
     opened = threading.Event()
     hold_up = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: opened.wait(20) and None)
     kernels().put[1, 1, stream](Cells().address, 0)  # loading a kernel may wait for the device
+    gc.collect()  # and so does unloading one that an earlier test left in a cycle
     cu.cuLaunchHostFunc(stream.handle, ctypes.cast(hold_up, ctypes.c_void_p).value, None)
     yield opened
     opened.set()

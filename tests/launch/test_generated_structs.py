@@ -48,16 +48,16 @@ def bit_fields(draw):
 
 
 @st.composite
-def structs(draw, numbers, depth):
+def structs(draw, numbers, depth, is_packed=False):
     name, members = f"S{next(numbers)}", {}
-    kinds = [scalars(), scalars(), bit_fields(), *([structs(numbers, depth - 1)] if depth else [])]
+    numeric = scalars().filter(lambda each: not (is_packed and each.type[-1].isdigit()))
+    kinds = [numeric, numeric, bit_fields(), *([structs(numbers, depth - 1)] if depth else [])]
     for index in range(draw(st.integers(1, 5))):
         members[f"{name.lower()}_{index}"] = member = draw(st.one_of(kinds))
         if not member.suffix and (length := draw(st.sampled_from([0, 0, 1, 3]))):
             member.value, member.suffix = [member.value] * length, f"[{length}]"
     base = draw(structs(numbers, depth - 1)) if depth and draw(st.booleans()) else None
     body = " ".join(f"{each.type} {field}{each.suffix};" for field, each in members.items())
-    is_packed = not base and not any(each.type[-1].isdigit() for each in members.values()) and draw(st.booleans())
     alignment = "" if is_packed else draw(st.sampled_from(["", "", "alignas(64)"]))
     text = f"struct {alignment} {name} {f': {base.type}' if base else ''} {{ {body} }};\n"
     text = f"#pragma pack(push, {draw(st.sampled_from([1, 2]))})\n{text}#pragma pack(pop)\n" if is_packed else text
@@ -82,16 +82,20 @@ def respelled(value, make):
     return [respelled(inner, make) for inner in value] if isinstance(value, list) else value
 
 
-@quickly(30)
+@quickly(50)
 @given(st.data())
 def test_a_kernel_finds_each_field_where_we_put_it(data):
-    struct = data.draw(structs(count(), 2))
+    # Within another struct, the compiler may load a packed one's fields as if they were aligned, which faults.
+    struct = data.draw(structs(count(), 2) | structs(count(), 0, is_packed=True))
     paths, expected = zip(*numbers_in(struct.value), strict=True)
     reads = "".join(f"*out++ = (double)s{path};" for path in paths)
-    module = cuwire.compile(f"""
+    module = cuwire.compile(
+        f"""
         enum class Mode : short {{ slow = -1 }};\n{struct.declarations}
         __global__ void by_value(char, {struct.type} s, double* out) {{ {reads} }}
-        __global__ void by_pointer(char, const {struct.type}* p, double* out) {{ auto& s = p[1]; {reads} }}""")
+        __global__ void by_pointer(char, const {struct.type}* p, double* out) {{ auto& s = p[1]; {reads} }}""",
+        disable_warnings=True,
+    )
 
     def read(kernel, argument):
         kernel[1, 1](0, argument, out := cuwire.zeros(len(paths)))
