@@ -276,9 +276,11 @@ def test_dlpack_copies_when_it_is_asked_to():
 
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize("through_a_view", [False, True])
-def test_a_copy_to_some_columns_leaves_the_others(step, through_a_view):
+@pytest.mark.parametrize("is_over_bytes", [False, True])
+def test_a_copy_to_some_columns_leaves_the_others(step, through_a_view, is_over_bytes):
     table = np.array([(0, 7, 0)] * 3, [("x", "f4"), ("id", "i4"), ("y", "f4")])
-    columns = table[["x", "y"]][::step]
+    columns = table[["x", "y"]]
+    columns = (np.frombuffer(table.view("u1").data, columns.dtype) if is_over_bytes else columns)[::step]
     array = cuwire.to_device(np.array([(1, 2)] * 3, columns.dtype))
     if through_a_view:
         core.utils.StridedMemoryView.from_any_interface(array, -1).copy_to(columns)

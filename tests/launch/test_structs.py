@@ -307,6 +307,15 @@ def test_every_float8_is_converted_by_value(launch, name):
         launch(kernel, 2 * finite[-1])
 
 
+def test_the_brackets_convert_an_integer_for_a_small_float():
+    kernel = echo.kernel("__nv_fp8_e4m3")
+    assert echo.strict(kernel, np.uint8(3)) == ml_dtypes.float8_e4m3fn(3).tobytes()
+    assert echo.strict(kernel, b"\3") == echo.lenient(kernel, np.uint8(3)) == b"\3"
+    source = "struct Half { unsigned short x; }; __global__ void k(Half h, unsigned short* o) { *o = h.x; }"
+    cuwire.compile(source).k[1, 1](np.int16(3), out := cuwire.zeros(1, "u2"))
+    assert out.to_numpy().view("f2") == 3
+
+
 def test_a_librarys_own_half_takes_arrays_of_float16():
     module = cuwire.compile(
         "namespace c10 { struct Half { unsigned short x; }; } __global__ void k(c10::Half* p) { p->x = 0x3c00; }"

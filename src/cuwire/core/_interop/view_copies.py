@@ -80,9 +80,9 @@ def _check(target: StridedMemoryView, source: StridedMemoryView) -> None:
 
 
 def _pieces(target: StridedMemoryView, sides: list[Side]) -> list[list[Side]]:
-    """What to copy. That is whole elements, unless the target is some of the columns of a NumPy table."""
-    dtype, table = target._known_dtype, getattr(target.exporting_obj, "base", None)
-    if dtype is None or getattr(table, "dtype", dtype) == dtype or not has_gaps(dtype):
+    """What to copy. That is whole elements, unless the gaps in a NumPy array's records may be another's columns."""
+    dtype, array = target._known_dtype, target.exporting_obj
+    if dtype is None or not isinstance(array, np.ndarray) or not has_gaps(dtype) or _owns_its_gaps(array):
         return [sides] if target.size else []
 
     def part(side: Side, filled: range) -> Side:
@@ -92,6 +92,11 @@ def _pieces(target: StridedMemoryView, sides: list[Side]) -> list[list[Side]]:
         )
 
     return [[part(side, filled) for side in sides] for filled in filled_ranges(dtype) if target.size]
+
+
+def _owns_its_gaps(array: np.ndarray[Any, Any]) -> bool:
+    whole = array if array.base is None else array.base
+    return isinstance(whole, np.ndarray) and whole.flags.owndata and whole.dtype == array.dtype
 
 
 def _viewed(array: object, like: StridedMemoryView, stream: IsStreamType | None) -> StridedMemoryView:

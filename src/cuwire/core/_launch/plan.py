@@ -89,9 +89,10 @@ def _scalars_for(type_: CType, strict: bool) -> tuple[int, ...]:
         return (e.UINT | 64,)
     if type_.kind in ("int", "bool", "pointer") and not strict and type_.size <= 8:
         return (e.INT | type_.bits, e.UINT | type_.bits, e.BOOL | 8)
-    # NumPy alone has no bfloat16 or float8, so programs keep their bits in unsigned integers.
-    is_small_float = type_.kind == "fp8" or (type_.kind in ("float", "bfloat") and type_.size == 2 and not strict)
-    return (*type_.elements, e.UINT | type_.bits) if is_small_float else type_.elements
+    if type_.kind in ("float", "bfloat", "fp8") and type_.size <= 2:
+        # NumPy alone has no bfloat16 or float8, so programs for cuda.core keep their bits in unsigned integers.
+        return type_.elements[:1] if strict else (*type_.elements, e.UINT | type_.bits)
+    return type_.elements
 
 
 def _four(elements: tuple[int, ...]) -> tuple[int, ...]:
