@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from typing import Any, cast
 
 from cuwire._building import Recipe, build
@@ -97,12 +96,14 @@ class Module:
         return self.__dict__.setdefault(name, kernel)  # type: ignore[no-any-return]
 
     def __getitem__(self, key: str | tuple[object, ...]) -> Kernel:
+        typed = (key, *map(type, key)) if isinstance(key, tuple) else key  # 1.0 and True are equal to 1
+        try:
+            return self.__known[typed]
+        except (KeyError, TypeError):
+            pass
         name, *arguments = key if isinstance(key, tuple) and key else (key,)
         if not isinstance(name, str):
             raise TypeError(f"a module is indexed by a kernel's name, got {type(name).__name__}")
-        typed = (key, *map(type, arguments))  # 1.0 and True are equal to 1
-        with suppress(KeyError, TypeError):
-            return self.__known[typed]
         return self.__known.setdefault(typed, self.__look_up(name, arguments))
 
     def __look_up(self, name: str, arguments: list[object]) -> Kernel:

@@ -10,7 +10,6 @@ from cuwire._array.device_array import DeviceArray
 from cuwire._module import Module, unit_of
 from cuwire._ownership.contexts import ambient_context, entered
 from cuwire._ownership.streams import Queue, bound, capture_of, default_queue
-from cuwire.bindings.checked import driver as cu
 from cuwire.core import NVRTCError
 from cuwire.core._interop import elements
 from cuwire.core._launch.c_types import CType
@@ -85,4 +84,4 @@ class Variable(DeviceArray):
     def _wait_for_unseen_uses(self, stream: IsStreamType | None) -> None:
         if stream is None and not capture_of(self._queue_for(None)):
             with entered(self._home().context):
-                cu.cuCtxSynchronize()
+                self.device.sync()

@@ -126,7 +126,7 @@ def test_values_convert_to_the_declared_type(launch, type_, value, expected):
 def test_bad_values_name_the_kernel_position_type_and_value(launch, type_, value, error, message):
     with pytest.raises(error) as caught:
         launch(echo.kernel(type_), value)
-    assert str(caught.value).startswith(f"echo() argument 2 ({type_})")
+    assert str(caught.value).startswith((f"echo() argument 2 ({type_}): ", f"echo() argument 2 ({type_}), field z "))
     assert message in str(caught.value)
 
 

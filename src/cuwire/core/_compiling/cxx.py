@@ -123,7 +123,7 @@ class Cxx(Backend):
             from cuwire.core._compiling import layouts
 
             describer = self.for_types()
-            layouts.learn(code, lambda more: describer.build("ptx", [*names, *more], False).code._image())
+            layouts.learn(code, lambda more: describer.build("ptx", [*names, *more], False).code)
 
     def build(self, target: str, names: list[str], watch: bool) -> Compiled:
         """Its errors have the compiler's words alone."""

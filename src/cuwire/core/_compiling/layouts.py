@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator
 
-from cuwire._images import ptx
 from cuwire._images.demangle import Node, portable
 from cuwire._images.dwarf import DebugInfo, Description
 from cuwire.bindings.checked import NVRTCError
@@ -15,19 +14,19 @@ from cuwire.core._object_code import ObjectCode
 
 MAX_TRIES = 3  # to name the structs that no code looks into
 
-Describe = Callable[[list[str]], bytes]  # makes that PTX, with more name expressions
+Describe = Callable[[list[str]], ObjectCode]  # makes that PTX, with more name expressions
 
 
 def learn(code: ObjectCode, describe: Describe) -> None:
     """A kernel that stays without them says so when it is launched."""
     try:
-        text = describe([])
+        described = describe([])
     except NVRTCError:
         return
     if code.code_type == "ltoir":
-        code._entries, code._grid_syncing = ptx.entries(text), ptx.grid_syncing(text)
+        code._entries, code._grid_syncing = described._entries, described._grid_syncing
     symbols = [symbol for symbol in code._entries if needs_layouts(symbol, code._probes.get(symbol))]
-    found = _read(text, symbols)
+    found = _read(described, symbols)
     wanted = {
         probes.layout_expression(spelling)
         for symbol, types in found.items()
@@ -43,10 +42,10 @@ def learn(code: ObjectCode, describe: Describe) -> None:
     code._layouts = {symbol: json.dumps(types, separators=(",", ":")) for symbol, types in found.items()}
 
 
-def _read(text: bytes, symbols: list[str]) -> dict[str, list[Description]]:
+def _read(ptx: ObjectCode, symbols: list[str]) -> dict[str, list[Description]]:
     if not symbols:
         return {}
-    info = DebugInfo(text)
+    info = DebugInfo(ptx._image())
     described = {portable(symbol): symbol for symbol in info.functions}
     return {each: info.parameters(described[portable(each)]) for each in symbols if portable(each) in described}
 

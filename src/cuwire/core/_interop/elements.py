@@ -69,13 +69,13 @@ def dtype_of(element: int) -> Any:
 def filled_ranges(dtype: Any) -> list[range]:
     """The bytes of a record that are in fields. In a view such as table[["x", "y"]], the rest are other columns."""
     record, merged = dtype.base, [range(0)]
-    inner = [
-        range(record.fields[name][1] + each.start, record.fields[name][1] + each.stop)
-        for name in record.names or ()
-        for each in filled_ranges(record[name])
-    ]
     if record.names is None:
         return [range(dtype.itemsize)]
+    inner = [
+        range(record.fields[name][1] + each.start, record.fields[name][1] + each.stop)
+        for name in record.names
+        for each in filled_ranges(record[name])
+    ]
     for start in range(0, dtype.itemsize, record.itemsize or 1):
         for each in sorted(inner, key=lambda each: each.start):
             joins = start + each.start <= merged[-1].stop

@@ -14,8 +14,6 @@ from cuwire.core._launch.c_types import CType
 Number = int | float | complex
 _CTYPES_POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes._Pointer)
 _CTYPES_FAMILIES = {"bhilq": e.INT, "BHILQ": e.UINT, "fd": e.FLOAT, "?": e.BOOL}
-# The bits of the fraction, the bias of the exponent, and the code of the largest number.
-_FLOAT8 = {e.FLOAT8_E4M3: (3, 7, 0x7E), e.FLOAT8_E5M2: (2, 15, 0x7B)}
 
 
 def is_numpy(cls: type, name: str) -> bool:
@@ -97,21 +95,12 @@ def _bfloat16(number: float) -> bytes:
 
 
 def _float8(number: float, element: int) -> bytes:
-    """Rounds to nearest even."""
-    if element == e.FLOAT8_E8M0:
-        fraction, exponent = math.frexp(number)
-        if fraction != 0.5 or not 0 <= exponent + 126 < 255:
-            raise TypeError("expected a power of two from 2**-127 to 2**127")
-        return bytes([exponent + 126])
-    digits, bias, largest = _FLOAT8[element]
-    sign = 0x80 * (math.copysign(1, number) < 0)
-    if math.isnan(number) or (math.isinf(number) and element == e.FLOAT8_E5M2):
-        return bytes([sign | (0x7F if math.isnan(number) else largest + 1)])
-    exponent = max(math.frexp(number)[1] - 1, 1 - bias) if number else 1 - bias
-    code = ((exponent + bias - 1) << digits) + round(math.ldexp(abs(number), digits - exponent))
-    if code > largest:
+    rounded = e.dtype_of(element).type(number)
+    if element == e.FLOAT8_E8M0 and float(rounded) != number:
+        raise TypeError("expected a power of two from 2**-127 to 2**127")
+    if (math.isnan(rounded), math.isinf(rounded)) != (math.isnan(number), math.isinf(number)):
         raise OverflowError
-    return bytes([sign | code])
+    return bytes(rounded.tobytes())
 
 
 def guess_type(number: Number, size: int) -> CType:

@@ -6,6 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 from cuwire.core._interop import foreign
+from cuwire.core._interop.layout import StridedLayout
 from cuwire.core._launch.c_types import CType
 from cuwire.core._launch.scalars import integer_range, is_numpy
 from cuwire.core._memory.buffer_base import ArrayBase, BufferBase
@@ -41,9 +42,10 @@ def numbers_of(span: CType, array: Geometry) -> tuple[int, ...]:
     pointer = span.fields[0].type
     assert pointer.target
     size, rank, shape = pointer.target.size or array.itemsize, len(span.extents), array.shape
-    strides = array.strides or _packed(shape)
+    layout = StridedLayout(shape, array.strides, 1)
+    strides = layout.steps
     if not span.order or (array.element is None and rank == 1):  # it is over all the elements, whatever their shape
-        if not _are_the_same(shape, strides, _packed(shape)):
+        if not layout.is_contiguous_c:
             raise ValueError("the array is not contiguous in C order; pass a contiguous copy")
         count, rest = divmod(math.prod(shape) * array.itemsize, size)
         if rest:
@@ -59,9 +61,7 @@ def numbers_of(span: CType, array: Geometry) -> tuple[int, ...]:
     numbers = tuple(length for extent, length in zip(span.extents, shape, strict=True) if extent is None)
     if span.order == "layout_stride":
         numbers += (strides := _forward(shape, strides, pointer.writes))
-    elif not _are_the_same(
-        shape, strides, _packed(shape[::-1])[::-1] if span.order == "layout_left" else _packed(shape)
-    ):
+    elif not _is_contiguous(StridedLayout(shape, strides, 1), span.order):
         order = "Fortran" if span.order == "layout_left" else "C"
         raise ValueError(f"{span.order} needs an array that is contiguous in {order} order; layout_stride takes any")
     # The kernel would work out its offsets in the index type.
@@ -71,12 +71,8 @@ def numbers_of(span: CType, array: Geometry) -> tuple[int, ...]:
     return numbers
 
 
-def _packed(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def _are_the_same(shape: tuple[int, ...], strides: tuple[int, ...], others: tuple[int, ...]) -> bool:
-    return 0 in shape or all(length == 1 or a == b for length, a, b in zip(shape, strides, others, strict=True))
+def _is_contiguous(layout: StridedLayout, order: str) -> bool:
+    return layout.is_contiguous_f if order == "layout_left" else layout.is_contiguous_c
 
 
 def _of_structs(
