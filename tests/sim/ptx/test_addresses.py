@@ -9,6 +9,7 @@ import cuwire
 from cuwire import sim
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
+from support import build
 from support.findings import finding, run
 
 pytestmark = [pytest.mark.simulator("a GPU reports none of this"), pytest.mark.usefixtures("device")]
@@ -108,12 +109,18 @@ def test_a_pointer_into_a_call_that_has_returned():
     finding(sim.OutOfBoundsError, "every call that is still open", body, before, debug=True)
 
 
-def test_ordinary_host_memory(device):
-    host = np.zeros(4, np.int32)
-    cuwire.compile('extern "C" __global__ void set(int* p) { *p = 1; }').set[1, 1](host.ctypes.data)
-    with pytest.raises(sim.OutOfBoundsError, match="neither device memory nor pinned"):
-        device.sync()
-    assert not host.any()
+def test_ordinary_host_memory():
+    """In a new process, as malloc() may reuse memory that an earlier test had registered."""
+    code = """
+        import cuwire, numpy as np, pytest
+        host = np.zeros(4, np.int32)
+        cuwire.compile('extern "C" __global__ void set(int* p) { *p = 1; }').set[1, 1](host.ctypes.data)
+        with pytest.raises(cuwire.sim.OutOfBoundsError, match="neither device memory nor pinned"):
+            cuwire.core.Device().sync()
+        assert not host.any()
+        print("found")
+    """
+    assert build.run_python(code, CUWIRE_SIMULATE="1").stdout == "found\n"
 
 
 def test_wild_calls():
