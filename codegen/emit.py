@@ -34,6 +34,10 @@ def emit(description: Description) -> str:
     return "\n".join(lines) + "\n"
 
 
+def table(name: str, entries: dict[str, Any]) -> list[str]:
+    return ["", f"{name} = {{", *_flat(entries), "}"]
+
+
 def _struct(struct: Struct) -> tuple[tuple[Any, ...], Iterable[Any]]:
     return (struct.size, struct.align), ((f.name, f.offset, f.type, _pairs(f.options)) for f in struct.fields)
 

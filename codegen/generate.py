@@ -1,14 +1,15 @@
 """Runs the stages for every library that has a rule file."""
 
-import re
 from pathlib import Path
 
+from codegen.c_level import CLevel
+from codegen.c_types import Declarations
 from codegen.describe import describe
 from codegen.emit import emit
 from codegen.model import Headers
-from codegen.parse import parse
+from codegen.parse import declared_in, parse
 from codegen.raising_stubs import raising_stub
-from codegen.releases import RELEASES
+from codegen.releases import RELEASES, Release
 from codegen.report import report
 from codegen.rules import FOLDER, Rules
 from codegen.stubs import checked_stub, raw_stub
@@ -17,20 +18,23 @@ ROOT = Path(__file__).parent.parent
 BINDINGS = ROOT / "src/cuwire/bindings"
 
 
+def _releases_with(rules: Rules) -> list[Release]:
+    return [release for release in RELEASES if all(map(release.has, rules.library["headers"]))]
+
+
 def read_headers(rules: Rules) -> dict[int, Headers]:
     """A library's headers in each release that has them."""
     headers, defines = rules.library["headers"], rules.library.get("defines", ())
-    found = {
-        release.version: parse(headers, release.include_dirs(), defines)
-        for release in RELEASES
-        if all(map(release.has, headers))
-    }
-    for parsed in found.values():
-        # nvJitLink.h declares __name_12_9, and its library exports the plain name too.
-        parsed.functions = {re.sub(r"__(\w+)_\d+_\d+", r"\1", name): f for name, f in parsed.functions.items()}
-        if rules.library.get("keeps_suffixes"):
+    found = {release.version: parse(headers, release.include_dirs(), defines) for release in _releases_with(rules)}
+    if rules.library.get("keeps_suffixes"):
+        for parsed in found.values():
             parsed.renames.clear()
     return found
+
+
+def read_declarations(rules: Rules) -> list[Declarations]:
+    headers, defines = rules.library["headers"], rules.library.get("defines", ())
+    return [Declarations(declared_in(headers, each.include_dirs(), defines)) for each in _releases_with(rules)]
 
 
 def generate() -> dict[Path, str]:
@@ -38,9 +42,12 @@ def generate() -> dict[Path, str]:
     files, descriptions = {}, []
     for name in sorted(path.stem for path in FOLDER.glob("*.toml")):
         rules = Rules.load(name)
-        description = describe(read_headers(rules), rules)
+        releases = read_headers(rules)
+        description = describe(releases, rules)
         descriptions.append(description)
         files[BINDINGS / f"_api/{name}.py"] = emit(description)
+        c_level = CLevel(releases, read_declarations(rules), rules)
+        files[BINDINGS / f"cy{name}.pxd"], files[BINDINGS / f"cy{name}.py"] = c_level.pxd(), c_level.module()
         if rules.library["convention"] == "raising":
             files[BINDINGS / f"{name}.pyi"] = raising_stub(description)
         else:

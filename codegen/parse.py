@@ -1,5 +1,6 @@
 """Reads a library's headers with libclang. Only names, values and layouts are taken; comments never are."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,16 +28,28 @@ PROBE = "cuwire_probe_"
 
 
 def parse(headers: Sequence[str], include_dirs: Sequence[Path], defines: Sequence[str] = ()) -> Headers:
-    source = "".join(f"#define {name}\n" for name in defines) + "".join(f"#include <{name}>\n" for name in headers)
-    unit = _translate(source, include_dirs)
+    own = declared_in(headers, include_dirs, defines)
+    result = _Reader(headers).read(own)
+    macros = [cursor.spelling for cursor in own if _is_plain_macro(cursor)]
+    _expand_macros(result, macros, _source(headers, defines), include_dirs)
+    return result
+
+
+def declared_in(headers: Sequence[str], include_dirs: Sequence[Path], defines: Sequence[str] = ()) -> list[Cursor]:
+    unit = _translate(_source(headers, defines), include_dirs)
     errors = [str(found) for found in unit.diagnostics if found.severity >= Diagnostic.Error]
     if errors:
         raise GeneratorError("\n".join(errors))
-    own = [cursor for cursor in unit.cursor.get_children() if _is_in(cursor, headers)]
-    result = _Reader(headers).read(own)
-    macros = [cursor.spelling for cursor in own if _is_plain_macro(cursor)]
-    _expand_macros(result, macros, source, include_dirs)
-    return result
+    return [cursor for cursor in unit.cursor.get_children() if _is_in(cursor, headers)]
+
+
+def symbol_of(function: Cursor) -> str:
+    """nvJitLink.h declares __name_12_9, and its library exports the plain name too."""
+    return re.sub(r"__(\w+)_\d+_\d+", r"\1", function.spelling)
+
+
+def _source(headers: Sequence[str], defines: Sequence[str]) -> str:
+    return "".join(f"#define {name}\n" for name in defines) + "".join(f"#include <{name}>\n" for name in headers)
 
 
 def _translate(source: str, include_dirs: Sequence[Path]) -> Any:
@@ -108,7 +121,7 @@ class _Reader:
                 self.names[canonical.get_declaration().hash] = cursor.spelling
         for cursor in cursors:
             if cursor.kind == CursorKind.FUNCTION_DECL and not cursor.is_definition():
-                self.result.functions[cursor.spelling] = self.prototype(cursor.type, list(cursor.get_arguments()))
+                self.result.functions[symbol_of(cursor)] = self.prototype(cursor.type, list(cursor.get_arguments()))
             elif cursor.kind == CursorKind.ENUM_DECL:
                 members = {member.spelling: member.enum_value for member in cursor.get_children()}
                 self.result.enums[self.names.setdefault(cursor.hash, cursor.spelling)] = members

@@ -8,7 +8,7 @@ from typing import Any
 from codegen.model import GeneratorError, Options
 
 FOLDER = Path(__file__).parent / "rules"
-SETTINGS = {"library", "value_types", "joint_setters", "aliases", "since", "enums", "constants"}
+SETTINGS = {"library", "value_types", "joint_setters", "aliases", "since", "enums", "constants", "c_level"}
 PAIR_TABLES = {"params", "fields"}  # owner.member = rule
 NAME_TABLES = {"unbound", "renamed_params", "older_layouts", "names"}  # name = text
 NAME_LISTS = {"keep_gil", "queries", "older_forms", "unbound_types"}

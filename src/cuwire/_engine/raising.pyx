@@ -4,6 +4,8 @@ cimport cython
 
 from _thread import _local
 
+IN_PYTHON = set()  # the addresses of such symbols
+
 # A stack for each thread: a destructor may make another call before the first exception is taken.
 cdef object waiting = _local()
 
