@@ -27,6 +27,7 @@ def emit(description: Description) -> str:
         "VALUE_TYPES": _nested({name: ((), types.items()) for name, types in d.value_types.items()}),
         "FUNCTIONS": _nested({name: _function(function) for name, function in d.functions.items()}),
         "OLDER_FORMS": _nested({name: _function(function) for name, function in d.older_forms.items()}),
+        "EARLIER": _nested({name: _function(function) for name, function in d.earlier.items()}),
     }
     lines = [HEADER + "# mypy: ignore-errors\n# fmt: off"]
     for name, rows in tables.items():

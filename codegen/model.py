@@ -115,6 +115,7 @@ class Description(Types):
     library: Options = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)
     older_forms: dict[str, Function] = field(default_factory=dict)
+    earlier: dict[str, Function] = field(default_factory=dict)  # for a driver that lacks a function's newest form
     older_structs: dict[int, dict[str, Struct]] = field(default_factory=dict)  # by CUDA major version
     value_types: dict[str, dict[int, str]] = field(default_factory=dict)
     joint_setters: dict[str, dict[str, list[str]]] = field(default_factory=dict)

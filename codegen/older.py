@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from codegen.entry_points import base_name
 from codegen.model import Function, Headers, Param
 from codegen.releases import dotted
 
@@ -30,6 +31,11 @@ def merge_functions(d: Describer, version: int, headers: Headers) -> None:
             if d.rules.library.get("entry_points") and public[name] == current.symbol:
                 d.problems.append(f"{current.symbol} has another prototype in {release}")
             d.note(f"Different in {release}, offered in the newest form only", f"`{name}`")
+    for symbol in sorted(headers.functions):
+        if d.rules.has("earlier", symbol):
+            name = base_name(symbol)
+            d.result.earlier[name] = d.function(name, symbol, headers)
+            d.note(f"Served by an earlier entry point before {dotted(d.result.functions[name].since)}", f"`{name}`")
     for name, symbol in sorted(public.items()):
         is_gone = name not in d.newest.public_functions() and symbol not in d.newest.functions
         if is_gone and symbol not in served and not name.startswith("_"):

@@ -11,7 +11,7 @@ FOLDER = Path(__file__).parent / "rules"
 SETTINGS = {"library", "value_types", "joint_setters", "aliases", "since", "enums", "constants", "c_level"}
 PAIR_TABLES = {"params", "fields"}  # owner.member = rule
 NAME_TABLES = {"unbound", "renamed_params", "older_layouts", "names"}  # name = text
-NAME_LISTS = {"keep_gil", "queries", "older_forms", "unbound_types"}
+NAME_LISTS = {"keep_gil", "queries", "older_forms", "earlier", "unbound_types"}
 NAME_LISTS |= {"returns_status", "returns_count", "long_names", "record_arrays", "public"}
 
 

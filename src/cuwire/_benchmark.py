@@ -9,7 +9,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cuwire._ownership.contexts import ensure_context, entered, greens_in
+from cuwire._ownership.contexts import ensure_context, entered, greens_in, wait_for_context
+from cuwire._ownership.devices import has_driver
 from cuwire._ownership.streams import as_queue, bound, capture_of
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import Event, EventOptions, Stream
@@ -69,8 +70,11 @@ def benchmark(
         timed.record(start)
         callable()
         for event in everything:
-            cu.cuCtxRecordEvent(event._context.handle, event.handle)
-            timed.wait(event)
+            if has_driver(12050):
+                cu.cuCtxRecordEvent(event._context.handle, event.handle)
+                timed.wait(event)
+            else:
+                wait_for_context(event._context)
         timed.record(end).sync()
         return (end - start) / 1000
 

@@ -130,9 +130,9 @@ def _copies(code: ObjectCode, symbol: str) -> Iterator[tuple[driver.CUdeviceptr,
     slots = variables.slots_in(library.image)
     private = re.findall(rb"_Z[\w$]+", library.image) if wanted != symbol else []
     for each in [name for _, _, name in slots] or dict.fromkeys([symbol, *map(bytes.decode, private)]):
-        if portable(each) == wanted:
+        if portable(each) == wanted and each in library.contents.variables:
             status, address, size = driver.cuLibraryGetGlobal(library.handle, each)
             if not status:
                 yield address, size
-            elif status != driver.CUresult.CUDA_ERROR_NOT_FOUND:
+            elif status != driver.CUresult.CUDA_ERROR_NOT_FOUND:  # the driver drops an unused one from PTX
                 raise error_for("cuLibraryGetGlobal", status)

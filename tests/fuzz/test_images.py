@@ -6,7 +6,8 @@ import struct
 import pytest
 
 from benchmarks.parsers import compiled, read_image
-from cuwire._images import elf
+from cuwire._images import elf, fatbin
+from cuwire._images.contents import Contents
 from cuwire._images.elf import declared_size, is_relocatable
 from cuwire.core import CUDAError, ObjectCode
 from cuwire.sim import NotSimulatedError, _images
@@ -29,8 +30,8 @@ def damaged(image, count):
 
 
 def fatbin_of(cubin):
-    payloads = (_images.FATBIN_PTX, b".version 8.0\0\0\0\0"), (_images.FATBIN_CUBIN, cubin)
-    body = b"".join(_images.ENTRY.pack(kind, _images.ENTRY.size, len(data), 80, 0) + data for kind, data in payloads)
+    payloads = (fatbin.PTX, b".version 8.0\0\0\0\0"), (fatbin.CUBIN, cubin)
+    body = b"".join(fatbin.ENTRY.pack(kind, fatbin.ENTRY.size, len(data), 80, 0) + data for kind, data in payloads)
     return elf.FATBIN_MAGIC + struct.pack("<HHQ", 1, 16, len(body)) + body
 
 
@@ -46,6 +47,17 @@ def test_a_damaged_cubin(cubin):
 def test_a_damaged_fatbin(cubin):
     counts = mutation.outcomes(read_image, mutation.of_bytes(fatbin_of(cubin), 800, range(200)), elf.Damaged)
     assert counts["read"] > 100 and counts["refused"] > 100
+
+
+def test_the_contents_of_a_damaged_image_never_raise(cubin):
+    def places(image):
+        contents = Contents(image)
+        assert all(isinstance(name, str) for name in (*contents.kernels, *contents.variables))
+        return contents.parameter_count("k0"), str(contents.places("k0"))
+
+    images = [*damaged(cubin, 500), *mutation.of_bytes(fatbin_of(cubin), 300, range(200))]
+    answers = list(map(places, images))
+    assert answers.count(places(cubin)) > 100 and answers.count((None, "None")) > 100
 
 
 def test_a_damaged_archive():
@@ -86,6 +98,6 @@ def test_the_limit_of_size(cubin, monkeypatch):
 
 def test_the_limit_on_names_that_share_their_ends():
     table = b"x" * 999 + b"\0"
-    assert len(list(_images._strings(table, range(_images.MAX_NAME_REUSE)))) == _images.MAX_NAME_REUSE
+    assert len(list(elf.strings(table, range(elf.MAX_NAME_REUSE)))) == elf.MAX_NAME_REUSE
     with pytest.raises(elf.Damaged, match="don't fit"):
-        list(_images._strings(table, range(_images.MAX_NAME_REUSE + 1)))
+        list(elf.strings(table, range(elf.MAX_NAME_REUSE + 1)))

@@ -1,7 +1,8 @@
 """ELF files, and the header of a fatbin."""
 
+import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ Read = Callable[[int, int], bytes]  # the bytes of an image, by offset and size
 ELF_MAGIC, FATBIN_MAGIC = b"\x7fELF", b"\x50\xed\x55\xba"
 RELOCATABLE, EXECUTABLE = 1, 2
 PROGBITS, SYMTAB, STRTAB = IN_THE_FILE = 1, 2, 3  # some other kinds of section have a size but no bytes
+FUNCTION, OF_A_SECTION = 2, 3  # types of symbol
+MAX_NAME_REUSE = 16  # symbols may share the ends of their names, and so add up to this many times their table
+SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, and section
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SECTION = struct.Struct("<IIQQQQIIQQ")
 FATBIN = struct.Struct("<6xHQ")  # the sizes of the header and of the entries
@@ -83,6 +87,27 @@ class Elf:
         if any(later < end for (_, end), (later, _) in pairwise(spans)):  # or a small file could fill the memory
             raise Damaged("its sections overlap")
         return b"".join(map(self.contents, found))
+
+    def defined(self) -> dict[str, int] | None:
+        """The name and the type of each symbol that it defines, but for sections'. None if it has no table of them."""
+        table = next((each for each in self.sections if each.kind == SYMTAB), None)
+        if table is None:
+            return None
+        if table.size % SYMBOL.size:
+            raise Damaged("the table of symbols is cut short")
+        entries = SYMBOL.iter_unpack(self.contents(table))
+        kinds = {name: kind & 0xF for name, kind, section in entries if section and kind & 0xF != OF_A_SECTION}
+        return dict(zip(strings(self.numbered(table.link), kinds), kinds.values(), strict=True))
+
+
+def strings(table: bytes, starts: Iterable[int]) -> Iterator[str]:
+    room = MAX_NAME_REUSE * len(table)
+    for start in starts:
+        end = table.find(b"\0", start)
+        room -= end - start
+        if end < 0 or room < 0:
+            raise Damaged("the names of its symbols don't fit their table")
+        yield os.fsdecode(table[start:end])
 
 
 def _padded_header(image: bytes) -> Header:

@@ -10,6 +10,8 @@ SOURCE_COPY = pattern(r"/cuda-sources-[0-9]+/[0-9a-f]{16}/[^/]+$")  # what a deb
 _COMMENT = pattern(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)  # or a path, which may have the look of one
 _ENTRY = pattern(rb"\.entry\s+([\w$%]+)\s*(?:\(([^(){}]*)\))?")
 _TYPE = pattern(rb"\.([busf]\d+)\b")
+_LENGTH, _ALIGN = pattern(rb"\[\s*(\d{1,9})\s*\]"), pattern(rb"\.align\s+(\d{1,9})")
+_VARIABLE = pattern(rb"(?<![\w.])\.(?:global|const)\s++[^;=\[]{0,128}?(?<![\w$%])([\w$%]++)\s*+[;=\[]")
 _FUNCTION = pattern(rb"\.(entry|func)\b\s*(?:\.attribute\([^{;]*?\)\s+)?(?:\([^()]*\)\s*)?([\w$%]+)")
 _CALL = pattern(rb"\bcall(?:\.uni)?\s+(?:\([^()]*\)\s*,\s*)?([\w$%]+)")
 # grid.sync() is inlined. It finds its counter through these registers, flips the counter's top bit, and spins on it.
@@ -19,12 +21,28 @@ _VERSION = pattern(rb"(?:^|\0)[ \t]*\.version\s+(\d+\.\d+)", re.MULTILINE)
 
 def entries(ptx: bytes) -> dict[str, tuple[str, ...]]:
     """For each kernel, each parameter as "pointer", "aggregate" or a PTX type such as "f32"."""
+    return {name: tuple(map(_kind, params)) for name, params in declared_parameters(ptx).items()}
+
+
+def declared_parameters(ptx: bytes) -> dict[str, list[bytes]]:
     if len(ptx) > MAX_SIZE:
         raise ValueError(f"the PTX has {len(ptx):,} bytes, and the limit is {MAX_SIZE:,}")
     return {
-        name.decode(): tuple(_kind(param) for param in params.split(b",") if param.strip())
+        name.decode(): [param for param in params.split(b",") if param.strip()]
         for name, params in _ENTRY.findall(_COMMENT.sub(b"", ptx))
     }
+
+
+def size_and_alignment(declaration: bytes) -> tuple[int, int]:
+    """Of a parameter. Both are 0 for a type that has no width."""
+    found, length = _TYPE.search(declaration), _LENGTH.search(declaration)
+    aligned = _ALIGN.search(declaration.partition(b".ptr")[0])  # after .ptr it is of what the pointer points to
+    size = int(found[1][1:4]) // 8 if found else 0
+    return size * (int(length[1]) if length else 1), int(aligned[1]) if aligned else size
+
+
+def variables(ptx: bytes) -> set[str]:
+    return {name.decode() for name in _VARIABLE.findall(_COMMENT.sub(b"", ptx))}
 
 
 def _kind(declaration: bytes) -> str:

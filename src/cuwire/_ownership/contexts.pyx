@@ -173,7 +173,7 @@ cpdef ContextRef ensure_context():
 
 def root_of(ContextRef context not None):
     """For a green context the primary one, with which it shares memory, code and events; else the context itself."""
-    if context in list(primaries.values()):
+    if context in list(primaries.values()) or cu.cuStreamGetCtx_v2 == NULL:
         return context
     with relaxed_capture_mode(context):  # a new stream tells, whoever made the context and whatever is being captured
         stream = checked.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)

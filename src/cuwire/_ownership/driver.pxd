@@ -50,6 +50,8 @@ cdef struct Driver:  # bind() fills it from FUNCTIONS
     int (*cuStreamSynchronize)(Word) noexcept nogil
     int (*cuStreamWaitEvent)(Word, Word, unsigned int) noexcept nogil
     int (*cuThreadExchangeStreamCaptureMode)(int*) noexcept nogil
+    int (*cuCtxFromGreenCtx)(Word*, Word) noexcept nogil
+    int (*cuStreamGetCtx_v2)(Word, Word*, Word*) noexcept nogil  # null before CUDA 12.5
     Word default_stream
     int device_count
     atomic_int is_bound  # so that whoever sees it set sees the rest

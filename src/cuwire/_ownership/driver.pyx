@@ -7,6 +7,7 @@ from cuwire._engine.raising cimport take_raised
 from cuwire.bindings import driver
 from cuwire.bindings._catalogue import DRIVER, DRIVER_SYMBOLS
 from cuwire.bindings._enums import member
+from cuwire.bindings._errors import FunctionNotFoundError
 from cuwire.bindings.checked import driver as checked
 
 # In the order of the struct Driver.
@@ -16,8 +17,9 @@ cuEventDestroy cuEventElapsedTime cuEventQuery cuEventRecord cuEventSynchronize 
 cuLaunchKernel cuLaunchKernelEx cuMemAllocFromPoolAsync cuMemFreeAsync cuMemHostRegister cuMemcpyAsync cuMemsetD8Async
 cuMemsetD16Async cuMemsetD32Async cuPointerGetAttributes cuStreamCreateWithPriority cuStreamDestroy
 cuStreamGetCaptureInfo cuStreamGetCtx cuStreamGetId cuStreamIsCapturing cuStreamQuery cuStreamSynchronize
-cuStreamWaitEvent cuThreadExchangeStreamCaptureMode
+cuStreamWaitEvent cuThreadExchangeStreamCaptureMode cuCtxFromGreenCtx cuStreamGetCtx_v2
 """
+OPTIONAL = "cuCtxFromGreenCtx", "cuStreamGetCtx_v2"
 
 cdef bint is_initialized = False
 
@@ -38,7 +40,11 @@ cpdef int bind() except -1:
     """Starts the driver and looks its functions up. Nothing else here may be used before this has succeeded."""
     cu.device_count, cu.default_stream = device_count(), DRIVER_SYMBOLS.stream
     for index, name in enumerate(FUNCTIONS.split()):
-        (<uintptr_t*>&cu)[index] = DRIVER.address_of(name)
+        try:
+            (<uintptr_t*>&cu)[index] = DRIVER.address_of(name)
+        except FunctionNotFoundError:
+            if name not in OPTIONAL:
+                raise
     cu.is_bound = True
     return 0
 

@@ -34,13 +34,18 @@ def handle_of(stream):
 
 cpdef Queue foreign_queue(Word handle, object owner=None):
     """A stream that we did not make. The driver says where it is."""
-    cdef Word context = 0
+    cdef Word context = 0, green = 0
     cdef int status
     if handle <= PER_THREAD_STREAM:
         return default_queue(handle)
     need_driver()
     with nogil:
-        status = cu.cuStreamGetCtx(handle, &context)
+        if cu.cuStreamGetCtx_v2 == NULL:
+            status = cu.cuStreamGetCtx(handle, &context)
+        else:  # from CUDA 12.5 to 12.9, the other one refuses a green context's stream
+            status = cu.cuStreamGetCtx_v2(handle, &context, &green)
+        if green and not status:
+            status = cu.cuCtxFromGreenCtx(&context, green)
     check(status, "cuStreamGetCtx")
     return new_queue(handle, ref_at(context), owner)
 

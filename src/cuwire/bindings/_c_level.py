@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from contextlib import suppress
+from functools import cached_property
 
 from cuwire._engine import stubs
 from cuwire.bindings._symbols import SIMULATION
@@ -13,8 +14,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from cuwire.bindings._library import Library
-
-    Entry = tuple[str, int, dict[str, Any]]  # a symbol, the CUDA version that brought it, and its options
 
 
 def capsules(
@@ -39,7 +38,6 @@ class Exported:
         self.stubs = stubs.Stubs([_failure(name, signatures[name], missing) for name in self.names], self.look_up)
         self.addresses = dict(zip(self.names, self.stubs.addresses(), strict=True))
         self.addresses |= {name: address for name, address in stubs.INLINE.items() if name in signatures}
-        self._entries: dict[str, Entry] = {}
         self._has_bound_all = False
         SIMULATION.on_switch.append(self.stubs.unbind)
 
@@ -59,16 +57,14 @@ class Exported:
 
     def _bind(self, index: int) -> None:
         name = self.names[index]
-        self.stubs.bind(index, self.library.symbols.find(name, *self._entry(name)), self.raised)
+        self.stubs.bind(index, self.library.address_of(name, self._described[name]), self.raised)
 
-    def _entry(self, name: str) -> Entry:
-        if not self._entries:
-            api = self.library.types.api
-            by_symbol = {symbol: (symbol, since, dict(options)) for symbol, since, _, options, _ in api.FUNCTIONS.values()}
-            by_name = {function: by_symbol[described[0]] for function, described in api.FUNCTIONS.items()}
-            others = {other: (symbol, since, {}) for other, (symbol, since) in self.other_symbols.items()}
-            self._entries = others | by_symbol | by_name
-        return self._entries[name]
+    @cached_property
+    def _described(self) -> dict[str, Any]:
+        """Under the "raising" convention a description goes by a function's name in Python, and not in C."""
+        functions = self.library.types.api.FUNCTIONS
+        others = {name: (symbol, since, None, (), ()) for name, (symbol, since) in self.other_symbols.items()}
+        return others | {described[0]: described for described in functions.values()} | dict(functions)
 
 
 def _failure(name: str, signature: str, status: int) -> int | bytes:

@@ -9,6 +9,7 @@ from cuwire._engine.engine import Function
 from cuwire._engine.modules import QuickModule
 from cuwire._engine.structs import Struct
 from cuwire._engine.values import Handle
+from cuwire.bindings._errors import FunctionNotFoundError
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings._types import Types
 
@@ -113,10 +114,18 @@ class Library:
             self._made.setdefault((name, checked), function.builtin(doc))
         return self._made[name, checked]
 
-    def address_of(self, name: str) -> int:
-        """For native code that calls the function itself."""
-        symbol, since, _, options, _ = self.types.api.FUNCTIONS[name]
-        return self.symbols.find(name, symbol, since, dict(options))
+    def address_of(self, name: str, described: Any = None) -> int:
+        """Of a C function with the prototype that is described: by default, the newest of that name."""
+        symbol, since, _, options, _ = described or self.types.api.FUNCTIONS[name]
+        try:
+            return self.symbols.find(name, symbol, since, dict(options))
+        except FunctionNotFoundError:
+            earlier = self.types.api.EARLIER.get(name)
+            if earlier is None or earlier[0] == symbol:
+                raise
+        from cuwire.bindings._earlier import adapted
+
+        return adapted(name, self.address_of(name, earlier))
 
     def builder(self, params: Any, result: str) -> ParamBuilder:
         if not self.types.plain:
@@ -129,14 +138,14 @@ class Library:
 
     def _engine(self, name: str, described: Any, checked: bool) -> Function:
         types, library = self.types, self.types.api.LIBRARY
-        symbol, since, result, pairs, params = described
+        _, _, result, pairs, params = described
         raises, name = checked or types.plain, name.lstrip("_")  # a handwritten function calls its own name with a _
 
         def make_error(status: Any, arguments: tuple[Any, ...]) -> Exception:
             return self.make_error(name, status, arguments)
 
         def find() -> int:
-            return self.symbols.find(name, symbol, since, dict(pairs))
+            return self.address_of(name, described)
 
         def load(function: Function) -> None:
             options = dict(pairs)

@@ -78,7 +78,7 @@ class ExportedSymbols:
     def find(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
         if devices := SIMULATION.devices:
             substitute = __import__("cuwire.sim._symbols", fromlist=["substitute"]).substitute
-            address: int = substitute(self, name, symbol, lambda: self.find_real(name, symbol, since, options))
+            address: int = substitute(self, name, symbol, since, lambda: self.find_real(name, symbol, since, options))
         else:
             address = self.find_real(name, symbol, since, options)
         SIMULATION.fixed = SIMULATION.fixed or devices
@@ -129,25 +129,28 @@ class DriverSymbols(ExportedSymbols):
         import ctypes
 
         library = self.open()
-        base, _, revision = symbol.rpartition("_v")
-        version = options.get("per_thread_since", since) if self.stream == PER_THREAD_STREAM else since
         address, installed = ctypes.c_void_p(), ctypes.c_int()
-        if hasattr(library, "cuGetProcAddress_v2"):
-            wanted = (base if revision.isdigit() else symbol).encode()
-            status = library.cuGetProcAddress_v2(
-                wanted, ctypes.byref(address), version, ctypes.c_uint64(self.stream), None
-            )
-            if status == 0 and address.value:
-                self._is_bound = True
-                return address.value
         if library.cuDriverGetVersion(ctypes.byref(installed)):
             problem = f"{library._name} is a stub for linking, not the NVIDIA driver. Take it off LD_LIBRARY_PATH"
-        elif installed.value < max(since, 12000):
-            need, have = dotted(max(since, 12000)), dotted(installed.value)
-            problem = f"it needs a driver for CUDA {need}, and this one is for CUDA {have}. Update the NVIDIA driver"
-        else:
+            raise FunctionNotFoundError(f"{name} is not available: {problem}.")
+        check_driver_version(name, since, installed.value)
+        base, _, revision = symbol.rpartition("_v")
+        wanted = (base if revision.isdigit() else symbol).encode()
+        version = options.get("per_thread_since", since) if self.stream == PER_THREAD_STREAM else since
+        library.cuGetProcAddress_v2(wanted, ctypes.byref(address), version, ctypes.c_uint64(self.stream), None)
+        if not address.value:
             problem = f"this driver (for CUDA {dotted(installed.value)}) does not offer it"
-        raise FunctionNotFoundError(f"{name} is not available: {problem}.")
+            raise FunctionNotFoundError(f"{name} is not available: {problem}.")
+        self._is_bound = True
+        return address.value
+
+
+def check_driver_version(name: str, since: int, installed: int) -> None:
+    if installed < (needed := max(since, 12000)):
+        raise FunctionNotFoundError(
+            f"{name} is not available: it needs a driver for CUDA {dotted(needed)}, and this one is for CUDA "
+            f"{dotted(installed)}. Update the NVIDIA driver."
+        )
 
 
 class RuntimeSymbols(ExportedSymbols):

@@ -15,6 +15,7 @@ from cuwire._ownership.contexts import (
     relaxed_capture_mode,
     root_of,
 )
+from cuwire._ownership.devices import require_driver
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._options import as_options
@@ -61,6 +62,7 @@ class Context(Closable, NoConstructor):
         from cuwire.core._option_classes import ContextOptions
         from cuwire.core._partitions import describe
 
+        require_driver(12050, "a green context")
         resources = None if options is None else as_options(ContextOptions, options).resources
         with relaxed_capture_mode(primary_context(device)):
             green = _GreenContext(int(cu.cuGreenCtxCreate(describe(resources, device), device, WITH_DEFAULT_STREAM)))

@@ -1,12 +1,30 @@
 from __future__ import annotations
 
+from cuwire._ownership.devices import has_driver
 from cuwire.bindings import driver
-from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._attribute import Attribute
 
 # These can change while a process runs.
 VOLATILE = {"clock_rate", "compute_mode", "kernel_exec_timeout", "memory_clock_rate"}
+# A driver that doesn't know an attribute doesn't have the feature.
+SINCE = {
+    "handle_type_fabric_supported": 12030,
+    "mps_enabled": 12030,
+    "d3d12_cig_supported": 12050,
+    "gpu_pci_device_id": 12080,
+    "gpu_pci_subsystem_id": 12080,
+    "host_numa_multinode_ipc_supported": 12080,
+    "mem_decompress_algorithm_mask": 12080,
+    "mem_decompress_maximum_length": 12080,
+    "host_numa_memory_pools_supported": 12090,
+    "host_numa_virtual_memory_management_supported": 12090,
+    "vulkan_cig_supported": 12090,
+    "host_alloc_dma_buf_supported": 13000,
+    "host_memory_pools_supported": 13000,
+    "host_virtual_memory_management_supported": 13000,
+    "only_partial_host_native_atomic_supported": 13000,
+}
 
 
 class DeviceProperties:
@@ -165,10 +183,6 @@ class DeviceProperties:
     def _read(self, name: str) -> int:
         if name not in self._cache or name in VOLATILE:
             attribute = driver.CUdevice_attribute["CU_DEVICE_ATTRIBUTE_" + name.upper()]
-            try:
-                self._cache[name] = cu.cuDeviceGetAttribute(attribute, self._device)
-            except CUDAError as error:
-                if error.status != driver.CUresult.CUDA_ERROR_INVALID_VALUE:
-                    raise
-                self._cache[name] = 0  # a driver that doesn't know the attribute doesn't have the feature
+            is_known = has_driver(SINCE.get(name, 0))
+            self._cache[name] = cu.cuDeviceGetAttribute(attribute, self._device) if is_known else 0
         return self._cache[name]

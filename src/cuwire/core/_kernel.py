@@ -14,7 +14,7 @@ from cuwire._ownership.contexts import ContextRef, ambient_context, entered, rel
 from cuwire._ownership.driver import error_for, initialize
 from cuwire._ownership.streams import Queue
 from cuwire.bindings import driver
-from cuwire.bindings.checked import CUDAError
+from cuwire.bindings.checked import CUDAError, FunctionNotFoundError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._interop.arrays import Use
 from cuwire.core._launch import checker, plan, reach
@@ -22,6 +22,7 @@ from cuwire.core._launch.attributes import KernelAttributes
 from cuwire.core._launch.launch import Accepted, KernelBase, Plan
 from cuwire.core._launch.limits import Triple, broken_limit
 from cuwire.core._launch.occupancy import KernelOccupancy
+from cuwire.core._launch.places import places_of
 from cuwire.core._launch.signature import Parameter, signature
 from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._stream import check_priority
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 Part = TypeVar("Part")
 
 _opting_in = threading.RLock()  # or a thread that needs less shared memory could lower what another has just set
+_codes: WeakValueDictionary[int, ObjectCode] = WeakValueDictionary()  # by the handles of their kernels
 
 
 class ParamInfo(NamedTuple):
@@ -60,17 +62,27 @@ class Kernel(KernelBase, NoConstructor):
 
     @staticmethod
     def from_handle(handle: SupportsIndex, mod: ObjectCode | None = None) -> Kernel:
-        """Wraps a CUkernel. `mod` is the code that it is in, which is then kept alive."""
+        """Wraps a CUkernel. The code that it is in is kept alive, if that is `mod` or another ObjectCode."""
+        if mod is not None and not hasattr(mod, "_find"):
+            raise TypeError(f"mod must be an ObjectCode or None, got {type(mod).__name__}")
         initialize()
-        kernel = Kernel._named(mod, cu.cuKernelGetName(operator.index(handle)).decode())
-        kernel._handle = operator.index(handle)
+        number = operator.index(handle)
+        code = _codes.get(number)
+        symbol = code._found[number] if code else cu.cuKernelGetName(number).decode()
+        kernel = Kernel._named(code or mod, symbol)
+        kernel._handle = number
         return kernel
 
     def _load(self) -> int:
         if not self._handle:
             assert self._code is not None
-            self._handle = self._code._find(self._symbol)
+            handle = self._code._find(self._symbol)
+            _codes[handle], self._handle = self._code, handle
         return self._handle
+
+    def _function(self) -> driver.CUfunction:
+        """In the current context. Before CUDA 12.5, only a launch takes a CUkernel in its place."""
+        return cu.cuKernelGetFunction(self._load())
 
     def _prepare(self) -> None:
         """Precedes a launch in the current context, if `_ready_in` names another."""
@@ -106,17 +118,13 @@ class Kernel(KernelBase, NoConstructor):
 
     @cached_property
     def _parameters(self) -> list[Parameter]:
-        handle = self._load()
-        layout: list[tuple[int, int]] = []
-        with relaxed_capture_mode(ambient_context()):
-            while True:  # only newer drivers can be asked for the count
-                status, offset, size = driver.cuKernelGetParamInfo(handle, len(layout))
-                if status:
-                    break
-                layout.append((offset, size))
-        if status != driver.CUresult.CUDA_ERROR_INVALID_VALUE:
-            raise self._error("cuKernelGetParamInfo", status)
-        return signature(self._symbol, layout, *(self._code._facts(self._symbol) if self._code else ()))
+        handle, code = self._load(), self._code
+        try:
+            places = places_of(handle, self._symbol, code._loaded().contents if code else None)
+        except (CUDAError, FunctionNotFoundError) as error:
+            error.args = (f"{self._name}(): {error}",)
+            raise code._explain(error) if code and isinstance(error, CUDAError) else error from None
+        return signature(self._symbol, places, *(code._facts(self._symbol) if code else ()))
 
     def _error(self, call: str, status: int, detail: str | None = None) -> CUDAError:
         error = error_for(call, status)
@@ -177,7 +185,8 @@ class Kernel(KernelBase, NoConstructor):
             check_priority(config.priority)
         if not config.is_cooperative:  # which needs all of the grid on the device at once
             return
-        each = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._handle, math.prod(config.block), config.shmem_size)
+        threads = math.prod(config.block)
+        each = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._function(), threads, config.shmem_size)
         limit = each * device_object(device).properties.multiprocessor_count
         if 0 < limit < (blocks := math.prod(config._blocks())):  # with 0 the block is at fault, as the launch will say
             raise ValueError(f"{self._name}(): a cooperative launch has room for {limit} such blocks, and got {blocks}")

@@ -46,6 +46,7 @@ class ObjectCode(NoConstructor):
     _probes: dict[str, str]  # symbol -> a mangled name that holds the kernel's type
     _layouts: dict[str, str]  # symbol -> its parameters' types in the JSON of _images/dwarf.py, if no name tells all
     _kernels: WeakValueDictionary[str, Kernel]
+    _found: dict[int, str]  # the symbols of the kernels that have been loaded, by handle
     _libraries: dict[None, Library]  # setdefault() on it settles a race to load
     # Or with a module. Neither can use NVIDIA's class, so the switch leaves such a pickle alone.
     _is_pickled_with_a_kernel = False
@@ -59,6 +60,7 @@ class ObjectCode(NoConstructor):
         self._code = os.fsdecode(code) if isinstance(code, os.PathLike) else code
         self._type, self._name, self._symbols = code_type, name or "", dict(symbols or {})
         self._probes, self._layouts, self._kernels, self._libraries = {}, {}, WeakValueDictionary(), {}
+        self._found = {}
         if facts := self._symbols.pop(FACTS, None):
             self._learn(facts)
         return self
@@ -138,19 +140,15 @@ class ObjectCode(NoConstructor):
         """By symbol, by a name expression that was given to Program.compile(), or by a C++ name that is unique."""
         if not isinstance(name, str | bytes):
             raise TypeError(f"a kernel's name is a str, got {type(name).__name__}")
-        kernel = self._kernel(self._symbol(name))
-        try:
-            kernel._load()
-        except CUDAError as error:
-            if error.status != driver.CUresult.CUDA_ERROR_NOT_FOUND:
-                raise
-            symbols = by_plain_name(self._entries or self._loaded().symbols()).get(os.fsdecode(name), [])
-            if len(symbols) > 1:
-                error.args = (f"several kernels are called {name!r}; choose by symbol: {', '.join(symbols)}",)
-            if len(symbols) != 1:
-                raise
-            kernel = self._kernel(symbols[0])
-            kernel._load()
+        symbol = self._symbol(name)
+        if symbol not in (known := self._loaded().symbols()):
+            matches = by_plain_name(known).get(os.fsdecode(name), [symbol])
+            if len(matches) > 1:
+                message = f"several kernels are called {name!r}; choose by symbol: {', '.join(matches)}"
+                raise CUDAError(message, driver.CUresult.CUDA_ERROR_NOT_FOUND)
+            (symbol,) = matches
+        kernel = self._kernel(symbol)
+        kernel._load()
         return kernel
 
     def get_global(self, name: str | bytes) -> Buffer:
@@ -221,7 +219,9 @@ class ObjectCode(NoConstructor):
         return image
 
     def _find(self, symbol: str) -> int:
-        return self._loaded().kernel(symbol, self._entries)
+        handle = self._loaded().kernel(symbol, self._entries)
+        self._found[handle] = symbol
+        return handle
 
     @cached_property
     def _entries(self) -> dict[str, tuple[str, ...]]:

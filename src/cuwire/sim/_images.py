@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import re
 import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cuwire._images import elf
+from cuwire._images import elf, fatbin
 from cuwire._images.elf import Damaged, Elf, Header, Read, Section, reader
 
 MAX_SIZE = 1 << 30  # of an image that is given by its address
-MAX_NAME_REUSE = 16  # symbols may share the ends of their names, and so add up to this many times their table
 
 ARCHIVE_MAGIC = b"!<arch>\n"
 PTX_SECTION = b".cuwire.ptx"
 DEBUG_SECTION = b".nv_debug_ptx_txt"  # -lineinfo and -G leave the PTX here, with NULs for newlines and without .loc
 EM_CUDA = 190
-FUNCTION_SYMBOL, SECTION_SYMBOL = 2, 3
-FATBIN_PTX, FATBIN_CUBIN, FATBIN_LTOIR, FATBIN_COMPRESSED = 1, 2, 8, 0xF000
-
-SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, and section
-ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # of a fatbin: kind, header's size, payload's size, architecture and flags
 
 EXPORTED_FUNCTION = re.compile(rb"\.(?:visible|weak)\s+\.func\s*+(?:\([^()]*\)\s*)?([\w$%]+)")
 _KERNEL = re.compile(rb"\.entry\s+([\w$%]+)")
@@ -57,18 +50,11 @@ class Cubin(Elf):
 
     def symbols(self) -> frozenset[str] | None:
         """Those that the driver would find. Until it is linked, a relocatable cubin shows no variables."""
-        table = next((each for each in self.sections if each.kind == elf.SYMTAB), None)
-        if table is None:
+        symbols = self.defined()
+        if symbols is None:
             return None
-        if table.size % SYMBOL.size:
-            raise Damaged("the table of symbols is cut short")
         is_relocatable = self.header.kind == elf.RELOCATABLE
-        starts = {
-            name
-            for name, kind, section in SYMBOL.iter_unpack(self.contents(table))
-            if section and (kind & 0xF == FUNCTION_SYMBOL if is_relocatable else kind & 0xF != SECTION_SYMBOL)
-        }
-        return frozenset(_strings(self.numbered(table.link), starts))
+        return frozenset(name for name, kind in symbols.items() if kind == elf.FUNCTION or not is_relocatable)
 
     def code(self) -> Code:
         abi, flags = self.header.identity[8], self.header.flags
@@ -76,16 +62,6 @@ class Cubin(Elf):
         known = exports(units)
         units += [unit for unit in self.debug_units() if not units or exports([unit]) - known]
         return Code(True, (flags >> 8 if abi >= 8 else flags) & 0xFF, units, self.symbols())
-
-
-def _strings(table: bytes, starts: Iterable[int]) -> Iterator[str]:
-    room = MAX_NAME_REUSE * len(table)
-    for start in starts:
-        end = table.find(b"\0", start)
-        room -= end - start
-        if end < 0 or room < 0:
-            raise Damaged("the names of its symbols don't fit their table")
-        yield os.fsdecode(table[start:end])
 
 
 def exports(units: Iterable[bytes]) -> set[bytes]:
@@ -154,19 +130,6 @@ def only_ptx(arch: int, ptx: bytes) -> bytes:
     return with_ptx(b"".join([elf.HEADER.pack(*header), names, *(elf.SECTION.pack(*each) for each in sections)]), ptx)
 
 
-def fatbin_entries(read: Read) -> Iterator[tuple[int, int, bytes | None]]:
-    """The kind, the architecture and the payload, unless that is compressed."""
-    position, size = elf.FATBIN.unpack(read(0, elf.FATBIN.size))
-    end = position + size
-    while position < end:
-        kind, header_size, payload_size, arch, flags = ENTRY.unpack(read(position, ENTRY.size))
-        if header_size < ENTRY.size or position + header_size + payload_size > end:
-            raise Damaged("the fatbin is damaged")
-        payload = read(position + header_size, payload_size)
-        position += header_size + payload_size
-        yield kind, arch, None if flags & FATBIN_COMPRESSED else payload
-
-
 def host_fatbin(image: bytes) -> bytes:
     """The relocatable device code in a host's object file. It is empty if there is none."""
     return Elf(reader(image)).named(b"__nv_relfatbin\0")
@@ -189,12 +152,12 @@ def codes_in(read: Read) -> Iterator[Code]:
     if read(0, 4) != elf.FATBIN_MAGIC:
         yield Cubin(read).code()
         return
-    for kind, arch, payload in fatbin_entries(read):
-        if kind not in (FATBIN_PTX, FATBIN_CUBIN):
+    for kind, arch, payload in fatbin.entries(read):
+        if kind not in (fatbin.PTX, fatbin.CUBIN):
             continue
         if payload is None:
-            yield Code(kind == FATBIN_CUBIN, arch, [])
-        elif kind == FATBIN_PTX:
+            yield Code(kind == fatbin.CUBIN, arch, [])
+        elif kind == fatbin.PTX:
             yield Code(False, arch, [payload.partition(b"\0")[0]])
         else:
             yield Cubin(reader(payload)).code()

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from cuwire._images import elf
+from cuwire._images import elf, fatbin
 from cuwire.bindings._symbols import ExportedSymbols
 from cuwire.bindings.checked import NVRTCError, nvrtc
 from cuwire.pathfinder import DynamicLibNotFoundError
@@ -56,8 +56,8 @@ class Link:
 
 
 def _is_fatbin_with_ltoir(image: bytes) -> bool:
-    entries = _images.fatbin_entries(elf.reader(image)) if image.startswith(elf.FATBIN_MAGIC) else ()
-    return any(kind == _images.FATBIN_LTOIR for kind, _, _ in entries)
+    entries = fatbin.entries(elf.reader(image)) if image.startswith(elf.FATBIN_MAGIC) else ()
+    return any(kind == fatbin.LTOIR for kind, _, _ in entries)
 
 
 class Linker:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from cuwire.bindings._symbols import DriverSymbols, ExportedSymbols
+from cuwire.bindings._symbols import DriverSymbols, ExportedSymbols, check_driver_version
 from cuwire.sim._errors import NotSimulatedError
 
 # These would talk to the real driver, which knows nothing of simulated devices.
@@ -12,10 +12,11 @@ REFUSED = {"cudart": "the runtime API", "nvml": "NVML", "cufile": "cuFile"}
 NEED_NO_DRIVER = ("cudaRuntimeGetVersion", "cudaGetErrorName", "cudaGetErrorString")
 
 
-def substitute(source: ExportedSymbols, name: str, symbol: str, find_real: Callable[[], int]) -> int:
+def substitute(source: ExportedSymbols, name: str, symbol: str, since: int, find_real: Callable[[], int]) -> int:
     if isinstance(source, DriverSymbols):
-        from cuwire.sim._driver import address_of
+        from cuwire.sim._driver import VERSION, address_of
 
+        check_driver_version(name, since, VERSION)
         return address_of(symbol, source.stream)
     if source.libname in REFUSED and symbol not in NEED_NO_DRIVER:
         raise NotSimulatedError(

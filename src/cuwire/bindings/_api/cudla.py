@@ -287,3 +287,6 @@ FUNCTIONS = {
 
 OLDER_FORMS = {
 }
+
+EARLIER = {
+}

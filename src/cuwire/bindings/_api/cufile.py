@@ -578,3 +578,6 @@ FUNCTIONS = {
 
 OLDER_FORMS = {
 }
+
+EARLIER = {
+}

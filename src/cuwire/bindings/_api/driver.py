@@ -5370,3 +5370,65 @@ OLDER_FORMS = {
         ("flags", "in", "u32", ()),
     )),
 }
+
+EARLIER = {
+    "cuCtxCreate": ("cuCtxCreate_v2", 3020, "CUresult", (), (
+        ("pctx", "out_context", "CUcontext", ()),
+        ("flags", "in", "u32", ()),
+        ("dev", "in", "CUdevice", ()),
+    )),
+    "cuEventElapsedTime": ("cuEventElapsedTime", 2000, "CUresult", (), (
+        ("pMilliseconds", "out", "f32", ()),
+        ("hStart", "in", "CUevent", ()),
+        ("hEnd", "in", "CUevent", ()),
+    )),
+    "cuGraphAddDependencies": ("cuGraphAddDependencies", 10000, "CUresult", (), (
+        ("hGraph", "in", "CUgraph", ()),
+        ("from_", "array", "CUgraphNode", (("count", "numDependencies"),)),
+        ("to", "array", "CUgraphNode", (("count", "numDependencies"),)),
+        ("numDependencies", "in", "u64", ()),
+    )),
+    "cuGraphAddNode": ("cuGraphAddNode", 12020, "CUresult", (), (
+        ("phGraphNode", "out", "CUgraphNode", ()),
+        ("hGraph", "in", "CUgraph", ()),
+        ("dependencies", "array", "CUgraphNode", (("count", "numDependencies"),)),
+        ("numDependencies", "in", "u64", ()),
+        ("nodeParams", "ref", "CUgraphNodeParams", ()),
+    )),
+    "cuGraphGetEdges": ("cuGraphGetEdges", 10000, "CUresult", (), (
+        ("hGraph", "in", "CUgraph", ()),
+        ("from_", "out_array", "CUgraphNode", (("count", "numEdges"),)),
+        ("to", "out_array", "CUgraphNode", (("count", "numEdges"),)),
+        ("numEdges", "inout", "u64", (("default", 0),)),
+    )),
+    "cuGraphNodeGetDependencies": ("cuGraphNodeGetDependencies", 10000, "CUresult", (), (
+        ("hNode", "in", "CUgraphNode", ()),
+        ("dependencies", "out_array", "CUgraphNode", (("count", "numDependencies"),)),
+        ("numDependencies", "inout", "u64", (("default", 0),)),
+    )),
+    "cuGraphNodeGetDependentNodes": ("cuGraphNodeGetDependentNodes", 10000, "CUresult", (), (
+        ("hNode", "in", "CUgraphNode", ()),
+        ("dependentNodes", "out_array", "CUgraphNode", (("count", "numDependentNodes"),)),
+        ("numDependentNodes", "inout", "u64", (("default", 0),)),
+    )),
+    "cuGraphRemoveDependencies": ("cuGraphRemoveDependencies", 10000, "CUresult", (), (
+        ("hGraph", "in", "CUgraph", ()),
+        ("from_", "array", "CUgraphNode", (("count", "numDependencies"),)),
+        ("to", "array", "CUgraphNode", (("count", "numDependencies"),)),
+        ("numDependencies", "in", "u64", ()),
+    )),
+    "cuStreamGetCaptureInfo": ("cuStreamGetCaptureInfo_v2", 11030, "CUresult", (), (
+        ("hStream", "in", "CUstream", ()),
+        ("captureStatus_out", "out", "CUstreamCaptureStatus", ()),
+        ("id_out", "out", "cuuint64_t", ()),
+        ("graph_out", "out", "CUgraph", ()),
+        ("dependencies_out", "out_borrowed", "CUgraphNode", (("count", "numDependencies_out"),)),
+        ("numDependencies_out", "out", "u64", ()),
+    )),
+    "cuStreamUpdateCaptureDependencies": ("cuStreamUpdateCaptureDependencies", 11030, "CUresult", (), (
+        ("hStream", "in", "CUstream", ()),
+        ("dependencies", "array", "CUgraphNode", (("count", "numDependencies"),)),
+        ("numDependencies", "in", "u64", ()),
+        ("flags", "in", "u32", ()),
+    )),
+}

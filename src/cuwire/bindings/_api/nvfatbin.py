@@ -129,3 +129,6 @@ FUNCTIONS = {
 
 OLDER_FORMS = {
 }
+
+EARLIER = {
+}

@@ -144,3 +144,6 @@ FUNCTIONS = {
 
 OLDER_FORMS = {
 }
+
+EARLIER = {
+}

@@ -195,3 +195,6 @@ FUNCTIONS = {
 
 OLDER_FORMS = {
 }
+
+EARLIER = {
+}

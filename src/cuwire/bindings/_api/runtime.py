@@ -4080,3 +4080,6 @@ OLDER_FORMS = {
         ("flags", "in", "u32", ()),
     )),
 }
+
+EARLIER = {
+}

@@ -9,7 +9,7 @@ from cuwire.cli._doctor.facts import Part, Problem, Report, Trial
 from cuwire.pathfinder import _major, _search
 from cuwire.pathfinder._file_catalogue import HEADERS
 
-OLDEST_DRIVER = (12, 9)
+OLDEST_DRIVER = 12, 2
 KERNEL_MODULE = "/proc/driver/nvidia/version"
 REINSTALL = "Install again: for a wheel, with `pip install --force-reinstall`."
 SIMULATE = "Without a GPU, CUWIRE_SIMULATE=1 runs kernels on the CPU."
@@ -94,7 +94,7 @@ def _of_versions(report: Report) -> Iterator[Problem]:
     if report.is_simulated or not driver:
         return
     if driver < OLDEST_DRIVER:
-        message = f"The driver is for CUDA {report.cuda.version}, and cuwire needs one for 12.9 or later."
+        message = f"The driver is for CUDA {report.cuda.version}, and cuwire needs one for 12.2 or later."
         yield Problem("old-driver", "warning" if report.can_run_kernels else "error", message, "Update the driver.")
     elif toolkit > driver:
         yield _too_new(report, toolkit[0] > driver[0])

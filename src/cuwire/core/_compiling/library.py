@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from cuwire._images import ptx
+from cuwire._images.contents import Contents
 from cuwire._ownership.closing import Resource
 from cuwire._ownership.contexts import ContextRef, ambient_context, relaxed_capture_mode
+from cuwire._ownership.devices import has_driver
 from cuwire._ownership.driver import initialize
 from cuwire.bindings import driver
 from cuwire.bindings._errors import dotted
@@ -16,11 +18,12 @@ from cuwire.bindings.checked import driver as cu
 class Library(Resource):
     """A CUlibrary. The driver may compile its PTX at any call, so each of them can fail for that."""
 
-    __slots__ = ("handle", "image")
+    __slots__ = ("contents", "handle", "image")
 
     def __init__(self, image: bytes) -> None:
         self.image = image
         try:
+            self.contents = Contents(image)
             initialize()
             with self.calling(None):
                 self.handle = int(cu.cuLibraryLoadData(image, None, None, 0, None, None, 0))
@@ -48,8 +51,10 @@ class Library(Resource):
                 error.args = (f"{error} The code has no kernel {symbol!r}.{others} {hint}",)
             raise
 
-    def symbols(self) -> list[str]:
+    def symbols(self) -> Collection[str]:
         """Of its kernels."""
+        if self.contents.kernels or not has_driver(12040):
+            return self.contents.kernels
         with self.calling(None):
             count = cu.cuLibraryGetKernelCount(self.handle)
             kernels = cu.cuLibraryEnumerateKernels(count, self.handle) if count else []

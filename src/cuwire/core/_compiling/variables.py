@@ -20,8 +20,9 @@ _QUALIFIED = re.compile(r"\w+(::\w+)+", re.ASCII)
 
 def find_variable(library: Library, name: str, symbol: str) -> tuple[driver.CUdeviceptr, int]:
     """Its address and size in the current context, or else in device 0's. `symbol` is tried first."""
+    shown, guesses = library.contents.variables, chain([symbol], _mangled_symbols(name, library.image))
     with library.calling(ambient_context()):
-        for each in chain([symbol], _mangled_symbols(name, library.image)):
+        for each in [symbol] if symbol in shown else sorted(guesses, key=lambda guess: guess not in shown):
             try:
                 return cu.cuLibraryGetGlobal(library.handle, each)
             except CUDAError as error:

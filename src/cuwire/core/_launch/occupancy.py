@@ -32,14 +32,14 @@ class KernelOccupancy:
 
     def max_active_blocks_per_multiprocessor(self, block_size: int, dynamic_shared_memory_size: int) -> int:
         """How many blocks of so many threads and bytes a multiprocessor runs at once."""
-        handle = self._kernel._load()
         with relaxed_capture_mode(ambient_context()):
+            handle = self._kernel._function()
             return cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(handle, block_size, dynamic_shared_memory_size)
 
     def available_dynamic_shared_memory_per_block(self, num_blocks_per_multiprocessor: int, block_size: int) -> int:
         """The most bytes that a block can have, if so many blocks are to share a multiprocessor."""
-        handle = self._kernel._load()
         with relaxed_capture_mode(ambient_context()):
+            handle = self._kernel._function()
             return cu.cuOccupancyAvailableDynamicSMemPerBlock(handle, num_blocks_per_multiprocessor, block_size)
 
     def max_potential_block_size(
@@ -49,14 +49,15 @@ class KernelOccupancy:
 
         The shared memory is a number of bytes, or a C function from the block size to that.
         """
-        needed, handle = dynamic_shared_memory_needed, self._kernel._load()
+        needed = dynamic_shared_memory_needed
         if not hasattr(needed, "__index__"):
             raise TypeError(
                 f"dynamic_shared_memory_needed must be an int or a CUoccupancyB2DSize, got {type(needed).__name__}"
             )
-        function, size = (needed, 0) if isinstance(needed, driver.CUoccupancyB2DSize) else (0, operator.index(needed))
+        is_function = isinstance(needed, driver.CUoccupancyB2DSize)
+        function, size = (needed, 0) if is_function else (0, operator.index(needed))
         with relaxed_capture_mode(ambient_context()):
-            found = cu.cuOccupancyMaxPotentialBlockSize(handle, function, size, block_size_limit)
+            found = cu.cuOccupancyMaxPotentialBlockSize(self._kernel._function(), function, size, block_size_limit)
         return MaxPotentialBlockSizeOccupancyResult(*found)
 
     def max_active_clusters(self, config: LaunchConfig, *, stream: IsStreamType) -> int:
@@ -70,6 +71,6 @@ class KernelOccupancy:
     def _ask(self, call: Callable[[int, driver.CUlaunchConfig], int], config: LaunchConfig, stream: object) -> int:
         if not isinstance(config, LaunchConfig):
             raise TypeError(f"config must be a LaunchConfig, got {type(config).__name__}")
-        queue, handle = bound(as_queue(stream)), self._kernel._load()
+        queue = bound(as_queue(stream))
         with relaxed_capture_mode(queue.context):
-            return call(handle, config._for_driver(queue.handle))
+            return call(self._kernel._function(), config._for_driver(queue.handle))

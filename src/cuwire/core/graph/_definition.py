@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex
 
 from cuwire._ownership.contexts import ensure_context
+from cuwire._ownership.devices import require_driver
 from cuwire._ownership.driver import initialize
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
@@ -131,6 +132,8 @@ class GraphDefinition(Adding):
     ) -> int:
         if expect(condition, GraphCondition, "condition")._tree is not self._tree.identity:
             raise ValueError("the condition was made for another graph")
+        if kind == GraphConditionalType.SWITCH or count != 1:
+            require_driver(12080, "a conditional node with several branches")
         spec = _params.blank("CONDITIONAL")
         params = spec.params.conditional
         params.handle, params.size = condition.handle, _params.unsigned(count, "count")

@@ -5,5 +5,6 @@ The model (state, work, places, blocks, operations, queues, code) lies below `ap
 
 from cuwire.sim._driver import api as api
 from cuwire.sim._driver.calls import address_of
+from cuwire.sim._driver.version import VERSION
 
-__all__ = ["address_of"]
+__all__ = ["VERSION", "address_of"]

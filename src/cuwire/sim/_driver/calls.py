@@ -30,7 +30,7 @@ FROM_CALLBACKS = ("cuStreamQuery", "cuEventQuery")
 TYPES = DRIVER.types
 DESCRIBED: dict[str, Any] = {
     described[0]: (name, *described[1:])
-    for table in (description.FUNCTIONS, description.OLDER_FORMS)
+    for table in (description.FUNCTIONS, description.OLDER_FORMS, description.EARLIER)
     for name, described in table.items()
 }
 _implemented: dict[str, Callable[..., Any]] = {}
@@ -47,14 +47,15 @@ def api(function: Function) -> Function:
 
 def older_form(name: str) -> Callable[[Function], Function]:
     """For a call that took other arguments in CUDA 12."""
-    return lambda function: _implemented.setdefault(description.OLDER_FORMS[name][0], function)  # type: ignore[return-value]
+    symbol = (description.OLDER_FORMS | description.EARLIER)[name][0]
+    return lambda function: _implemented.setdefault(symbol, function)  # type: ignore[return-value]
 
 
 @cache
 def address_of(symbol: str, null_stream: int) -> int:
-    name, *_, params = DESCRIBED[symbol]
     if symbol not in _implemented:
-        return c_function(partial(_refuse, name), [])
+        return c_function(partial(_refuse, DESCRIBED.get(symbol, [symbol])[0]), [])
+    name, *_, params = DESCRIBED[symbol]
     call = Call(name, _implemented[symbol], params, null_stream)
     return c_function(call.run, [_word_type(kind, type_) for _, kind, type_, _ in params])
 

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from cuwire._images import elf
+from cuwire._images import elf, ptx
 from cuwire._images.elf import Read
 from cuwire.sim import _images
 from cuwire.sim._driver.hardware import ARCH
 from cuwire.sim._driver.state import Failure, names_in, need, refuse, thread
+from cuwire.sim._driver.version import VERSION
 from cuwire.sim._errors import InvalidPTX, NotSimulatedError
 from cuwire.sim._images import Code
 from cuwire.sim._ptx import Program
@@ -60,7 +61,15 @@ def load_image(address: int, options: JitOptions) -> Program:
     ctypes.pythonapi.strncpy(magic, ctypes.c_void_p(address), ctypes.c_size_t(4))  # text may be shorter than this
     if magic.value in (elf.ELF_MAGIC, elf.FATBIN_MAGIC):
         return parse(binary_code(_images.reader_at(address)), options)
-    return parse(Code(False, ARCH, [ctypes.string_at(address)]), options)
+    text = ctypes.string_at(address)
+    need(VERSION >= 13000 or _driver_for(text) <= VERSION, "UNSUPPORTED_PTX_VERSION")
+    return parse(Code(False, ARCH, [text]), options)
+
+
+def _driver_for(text: bytes) -> int:
+    """PTX 8.n came with CUDA 12.n, until 12.7 was skipped."""
+    major, minor = map(int, (ptx.version(text) or "0.0").split("."))
+    return 1000 * (major + 4) + 10 * (minor + (minor > 6))
 
 
 def read_file(path: str) -> bytes:

@@ -83,6 +83,12 @@ def cuStreamGetCaptureInfo(handle: int) -> tuple[int, int, int, int, int, int]:
     return status, stream.capture.id, stream.capture.graph.handle, nodes, nodes + 8 * count, count
 
 
+@older_form("cuStreamGetCaptureInfo")
+def capture_info(handle: int) -> tuple[int, int, int, int, int]:
+    status, number, graph, nodes, _, count = cuStreamGetCaptureInfo(handle)
+    return status, number, graph, nodes, count
+
+
 @api
 def cuStreamUpdateCaptureDependencies(
     handle: int, after: list[int], edges: list[driver.CUgraphEdgeData], count: int, flags: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cuwire.sim._driver import queues, work
-from cuwire.sim._driver.calls import api
+from cuwire.sim._driver.calls import api, older_form
 from cuwire.sim._driver.operations import Event, Recording, Waiting
 from cuwire.sim._driver.places import current
 from cuwire.sim._driver.queues import Stream, stream_at
@@ -97,6 +97,7 @@ def cuEventQuery(handle: int) -> None:
 
 
 @api
+@older_form("cuEventElapsedTime")
 def cuEventElapsedTime(first: int, second: int) -> float:
     start, end = event_at(first), event_at(second)
     need(start.captured is None and end.captured is None, "CAPTURED_EVENT")

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 from cuwire.bindings import driver
 from cuwire.sim._driver.calls import api, older_form
 from cuwire.sim._driver.graph import Graph, Node
@@ -92,6 +96,15 @@ def cuGraphNodeGetDependentNodes(handle: int, room: int) -> tuple[list[int], Edg
     node = Node.find(handle)
     nodes, count = _listed([later for later in node.graph.nodes if node in later.after], room)
     return nodes, [], count
+
+
+def _without_edge_data(query: Callable[[int, int], tuple[Any, ...]], handle: int, room: int) -> tuple[Any, ...]:
+    *nodes, _, count = query(handle, room)
+    return *nodes, count
+
+
+for _query in cuGraphGetEdges, cuGraphNodeGetDependencies, cuGraphNodeGetDependentNodes:
+    older_form(_query.__name__)(partial(_without_edge_data, _query))
 
 
 @api

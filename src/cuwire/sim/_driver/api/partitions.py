@@ -64,7 +64,7 @@ def cuGreenCtxGetDevResource(handle: int, kind: int) -> driver.CUdevResource:
 @api
 def cuStreamGetDevResource(handle: int, kind: int) -> driver.CUdevResource:
     need(kind == SM, BAD_TYPE)
-    return cuCtxGetDevResource(streams.cuStreamGetCtx(handle), kind)
+    return cuCtxGetDevResource(streams.context_of(handle), kind)
 
 
 def _whole(resource: driver.CUdevResource) -> tuple[int, int]:

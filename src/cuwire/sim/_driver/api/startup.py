@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 
-from cuwire.bindings._api import driver as description
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM, SIMULATION
 from cuwire.sim._driver import places, state
 from cuwire.sim._driver.calls import DESCRIBED, address_of, api
 from cuwire.sim._driver.state import Process, names_in, need
+from cuwire.sim._driver.version import VERSION
 from cuwire.sim._switch import current_checks
 
-VERSION = description.CONSTANTS["CUDA_VERSION"]
 STATUS_NAMES = names_in("CUresult", "")
 FOUND, NOT_FOUND, VERSION_TOO_OLD = range(3)
 EXPLANATIONS = {
@@ -42,7 +41,7 @@ def cuInit(flags: int) -> None:
 
 @api
 def cuDriverGetVersion() -> int:
-    return int(VERSION)
+    return VERSION
 
 
 @api

@@ -10,6 +10,7 @@ from cuwire.sim._driver.operations import HostFunction, StreamCallback
 from cuwire.sim._driver.places import Context, GreenContext, current_handle
 from cuwire.sim._driver.queues import NON_BLOCKING, Stream, stream_at
 from cuwire.sim._driver.state import need
+from cuwire.sim._driver.version import VERSION
 
 _made_in: WeakKeyDictionary[Stream, int] = WeakKeyDictionary()  # a context's handle, which may be a green one's
 
@@ -71,16 +72,22 @@ def cuStreamGetDevice(handle: int) -> int:
     return _uncaptured(handle).context.device.ordinal
 
 
-@api
-def cuStreamGetCtx(handle: int) -> int:
+def context_of(handle: int) -> int:
     stream = stream_at(handle)
     stream.check_usable()
     return _made_in.get(stream) or current_handle()
 
 
 @api
+def cuStreamGetCtx(handle: int) -> int:
+    context = context_of(handle)
+    need(not (12050 <= VERSION < 13000 and GreenContext.at(context)), "NOT_SUPPORTED")
+    return context
+
+
+@api
 def cuStreamGetCtx_v2(handle: int) -> tuple[int, int]:
-    context = cuStreamGetCtx(handle)
+    context = context_of(handle)
     green = GreenContext.at(context)
     return (green.primary.handle, context) if green else (context, 0)
 
