@@ -1,5 +1,13 @@
 # Part of values.pyx: memory that we own or borrow, and what it keeps alive.
 
+cdef extern from "Python.h":
+    """
+    #define exporter_of(view) ((view)->obj)
+    """
+    PyObject* exporter_of(Py_buffer* view)
+    bint PyType_IS_GC(PyTypeObject* cls)
+    Py_ssize_t Py_REFCNT(object value)
+
 
 cdef class Block:
     """Zeroed memory, or a view of some, that keeps alive whatever the pointers inside it point to."""
@@ -104,6 +112,24 @@ cdef dict find_kept(Block root, char* at, Py_ssize_t size):
     return found
 
 
+cdef void clear_pointers(dict kept, char* start, Py_ssize_t size) noexcept:
+    """For a dying view of the caller's memory, which must not go on pointing to what dies with it."""
+    cdef char** at
+    cdef void* target
+    for key, keep in kept.items():
+        if key is None or not start <= <char*><uintptr_t>key < start + size:
+            continue
+        at, target = <char**><uintptr_t>key, NULL
+        if isinstance(keep, Block):
+            target = (<Block>keep).ptr
+        elif isinstance(keep, Pin) and is_unshared(exporter_of(&(<Pin>keep).view)):
+            target = (<Pin>keep).view.buf
+        elif type(keep) is bytes and Py_REFCNT(keep) <= 2:  # the dict's and this loop's
+            target = <char*><bytes>keep
+        if target != NULL and at[0] == target:
+            at[0] = NULL
+
+
 def scratch(Py_ssize_t size):
     """A new Block of zeros, aligned for any CUDA type."""
     cdef Block block = Block.__new__(Block)
@@ -111,7 +137,6 @@ def scratch(Py_ssize_t size):
     return block
 
 
-@cython.final
 @cython.freelist(8)
 cdef class Pin:
     """Holds an object's buffer, so that it can neither move nor go away."""
@@ -123,12 +148,29 @@ cdef class Pin:
         return self.view.len
 
 
+@cython.final
+@cython.no_gc_clear
+cdef class TracedPin(Pin):
+    """Shows the garbage collector its exporter, which may lead back to the struct that keeps this."""
+
+    cdef object exporter  # the one reference that the buffer came with
+
+    def __dealloc__(self):
+        if self.exporter is not None:
+            Py_INCREF(self.exporter)  # for the release
+
+
 cdef Pin pin(object value):
-    cdef Pin result = Pin.__new__(Pin)
+    # The collector may clear a memoryview that is in a cycle, even while its buffer is in use.
+    cdef bint is_traced = PyType_IS_GC(Py_TYPE(value)) and type(value) is not memoryview
+    cdef Pin result = TracedPin.__new__(TracedPin) if is_traced else Pin.__new__(Pin)
     try:
         PyObject_GetBuffer(value, &result.view, PyBUF_ANY_CONTIGUOUS)
     except (BufferError, ValueError) as error:
         if "contiguous" not in str(error):  # as for a closed mmap
             raise ValueError(f"can't use this {type(value).__name__}: {error}") from None
         raise ValueError(f"expected a contiguous buffer, got a strided {type(value).__name__}") from None
+    if is_traced and exporter_of(&result.view) == <PyObject*>value:
+        (<TracedPin>result).exporter = value
+        Py_DECREF(value)
     return result

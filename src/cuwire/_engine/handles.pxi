@@ -10,13 +10,18 @@ cdef class Handle:
     def __cinit__(self, init_value=0, _ptr=0):
         cdef HandleType ctype = type(self)._ctype
         self.size, self.is_signed = ctype.size, ctype.is_signed
-        self.cell = <char*><uintptr_t>PyNumber_Index(_ptr)
+        self.cell = <char*><uintptr_t>truncated("_ptr", _ptr)
         if self.cell == NULL:
             self.cell = <char*>&self.own
             ctype.store(init_value, self.cell)
 
     def getPtr(self):
         return <uintptr_t>self.cell
+
+    @property
+    def _is_view(self):
+        """Whether it was made with `_ptr`."""
+        return self.cell != <char*>&self.own
 
     def __index__(self):
         return as_int(handle_value(self), self.is_signed)

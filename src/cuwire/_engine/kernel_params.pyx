@@ -12,14 +12,17 @@ cdef CType ENUM = EnumType("an enum", True, None)
 
 
 cdef class KernelParamsType(AddressType):
-    """void**: what void* takes, or (values, ctypes types). `lookup` gives the CType for a ctypes type."""
+    """void**: what void* takes, or (values, ctypes types). lookup(ctypes type, is_strict) gives a CType."""
 
     cdef dict known
     cdef object lookup
 
-    def __init__(self, lookup):
-        AddressType.__init__(self)
+    def __init__(self, lookup, bint is_strict=False):
+        AddressType.__init__(self, False, is_strict)
         self.known, self.lookup = {}, lookup
+
+    def strict(self):
+        return KernelParamsType(self.lookup, True)
 
     cdef object store(self, object value, char* at):
         if not isinstance(value, (tuple, list)):
@@ -56,6 +59,9 @@ cdef class KernelParamsType(AddressType):
         if isinstance(value, Handle) and ctype is None:
             pointer[0] = (<Handle>value).cell
             return value
+        if isinstance(value, Handle) and value._is_view and getattr(ctype, "_type_", None) == "P":
+            (<char**>pointer[0])[0] = (<Handle>value).cell  # as a struct does, it stands for the address that it views
+            return value
         if isinstance(value, Block) and getattr(ctype, "_type_", None) == "P":
             (<char**>pointer[0])[0] = (<Block>value).ptr  # a struct given as c_void_p stands for its address
             return value
@@ -68,7 +74,7 @@ cdef class KernelParamsType(AddressType):
         if ctype is not None:
             scalar = self.known.get(ctype)
             if scalar is None:
-                scalar = self.known.setdefault(ctype, self.lookup(ctype))
+                scalar = self.known.setdefault(ctype, self.lookup(ctype, self.is_strict))
             return (<CType?>scalar).store(value, pointer[0])
         if hasattr(value, "getPtr"):
             pointer[0] = <char*><uintptr_t>value.getPtr()

@@ -6,13 +6,15 @@ from cpython.dict cimport PyDict_Next
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.tuple cimport PyTuple_GET_ITEM
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
 
 from cuwire._engine.objects cimport has_length
 from cuwire._engine.values cimport Pin, as_int, label, pin, read_int, read_integer, root_of
 
 from cuwire._engine.values import LengthError
+
+cdef size_t MOST_OUTPUTS = 1 << 16  # in a union, a count may be any bytes
 
 
 @cython.final
@@ -163,7 +165,7 @@ cdef class ArrayType(CType):
 
 
 cdef class BytesType(CType):
-    """char[N]. As a `string` it ends at its first NUL, and always has room for one. With `decodes` that is a str."""
+    """char[N]. As a `string` it ends at its first NUL. With `decodes` that is a str, which must leave room for one."""
 
     cdef bint string, decodes
 
@@ -178,8 +180,8 @@ cdef class BytesType(CType):
         elif not PyObject_CheckBuffer(value):
             raise TypeError(f"expected bytes, got {type(value).__name__}")
         cdef Pin source = pin(value)
-        if source.view.len > self.size - self.string:
-            raise ValueError(f"expected at most {self.size - self.string} bytes, got {source.view.len}")
+        if source.view.len > self.size - self.decodes:
+            raise ValueError(f"expected at most {self.size - self.decodes} bytes, got {source.view.len}")
         memmove(at, source.view.buf, source.view.len)
         memset(at + source.view.len, 0, self.size - source.view.len)
 
@@ -226,8 +228,10 @@ cdef class ListType(CType):
 
     cdef object load(self, char* at, Block owner):
         cdef char* first = (<char**>at)[0]
-        if first == NULL:
-            return []
+        cdef uint64_t null = 0
+        if first == NULL:  # the call has yet to give an output its items
+            count = min(<size_t>self.count(at), MOST_OUTPUTS) if self.is_output else 0
+            return [self.element.load(<char*>&null, None) for _ in range(count)]
         if owner is not None and root_of(owner).kept is not None:
             items = root_of(owner).kept.get(<uintptr_t>at)
             if type(items) is Items and (<Items>items).ptr == first:

@@ -126,6 +126,6 @@ def pointee(Block block not None, Py_ssize_t offset):
     cdef char* at = block.ptr + offset
     with cython.critical_section(root_of(block)):
         held = (root_of(block).kept or {}).get(<uintptr_t>at)
-        if type(held) is not Pin or (<Pin>held).view.buf != (<void**>at)[0]:
+        if not isinstance(held, Pin) or (<Pin>held).view.buf != (<void**>at)[0]:
             return None
     return borrow(<object>(<Pin>held).view.obj)

@@ -2,11 +2,10 @@
 
 cimport cython
 from cpython.list cimport PyList_GET_ITEM
-from cpython.number cimport PyNumber_Index
 from cpython.object cimport (
     Py_TYPE, PyObject, PyObject_GenericGetAttr, PyObject_GenericSetAttr, PyTypeObject,
 )
-from cpython.ref cimport Py_XDECREF
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove
 
@@ -17,7 +16,8 @@ from cuwire._engine.objects cimport (
     set_constructor, take_reference, take_spare,
 )
 from cuwire._engine.values cimport (
-    IntegerType, Range, label, quick_word, read_integer, release_memory, root_of, write_integer,
+    IntegerType, Range, clear_pointers, label, quick_word, read_integer, release_memory, root_of, truncated,
+    write_integer,
 )
 
 cdef extern from "Python.h":
@@ -41,7 +41,7 @@ cdef class Struct(Block):
         cdef Field field
         cdef ListType items
         if self.ptr == NULL:
-            self.ptr, self.size = <char*><uintptr_t>PyNumber_Index(_ptr), ctype.size
+            self.ptr, self.size = <char*><uintptr_t>truncated("_ptr", _ptr), ctype.size
             if self.ptr == NULL:
                 ctype.start(self)
         if not fields:
@@ -216,6 +216,8 @@ cdef void free_struct(PyObject* dead) noexcept:
     """It must not count a reference to the dead object."""
     cdef PyTypeObject* cls = dead.ob_type
     PyObject_GC_UnTrack(dead)
+    if (<Struct>dead).kept is not None and (<Struct>dead).allocation == NULL:
+        clear_pointers((<Struct>dead).kept, (<Struct>dead).ptr, (<Struct>dead).size)
     (<Struct>dead).root = (<Struct>dead).kept = None
     (<Struct>dead).ptr, (<Struct>dead).size, (<Struct>dead).is_readonly = NULL, 0, False
     release_memory(dead)
@@ -246,6 +248,13 @@ cdef class StructType(CType):
         self.fields = {} if base is None else base.fields
         self.lists = [] if base is None else base.lists
         self.ones = [] if base is None else base.ones
+
+    def move_to(self, str module):
+        """Changes the module that the class says it is of, to Python and to C."""
+        name = f"{module}.{self.cls.__name__}".encode()
+        Py_INCREF(name)
+        self.cls.__module__ = module
+        (<PyTypeObject*>self.cls).tp_name = name
 
     def start_at_one(self, offsets):
         """Makes the integers at these offsets 1 in a new instance."""
@@ -290,7 +299,8 @@ cdef class StructType(CType):
         """Replaces the library's arrays, which it may free at any time, with copies of our own."""
         cdef Field field
         for field in self.lists:
-            setattr(value, field.name, getattr(value, field.name))
+            if (<char**>field.locate(value))[0] != NULL:
+                setattr(value, field.name, getattr(value, field.name))
         return 0
 
     cdef object store(self, object value, char* at):

@@ -68,9 +68,12 @@ cdef class HandleType(IntegerType):
 
 
 cdef class AddressType(CType):
-    cdef bint takes_text
+    cdef bint takes_text, is_strict
 
 
+cdef bint is_number(object value) except -1
+cdef void clear_pointers(dict kept, char* start, Py_ssize_t size) noexcept
+cpdef object truncated(str name, object value)
 cdef Pin pin(object value)
 cdef int label(object error, str where) except -1
 

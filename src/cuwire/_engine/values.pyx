@@ -6,7 +6,8 @@ from cpython.buffer cimport (
 )
 from cpython.mem cimport PyMem_Calloc
 from cpython.number cimport PyIndex_Check, PyNumber_Index
-from cpython.ref cimport Py_XDECREF
+from cpython.object cimport Py_TYPE
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from libc.math cimport isfinite
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memset
@@ -36,6 +37,27 @@ cdef int label(object error, str where) except -1:
     return 0
 
 
+cdef bint is_complex(object value) except -1:
+    """NumPy's complex scalars have a __float__ and an __int__, which drop the imaginary part."""
+    return isinstance(value, complex) or getattr(getattr(value, "dtype", None), "kind", None) == "c"
+
+
+cdef bint is_number(object value) except -1:
+    """A record's int() is its address, which is never the number that was meant."""
+    if PyIndex_Check(value):
+        return True
+    return hasattr(value, "__int__") and not isinstance(value, Block) and not is_complex(value)
+
+
+cpdef object truncated(str name, object value):
+    """A number as C takes it for an integer. Sizes often come from a division, as in (n + 255) / 256."""
+    if type(value) is int:
+        return value
+    if not is_number(value):
+        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
+    return PyNumber_Index(value) if PyIndex_Check(value) else int(value)
+
+
 cdef class CType:
     """A C type. Arguments, results, fields and array elements all convert through it."""
 
@@ -49,6 +71,10 @@ cdef class CType:
     cdef object load(self, char* at, Block owner):
         """An aggregate comes back as a live view of `owner`, or as a copy without one."""
         raise NotImplementedError
+
+    def strict(self):
+        """The same type for `checked`, which changes no number to make it fit."""
+        return self
 
     def write(self, value, uintptr_t address):
         return self.store(value, <char*>address)
@@ -65,9 +91,9 @@ cdef class IntegerType(CType):
         self.range.low = -<int64_t>self.range.high - 1 if is_signed else 0
 
     cdef int convert(self, object value, uint64_t* word) except -1:
-        if not PyIndex_Check(value):
+        if not is_number(value):
             raise TypeError(f"expected {self.name}, got {type(value).__name__}")
-        number = PyNumber_Index(value)
+        number = PyNumber_Index(value) if PyIndex_Check(value) else int(value)
         if quick_word(<PyObject*>number, &self.range, word):
             return 0
         if not self.range.low <= number <= <object>self.range.high:
@@ -83,6 +109,39 @@ cdef class IntegerType(CType):
 
     cdef object load(self, char* at, Block owner):
         return as_int(read_integer(at, self.size, self.is_signed), self.is_signed)
+
+    def strict(self):
+        return StrictType(self)
+
+
+@cython.final
+cdef class StrictType(IntegerType):
+    """Refuses what `inner` would truncate."""
+
+    cdef IntegerType inner
+
+    def __init__(self, IntegerType inner not None):
+        IntegerType.__init__(self, inner.name, inner.size, inner.is_signed)
+        self.inner, self.range = inner, inner.range
+
+    cdef int convert(self, object value, uint64_t* word) except -1:
+        # Some of cuda.bindings' own handles have an __int__ and no __index__.
+        if not PyIndex_Check(value) and hasattr(value, "__float__") and type(self.inner) is not BoolType:
+            raise TypeError(f"expected {self.name}, got {type(value).__name__}")
+        return self.inner.convert(value, word)
+
+    cdef object load(self, char* at, Block owner):
+        return self.inner.load(at, owner)
+
+
+@cython.final
+cdef class WrappingType(IntegerType):
+    """An unsigned integer that takes any other modulo its range, as in C."""
+
+    cdef int convert(self, object value, uint64_t* word) except -1:
+        if PyIndex_Check(value):
+            value = PyNumber_Index(value) & self.range.high
+        return IntegerType.convert(self, value, word)
 
 
 cdef class BoolType(IntegerType):
@@ -127,13 +186,6 @@ cdef class HandleType(IntegerType):
         self.cls._ctype = self
         set_constructor(self.cls, construct_handle)
 
-    cdef int convert(self, object value, uint64_t* word) except -1:
-        if isinstance(value, Block):
-            pass  # a record's int() is its address, which is never the handle that was meant
-        elif not PyIndex_Check(value) and hasattr(value, "__int__") and not hasattr(value, "__float__"):
-            value = int(value)  # some of cuda.bindings' own handles have no __index__
-        return IntegerType.convert(self, value, word)
-
     cdef object load(self, char* at, Block owner):
         return new_handle(self, read_integer(at, self.size, False))
 
@@ -150,18 +202,22 @@ cdef class PlainHandleType(HandleType):
 
 
 cdef class FloatType(CType):
-    def __init__(self, int size):
-        self.size = self.align = size
+    cdef bint is_strict
+
+    def __init__(self, int size, bint is_strict=False):
+        self.size, self.align, self.is_strict = size, size, is_strict
+
+    def strict(self):
+        return FloatType(self.size, True)
 
     cdef object store(self, object value, char* at):
-        # NumPy's complex scalars have a __float__ that drops the imaginary part.
         cdef bint is_usual = type(value) is float or type(value) is int
-        if not is_usual and (not hasattr(value, "__float__") or hasattr(value, "__complex__")):
+        if not is_usual and (not hasattr(value, "__float__") or is_complex(value)):
             raise TypeError(f"expected a real number, got {type(value).__name__}")
         cdef double number = value
         if self.size == 8:
             (<double*>at)[0] = number
-        elif isfinite(number) and not isfinite(<float>number):
+        elif self.is_strict and isfinite(number) and not isfinite(<float>number):
             raise OverflowError(f"{value} is out of range for float")
         else:
             (<float*>at)[0] = <float>number
@@ -178,9 +234,12 @@ ADDRESS = address_type
 cdef class AddressType(CType):
     """void*: None, an address or a contiguous buffer. With `takes_text`, a str as well."""
 
-    def __init__(self, bint takes_text=False):
+    def __init__(self, bint takes_text=False, bint is_strict=False):
         self.size = self.align = 8
-        self.holds_pointers, self.takes_text = True, takes_text
+        self.holds_pointers, self.takes_text, self.is_strict = True, takes_text, is_strict
+
+    def strict(self):
+        return AddressType(self.takes_text, True)
 
     cdef object store(self, object value, char* at):
         cdef Pin held
@@ -190,6 +249,8 @@ cdef class AddressType(CType):
             return None
         if self.takes_text and isinstance(value, str):
             value = value.encode()
+        elif isinstance(value, float) and not self.is_strict:
+            value = int(value)
         # A NumPy integer has a buffer too, but stands for its value.
         if PyObject_CheckBuffer(value) and (has_length(value) or not PyIndex_Check(value)):
             held = pin(value)

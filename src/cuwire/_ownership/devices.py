@@ -1,8 +1,8 @@
 """Which device is meant, and what its driver can do. Devices are plain numbers here."""
 
-import operator
 from typing import SupportsIndex
 
+from cuwire._engine.values import truncated
 from cuwire._ownership.contexts import current_context
 from cuwire._ownership.driver import device_count
 from cuwire.bindings._errors import dotted
@@ -24,9 +24,7 @@ def device_number(device: SupportsIndex | None) -> int:
     """Checks a Device or a number. None is the current context's device, or else device 0."""
     if device is None:
         device = context.device if (context := current_context()) else 0
-    if isinstance(device, bool) or not hasattr(device, "__index__"):
-        raise TypeError(f"a device is a Device or a number, got {type(device).__name__}")
-    number, count = operator.index(device), device_count()
+    number, count = truncated("a device, unless it is a Device,", device), device_count()
     if not 0 <= number < count:
         raise ValueError(f"device_id must be within [0, {count}), got {number}; see CUDA_VISIBLE_DEVICES")
     return number

@@ -127,11 +127,11 @@ class Library:
 
         return adapted(name, self.address_of(name, earlier))
 
-    def builder(self, params: Any, result: str) -> ParamBuilder:
+    def builder(self, params: Any, result: str, checked: bool) -> ParamBuilder:
         if not self.types.plain:
             from cuwire.bindings._params import ParamBuilder
 
-            return ParamBuilder(self.types, params, result, self.function)
+            return ParamBuilder(self.types, params, result, self.function, is_strict=checked)
         from cuwire.bindings._raising_params import RaisingParamBuilder
 
         return RaisingParamBuilder(self.types, params, result, self.function)
@@ -153,7 +153,7 @@ class Library:
             is_query = raises and options.get("query")
             function.configure(
                 find(),
-                self.builder(params, result).build(),
+                self.builder(params, result, checked).build(),
                 status_type=types[library["status"]],
                 has_status=has_status,
                 value_type=None if has_status or result == "void" else types[result],

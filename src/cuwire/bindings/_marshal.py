@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import index
+
 from cuwire._engine.array_params import first_items
 from cuwire._engine.lists import read_items
 from cuwire._engine.values import Block, CType, IntegerType, LengthError, scratch
@@ -62,15 +64,17 @@ def _location(device: Any) -> dict[str, Any]:
     return {"type": 2} if device == -1 else {"type": 1, "id": device}
 
 
-# Each gives the fields of a struct for a simpler value that may stand in for it.
-ADAPTERS = {"dimensions": _dimensions, "location": _location}
+def adapter(name: str, is_strict: bool) -> Callable[[Any], dict[str, Any]]:
+    """What gives the fields of a struct for a simpler value that may stand in for it."""
+    fields = {"dimensions": _dimensions, "location": _location}[name]
+    return (lambda value: {field: index(number) for field, number in fields(value).items()}) if is_strict else fields
 
 
 class ValueTypes(dict[int, CType]):
     """The type that each member of an enum selects."""
 
-    def __init__(self, types: Types, enum: str) -> None:
-        self.types, self.enum = types, enum
+    def __init__(self, types: Types, enum: str, type_named: Callable[[str], CType] | None = None) -> None:
+        self.types, self.enum, self.type_named = types, enum, type_named or types.__getitem__
         self.names: dict[int, str] = dict(types.api.VALUE_TYPES[enum])
 
     def name(self, tag: int) -> str:
@@ -79,7 +83,7 @@ class ValueTypes(dict[int, CType]):
         return self.names[tag]
 
     def __missing__(self, tag: int) -> CType:
-        return self.setdefault(tag, self.types[self.name(tag).partition(":")[0]])
+        return self.setdefault(tag, self.type_named(self.name(tag).partition(":")[0]))
 
     def arrays(self) -> dict[int, CType]:
         """The element, for each member that selects as many as the caller gives room for."""

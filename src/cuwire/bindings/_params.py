@@ -5,7 +5,7 @@ from __future__ import annotations
 from cuwire._engine import array_params
 from cuwire._engine import params as native
 from cuwire._engine.structs import StructType
-from cuwire._engine.values import IntegerType
+from cuwire._engine.values import CType, IntegerType
 from cuwire.bindings import _marshal
 from cuwire.bindings._abi import Placement
 from cuwire.bindings._symbols import OLDER_MAJOR
@@ -25,10 +25,15 @@ class ParamBuilder:
     """Each kind of parameter has a method here, which takes its type and its options."""
 
     def __init__(
-        self, types: Types, described: tuple[Described, ...], result: str, function: Callable[[str, bool], Any]
+        self,
+        types: Types,
+        described: tuple[Described, ...],
+        result: str,
+        function: Callable[[str, bool], Any],
+        is_strict: bool = False,
     ) -> None:
         described = tuple(p for p in described if ("older", True) not in p[3] or types.major() == OLDER_MAJOR)
-        self.types, self.described, self.function = types, described, function
+        self.types, self.described, self.function, self.is_strict = types, described, function, is_strict
         self.positions = {param[0]: index for index, param in enumerate(described)}
         self.placement = Placement(returns_struct=result != "void" and types[result].size > 16)
 
@@ -53,6 +58,12 @@ class ParamBuilder:
             param.set_default(default)
         return param
 
+    def _input(self, type_: str) -> CType:
+        return self.types[type_].strict() if self.is_strict else self.types[type_]
+
+    def _value_inputs(self, table: str) -> _marshal.ValueTypes:
+        return _marshal.ValueTypes(self.types, table, self._input)
+
     def _position(self, name: str | None) -> int | None:
         return None if name is None else self.positions[name]
 
@@ -67,17 +78,17 @@ class ParamBuilder:
         return native.Constant(0, by_address=True)
 
     def kind_in(self, type_: str, adapt: str | None = None) -> Made:
-        ctype = self.types[type_]
+        ctype = self._input(type_)
         if isinstance(ctype, StructType):
-            fields = _marshal.ADAPTERS[adapt] if adapt else None
+            fields = _marshal.adapter(adapt, self.is_strict) if adapt else None
             return native.StructIn(ctype, self.placement.by_address(ctype.size), fields)
         return native.IntegerIn(ctype) if isinstance(ctype, IntegerType) else native.In(ctype)
 
     def kind_ref(self, type_: str, optional: bool = False) -> Made:
-        return native.Ref(self.types[type_], optional)
+        return native.Ref(self._input(type_), optional)
 
     def kind_inout(self, type_: str, optional: bool = False) -> Made:
-        return native.Ref(self.types[type_], optional, is_result=True)
+        return native.Ref(self._input(type_), optional, is_result=True)
 
     def kind_out(self, type_: str) -> Made:
         ctype = self.types[type_]
@@ -87,7 +98,7 @@ class ParamBuilder:
         return _marshal.ContextOut(self.types[type_])
 
     def kind_buffer(self, type_: str, written: bool = False, size_call: str = "", **extent: str | int) -> Made:
-        ctype = self.types["image" if type_ == "image" else "void*"]
+        ctype = self._input("image" if type_ == "image" else "void*")
         if size_call:
             ask = self._size_query(size_call)
             return array_params.BufferIn(ctype, written, lambda _, cells: ask(cells[0]))
@@ -112,7 +123,7 @@ class ParamBuilder:
         counter = size or (count if isinstance(count, str) else None)
         offset = (count if isinstance(count, int) else 0) - less
         at, divisor = self.positions.get(counter or "", -1), self.positions.get(per or "", -1)
-        return array_params.ArrayIn(self.types[type_], at, divisor, offset, optional, update, address)
+        return array_params.ArrayIn(self._input(type_), at, divisor, offset, optional, update, address)
 
     def kind_out_array(
         self, type_: str, count: str | int = 0, count_call: str | None = None, trim: bool = False
@@ -126,7 +137,7 @@ class ParamBuilder:
         return array_params.BorrowedOut(self.types[type_], self.positions[count])
 
     def kind_value(self, type_: str, tag: str, table: str) -> Made:
-        return native.TaggedIn(_marshal.ValueTypes(self.types, table), self.positions[tag])
+        return native.TaggedIn(self._value_inputs(table), self.positions[tag])
 
     def kind_value_size(self, type_: str, of: str) -> Made:
         options = dict(self.described[self.positions[of]][3])
@@ -143,11 +154,11 @@ class ParamBuilder:
         return array_params.ValuesOut(types, *(self.positions.get(name or "", -1) for name in (tag, count, size)))
 
     def kind_options(self, type_: str, tag: str, table: str, count: str, owner: str | None = None) -> Made:
-        types = _marshal.ValueTypes(self.types, table)
+        types = self._value_inputs(table)
         return _marshal.Options(types, self.positions[tag], self.positions[count], self._position(owner))
 
     def kind_owner(self, type_: str, release: bool = False) -> Made:
-        return _marshal.Owner(self.types[type_], release)
+        return _marshal.Owner(self._input(type_), release)
 
     def kind_callback(self, type_: str, lifetime: str, stream: str | None = None) -> Made:
         def is_captured(cells: tuple[int, ...]) -> bool:

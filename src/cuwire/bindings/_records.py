@@ -6,7 +6,7 @@ from _operator import index
 
 from cuwire._engine import records
 from cuwire._engine.structs import Struct
-from cuwire._engine.values import Block
+from cuwire._engine.values import Block, truncated
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -139,9 +139,7 @@ def _without_loss(value: Any, dtype: np.dtype[Any], where: str) -> NDArray[Any]:
         return given.view(dtype)
     limits = np.iinfo(dtype)
     for number in given.flat:
-        if not hasattr(number, "__index__"):
-            raise TypeError(f"{where}: expected integers, got {type(number).__name__}")
-        if not limits.min <= index(number) <= limits.max:
+        if not limits.min <= truncated(f"{where}: each value", number) <= limits.max:
             raise OverflowError(f"{where}: {number} is out of range ({limits.min} to {limits.max})")
     return given.astype(dtype)
 

@@ -14,21 +14,24 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _integer(name: str) -> values.IntegerType:
+def _integer(name: str, cls: type[values.IntegerType] = values.IntegerType) -> values.IntegerType:
     signed, bits = name[0] == "i", int(name[1:])
-    return values.IntegerType(f"{'a signed' if signed else 'an unsigned'} {bits}-bit integer", bits // 8, signed)
+    return cls(f"{'a signed' if signed else 'an unsigned'} {bits}-bit integer", bits // 8, signed)
 
 
-def _from_ctypes(ctype: Any) -> values.CType:
+def _from_ctypes(ctype: Any, is_strict: bool) -> values.CType:
     import ctypes
 
     code = getattr(ctype, "_type_", None)
     if code in ("P", "z") or (isinstance(ctype, type) and issubclass(ctype, ctypes._Pointer)):
-        return values.ADDRESS
-    if code in ("f", "d", "?"):
-        return BASIC[{"f": "f32", "d": "f64", "?": "bool"}[code]]
+        return values.ADDRESS.strict()
+    if code in ("f", "d"):
+        return values.FloatType(ctypes.sizeof(ctype), is_strict)
+    if code == "?":
+        return BASIC["bool"] if is_strict else values.AdaptedType(BASIC["bool"], bool)
     if isinstance(code, str) and code in "bhilqBHILQ":
-        return BASIC[f"{'i' if code.islower() else 'u'}{8 * ctypes.sizeof(ctype)}"]
+        name = f"{'i' if code.islower() else 'u'}{8 * ctypes.sizeof(ctype)}"
+        return (BASIC[name] if is_strict or code.islower() else _integer(name, values.WrappingType)).strict()
     if code in ("c", "u"):
         character = BASIC[f"u{8 * ctypes.sizeof(ctype)}"]
         return values.AdaptedType(character, lambda value: ord(value) if isinstance(value, bytes | str) else value)

@@ -13,23 +13,13 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 PACKAGES = ("cuda.bindings", "cuda.core", "cuda.pathfinder")
-# Modules that exist only for clients, and those that CUDA Python 13 removed. The longest matching name counts.
+# Private modules that clients import. The longest matching name counts.
 ELSEWHERE = {
     "cuda.bindings._internal": "cuwire.compat._internal",
+    "cuda.core._dlpack": "cuwire.compat._dlpack",
+    "cuda.core._memoryview": "cuwire.compat._memoryview",
     "cuda.core._module": "cuwire.compat._module",
     "cuda.core._utils": "cuwire.compat._utils",
-    "cuda.core.experimental": "cuwire.compat._experimental",
-    "cuda.core.experimental._utils": "cuwire.compat._utils",
-    "cuda.core.experimental.utils": "cuwire.core.utils",
-    "cuda.cuda": "cuwire.bindings.driver",
-    "cuda.cudart": "cuwire.bindings.runtime",
-    "cuda.nvrtc": "cuwire.bindings.nvrtc",
-}
-SUCCESSORS = {
-    "cuda.core.experimental": "cuda.core",
-    "cuda.cuda": "cuda.bindings.driver",
-    "cuda.cudart": "cuda.bindings.runtime",
-    "cuda.nvrtc": "cuda.bindings.nvrtc",
 }
 
 
@@ -125,11 +115,6 @@ class AliasLoader:
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         self.name = theirs(spec.name) if spec.name.startswith("cuwire.") else spec.name
-        if self.name in SUCCESSORS:
-            from warnings import warn
-
-            message = f"{self.name} was removed from CUDA Python: import {SUCCESSORS[self.name]} instead"
-            warn(message, DeprecationWarning, stacklevel=2)
         module = import_module(self.stand_in)
         self.own_spec = module.__spec__
         return module
@@ -178,6 +163,8 @@ def mirror(name: str) -> None:
     package = ".".join(theirs(name).split(".")[:2])
     if is_public(name) and package in sys.modules and name != ours(package):
         sys.modules.setdefault(theirs(name), sys.modules[name])
+        if name == "cuwire.bindings.driver":  # numba-cuda-mlir's native code knows a tensor map by its class's name
+            sys.modules[name].CUtensorMap._ctype.move_to(theirs(name))
 
 
 def is_public(name: str) -> bool:

@@ -23,10 +23,14 @@ if TYPE_CHECKING:
 
 
 class _MadeCurrent(threading.local):
-    """Holds the green context that set_current() gave this thread: one for each level of `with device:`."""
+    """Holds what set_current() gave this thread, even if it is closed: one for each level of `with device:`."""
 
     def __init__(self) -> None:
-        self.contexts: list[ContextRef | None] = [None]
+        self.contexts: list[tuple[Context, ContextRef] | None] = [None]
+
+    def object_for(self, context: ContextRef) -> Context:
+        given, ref = self.contexts[-1] or (None, None)
+        return given if given is not None and ref is context and not given.is_closed else Context._wrap(context)
 
 
 _made_current = _MadeCurrent()
@@ -113,7 +117,7 @@ class Device(DeviceBase):
 
     @property
     def context(self) -> Context:
-        return Context._wrap(context_for(self._id))
+        return _made_current.object_for(context_for(self._id))
 
     @property
     def default_stream(self) -> Stream:
@@ -141,19 +145,18 @@ class Device(DeviceBase):
             self._use_resource(resource)
 
     def set_current(self, ctx: Context | None = None) -> Context | None:
-        """Makes the primary context current on this thread; or makes `ctx` current and returns the one before."""
+        """Makes the primary context current on this thread; or makes any `ctx` current and returns the one before."""
         if ctx is None:
             cu.cuCtxSetCurrent(primary_context(self._id).handle)
             _made_current.contexts[-1] = None
             return None
         if not isinstance(ctx, Context):
             raise TypeError(f"set_current() argument 'ctx': expected a Context, got {type(ctx).__name__}")
-        if ctx._device != self._id:
-            raise RuntimeError(f"the context is on device {ctx._device}, not on device {self._id}")
         context, before = ctx._open_ref(), current_context()
+        previous = None if before is None else _made_current.object_for(before)
         cu.cuCtxSetCurrent(context.handle)
-        _made_current.contexts[-1] = context
-        return None if before is None else Context._wrap(before)
+        _made_current.contexts[-1] = ctx, context
+        return previous
 
     def __enter__(self) -> Self:
         cu.cuCtxPushCurrent(context_for(self._id).handle)

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from cuwire._images.demangle import name_of
 from cuwire._ownership.closing import NoConstructor
-from cuwire._ownership.contexts import ContextRef, ambient_context, entered, relaxed_capture_mode
+from cuwire._ownership.contexts import ContextRef, entered, relaxed_capture_mode
 from cuwire._ownership.driver import error_for, initialize
 from cuwire._ownership.streams import Queue
 from cuwire.bindings import driver
@@ -89,7 +89,11 @@ class Kernel(KernelBase, NoConstructor):
 
     @property
     def handle(self) -> driver.CUkernel:
-        return driver.CUkernel(self._load())
+        """Once this has been asked for, the kernel's code stays loaded."""
+        handle = self._load()
+        if self._code is not None:
+            self._code._loaded().give_out()
+        return driver.CUkernel(handle)
 
     @property
     def attributes(self) -> KernelAttributes:

@@ -1,9 +1,9 @@
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, SupportsIndex, TypeAlias, TypeVar
 
+from cuwire._engine.values import truncated
 from cuwire.bindings import driver
 from cuwire.core._launch.launch import LaunchConfigBase, dimensions
 
@@ -54,7 +54,7 @@ class LaunchConfig(LaunchConfigBase):
     is_cooperative = _Extra(False, bool)
     programmatic_stream_serialization = _Extra(False, bool)
     cluster_scheduling_policy_preference = _Extra[str | None](None, _policy)
-    priority = _Extra(0, operator.index)
+    priority = _Extra(0, lambda value: truncated("priority", value))
 
     def __init__(
         self,

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from cuwire._engine.values import truncated
 from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ContextRef, relaxed_capture_mode
 from cuwire._ownership.devices import has_driver, require_driver
@@ -43,7 +43,7 @@ class WorkqueueResourceOptions:
     def __post_init__(self) -> None:
         if self.sharing_scope is not None and self.sharing_scope not in SCOPES:
             raise ValueError(f"sharing_scope must be {' or '.join(SCOPES)}, got {self.sharing_scope!r}")
-        if self.concurrency_limit is not None and operator.index(self.concurrency_limit) < 1:
+        if self.concurrency_limit is not None and truncated("concurrency_limit", self.concurrency_limit) < 1:
             raise ValueError(f"concurrency_limit must be at least 1, got {self.concurrency_limit}")
 
 
@@ -56,9 +56,7 @@ def _for_each_group(options: SMResourceOptions, name: str) -> list[int]:
         raise ValueError(f"{name} has {len(value)} values, so count must be a sequence of as many")
     if not value:
         raise ValueError("count must ask for at least one group")
-    if not all(item is None or hasattr(item, "__index__") for item in value):
-        raise TypeError(f"{name} takes integers, got {getattr(options, name)!r}")
-    numbers = [operator.index(item or 0) for item in value]
+    numbers = [truncated(name, item or 0) for item in value]
     if min(numbers) < 0:
         raise ValueError(f"{name} must be at least 0, got {min(numbers)}")
     return numbers

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-import operator
 from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from cuwire import core
+from cuwire._engine.values import truncated
 from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ContextRef, entered, lost_error, root_of
 from cuwire._ownership.streams import Queue, as_queue, bound, capture_of, default_queue
@@ -44,15 +44,15 @@ class Stream(StreamCalls, NoConstructor):
         options = as_options(StreamOptions, given)
         if not options.nonblocking and root_of(context) is not context:
             raise ValueError("a green context's streams must be nonblocking")
-        if options.priority is not None:
+        if priority := truncated("priority", options.priority or 0):
             with entered(context):
-                check_priority(options.priority)
-        return cls._create_with(context, NON_BLOCKING if options.nonblocking else 0, options.priority or 0)
+                check_priority(priority)
+        return cls._create_with(context, NON_BLOCKING if options.nonblocking else 0, priority)
 
     @staticmethod
     def from_handle(handle: SupportsIndex) -> Stream:
         """Borrows a stream. The caller keeps it alive."""
-        return Stream._borrow(int(driver.CUstream(operator.index(handle))))
+        return Stream._borrow(int(driver.CUstream(truncated("a stream's handle", handle))))
 
     def _bound_queue(self) -> Queue:
         return bound(as_queue(self))
@@ -118,9 +118,9 @@ class Stream(StreamCalls, NoConstructor):
         return f"<Stream handle={int(self.handle):#x}>"
 
 
-def check_priority(priority: SupportsIndex) -> None:
+def check_priority(priority: int) -> None:
     least, greatest = cu.cuCtxGetStreamPriorityRange()
-    if not greatest <= operator.index(priority) <= least:
+    if not greatest <= priority <= least:
         raise ValueError(f"priority={priority} is out of range [{greatest}, {least}]")
 
 

@@ -111,10 +111,23 @@ def _data_type(view: StridedMemoryView, given: object) -> TensorMapDataType:
         if (member := _MOVED_AS.get(name, name).upper()) not in TensorMapDataType.__members__:
             raise ValueError(f"TMA has no type for {name}: give a data_type of the same size")
         given = TensorMapDataType[member]
-    size = int("".join(filter(str.isdigit, given.name))) // 8
-    if size != view._itemsize:
-        raise ValueError(f"data_type {given.name} has {size} bytes, but the view's elements have {view._itemsize}")
     return given
+
+
+def _layout_in(view: StridedMemoryView, data_type: TensorMapDataType) -> StridedLayout:
+    """Over bytes, as in cuda.core, the shape and strides count the wider elements. The first axis is cut to fit."""
+    size, layout = int("".join(filter(str.isdigit, data_type.name))) // 8, view._layout
+    if size == view._itemsize:
+        return layout
+    if view._itemsize != 1:
+        raise ValueError(f"data_type {data_type.name} has {size} bytes, but the view's elements have {view._itemsize}")
+    wide, room = StridedLayout(layout.shape, layout.steps, size), view._bounds.stop - view.ptr
+    if (excess := len(wide.span(0)) - room) <= 0:
+        return wide
+    length = layout.shape[0] + excess // -(size * layout.steps[0]) if layout.ndim and layout.steps[0] > 0 else 0
+    if length < 1:
+        raise ValueError(f"as {data_type.name}, the shape {layout.shape} has no row within the memory's {room} bytes")
+    return wide[:length]
 
 
 def _alignment(options: TensorMapDescriptorOptions) -> int:
@@ -181,10 +194,11 @@ class TensorMapDescriptor(Resource, NoConstructor):
     def _create(
         cls, view: StridedMemoryView, given: TensorMapDescriptorOptions | Mapping[str, Any] | None
     ) -> TensorMapDescriptor:
-        options, layout = replace(as_options(TensorMapDescriptorOptions, given)), view._layout
-        steps = (1,) * layout.ndim if options.element_strides is None else options.element_strides
+        options = replace(as_options(TensorMapDescriptorOptions, given))
         _check_memory(view, options)
-        data_type, strides = _data_type(view, options.data_type), _checked_strides(layout, options)
+        layout = _layout_in(view, data_type := _data_type(view, options.data_type))
+        steps = (1,) * layout.ndim if options.element_strides is None else options.element_strides
+        strides = _checked_strides(layout, options)
         _check_box(layout, options, steps)
         if options.oob_fill and "FLOAT" not in data_type.name:
             raise ValueError(f"{options.oob_fill.name} needs a floating-point type, got {data_type.name}")

@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -168,10 +169,7 @@ class Cxx(Backend):
         unit, probed = self._run(flags + watching, names, wanted)
         output = unit.output(target)
         if makes_code and not output.rstrip(b"\0"):
-            need = {"ltoir": "link_time_optimization", "ptx": "no link_time_optimization"}.get(
-                target, "an sm_ arch and no link_time_optimization"
-            )
-            raise ValueError(f"these options make no {target}: that needs {need}")
+            raise ValueError(f"these options make no {target}{': that needs an sm_ arch' * (target == 'cubin')}")
 
         symbols = {name: unit.lowered(name) for name in names}
         code = ObjectCode._wrap(
@@ -216,8 +214,10 @@ class Cxx(Backend):
             self.pch_status = unit.pch_status()
 
     def _flags(self, target: str) -> list[bytes]:
-        is_implied = target == "ltoir" and self.options.link_time_optimization is None
-        return self.options.as_bytes("nvrtc") + [b"--dlink-time-opt"] * is_implied + [b"-G"] * self.describes_types
+        """With link-time optimization NVRTC makes LTO-IR alone, so the target has the last word on that."""
+        options = copy(self.options)
+        options.link_time_optimization = target == "ltoir"
+        return options.as_bytes("nvrtc") + [b"-G"] * self.describes_types
 
     def toolkit_dirs(self) -> list[str]:
         return [] if self.options.use_bundled_headers else toolkit_dirs()

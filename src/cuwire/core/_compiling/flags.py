@@ -48,9 +48,9 @@ def truth(value: Any) -> bool:
 def number(value: Any) -> int:
     if isinstance(value, str) and re.fullmatch(r"-?[0-9]+", value):
         return int(value)
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if not hasattr(value, "__index__"):
         raise TypeError("expected an integer")
-    return operator.index(value)
+    return int(operator.index(value))
 
 
 def text(value: Any) -> str:

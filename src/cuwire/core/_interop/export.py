@@ -27,8 +27,9 @@ class Exportable:
         copy: bool | None = None,
     ) -> object:
         """Gives the memory, or a copy, to a consumer that will use it on `stream`."""
-        own, versioned = self.__dlpack_device__(), max_version is not None and max_version[0] >= 1
-        device = own if dl_device is None else tuple(dl_device)
+        own = self.__dlpack_device__()
+        versioned = max_version is not None and _pair("max_version", max_version)[0] >= 1
+        device = own if dl_device is None else _pair("dl_device", dl_device)
         can_share = device == own or (device == (CPU, 0) and own[0] in (CUDA_HOST, CUDA_MANAGED))
         if can_share and not copy:
             return self._to_capsule(stream, device, versioned)
@@ -37,6 +38,13 @@ class Exportable:
                 raise BufferError(f"a {type(self).__name__} shares its memory and can't copy it")
             raise BufferError(f"the memory is on DLPack device {own}, and can't be shared with {device}")
         return self._copy_to_capsule(stream, device, versioned)
+
+
+def _pair(name: str, given: object) -> tuple[int, int]:
+    match given:
+        case tuple((first, second)) if hasattr(first, "__index__") and hasattr(second, "__index__"):
+            return operator.index(first), operator.index(second)
+    raise BufferError(f"{name} must be a tuple of two integers, got {given!r}")
 
 
 def lent(owner: object, memory: BufferBase | ArrayBase, stream: int | None, device: tuple[int, int]) -> object:

@@ -159,8 +159,6 @@ def place_of(pointer: int) -> Place:
 def stream_number(stream_ptr: StreamPointer) -> int:
     if stream_ptr is None:
         raise BufferError("an array on a device needs stream_ptr: the stream that will use it, or -1 to order nothing")
-    if isinstance(stream_ptr, float):
-        raise TypeError(f"stream_ptr must be a stream or its handle, got {type(stream_ptr).__name__}")
     number = stream_ptr.__int__() if hasattr(stream_ptr, "__int__") else handle_of(stream_ptr)
     if number < UNORDERED:
         raise ValueError(f"stream_ptr must be a stream's handle or -1, got {number}")

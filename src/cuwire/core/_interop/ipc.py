@@ -111,16 +111,17 @@ class IPCBufferDescriptor(_Descriptor):
 class IPCAllocationHandle(Resource, NoConstructor):
     """A file descriptor for a pool or for virtual memory. multiprocessing can send it, and plain pickle can't."""
 
-    __slots__ = ("_descriptor", "_uuid")
+    __slots__ = ("_descriptor", "_is_of_host", "_uuid")
     _descriptor: int
     _uuid: UUID | None
+    _is_of_host: bool | None  # a bare file descriptor doesn't say
     _made_by = "a memory resource's allocation_handle"
 
     @classmethod
-    def _adopt(cls, descriptor: int, uuid: UUID | None = None) -> Self:
+    def _adopt(cls, descriptor: int, uuid: UUID | None = None, is_of_host: bool | None = None) -> Self:
         os.set_inheritable(descriptor, False)
         self = cls.__new__(cls)
-        self._descriptor, self._uuid = descriptor, uuid
+        self._descriptor, self._uuid, self._is_of_host = descriptor, uuid, is_of_host
         return self
 
     @classmethod
@@ -128,7 +129,7 @@ class IPCAllocationHandle(Resource, NoConstructor):
         if not isinstance(given, IPCAllocationHandle):
             return cls._adopt(os.dup(int(given)))
         given._check_open()
-        return cls._adopt(os.dup(given._descriptor), given._uuid)
+        return cls._adopt(os.dup(given._descriptor), given._uuid, given._is_of_host)
 
     def _free(self) -> None:
         os.close(self._descriptor)
@@ -153,11 +154,11 @@ def _send_handle(handle: IPCAllocationHandle) -> tuple[Any, ...]:
     handle._check_open()
     # A new process inherits its arguments' descriptors only after they were pickled, by when virtual memory's are gone.
     courier = resource_sharer.DupFd if handle.uuid is None else reduction.DupFd
-    return _receive_handle, (courier(handle.handle), handle.uuid)
+    return _receive_handle, (courier(handle.handle), handle.uuid, handle._is_of_host)
 
 
-def _receive_handle(courier: Any, uuid: UUID | None) -> IPCAllocationHandle:
-    return IPCAllocationHandle._adopt(courier.detach(), uuid)
+def _receive_handle(courier: Any, uuid: UUID | None, is_of_host: bool | None) -> IPCAllocationHandle:
+    return IPCAllocationHandle._adopt(courier.detach(), uuid, is_of_host)
 
 
 reduction.register(IPCAllocationHandle, _send_handle)

@@ -32,7 +32,7 @@ cdef class LayoutBase:
                 if stride % itemsize:
                     raise ValueError(f"strides must be divisible by itemsize ({itemsize}), got {given}")
             given = tuple([stride // itemsize for stride in given])
-        dense.reverse()
+        dense = dense[::-1] if step else [0] * len(dense)
         self.shape, self.strides, self.itemsize = lengths, given, itemsize
         self.steps = tuple(dense) if given is None else given
 

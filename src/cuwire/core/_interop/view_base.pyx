@@ -255,23 +255,40 @@ cdef ViewBase of_tensor(cls, obj, stream_ptr):
 # DLPack's C exchange API, by which other libraries read a view without running Python.
 
 cdef int refuse_to_allocate(Tensor* prototype, Versioned** out, void* context, SetError set_error) noexcept nogil:
-    out[0] = NULL
-    set_error(context, "NotImplementedError", "a StridedMemoryView can't allocate memory")
+    if out != NULL:
+        out[0] = NULL
+    if set_error != NULL:
+        set_error(context, "NotImplementedError", "a StridedMemoryView can't allocate memory")
     return -1
 
 
+cdef int need(const void* pointer, str name) except -1:
+    if pointer == NULL:
+        raise RuntimeError(f"DLPack's exchange API was given NULL for {name}")
+    return 0
+
+
 cdef int describe_view(PyObject* view, Tensor* out) except -1:
-    return (<ViewBase?><object>view).describe(out)
+    need(view, "the object")
+    need(out, "the result")
+    if not isinstance(<object>view, ViewBase):
+        raise TypeError(f"expected a StridedMemoryView, got {type(<object>view).__name__}")
+    return (<ViewBase>view).describe(out)
 
 
 cdef int lend_view(PyObject* view, Versioned** out) except -1:
     cdef Tensor tensor
+    need(out, "the result")
+    out[0] = NULL
     describe_view(view, &tensor)
     out[0] = lend(<object>view, &tensor, (<ViewBase>view).readonly)
     return 0
 
 
 cdef int make_view(Versioned* versioned, PyObject** out) except -1:
+    need(out, "the result")
+    out[0] = NULL
+    need(versioned, "the tensor")
     cdef ViewBase view = ViewBase.__new__(view_class)
     view.take(versioned)
     Py_INCREF(view)
@@ -280,6 +297,7 @@ cdef int make_view(Versioned* versioned, PyObject** out) except -1:
 
 
 cdef int default_stream(int32_t device_type, int32_t device, void** out) except -1:
+    need(out, "the result")
     out[0] = NULL
     return 0
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 import numpy as np
 
+from cuwire._engine.values import truncated
 from cuwire._ownership.devices import device_number
 from cuwire._ownership.ordering import holds_on
 from cuwire.core._interop import export, view_base
@@ -130,7 +131,7 @@ class ViewMaking(view_base.ViewBase):
             if known is None:
                 raise ValueError("either itemsize or dtype must be given")
             itemsize = known.itemsize
-        layout = StridedLayout(shape, strides, itemsize)
+        layout = StridedLayout(shape, strides, truncated("itemsize", itemsize))
         check_itemsize(layout, known)
         if (needed := layout.required_size_in_bytes()) > buffer.size:
             raise ValueError(f"the buffer is too small: the layout needs {needed} bytes, and it has {buffer.size}")

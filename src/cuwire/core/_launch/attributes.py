@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 from typing import TYPE_CHECKING, SupportsIndex
 
+from cuwire._engine.values import truncated
 from cuwire._ownership.contexts import relaxed_capture_mode
 from cuwire._ownership.devices import device_number, require_driver
 from cuwire.bindings import driver
@@ -54,13 +54,11 @@ class KernelAttributes:
         return self._kernel._attribute(name.upper(), device_number(self._device))
 
     def _write(self, name: str, value: int) -> None:
-        if not hasattr(value, "__index__"):
-            raise TypeError(f"{name} takes an integer, got {type(value).__name__}")
         kernel, device = self._kernel, device_number(self._device)
         attribute = driver.CUfunction_attribute["CU_FUNC_ATTRIBUTE_" + name.upper()]
         try:
             with relaxed_capture_mode():
-                cu.cuKernelSetAttribute(attribute, operator.index(value), kernel._load(), device)
+                cu.cuKernelSetAttribute(attribute, truncated(name, value), kernel._load(), device)
         except CUDAError as error:
             error.args = (f"{kernel._name}(): {name} can't be {value}{self._range(name, device)}. {error}",)
             raise

@@ -4,6 +4,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
 from cuwire._engine.objects cimport blank_instance, construct_slowly, set_constructor
+from cuwire._engine.values cimport is_number
 
 cdef struct Shape:
     unsigned int grid[3]
@@ -25,27 +26,38 @@ class ShapeError(ValueError, TypeError):
     """A grid or block of the wrong type. It is a ValueError too, as in cuda.core."""
 
 
-cdef inline long long read_count(object value, long long least, str what) except -1:
+# What passes for an integer. The brackets take no more, and a LaunchConfig takes what cuda.core's does.
+cdef enum Taking:
+    INTEGERS, BOOLS, ANY_NUMBER
+
+
+cdef object as_integer(object value, str what, Taking taking):
+    if PyIndex_Check(value) and (taking != INTEGERS or not isinstance(value, bool)):
+        return PyNumber_Index(value)
+    if taking == ANY_NUMBER and is_number(value):
+        return int(value)
+    hint = " (divide with //, not /)" if isinstance(value, float) else ""
+    raise ShapeError(f"{what} takes integers, got {type(value).__name__} {value!r}{hint}")
+
+
+cdef inline long long read_count(object value, long long least, str what, Taking taking) except -1:
     cdef int overflow = 0
     if not PyLong_CheckExact(value):
-        if isinstance(value, bool) or not PyIndex_Check(value):
-            hint = " (divide with //, not /)" if isinstance(value, float) else ""
-            raise ShapeError(f"{what} takes integers, got {type(value).__name__} {value!r}{hint}")
-        value = PyNumber_Index(value)
+        value = as_integer(value, what, taking)
     cdef long long number = PyLong_AsLongLongAndOverflow(value, &overflow)
     if overflow or not least <= number <= INT_MAX:
         raise ValueError(f"{what} must be from {least} to {INT_MAX}, got {value}")
     return number
 
 
-cdef int read_dimensions(object value, unsigned int* out, str what) except -1:
+cdef int read_dimensions(object value, unsigned int* out, str what, Taking taking) except -1:
     cdef int axis
     out[1] = out[2] = 1
     if PyLong_CheckExact(value) or not (isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) == 1):
-        out[0] = read_count(value, 1, what)
+        out[0] = read_count(value, 1, what, taking)
     elif 1 <= len(value) <= 3:
         for axis in range(len(value)):
-            out[axis] = read_count(value[axis], 1, what)
+            out[axis] = read_count(value[axis], 1, what, taking)
     else:
         raise ValueError(f"{what} takes 1 to 3 dimensions, got {len(value)}")
     return 0
@@ -63,21 +75,21 @@ cdef inline bint read_two_ints(PyObject** values, Shape* shape) noexcept:
     return 1 <= grid <= INT_MAX and 1 <= block <= INT_MAX
 
 
-cdef unsigned int read_shared_bytes(object value, str what) except? 1:
-    return 0 if value is None else read_count(value, 0, what)
+cdef unsigned int read_shared_bytes(object value, str what, Taking taking) except? 1:
+    return 0 if value is None else read_count(value, 0, what, taking)
 
 
 def dimensions(value, str what):
     """An integer, or a sequence of up to three, as (x, y, z)."""
     cdef unsigned int out[3]
-    read_dimensions(value, out, what)
+    read_dimensions(value, out, what, BOOLS)
     return out[0], out[1], out[2]
 
 
 cdef int read_shape(Shape* shape, object grid, object block, object shmem_size) except -1:
-    read_dimensions(grid, shape.grid, "LaunchConfig.grid")
-    read_dimensions(block, shape.block, "LaunchConfig.block")
-    shape.shared_bytes = read_shared_bytes(shmem_size, "LaunchConfig.shmem_size")
+    read_dimensions(grid, shape.grid, "LaunchConfig.grid", BOOLS)
+    read_dimensions(block, shape.block, "LaunchConfig.block", BOOLS)
+    shape.shared_bytes = read_shared_bytes(shmem_size, "LaunchConfig.shmem_size", ANY_NUMBER)
     return 0
 
 
@@ -116,7 +128,7 @@ cdef class LaunchConfigBase:
     @grid.setter
     def grid(self, value):
         cdef unsigned int checked[3]
-        read_dimensions(value, checked, "LaunchConfig.grid")
+        read_dimensions(value, checked, "LaunchConfig.grid", ANY_NUMBER)
         self.shape.grid = checked
 
     @property
@@ -126,7 +138,7 @@ cdef class LaunchConfigBase:
     @block.setter
     def block(self, value):
         cdef unsigned int checked[3]
-        read_dimensions(value, checked, "LaunchConfig.block")
+        read_dimensions(value, checked, "LaunchConfig.block", ANY_NUMBER)
         self.shape.block = checked
 
     @property
@@ -135,7 +147,7 @@ cdef class LaunchConfigBase:
 
     @shmem_size.setter
     def shmem_size(self, value):
-        self.shape.shared_bytes = read_shared_bytes(value, "LaunchConfig.shmem_size")
+        self.shape.shared_bytes = read_shared_bytes(value, "LaunchConfig.shmem_size", ANY_NUMBER)
 
 
 cdef object make_config(object cls, PyObject** args, size_t count_and_flag, PyObject* keywords):

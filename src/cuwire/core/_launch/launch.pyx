@@ -75,9 +75,9 @@ cdef inline Launcher read_brackets(object key):
 
 cdef int read_any_brackets(Launcher launcher, tuple parts) except -1:
     if 2 <= len(parts) <= 4 and not isinstance(parts[0], LaunchConfigBase):
-        read_dimensions(parts[0], launcher.shape.grid, "the grid")
-        read_dimensions(parts[1], launcher.shape.block, "the block")
-        launcher.shape.shared_bytes = read_shared_bytes(parts[3], "shared_bytes") if len(parts) > 3 else 0
+        read_dimensions(parts[0], launcher.shape.grid, "the grid", INTEGERS)
+        read_dimensions(parts[1], launcher.shape.block, "the block", INTEGERS)
+        launcher.shape.shared_bytes = read_shared_bytes(parts[3], "shared_bytes", INTEGERS) if len(parts) > 3 else 0
         stream = parts[2] if len(parts) > 2 else None
     elif 1 <= len(parts) <= 2 and isinstance(parts[0], LaunchConfigBase):
         launcher.config, stream = parts[0], parts[1] if len(parts) > 1 else None

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
+from cuwire._engine.values import truncated
 from cuwire._ownership.contexts import ambient_context, relaxed_capture_mode
 from cuwire._ownership.streams import as_queue, bound
 from cuwire.bindings import driver
@@ -32,15 +32,17 @@ class KernelOccupancy:
 
     def max_active_blocks_per_multiprocessor(self, block_size: int, dynamic_shared_memory_size: int) -> int:
         """How many blocks of so many threads and bytes a multiprocessor runs at once."""
+        threads = truncated("block_size", block_size)
+        shared = truncated("dynamic_shared_memory_size", dynamic_shared_memory_size)
         with relaxed_capture_mode(ambient_context()):
-            handle = self._kernel._function()
-            return cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(handle, block_size, dynamic_shared_memory_size)
+            return cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._kernel._function(), threads, shared)
 
     def available_dynamic_shared_memory_per_block(self, num_blocks_per_multiprocessor: int, block_size: int) -> int:
         """The most bytes that a block can have, if so many blocks are to share a multiprocessor."""
+        blocks = truncated("num_blocks_per_multiprocessor", num_blocks_per_multiprocessor)
+        threads = truncated("block_size", block_size)
         with relaxed_capture_mode(ambient_context()):
-            handle = self._kernel._function()
-            return cu.cuOccupancyAvailableDynamicSMemPerBlock(handle, num_blocks_per_multiprocessor, block_size)
+            return cu.cuOccupancyAvailableDynamicSMemPerBlock(self._kernel._function(), blocks, threads)
 
     def max_potential_block_size(
         self, dynamic_shared_memory_needed: SupportsIndex | driver.CUoccupancyB2DSize, block_size_limit: int
@@ -49,15 +51,14 @@ class KernelOccupancy:
 
         The shared memory is a number of bytes, or a C function from the block size to that.
         """
-        needed = dynamic_shared_memory_needed
-        if not hasattr(needed, "__index__"):
-            raise TypeError(
-                f"dynamic_shared_memory_needed must be an int or a CUoccupancyB2DSize, got {type(needed).__name__}"
-            )
-        is_function = isinstance(needed, driver.CUoccupancyB2DSize)
-        function, size = (needed, 0) if is_function else (0, operator.index(needed))
+        needed, function, size = dynamic_shared_memory_needed, 0, 0
+        if isinstance(needed, driver.CUoccupancyB2DSize):
+            function = needed.getPtr() if needed._is_view else int(needed)  # cuda.core takes `_ptr` for the function
+        else:
+            size = truncated("dynamic_shared_memory_needed, unless it is a CUoccupancyB2DSize,", needed)
+        limit = truncated("block_size_limit", block_size_limit)
         with relaxed_capture_mode(ambient_context()):
-            found = cu.cuOccupancyMaxPotentialBlockSize(self._kernel._function(), function, size, block_size_limit)
+            found = cu.cuOccupancyMaxPotentialBlockSize(self._kernel._function(), function, size, limit)
         return MaxPotentialBlockSizeOccupancyResult(*found)
 
     def max_active_clusters(self, config: LaunchConfig, *, stream: IsStreamType) -> int:

@@ -174,7 +174,12 @@ class Buffer(BufferBase, Resource, export.Exportable, NoConstructor):
 
     @property
     def is_managed(self) -> bool:
-        return self._facts().is_managed
+        resource = self._open_resource()
+        if resource is not None and (resource.is_managed or resource._is_plain_device_memory is not None):
+            return resource.is_managed
+        # A user's resource need not know, and one over cuMemAllocManaged seldom says.
+        needs_no_gpu = resource is not None and is_for_host_alone(resource) and not _has_context()
+        return not needs_no_gpu and pointer_facts(self._pointer).is_managed
 
     @property
     def is_mapped(self) -> bool:
@@ -183,11 +188,12 @@ class Buffer(BufferBase, Resource, export.Exportable, NoConstructor):
         return resource is not None and resource._is_imported(whole._pointer, whole._size)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        if self.is_managed:
-            return export.CUDA_MANAGED, 0
-        if not self.is_host_accessible:
-            return export.CUDA, self.device_id
-        return export.CUDA_HOST if self.is_device_accessible else export.CPU, 0
+        on_host, on_device = self.is_host_accessible, self.is_device_accessible
+        if on_host and on_device:
+            return export.CUDA_MANAGED if self.is_managed else export.CUDA_HOST, 0
+        if not (on_host or on_device):
+            raise BufferError("neither the host nor a device can reach the buffer's memory, as its resource says")
+        return (export.CPU, 0) if on_host else (export.CUDA, self.device_id)
 
     def _to_capsule(self, stream: int | None, device: tuple[int, int], versioned: bool) -> object:
         """Exports the bytes as int8. Its free follows the work on `stream`; any other order is the caller's."""

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import operator
-import reprlib
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
+from cuwire._engine.values import truncated
 from cuwire._ownership.closing import Anchor
 from cuwire.core._protocols import DevicePointerType, IsStreamType
 
@@ -68,17 +67,8 @@ class MemoryResource:
         return TypeError(f"{type(self).__name__}.{name} must be implemented by a subclass of MemoryResource")
 
 
-def whole_number(name: str, given: SupportsIndex | float) -> int:
-    """Sizes are often written as 1e9, or come from a division."""
-    if hasattr(given, "__index__"):
-        return operator.index(given)
-    if isinstance(given, float) and given.is_integer():
-        return int(given)
-    raise TypeError(f"{name} must be a whole number, got {type(given).__name__} {reprlib.repr(given)}")
-
-
 def checked_size(size: SupportsIndex | float) -> int:
-    number = whole_number("size", size)
+    number = truncated("size", size)
     if not 0 <= number < 1 << 64:
         raise OverflowError(f"size must be from 0 to 2**64 - 1 bytes, got {number}")
     return number

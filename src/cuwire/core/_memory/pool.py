@@ -13,7 +13,7 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAOutOfMemoryError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._attribute import Attribute, shown
-from cuwire.core._memory.buffer import Buffer, MemoryResource
+from cuwire.core._memory.buffer import Buffer, MemoryResource, checked_size
 from cuwire.core._memory.buffer_base import PoolBase
 from cuwire.core._protocols import DevicePointerType, IsStreamType
 
@@ -33,9 +33,9 @@ class OwnedPool(Resource):
 
 
 class PoolAttributes:
-    """A pool's settings, and its use of memory in bytes."""
+    """A pool's settings, and its use of memory in bytes. The pool stays for as long as this does."""
 
-    __slots__ = ("__weakref__", "_pool")
+    __slots__ = ("__weakref__", "_handle", "_owned")
     __repr__ = shown
     release_threshold = Attribute(int)
     reserved_mem_current = Attribute(int)
@@ -46,18 +46,20 @@ class PoolAttributes:
     used_mem_current = Attribute(int)
     used_mem_high = Attribute(int)
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+    def __init__(self, handle: int, owned: Anchor | None) -> None:
+        self._handle, self._owned = handle, owned
 
     def _read(self, name: str) -> int:
-        with self._pool._in_use() as handle:
-            return int(cu.cuMemPoolGetAttribute(handle, driver.CUmemPool_attribute["CU_MEMPOOL_ATTR_" + name.upper()]))
+        attribute = driver.CUmemPool_attribute["CU_MEMPOOL_ATTR_" + name.upper()]
+        with relaxed_capture_mode():
+            return int(cu.cuMemPoolGetAttribute(self._handle, attribute))
 
 
 class Pool(ClosedAfterBlock, PoolBase, MemoryResource):
     is_device_accessible = True
     _is_plain_device_memory, _outlives_contexts = False, True
     _max_size = 0
+    _attributes: PoolAttributes | None = None
     _buffer_class: ClassVar[type[Buffer]] = Buffer
 
     @property
@@ -113,14 +115,14 @@ class Pool(ClosedAfterBlock, PoolBase, MemoryResource):
     def trim(self, min_bytes_to_keep: int = 0) -> None:
         """Gives unused memory back to the system."""
         with self._in_use() as handle:
-            cu.cuMemPoolTrimTo(handle, min_bytes_to_keep)
+            cu.cuMemPoolTrimTo(handle, checked_size(min_bytes_to_keep))
 
     def close(self) -> None:
         """Stops allocating, and destroys the pool if it is ours. Its buffers stay valid."""
         super().close()
 
     def _free(self) -> None:
-        self._owned = None
+        self._owned = self._attributes = None
 
     @property
     def handle(self) -> driver.CUmemoryPool:
@@ -128,7 +130,10 @@ class Pool(ClosedAfterBlock, PoolBase, MemoryResource):
 
     @property
     def attributes(self) -> PoolAttributes:
-        return PoolAttributes(self)
+        with Hold(self):
+            if self._attributes is None:
+                self._attributes = PoolAttributes(self._handle, self._owned)
+            return self._attributes
 
     @property
     def is_handle_owned(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, Self, SupportsIndex, SupportsInt
 
+from cuwire._engine.values import truncated
 from cuwire._ownership.contexts import ambient_context, context_for, entered, relaxed_capture_mode
 from cuwire._ownership.devices import device_number
 from cuwire._ownership.driver import device_count
@@ -73,7 +74,7 @@ class PinnedMemoryResource(SharedPool):
         chosen = as_options(PinnedMemoryResourceOptions, options)
         if chosen.numa_id is not None and chosen.numa_id < 0:
             raise ValueError(f"numa_id must be at least 0, got {chosen.numa_id}")
-        self._set_place(-1 if chosen.numa_id is None else chosen.numa_id)
+        self._set_place(-1 if chosen.numa_id is None else truncated("numa_id", chosen.numa_id))
         with relaxed_capture_mode(ambient_context()):
             properties = device_object(int(cu.cuCtxGetDevice())).properties
             if self._numa_id < 0 and (chosen.ipc_enabled or not properties.host_memory_pools_supported):

@@ -16,6 +16,7 @@ from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._memory.buffer import Buffer, checked_size
 from cuwire.core._memory.locations import PINNED, POSIX_FILE_DESCRIPTOR
+from cuwire.core._memory.pointers import pointer_facts
 from cuwire.core._memory.pool import OwnedPool, Pool
 from cuwire.core._protocols import IsStreamType
 from cuwire.core._stream import default_stream
@@ -76,7 +77,7 @@ class SharedPool(Pool):
             from cuwire.core._interop.ipc import IPCAllocationHandle
 
             descriptor = cu.cuMemPoolExportToShareableHandle(self._handle, POSIX_FILE_DESCRIPTOR, 0)
-            self._share(IPCAllocationHandle._adopt(descriptor, uuid4()))
+            self._share(IPCAllocationHandle._adopt(descriptor, uuid4(), self.is_host_accessible))
 
     def _share(self, handle: IPCAllocationHandle) -> None:
         from multiprocessing import reduction
@@ -90,6 +91,7 @@ class SharedPool(Pool):
         from cuwire.core._interop.ipc import IPCAllocationHandle
 
         handle = IPCAllocationHandle._duplicate(given)
+        cls._check_kind(handle._is_of_host)
         with _lock:
             if handle.uuid is not None and (known := cls._registered(handle.uuid)) is not None:
                 return known
@@ -100,6 +102,12 @@ class SharedPool(Pool):
             self._owned, self._is_mapped = Anchor(_ImportedPool(self._handle)), True
             self._share(handle)
             return self if handle.uuid is None else self.register(handle.uuid)
+
+    @classmethod
+    def _check_kind(cls, is_of_host: bool | None) -> None:
+        if is_of_host not in (None, cls.is_host_accessible):
+            kind = "PinnedMemoryResource" if is_of_host else "DeviceMemoryResource"
+            raise TypeError(f"the handle is of a {kind}'s pool, so a {cls.__name__} can't map it")
 
     def _set_place(self, place: int) -> None:
         raise NotImplementedError
@@ -186,7 +194,10 @@ class SharedPool(Pool):
             if size:
                 pointer = self._import_pointer(from_bytes(driver.CUmemPoolPtrExportData, data))
                 _imports.setdefault(pointer, _Import(content, self._owned)).count += 1
-        return Buffer._wrap(pointer, size, self, queue, device)
+        buffer = Buffer._wrap(pointer, size, self, queue, device)
+        if self.allocation_handle._is_of_host is None and (facts := pointer_facts(pointer)).is_known:
+            self._check_kind(facts.is_host_accessible)
+        return buffer
 
     def _import_pointer(self, data: driver.CUmemPoolPtrExportData) -> int:
         try:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import SupportsIndex
 
+from cuwire._engine.values import truncated
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._memory.locations import (
@@ -90,12 +90,13 @@ class Plan:
         )
         self.properties.allocFlags.gpuDirectRDMACapable = bool(options.gpu_direct_rdma)
         own, peer = _meaning(options, "self_access"), _meaning(options, "peer_access")
-        peers = {each for each in map(operator.index, options.peers) if (ON_DEVICE, each) != self.place}
+        peers = {each for each in map(int, options.peers) if (ON_DEVICE, each) != self.place}
         self.access = [driver.CUmemAccessDesc(location=location, flags=own)] if own else []
         self.access += [access_for(each, peer) for each in peers if peer]
         self._check_support(options, device)
         self.granule = cu.cuMemGetAllocationGranularity(self.properties, _meaning(options, "granularity"))
-        self.hint, self.alignment = options.addr_hint or 0, options.addr_align or self.granule
+        self.hint = truncated("addr_hint", options.addr_hint or 0)
+        self.alignment = truncated("addr_align", options.addr_align or 0) or self.granule
 
     def _check_support(self, options: VirtualMemoryResourceOptions, device: int) -> None:
         properties = device_object(device).properties

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
+from cuwire._engine.values import truncated
 from cuwire._ownership import host_calls
 from cuwire._ownership.contexts import ContextRef, entered
 from cuwire._ownership.devices import device_number
@@ -54,11 +55,9 @@ def blank(type_name: str) -> Spec:
 
 
 def unsigned(value: SupportsIndex, name: str) -> int:
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
-    if not 0 <= operator.index(value) < 1 << 32:
+    if not 0 <= (number := truncated(name, value)) < 1 << 32:
         raise OverflowError(f"{name} must be from 0 to 2**32 - 1, got {value}")
-    return operator.index(value)
+    return number
 
 
 def kernel(context: ContextRef, config: LaunchConfig, kernel: Kernel, args: Iterable[object] | None) -> Spec:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 from typing import TYPE_CHECKING
+
+from cuwire._engine.values import truncated
 
 if TYPE_CHECKING:
     from cuwire.core.system._device import Device
@@ -24,8 +25,6 @@ class DevicePart:
 
 
 def checked_index(what: str, given: int, count: int) -> int:
-    if not hasattr(given, "__index__"):
-        raise TypeError(f"{what} must be an integer, got {type(given).__name__}")
-    if not 0 <= (index := operator.index(given)) < count:
+    if not 0 <= (index := truncated(what, given)) < count:
         raise ValueError(f"{what} {index} is out of range [0, {count})")
     return index

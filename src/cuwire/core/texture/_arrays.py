@@ -9,6 +9,7 @@ from typing import Any, Self, SupportsIndex, TypeVar
 
 import numpy as np
 
+from cuwire._engine.values import truncated
 from cuwire._ownership.closing import Hold
 from cuwire._ownership.contexts import ContextRef, entered, relaxed_capture_mode
 from cuwire._ownership.ordering import last_use_of, ordered
@@ -20,7 +21,6 @@ from cuwire.core._interop.foreign import UNORDERED, hand_back
 from cuwire.core._interop.view import StridedMemoryView
 from cuwire.core._interop.view_making import is_viewable
 from cuwire.core._memory.buffer import Buffer
-from cuwire.core._memory.memory_resource import whole_number
 from cuwire.core._memory.shortage import explaining
 from cuwire.core._options import as_options
 from cuwire.core.texture._formats import Element
@@ -232,7 +232,7 @@ class MipmappedArray(_Array):
     def get_level(self, level: SupportsIndex) -> OpaqueArray:
         """One level as an array, which keeps the memory of all of them."""
         self._check_open()
-        level, count = whole_number("level", level), min(self._levels, max(self._shape).bit_length())
+        level, count = truncated("level", level), min(self._levels, max(self._shape).bit_length())
         if not 0 <= level < count:
             raise ValueError(f"level must be within [0, {count}), got {level}")
         with Hold(self), entered(self._context):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, SupportsIndex, TypeVar
 
 import numpy as np
 
+from cuwire._engine.values import truncated
 from cuwire.bindings import driver
-from cuwire.core._memory.memory_resource import whole_number
 from cuwire.core.typing import ArrayFormatType
 
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -26,7 +26,7 @@ def choice(cls: type[Choice], name: str, given: Any) -> Choice:
 
 
 def positive(name: str, given: SupportsIndex) -> int:
-    if (number := whole_number(name, given)) < 1:
+    if (number := truncated(name, given)) < 1:
         raise ValueError(f"{name} must be at least 1, got {given}")
     return number
 

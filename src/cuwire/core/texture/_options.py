@@ -3,8 +3,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from cuwire._engine.values import truncated
 from cuwire.bindings import driver
-from cuwire.core._memory.memory_resource import whole_number
 from cuwire.core.texture._formats import Element, choice, positive
 from cuwire.core.typing import AddressModeType, FilterModeType, ReadModeType
 
@@ -91,7 +91,7 @@ class TextureObjectOptions:
             addressMode=self._address_modes(),
             filterMode=driver.CUfilter_mode["CU_TR_FILTER_MODE_" + self.filter_mode.upper()],
             flags=sum(flag for flag, is_set in flags.items() if is_set),
-            maxAnisotropy=whole_number("max_anisotropy", self.max_anisotropy),
+            maxAnisotropy=truncated("max_anisotropy", self.max_anisotropy),
             mipmapFilterMode=driver.CUfilter_mode["CU_TR_FILTER_MODE_" + self.mipmap_filter_mode.upper()],
             mipmapLevelBias=self.mipmap_level_bias,
             minMipmapLevelClamp=self.min_mipmap_level_clamp,

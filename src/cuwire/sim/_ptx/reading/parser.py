@@ -32,6 +32,7 @@ _PLACE = rf"\s+{_NUMBER}" * 3
 _LOC = re.compile(rf"\.loc{_PLACE}(?:.*inlined_at{_PLACE})?")
 _FILE = re.compile(rf'\.file\s+{_NUMBER}\s+"(.*)"')
 _ESCAPE = re.compile(rb'\\(?:[0-3][0-7]{2}|[\\"bfnrt])')
+PARAMETERS_AT = 0x160  # in the constant bank of sm_80. It is there that a parameter is aligned
 _VERSION, _TARGET = re.compile(rf"{_NUMBER}\.{_NUMBER}"), re.compile(rf"(?:sm|compute)_{_NUMBER}")
 
 
@@ -139,7 +140,7 @@ class _FunctionParser:
         for param in self.function.params:
             if not isinstance(param, Variable):
                 raise self.tokens.error("a kernel's parameters must be in .param space")
-            param.space, param.offset = "kernel", end + -end % param.align
+            param.space, param.offset = "kernel", end + -(PARAMETERS_AT + end) % param.align
             end = param.offset + param.size
 
     def _declare(self, kind: Kind) -> Variable | Register:
