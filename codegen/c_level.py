@@ -33,7 +33,7 @@ class CLevel:
         self.included: list[str] = self.rules.get("included", [])
         self.types, self.macros = dict(spelled[-1].types), spelled[-1].macros
         self.cimported = {name: module for name, module in CIMPORTED.items() if name in self.types}
-        self.cimported |= {name: "cuwire.bindings.cydriver" for name in self.rules.get("from_driver", ())}
+        self.cimported |= dict.fromkeys(self.rules.get("from_driver", ()), "cuwire.bindings.cydriver")
         symbols = self.newest.public_functions() | self.rules.get("also", {})
         declared = {symbol: signature for each in spelled for symbol, signature in each.functions.items()}
         self.functions = {name: declared[symbol] for name, symbol in symbols.items()}
@@ -162,7 +162,7 @@ class CLevel:
 
     def _function(self, name: str, signature: Signature) -> str:
         """The simulator's findings are exceptions, which come with a status that Cython looks out for."""
-        if signature.result != CType(self.status) or self.types[self.status].kind == "struct":
+        if signature.result != CType(self.status) or self.newest.root(self.status) not in self.newest.enums:
             return f"cdef {self._prototype(name, signature)} noexcept nogil"
         value = self.rules["missing"] if self.included else f"<{self.status}>{EXCEPTION_VALUE}"
         return f"cdef {self._prototype(name, signature)} except? {value} nogil"

@@ -106,12 +106,13 @@ def _offsets(headers: Headers, name: str, path: str = "", base: int = 0) -> Iter
 
 
 def date_functions(d: Describer) -> None:
-    """The headers in hand show only that a function came after the oldest release. [since] says when."""
+    """The headers in hand show only whether a function came after the oldest release. [since] says when it came."""
     oldest, *_ = d.releases
     for release, names in d.rules.tables.get("since", {}).items():
         major, minor = map(int, release.split("."))
+        since = 1000 * major + 10 * minor
         for name in names:
-            if name in d.result.functions and d.result.functions[name].since > oldest:
-                d.result.functions[name] = replace(d.result.functions[name], since=1000 * major + 10 * minor)
+            if name in d.result.functions and (d.result.functions[name].since > oldest) == (since > oldest):
+                d.result.functions[name] = replace(d.result.functions[name], since=since)
             else:
                 d.problems.append(f"the rule [since] {name} matches nothing")

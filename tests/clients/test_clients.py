@@ -53,6 +53,18 @@ def test_pytorch():
     assert "cuwire.core" in run_switched(HERE / "torch_program.py")[1]
 
 
+@needs("rmm")
+def test_rmm_imports(tmp_path):
+    (tmp_path / "program.py").write_text("import rmm")
+    assert "cuwire.bindings.cyruntime" in run_switched(tmp_path / "program.py")[1]
+
+
+@needs("rmm")
+@pytest.mark.gpu("RMM talks to the real driver")
+def test_rmm():
+    assert run_switched(HERE / "rmm_program.py")[0] == "pooled and copied"
+
+
 @needs_numba
 def test_a_numba_kernel_runs():
     name, modules = run_switched(HERE / "numba_program.py")

@@ -1,56 +1,45 @@
-"""The private names that clients use, and the names that CUDA Python 13 removed."""
+"""The private names that clients use."""
 
 import pytest
 
 from support.build import has_library, run_python
 
 
-@pytest.mark.parametrize(
-    ("statement", "successor", "same"),
-    [
-        ("from cuda import cuda as old", "cuda.bindings.driver", "old is cuwire.bindings.driver"),
-        ("import cuda.cudart as old", "cuda.bindings.runtime", "old is cuwire.bindings.runtime"),
-        ("from cuda.nvrtc import *", "cuda.bindings.nvrtc", "nvrtcVersion is cuwire.bindings.nvrtc.nvrtcVersion"),
-        ("from cuda.core.experimental import Device", "cuda.core", "Device is cuwire.core.Device"),
-        ("from cuda.core import experimental as old", "cuda.core", "old.Graph is cuwire.core.graph.Graph"),
-        ("from cuda.core.experimental import *", "cuda.core", "utils is cuwire.core.utils"),
-        ("import cuda.core.experimental.utils as old", "cuda.core", "old is cuwire.core.utils"),
-        (
-            "from cuda.core.experimental._utils.cuda_utils import CUDAError as e",
-            "cuda.core",
-            "e is cuwire.core.CUDAError",
-        ),
-    ],
-)
-def test_a_removed_name_works_and_warns_at_the_import(switched, statement, successor, same):
-    code = f"""
-        import warnings
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            {statement}
-        (warning,) = caught
-        print({same}, warning.category.__name__, warning.filename, warning.message)
-    """
-    output = switched(code)
-    assert output.startswith("True DeprecationWarning <string> ")
-    assert output.endswith(f"import {successor} instead\n")
+@pytest.mark.parametrize("name", ["cuda.cuda", "cuda.cudart", "cuda.nvrtc", "cuda.core.experimental"])
+def test_a_name_that_the_reference_removed_is_gone(switched, name):
+    assert switched(f"from importlib.util import find_spec; print(find_spec({name!r}))") == "None\n"
 
 
-def test_the_old_system_object(switched):
+def test_views_and_dlpack(switched):
     code = """
-        import warnings
-        warnings.simplefilter("ignore", DeprecationWarning)
-        from cuda.core.experimental import Device, system
-        print(system.num_devices, system.devices == (Device(0), Device(1), Device(2)), system.driver_version)
+        import cuda.core._dlpack as dlpack
+        from cuda.core import Device, utils
+        from cuda.core._memoryview import StridedMemoryView
+        buffer = Device().allocate(8, stream=Device().default_stream)
+        print(StridedMemoryView is utils.StridedMemoryView, dlpack.classify_dl_device(buffer))
+        print(*(repr(dlpack.make_py_capsule(buffer, versioned)).split('"')[1] for versioned in (False, True)))
     """
-    assert switched(code, CUWIRE_SIMULATE=3, CUDA_VISIBLE_DEVICES=None) == "3 True (13, 5)\n"
+    assert switched(code) == "True (2, 0)\ndltensor dltensor_versioned\n"
+
+
+@pytest.mark.parametrize("before", ["", "from cuwire.bindings.driver import CUtensorMap"])
+@pytest.mark.parametrize("statement", ["from cuda.bindings import driver", "import cuda.bindings.driver as driver"])
+def test_a_tensor_map_has_the_references_name_in_python_and_in_c(switched, before, statement):
+    code = f"""
+        {statement}
+        print(driver.CUtensorMap.__module__, driver.CUtensorMap.__name__)
+        try: len(driver.CUtensorMap())
+        except TypeError as error: print(error)
+    """
+    expected = "cuda.bindings.driver CUtensorMap\nobject of type 'cuda.bindings.driver.CUtensorMap' has no len()\n"
+    assert switched(code, before) == expected
 
 
 def test_without_the_switch_cuwire_has_none_of_them():
     code = """
         from importlib.util import find_spec
         import cuwire.compat
-        print(*map(find_spec, ["cuwire.core.experimental", "cuwire.core._utils", "cuwire.bindings._internal"]))
+        print(*map(find_spec, ["cuwire.core._dlpack", "cuwire.core._utils", "cuwire.bindings._internal"]))
     """
     assert run_python(code).stdout == "None None None\n"
 

@@ -346,53 +346,53 @@ cdef extern from "cufile.h":
     enum: CUFILE_GPU_UUID_LEN
 
 
-cdef CUfileError_t cuFileBatchIOCancel(CUfileBatchHandle_t batch_idp) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
+cdef CUfileError_t cuFileBatchIOCancel(CUfileBatchHandle_t batch_idp) noexcept nogil
 cdef void cuFileBatchIODestroy(CUfileBatchHandle_t batch_idp) noexcept nogil
-cdef CUfileError_t cuFileBatchIOGetStatus(CUfileBatchHandle_t batch_idp, unsigned int min_nr, unsigned int* nr, CUfileIOEvents_t* iocbp, timespec* timeout) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileBatchIOSetUp(CUfileBatchHandle_t* batch_idp, unsigned int nr) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileBatchIOSubmit(CUfileBatchHandle_t batch_idp, unsigned int nr, CUfileIOParams_t* iocbp, unsigned int flags) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileBufDeregister(const void* bufPtr_base) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileBufRegister(const void* bufPtr_base, size_t length, int flags) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverClose() except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverClose_v2() except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverGetP2PFlags(CUfileDriverStatusFlags_t status_flag, CUfileP2PFlags_t* p2p_flags) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverGetProperties(CUfileDrvProps_t* props) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverOpen() except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverSetMaxCacheSize(size_t max_cache_size) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverSetMaxDirectIOSize(size_t max_direct_io_size) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverSetMaxPinnedMemSize(size_t max_pinned_size) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverSetP2PFlags(CUfileDriverStatusFlags_t status_flag, CUfileP2PFlags_t p2p_flags) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileDriverSetPollMode(c_bool poll, size_t poll_threshold_size) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileExportPCIeTopology(const char* filename) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetBARSizeInKB(int gpuIndex, size_t* barSize) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetParameterBool(CUFileBoolConfigParameter_t param, c_bool* value) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetParameterGpuBounceBufferSlabArray(size_t* size_values, size_t* count_values, int len) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetParameterMinMaxValue(CUFileSizeTConfigParameter_t param, size_t* min_value, size_t* max_value) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetParameterPosixPoolSlabArray(size_t* size_values, size_t* count_values, int len) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetParameterSizeT(CUFileSizeTConfigParameter_t param, size_t* value) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetParameterString(CUFileStringConfigParameter_t param, char* desc_str, int len) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetStatsL1(CUfileStatsLevel1_t* stats) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetStatsL2(CUfileStatsLevel2_t* stats) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetStatsL3(CUfileStatsLevel3_t* stats) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetStatsLevel(int* level) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileGetVersion(int* version) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
+cdef CUfileError_t cuFileBatchIOGetStatus(CUfileBatchHandle_t batch_idp, unsigned int min_nr, unsigned int* nr, CUfileIOEvents_t* iocbp, timespec* timeout) noexcept nogil
+cdef CUfileError_t cuFileBatchIOSetUp(CUfileBatchHandle_t* batch_idp, unsigned int nr) noexcept nogil
+cdef CUfileError_t cuFileBatchIOSubmit(CUfileBatchHandle_t batch_idp, unsigned int nr, CUfileIOParams_t* iocbp, unsigned int flags) noexcept nogil
+cdef CUfileError_t cuFileBufDeregister(const void* bufPtr_base) noexcept nogil
+cdef CUfileError_t cuFileBufRegister(const void* bufPtr_base, size_t length, int flags) noexcept nogil
+cdef CUfileError_t cuFileDriverClose() noexcept nogil
+cdef CUfileError_t cuFileDriverClose_v2() noexcept nogil
+cdef CUfileError_t cuFileDriverGetP2PFlags(CUfileDriverStatusFlags_t status_flag, CUfileP2PFlags_t* p2p_flags) noexcept nogil
+cdef CUfileError_t cuFileDriverGetProperties(CUfileDrvProps_t* props) noexcept nogil
+cdef CUfileError_t cuFileDriverOpen() noexcept nogil
+cdef CUfileError_t cuFileDriverSetMaxCacheSize(size_t max_cache_size) noexcept nogil
+cdef CUfileError_t cuFileDriverSetMaxDirectIOSize(size_t max_direct_io_size) noexcept nogil
+cdef CUfileError_t cuFileDriverSetMaxPinnedMemSize(size_t max_pinned_size) noexcept nogil
+cdef CUfileError_t cuFileDriverSetP2PFlags(CUfileDriverStatusFlags_t status_flag, CUfileP2PFlags_t p2p_flags) noexcept nogil
+cdef CUfileError_t cuFileDriverSetPollMode(c_bool poll, size_t poll_threshold_size) noexcept nogil
+cdef CUfileError_t cuFileExportPCIeTopology(const char* filename) noexcept nogil
+cdef CUfileError_t cuFileGetBARSizeInKB(int gpuIndex, size_t* barSize) noexcept nogil
+cdef CUfileError_t cuFileGetParameterBool(CUFileBoolConfigParameter_t param, c_bool* value) noexcept nogil
+cdef CUfileError_t cuFileGetParameterGpuBounceBufferSlabArray(size_t* size_values, size_t* count_values, int len) noexcept nogil
+cdef CUfileError_t cuFileGetParameterMinMaxValue(CUFileSizeTConfigParameter_t param, size_t* min_value, size_t* max_value) noexcept nogil
+cdef CUfileError_t cuFileGetParameterPosixPoolSlabArray(size_t* size_values, size_t* count_values, int len) noexcept nogil
+cdef CUfileError_t cuFileGetParameterSizeT(CUFileSizeTConfigParameter_t param, size_t* value) noexcept nogil
+cdef CUfileError_t cuFileGetParameterString(CUFileStringConfigParameter_t param, char* desc_str, int len) noexcept nogil
+cdef CUfileError_t cuFileGetStatsL1(CUfileStatsLevel1_t* stats) noexcept nogil
+cdef CUfileError_t cuFileGetStatsL2(CUfileStatsLevel2_t* stats) noexcept nogil
+cdef CUfileError_t cuFileGetStatsL3(CUfileStatsLevel3_t* stats) noexcept nogil
+cdef CUfileError_t cuFileGetStatsLevel(int* level) noexcept nogil
+cdef CUfileError_t cuFileGetVersion(int* version) noexcept nogil
 cdef void cuFileHandleDeregister(CUfileHandle_t fh) noexcept nogil
-cdef CUfileError_t cuFileHandleRegister(CUfileHandle_t* fh, CUfileDescr_t* descr) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
+cdef CUfileError_t cuFileHandleRegister(CUfileHandle_t* fh, CUfileDescr_t* descr) noexcept nogil
 cdef ssize_t cuFileRead(CUfileHandle_t fh, void* bufPtr_base, size_t size, off_t file_offset, off_t bufPtr_offset) noexcept nogil
-cdef CUfileError_t cuFileReadAsync(CUfileHandle_t fh, void* bufPtr_base, size_t* size_p, off_t* file_offset_p, off_t* bufPtr_offset_p, ssize_t* bytes_read_p, CUstream stream) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
+cdef CUfileError_t cuFileReadAsync(CUfileHandle_t fh, void* bufPtr_base, size_t* size_p, off_t* file_offset_p, off_t* bufPtr_offset_p, ssize_t* bytes_read_p, CUstream stream) noexcept nogil
 cdef ssize_t cuFileReadv(CUfileHandle_t fh, const CUfileIOVec_t* iov, size_t iovcnt, off_t file_offset, unsigned int flags) noexcept nogil
-cdef CUfileError_t cuFileSetParameterBool(CUFileBoolConfigParameter_t param, c_bool value) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileSetParameterGpuBounceBufferSlabArray(const size_t* size_values, const size_t* count_values, int len) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileSetParameterPosixPoolSlabArray(const size_t* size_values, const size_t* count_values, int len) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileSetParameterSizeT(CUFileSizeTConfigParameter_t param, size_t value) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileSetParameterString(CUFileStringConfigParameter_t param, const char* desc_str) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileSetStatsLevel(int level) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileStatsReset() except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileStatsStart() except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileStatsStop() except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileStreamDeregister(CUstream stream) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
-cdef CUfileError_t cuFileStreamRegister(CUstream stream, unsigned int flags) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
+cdef CUfileError_t cuFileSetParameterBool(CUFileBoolConfigParameter_t param, c_bool value) noexcept nogil
+cdef CUfileError_t cuFileSetParameterGpuBounceBufferSlabArray(const size_t* size_values, const size_t* count_values, int len) noexcept nogil
+cdef CUfileError_t cuFileSetParameterPosixPoolSlabArray(const size_t* size_values, const size_t* count_values, int len) noexcept nogil
+cdef CUfileError_t cuFileSetParameterSizeT(CUFileSizeTConfigParameter_t param, size_t value) noexcept nogil
+cdef CUfileError_t cuFileSetParameterString(CUFileStringConfigParameter_t param, const char* desc_str) noexcept nogil
+cdef CUfileError_t cuFileSetStatsLevel(int level) noexcept nogil
+cdef CUfileError_t cuFileStatsReset() noexcept nogil
+cdef CUfileError_t cuFileStatsStart() noexcept nogil
+cdef CUfileError_t cuFileStatsStop() noexcept nogil
+cdef CUfileError_t cuFileStreamDeregister(CUstream stream) noexcept nogil
+cdef CUfileError_t cuFileStreamRegister(CUstream stream, unsigned int flags) noexcept nogil
 cdef long cuFileUseCount() noexcept nogil
 cdef ssize_t cuFileWrite(CUfileHandle_t fh, const void* bufPtr_base, size_t size, off_t file_offset, off_t bufPtr_offset) noexcept nogil
-cdef CUfileError_t cuFileWriteAsync(CUfileHandle_t fh, void* bufPtr_base, size_t* size_p, off_t* file_offset_p, off_t* bufPtr_offset_p, ssize_t* bytes_written_p, CUstream stream) except? CU_FILE_DRIVER_VERSION_MISMATCH nogil
+cdef CUfileError_t cuFileWriteAsync(CUfileHandle_t fh, void* bufPtr_base, size_t* size_p, off_t* file_offset_p, off_t* bufPtr_offset_p, ssize_t* bytes_written_p, CUstream stream) noexcept nogil
 cdef ssize_t cuFileWritev(CUfileHandle_t fh, const CUfileIOVec_t* iov, size_t iovcnt, off_t file_offset, unsigned int flags) noexcept nogil

@@ -133,13 +133,13 @@ FUNCTIONS = {
         ("prog", "in", "nvrtcProgram", ()),
         ("optixirSizeRet", "out", "u64", ()),
     )),
-    "nvrtcGetPCHCreateStatus": ("nvrtcGetPCHCreateStatus", 12090, "nvrtcResult", (), (
+    "nvrtcGetPCHCreateStatus": ("nvrtcGetPCHCreateStatus", 12080, "nvrtcResult", (), (
         ("prog", "in", "nvrtcProgram", ()),
     )),
-    "nvrtcGetPCHHeapSize": ("nvrtcGetPCHHeapSize", 12090, "nvrtcResult", (), (
+    "nvrtcGetPCHHeapSize": ("nvrtcGetPCHHeapSize", 12080, "nvrtcResult", (), (
         ("ret", "out", "u64", ()),
     )),
-    "nvrtcGetPCHHeapSizeRequired": ("nvrtcGetPCHHeapSizeRequired", 12090, "nvrtcResult", (), (
+    "nvrtcGetPCHHeapSizeRequired": ("nvrtcGetPCHHeapSizeRequired", 12080, "nvrtcResult", (), (
         ("prog", "in", "nvrtcProgram", ()),
         ("size", "out", "u64", ()),
     )),
@@ -179,12 +179,12 @@ FUNCTIONS = {
         ("installPath", "in", "char*", ()),
         ("errorLog", "out", "char*", ()),
     )),
-    "nvrtcSetFlowCallback": ("nvrtcSetFlowCallback", 12090, "nvrtcResult", (), (
+    "nvrtcSetFlowCallback": ("nvrtcSetFlowCallback", 12080, "nvrtcResult", (), (
         ("prog", "in", "nvrtcProgram", ()),
         ("callback", "callback", "_nvrtcSetFlowCallback_callback", (("lifetime", "process"),)),
         ("payload", "in", "void*", ()),
     )),
-    "nvrtcSetPCHHeapSize": ("nvrtcSetPCHHeapSize", 12090, "nvrtcResult", (), (
+    "nvrtcSetPCHHeapSize": ("nvrtcSetPCHHeapSize", 12080, "nvrtcResult", (), (
         ("size", "in", "u64", ()),
     )),
     "nvrtcVersion": ("nvrtcVersion", 12090, "nvrtcResult", (("keep_gil", True),), (

@@ -135,6 +135,8 @@ class Cxx(Backend):
         flags = self._flags(target) + [
             b"--include-path=" + os.fsencode(each) for each in (*self.toolkit_dirs(), *self.folders)
         ]
+        if nvrtc.nvrtcVersion()[1:] < (12, 8):  # it would drop a struct's unnamed structs, with only a warning
+            flags.append(b"-Xcudafe=--nonstd_anonymous_unions")
         with self.lock:
             # No key covers what is in an options file, or the name expressions that were added through a handle.
             if not watch or self.is_fresh or self.options._has_options_file():
