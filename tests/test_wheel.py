@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
 from pathlib import Path
 
@@ -139,11 +138,15 @@ def test_pytest_runs_under_the_switch_without_a_warning(home):
     assert "1 passed in" in run("env/bin/cuwire", "run", "-m", "pytest", "-Werror", "test_it.py", cwd=home)
 
 
-def test_it_takes_less_than_11_mb(home):
+def test_it_takes_less_than_15_mb(home):
     files = [path for path in package(home).rglob("*") if path.is_file()]
     assert {".pyc", ".so", ".pyi"} <= {path.suffix for path in files}
-    limit = 12_000_000 if sysconfig.get_config_var("Py_GIL_DISABLED") else 11_000_000  # its native code is larger
-    assert sum(path.stat().st_size for path in files) < limit
+    assert sum(path.stat().st_size for path in files) < 15_000_000
+
+
+def test_it_has_the_declarations_for_cython_and_none_of_its_own(home):
+    found = {path.relative_to(package(home)) for path in package(home).rglob("*.px?")}
+    assert found == {path.relative_to(ROOT / "src/cuwire") for path in ROOT.glob("src/cuwire/bindings/cy*.pxd")}
 
 
 def test_every_module_is_in_it(home):

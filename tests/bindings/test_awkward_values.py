@@ -68,7 +68,7 @@ def test_sizes_and_tags_are_read_once(cu):
     ],
 )
 def test_functions_that_have_no_description(function, args):
-    junk = [object(), 1.5, [], "text"]
+    junk = [object(), 1.5j, [], "text"]
     wrong = [(*args[:at], value, *args[at + 1 :]) for at in range(len(args)) for value in junk]
 
     def work():
@@ -126,7 +126,7 @@ def test_a_column_of_arrays_or_structs_takes_only_what_loses_nothing():
     samples["freqk_hz"] = np.array([[1], [2]])
     fields.value = [nvml.Value(ui_val=1), nvml.Value(ui_val=2)]
     fields.value = fields.value[::-1].copy()
-    for wrong in (np.float32(1.5), np.array([-1]), 2**32):
+    for wrong in (np.complex64(1), np.array([-1]), 2**32):
         with pytest.raises((TypeError, OverflowError), match=r"Pfpp1x\.freqk_hz"):
             samples["freqk_hz"] = wrong
     with pytest.raises(TypeError, match=r"FieldValue\.value: expected records"):

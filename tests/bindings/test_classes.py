@@ -38,8 +38,8 @@ def test_a_handle_has_a_writable_cell():
 def test_a_handle_checks_its_value():
     with pytest.raises(OverflowError, match="out of range for cuuint32_t"):
         d.cuuint32_t(2**32)
-    with pytest.raises(TypeError, match="expected CUstream, got float"):
-        d.CUstream(1.0)
+    with pytest.raises(TypeError, match="expected CUstream, got str"):
+        d.CUstream("1")
 
 
 def test_enums_show_their_names():
@@ -163,3 +163,33 @@ def test_a_field_refuses_a_struct_without_room_for_it():
         d.CUDA_MEMCPY3D.Depth.__set__(d.CUmemLocation(), 1)
     with pytest.raises(TypeError, match="no memory"):
         _ = d.CUmemLocation.__new__(d.CUmemLocation).id
+
+
+@pytest.mark.parametrize("way", ["directly", "as a kernel's parameter", "through another object"])
+def test_a_struct_that_points_to_itself_is_collected(way):
+    class Params(d.CUDA_KERNEL_NODE_PARAMS):
+        pass
+
+    params, other = Params(), (ctypes.c_char * 8)()
+    other.params = params
+    params.kernelParams = {"directly": params, "through another object": other}.get(way, ((params,), (None,)))
+    weak = weakref.ref(params)
+    del params, other
+    gc.collect()
+    assert weak() is None
+    assert not [each for each in gc.get_objects() if type(each) is Params]
+
+
+def test_a_dropped_view_clears_only_pointers_to_what_dies_with_it():
+    params = d.CUDA_KERNEL_NODE_PARAMS()
+    for value in (lambda: bytearray(8), lambda: ((1,), (ctypes.c_int,))):
+        view = d.CUDA_KERNEL_NODE_PARAMS(_ptr=params.getPtr())
+        view.kernelParams = value()
+        assert params.kernelParams
+        del view
+        assert not params.kernelParams
+    view = d.CUDA_KERNEL_NODE_PARAMS(_ptr=params.getPtr())
+    view.kernelParams = bytearray(8)
+    params.kernelParams = 64
+    del view
+    assert params.kernelParams == 64

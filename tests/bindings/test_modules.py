@@ -29,7 +29,7 @@ def test_the_engine_can_marshal_every_function(name):
     library = getattr(_catalogue, name.upper())
     api = library.types.api
     for _, _, result, _, params in (*api.FUNCTIONS.values(), *api.OLDER_FORMS.values()):
-        builder = library.builder(params, result)
+        builder = library.builder(params, result, checked=True)
         assert len(builder.build()) == len(builder.described) >= len(params) - 1  # one may be CUDA 12's alone
 
 

@@ -45,7 +45,7 @@ def test_an_array_gives_numbers_for_one_item_and_columns_for_more():
 
 
 @pytest.mark.parametrize(
-    ("value", "error"), [(-1, OverflowError), ([1, 2**32], OverflowError), (1.5, TypeError), ([1, 2, 3], ValueError)]
+    ("value", "error"), [(-1, OverflowError), ([1, 2**32], OverflowError), ("1", TypeError), ([1, 2, 3], ValueError)]
 )
 def test_a_column_takes_only_what_fits(value, error):
     infos = nvml.ProcessInfo(2, pid=9)

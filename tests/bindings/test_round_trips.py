@@ -79,7 +79,7 @@ class Model:
         if type_ == "char*":
             return [1.5, "a\0b"]
         if length and self.is_text(element):
-            return [1.5, "x" * (length + 1)]
+            return [1j, "x" * (length + 1)]
         if length:
             right = self.sample(type_)
             return [[*right, right[0]], *([*right[1:], last] for last in self.wrong(element))]
@@ -87,7 +87,7 @@ class Model:
             return [1.5, "1", None, _catalogue.NVRTC.types.cls("nvrtcProgram")()]
         if (code := self.code(type_)) in "fd":
             return ["1", None, 10**400]
-        return [1.5, "1", -(2**63) - 1, 2**64, *([limits(code)[1] + 1, limits(code)[0] - 1] * (type_ in CODES))]
+        return [1j, "1", -(2**63) - 1, 2**64, *([limits(code)[1] + 1, limits(code)[0] - 1] * (type_ in CODES))]
 
 
 def split(type_):

@@ -69,6 +69,15 @@ def test_none_is_the_null_handle(cu):
     assert cu.cuDeviceGetAttribute(cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_WARP_SIZE, None) == -1000
 
 
+@pytest.mark.parametrize("args", [(7.9, 1, 2), (7, np.float32(1.5), 2), (7, 1, (257 + 255) / 256)])
+def test_a_float_is_truncated_but_not_by_checked(raw, cu, seen, args):
+    with pytest.raises(TypeError, match="got float"):
+        cu.cuMemsetD16(*args)
+    assert seen() == ""
+    raw.cuMemsetD16(*args)
+    assert seen() == "7 1 2"
+
+
 def test_integers_keep_their_width(cu, seen):
     cu.cuMemsetD16(2**64 - 1, 65535, 2**40)
     assert seen() == f"{2**64 - 1} 65535 {2**40}"
@@ -81,9 +90,10 @@ def test_integers_keep_their_width(cu, seen):
         ((0, -1, 0), OverflowError, "'us': -1 is out of range"),
         ((2**64, 0, 0), OverflowError, "'dstDevice'"),
         ((driver.CUdevice(-1), 0, 0), OverflowError, "'dstDevice': -1"),
-        ((0, 0, 1.0), TypeError, "'N': expected an unsigned 64-bit integer, got float"),
+        ((0, 0, 1j), TypeError, "'N': expected an unsigned 64-bit integer, got complex"),
+        ((0, 0, float("nan")), ValueError, "'N': cannot convert"),
         ((0, 0, None), TypeError, "'N'"),
-        ((np.float32(1), 0, 0), TypeError, "'dstDevice': expected CUdeviceptr"),
+        ((np.complex64(1), 0, 0), TypeError, "'dstDevice': expected CUdeviceptr"),
         (("1", 0, 0), TypeError, "'dstDevice'"),
         ((0, 0), TypeError, "is missing 'N'"),
         ((0, 0, 0, 0), TypeError, "takes 3 arguments, got 4"),

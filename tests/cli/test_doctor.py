@@ -152,7 +152,7 @@ def test_a_toolkit_of_a_later_minor_version(driver):
 
 
 def test_an_old_driver(driver):
-    assert "The driver is for CUDA 12.4" in only(examine(**driver("-DVERSION=12040")), "error", "old-driver")
+    assert "The driver is for CUDA 12.1" in only(examine(**driver("-DVERSION=12010")), "error", "old-driver")
 
 
 def test_a_compiler_that_was_cut_short(tmp_path, monkeypatch):

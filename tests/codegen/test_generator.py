@@ -84,7 +84,7 @@ def releases(folders):
 
 def test_regenerating_changes_nothing():
     files = generate()
-    assert len(files) == 22
+    assert len(files) == 40
     assert [path.name for path, text in files.items() if path.read_text() != text] == [], "run: make generate"
 
 

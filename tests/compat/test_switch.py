@@ -50,7 +50,7 @@ def test_specs_are_found_before_any_import(switched, reference):
         assert find_spec("cuda").submodule_search_locations is not None
         assert find_spec("cuda.core").origin == find_spec("cuwire.core").origin
         assert "cuwire.core" not in sys.modules
-        print(find_spec("cuda.bindings.cydriver"), find_spec("cuda.nothing"))
+        print(find_spec("cuda.bindings._v2"), find_spec("cuda.nothing"))
     """
     assert switched(code, reference) == "None None\n"
 

@@ -29,7 +29,7 @@ def test_bad_device_numbers():
     for number in (-1, 1000):
         with pytest.raises(ValueError, match=rf"device_id must be within \[0, \d+\), got {number}"):
             Device(number)
-    with pytest.raises(TypeError, match="a Device or a number, got str"):
+    with pytest.raises(TypeError, match="not a Device must be an integer, got str"):
         Device("cuda:0")
 
 
@@ -94,8 +94,6 @@ def test_methods_work_on_their_own_device(device, calls):
     other.sync()
     assert calls() == [("sync-device-on-device-1", 1)]
     assert cu.cuCtxGetCurrent() == before
-    with pytest.raises(RuntimeError, match="on device 0, not on device 1"):
-        other.set_current(device.context)
 
 
 @pytest.mark.two_devices

@@ -118,8 +118,8 @@ def test_what_can_not_be_set(device, plain):
         plain.attributes.max_dynamic_shared_size_bytes = limit + 1
     with pytest.raises(core.CUDAError, match="percentage"):
         plain.attributes.preferred_shared_memory_carveout = 101
-    with pytest.raises(TypeError, match="float"):
-        plain.attributes.preferred_shared_memory_carveout = 0.5
+    with pytest.raises(TypeError, match="got str"):
+        plain.attributes.preferred_shared_memory_carveout = "half"
     for name in ("num_regs", "misspelt"):
         with pytest.raises(AttributeError, match=name):
             setattr(plain.attributes, name, 1)
@@ -181,7 +181,7 @@ def test_a_large_cluster_needs_its_attribute(clusters, stream):
 @pytest.mark.parametrize("method", ["max_active_clusters", "max_potential_cluster_size"])
 def test_cluster_occupancy_reaches_the_driver_in_blocks(plain, stream, monkeypatch, method):
     def answer(handle, config):
-        assert (handle, int(config.hStream)) == (int(plain.handle), int(stream.handle))
+        assert (handle, config.hStream) == (cu.cuKernelGetFunction(plain.handle), stream.handle)
         return config.gridDimX * config.attrs[0].value.clusterDim.x
 
     monkeypatch.setattr(cu, "cuOccupancy" + method.title().replace("_", ""), answer)

@@ -98,7 +98,7 @@ def test_false_switches_nothing_on_and_no_value_vanishes():
     ("option", "value", "error"),
     [
         ("debug", "no", TypeError),
-        ("optimization_level", True, TypeError),
+        ("optimization_level", "high", TypeError),
         ("kernels_used", {"a"}, TypeError),
         ("arch", 80, TypeError),
         ("arch", "sm_7", ValueError),  # nvJitLink would end the process

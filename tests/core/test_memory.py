@@ -83,11 +83,11 @@ def test_bad_use_of_a_buffer(device, stream):
         longer.copy_from(buffer, stream=stream)
 
 
-def test_a_size_may_be_a_whole_float(stream):
+def test_a_size_may_be_a_float(stream):
     pool = DeviceMemoryResource(0, {"max_size": 4e7})
     assert pool.allocate(1e3, stream=stream).size == Buffer.from_handle(256, 2000 / 2).size == 1000
-    with pytest.raises(TypeError, match=r"size must be a whole number, got float 1\.5"):
-        pool.allocate(1.5, stream=stream)
+    with pytest.raises(TypeError, match="size must be an integer, got str"):
+        pool.allocate("1", stream=stream)
 
 
 def test_a_resource_answers_for_its_buffers_even_if_it_is_false():

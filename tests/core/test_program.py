@@ -127,8 +127,12 @@ def test_options_show_what_was_given():
 
 
 def test_options_for_which_there_is_no_code_of_the_target_type():
-    with pytest.raises(ValueError, match="make no ptx"):
-        compiled(target="ptx", link_time_optimization=True)
+    with pytest.raises(ValueError, match="make no cubin: that needs an sm_ arch"):
+        compiled(target="cubin", arch="compute_80")
+
+
+def test_the_target_has_the_last_word_on_link_time_optimization():
+    assert compiled(target="ptx", link_time_optimization=True).code == compiled(target="ptx").code
 
 
 def test_a_macro_named_t_leaves_kernels_types_known():

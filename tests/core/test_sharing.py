@@ -103,6 +103,29 @@ def test_the_registry(pool):
         core.DeviceMemoryResource.from_registry(name)
 
 
+def test_the_other_kind_of_pools_handle_is_refused():
+    on_device, pinned = (RESOURCES[name]() for name in POOLS)
+    with pytest.raises(TypeError, match="of a DeviceMemoryResource's pool, so a PinnedMemoryResource can't"):
+        core.PinnedMemoryResource.from_allocation_handle(on_device.allocation_handle)
+    with pytest.raises(TypeError, match="of a PinnedMemoryResource's pool, so a DeviceMemoryResource can't"):
+        core.DeviceMemoryResource.from_allocation_handle(0, pinned.allocation_handle)
+
+
+def test_a_bare_descriptor_of_the_other_kind_is_refused_at_its_first_buffer(stream):
+    pool = RESOURCES["DeviceMemoryResource"]()
+    buffer, number = pool.allocate(16, stream=stream), int(pool.allocation_handle)
+    stream.sync()
+    code = f"""if True:
+        import pickle
+        from cuwire import core
+        pool = core.PinnedMemoryResource.from_allocation_handle({number})
+        descriptor = pickle.loads({pickle.dumps(buffer.ipc_descriptor)!r})
+        core.Buffer.from_ipc_descriptor(pool, descriptor, stream=core.Device().default_stream)
+    """
+    done = subprocess.run([sys.executable, "-c", code], pass_fds=[number], capture_output=True, text=True)
+    assert "TypeError: the handle is of a DeviceMemoryResource's pool" in done.stderr
+
+
 @pytest.mark.both
 def test_an_allocation_handle(pool):
     handle = pool.allocation_handle

@@ -16,7 +16,7 @@ from support.kernels import download, kernels
 def test_device_by_any_spelling_is_one_object(device):
     number = device.device_id
     assert {Device(), Device(number), Device(np.int8(number)), Device(device_id=number), Device(device)} == {device}
-    for bad, error in ((False, TypeError), (0.0, TypeError), (-1, ValueError), (1 << 70, ValueError)):
+    for bad, error in (("0", TypeError), (0j, TypeError), (-1, ValueError), (1 << 70, ValueError)):
         with pytest.raises(error, match="device"):
             Device(bad)
     with pytest.raises(TypeError):

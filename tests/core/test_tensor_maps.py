@@ -68,6 +68,18 @@ def test_the_driver_gets_the_fastest_axis_first(device, view):
     assert repr(made) == "TensorMapDescriptor(tiled, rank=3, dtype=FLOAT32, swizzle=SWIZZLE_64B)"
 
 
+def test_over_bytes_the_shape_counts_the_wider_elements_and_stays_within_the_memory(device, stream):
+    buffer = device.allocate(4096, stream=stream)
+    with FakeTMA() as fake:
+        View.from_any_interface(buffer, -1).as_tensor_map((64,), data_type=FLOAT)
+        assert (fake.encoded[0], fake.encoded[2]) == (7, [1024])
+        for rows, fitting in (8, 8), (16, 16), (64, 16):
+            View.from_buffer(buffer, (rows, 32), (64, 1), itemsize=1).as_tensor_map((4, 16), data_type=FLOAT)
+            assert fake.encoded[1:3] == ([256], [32, fitting])
+        with pytest.raises(ValueError, match="no row within the memory's 4096 bytes"):
+            View.from_buffer(buffer, (2, 2048), itemsize=1).as_tensor_map((1, 16), data_type=FLOAT)
+
+
 @pytest.mark.parametrize(
     ("change", "options", "why"),
     [

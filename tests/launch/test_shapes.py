@@ -50,7 +50,7 @@ def test_launch_config_takes_what_is_unambiguous():
         ({"grid": 4 / 2}, r"grid takes integers, got float 2.0 \(divide with //"),
         ({"block": None}, "block takes integers, got NoneType"),
         ({"block": (1, 1, 1, 1)}, "1 to 3 dimensions, got 4"),
-        ({"cluster": (1, True)}, "cluster takes integers, got bool"),
+        ({"cluster": (1, 2.0)}, "cluster takes integers, got float"),
         ({"shmem_size": -1}, "shmem_size must be from 0 to"),
         ({"cluster_scheduling_policy_preference": "spread"}, "must be one of"),
     ],

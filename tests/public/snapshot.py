@@ -41,10 +41,10 @@ PROTOCOLS = {
 
 
 def public_modules(package="cuwire"):
-    """Every module with no private part in its name."""
+    """Every module with no private part in its name. Those for Cython have no names in Python."""
     yield package
     for found in pkgutil.iter_modules(getattr(import_module(package), "__path__", ())):
-        if not found.name.startswith("_"):
+        if not found.name.startswith(("_", "cy")):
             yield from public_modules(f"{package}.{found.name}")
 
 

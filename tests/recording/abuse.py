@@ -41,7 +41,7 @@ class Abuse:
             trials = [*self.right_calls(arguments, valid), *self.wrong_counts(module, valid)]
             valid |= {name: ctypes.addressof(ROOM) for name in valid if arguments.shape(name) == "address"}
             for name in valid:
-                for must, value, *prepare in self.values_for(arguments, valid, name):
+                for must, value, *prepare in self.values_for(arguments, valid, name, module is not self.module):
                     args = tuple((valid | {name: value}).values())
                     trials.append(Trial(must, name, args, prepare=prepare[0] if prepare else None))
             self.try_all(getattr(module, self.name), arguments, trials)
@@ -52,6 +52,7 @@ class Abuse:
             problems = [problem for trial in trials if (problem := self.problem(function, arguments, trial))]
             if self.of_kind("kept"):  # they live as long as the handle does
                 self.module.destroy(trials[0].args[0])
+                self.module.destroy(1)  # which is what the floats are truncated to
             return problems
 
         self.fault(*work())
@@ -99,10 +100,14 @@ class Abuse:
             yield Trial(REFUSED, "no arguments", ())
             yield Trial(REFUSED, "a value twice", args, dict([next(iter(valid.items()))]))
 
-    def values_for(self, arguments, valid, name):
+    def values_for(self, arguments, valid, name, is_checked):
         form, ctype, shape = arguments.form, arguments.ctype(name), arguments.shape(name)
         refused = [*wrong_values.for_type(ctype, shape), *self.random.sample(NEVER, SAMPLES)]
         odd = self.random.sample(ODD, SAMPLES)
+        is_number = ctype.kind not in ("text", "callback") and shape not in ("buffer", "memory")
+        if not is_checked and (is_number or (shape == "buffer" and hasattr(self, "checked"))):  # it truncates
+            odd += filter(wrong_values.has_floats, refused)
+            refused = [value for value in refused if not wrong_values.has_floats(value)]
         if form.places[name][0] in form.lengths:
             odd += HUGE_COUNTS
             refused += HUGE_COUNTS * self.counts_an_argument(arguments, name)

@@ -120,7 +120,9 @@ class Check:
 
     def check_absent(self, arguments):
         outcome = self.attempt(self.module, arguments)
-        if isinstance(outcome.error, FunctionNotFoundError) and re.search(r"needs .*CUDA 1\d\.\d", str(outcome.error)):
+        # The typedefs of CUDA 13 date cuGreenCtxGetId to 12.9, whose header lacks it.
+        why = r"does not offer it" if self.name == "cuGreenCtxGetId" else r"needs .*CUDA 1\d\.\d"
+        if isinstance(outcome.error, FunctionNotFoundError) and re.search(why, str(outcome.error)):
             self.findings.absent.add(self.name)
         else:
             self.fault(f"this release lacks it, and yet it gave {outcome}")

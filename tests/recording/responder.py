@@ -46,7 +46,9 @@ class Responder:
             assert [slots[i + 1].size for i in range(len(places))] == [each.size for each in function.params.values()]
             if stem(function.symbol) == "cuGetProcAddress" and self.resolve(function, places):
                 return
-            if function is wanted and self.script.is_silent:
+            if wanted and function is not wanted and function.symbol == "cuDriverGetVersion":
+                ctypes.c_int.from_address(memory.read(ADDRESS, *places.values())).value = self.declared.version
+            elif function is wanted and self.script.is_silent:
                 self.script.calls.append(Call())
             elif function is wanted:
                 self.script.calls.append(self.answer(function, places, self.script, self.status).give(slots[0].address))

@@ -72,6 +72,10 @@ ODD += [driver.CUlaunchConfig(numAttrs=2), nvml.Memory(), nvml.Memory.from_buffe
 HUGE_COUNTS = [-1, -(2**31), 2**31, 2**32 - 1, 2**40, 2**61, 2**63 - 1, 2**64 - 1]
 
 
+def has_floats(value):
+    return isinstance(value[0] if type(value) is list else value, float)
+
+
 def for_type(ctype, shape):
     """Of the wrong type or out of range."""
     if shape == "buffer" or ctype.kind == "text":

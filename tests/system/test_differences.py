@@ -62,7 +62,7 @@ MESSAGES = {
     "Device(pci_bus_id=1)": "pci_bus_id must be a str or bytes, got int",
     "whole.get_clock('core')": "'core' is not a valid ClockType: choose from 'graphics', 'sm', 'memory', 'video'",
     "whole.get_fan(2)": "Fan index 2 is out of range [0, 2)",
-    "whole.get_nvlink(1.0)": "Link index must be an integer, got float",
+    "whole.get_nvlink('1')": "Link index must be an integer, got str",
     "whole.get_field_values([(5, 2)])[0].value": "field DEV_ECC_SBE_AGG_TOTAL, scope 2, gave ERROR_NOT_SUPPORTED",
     "whole.get_field_values(['power'])": "a FieldId or a pair (FieldId, scope), got 'power'",
     "whole.compute_running_processes[0].gpu_instance_id": "process 100 is not running on a MIG instance",

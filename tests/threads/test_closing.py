@@ -295,7 +295,7 @@ def test_a_builder_that_many_close_ends_its_capture_once(device):
 
 def test_a_borrowed_stream_that_is_closed_during_its_first_use_stays_closed(stream):
     borrowed = core.Stream.from_handle(stream.handle)
-    with Intercepted(cuStreamGetCtx=lambda real, *words: borrowed.close() or real(*words)):
+    with Intercepted(cuStreamGetCtx_v2=lambda real, *words: borrowed.close() or real(*words)):
         is_refused(lambda own, _: own.sync(), borrowed, None)
     assert is_refused(lambda own, _: own.sync(), borrowed, None)
 

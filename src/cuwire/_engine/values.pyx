@@ -125,8 +125,9 @@ cdef class StrictType(IntegerType):
         self.inner, self.range = inner, inner.range
 
     cdef int convert(self, object value, uint64_t* word) except -1:
+        cdef bint is_flag = type(self.inner) is BoolType and getattr(value, "dtype", None) == bool  # NumPy's
         # Some of cuda.bindings' own handles have an __int__ and no __index__.
-        if not PyIndex_Check(value) and hasattr(value, "__float__") and type(self.inner) is not BoolType:
+        if not PyIndex_Check(value) and hasattr(value, "__float__") and not is_flag:
             raise TypeError(f"expected {self.name}, got {type(value).__name__}")
         return self.inner.convert(value, word)
 
@@ -148,11 +149,6 @@ cdef class BoolType(IntegerType):
     def __init__(self):
         IntegerType.__init__(self, "bool", 1, False)
         self.range.high = 1
-
-    cdef int convert(self, object value, uint64_t* word) except -1:
-        if getattr(value, "shape", None) == () and getattr(value, "dtype", None) == bool:
-            value = bool(value)  # NumPy's has no __index__
-        return IntegerType.convert(self, value, word)
 
     cdef object load(self, char* at, Block owner):
         return at[0] != 0

@@ -24,7 +24,7 @@ def device_number(device: SupportsIndex | None) -> int:
     """Checks a Device or a number. None is the current context's device, or else device 0."""
     if device is None:
         device = context.device if (context := current_context()) else 0
-    number, count = truncated("a device, unless it is a Device,", device), device_count()
+    number, count = truncated("a device that is not a Device", device), device_count()
     if not 0 <= number < count:
         raise ValueError(f"device_id must be within [0, {count}), got {number}; see CUDA_VISIBLE_DEVICES")
     return number

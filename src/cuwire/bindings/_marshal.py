@@ -215,12 +215,12 @@ class Callback(Marshaller):
 
     def __init__(self, types: Types, name: str, lifetime: str, is_captured: Callable[[Cells], bool]) -> None:
         self.types, self.name, self.lifetime, self.is_captured = types, name, lifetime, is_captured
-        self.direct_in = types[name]  # type: ignore[assignment]
+        self.direct_in = self.ctype = types[name].strict()  # type: ignore[assignment]
 
     def prepare(self, values: Values, cells: Cells) -> tuple[int, Any]:
         value = values[self.index]
         if not callable(value) or is_c_function(value) or self.lifetime == "process" or self.is_captured(cells):
-            return word_of(self.types[self.name], REGISTRY.address(self.types, self.name, value))[0], None
+            return word_of(self.ctype, REGISTRY.address(self.types, self.name, value))[0], None
         thunk = REGISTRY.lend(self.types, self.name, value, once=self.lifetime == "once")
         return thunk.address, thunk
 

@@ -108,6 +108,7 @@ class DriverSymbols(ExportedSymbols):
         super().__init__("cuda")
         self._stream: int | None = None
         self._is_bound = False  # to the real driver
+        self._version = 0
 
     def major(self) -> None:
         return None
@@ -128,21 +129,23 @@ class DriverSymbols(ExportedSymbols):
     def find_real(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
         import ctypes
 
-        library = self.open()
-        address, installed = ctypes.c_void_p(), ctypes.c_int()
-        if library.cuDriverGetVersion(ctypes.byref(installed)):
+        library, address, installed = self.open(), ctypes.c_void_p(), ctypes.c_int()
+        if not self._version and library.cuDriverGetVersion(ctypes.byref(installed)) == 0:
+            self._version = installed.value
+        if self._version:  # asking for what is too new would be a call that fails
+            check_driver_version(name, since, self._version)
+        if hasattr(library, "cuGetProcAddress_v2"):
+            base, _, revision = symbol.rpartition("_v")
+            wanted = (base if revision.isdigit() else symbol).encode()
+            version = options.get("per_thread_since", since) if self.stream == PER_THREAD_STREAM else since
+            library.cuGetProcAddress_v2(wanted, ctypes.byref(address), version, ctypes.c_uint64(self.stream), None)
+        if address.value:
+            self._is_bound = True
+            return address.value
+        problem = f"this driver (for CUDA {dotted(self._version)}) does not offer it"
+        if not self._version:
             problem = f"{library._name} is a stub for linking, not the NVIDIA driver. Take it off LD_LIBRARY_PATH"
-            raise FunctionNotFoundError(f"{name} is not available: {problem}.")
-        check_driver_version(name, since, installed.value)
-        base, _, revision = symbol.rpartition("_v")
-        wanted = (base if revision.isdigit() else symbol).encode()
-        version = options.get("per_thread_since", since) if self.stream == PER_THREAD_STREAM else since
-        library.cuGetProcAddress_v2(wanted, ctypes.byref(address), version, ctypes.c_uint64(self.stream), None)
-        if not address.value:
-            problem = f"this driver (for CUDA {dotted(installed.value)}) does not offer it"
-            raise FunctionNotFoundError(f"{name} is not available: {problem}.")
-        self._is_bound = True
-        return address.value
+        raise FunctionNotFoundError(f"{name} is not available: {problem}.")
 
 
 def check_driver_version(name: str, since: int, installed: int) -> None:

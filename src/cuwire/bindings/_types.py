@@ -51,6 +51,8 @@ BASIC: dict[str, values.CType] = {
     "char*?": values.TextType(nullable=True),
 }
 PLAIN: dict[str, values.CType] = {
+    "void*": BASIC["void*"].strict(),  # these bindings read through some addresses themselves
+    "image": BASIC["image"].strict(),
     "char*": values.TextType(decodes=True),
     "handle": values.PlainHandleType("a handle"),
     "address": values.PlainHandleType("an address"),

@@ -55,7 +55,7 @@ class KernelOccupancy:
         if isinstance(needed, driver.CUoccupancyB2DSize):
             function = needed.getPtr() if needed._is_view else int(needed)  # cuda.core takes `_ptr` for the function
         else:
-            size = truncated("dynamic_shared_memory_needed, unless it is a CUoccupancyB2DSize,", needed)
+            size = truncated("dynamic_shared_memory_needed, if not a CUoccupancyB2DSize,", needed)
         limit = truncated("block_size_limit", block_size_limit)
         with relaxed_capture_mode(ambient_context()):
             found = cu.cuOccupancyMaxPotentialBlockSize(self._kernel._function(), function, size, limit)
