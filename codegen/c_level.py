@@ -103,28 +103,27 @@ class CLevel:
         for module in sorted(set(self.cimported.values())):
             names = sorted(name for name, source in self.cimported.items() if source == module)
             lines.append(f"from {module} cimport {', '.join(names)}")
-        borrowed = {self.types[name].header for name in self.rules.get("from_driver", ())}
-        own = {name: each for name, each in self.types.items() if each.header not in borrowed}
-        own = {name: each for name, each in own.items() if name not in self.cimported and name not in BUILT_IN}
-        constants = self.newest.constants
-        included = [name for name in constants if self._is_included(self.macros[name]) and constants[name] in INT]
         if self.included:
             lines += ["", f'cdef extern from "{self.included[0]}":', '    ctypedef bint c_bool "bool"']
-            for name, named in own.items():
-                if self._is_included(named.header):
-                    lines += (f"    {line}" for line in self._declaration(name, named, is_included=True))
-            lines += (f"    enum: {name}" for name in included)
-        lines.append("")
-        for name, named in own.items():
-            if not self._is_included(named.header):
-                lines += self._declaration(name, named, is_included=False)
-        others = {name: value for name, value in constants.items() if name not in included}
-        lines += (f"cdef enum: {name} = {value}" for name, value in others.items() if value in INT)
-        if wide := {name: value for name, value in others.items() if value not in INT}:
-            lines.append("cdef extern from *:")
-            lines += (f'    const unsigned long long {name} "{value % 2**64}ULL"' for name, value in wide.items())
+            lines += (f"    {line}" for line in (*self._types(is_included=True), *self._constants(is_included=True)))
+        lines += ["", *self._types(is_included=False), *self._constants(is_included=False)]
         lines += ["", *(self._function(name, each) for name, each in sorted(self.functions.items()))]
         return "\n".join(lines) + "\n"
+
+    def _types(self, is_included: bool) -> Iterator[str]:
+        """Those that come from the included header, or else those that the .pxd defines."""
+        borrowed = {self.types[name].header for name in self.rules.get("from_driver", ())}
+        for name, named in self.types.items():
+            is_own = name not in self.cimported and name not in BUILT_IN and named.header not in borrowed
+            if is_own and self._is_included(named.header) == is_included:
+                yield from self._declaration(name, named, is_included)
+
+    def _constants(self, is_included: bool) -> Iterator[str]:
+        for name, value in self.newest.constants.items():
+            if value in INT and self._is_included(self.macros[name]) == is_included:
+                yield f"enum: {name}" if is_included else f"cdef enum: {name} = {value}"
+            elif value not in INT and not is_included:
+                yield f'cdef extern from *:\n    const unsigned long long {name} "{value % 2**64}ULL"'
 
     def _declaration(self, name: str, named: Named, is_included: bool) -> Iterator[str]:
         label = name if is_included else f'{name} "{self._c_name(name)}"'

@@ -44,8 +44,15 @@ def built(source, folder, includes, name="extension", is_cxx=False):
 
 
 @pytest.fixture(scope="module")
-def extension(tmp_path_factory, cuda_include):
-    return built((build.NATIVE / "extension.pyx").read_text(), tmp_path_factory.mktemp("ours"), [cuda_include])
+def includes(cuda_include):
+    """PyTorch's wheels have the runtime's headers without crt/."""
+    code = "from cuwire import pathfinder; print(pathfinder.find_nvidia_header_directory('crt'))"
+    return [cuda_include, build.run_python(code, CUWIRE_CUDA_MAJOR=13).stdout.strip()]
+
+
+@pytest.fixture(scope="module")
+def extension(tmp_path_factory, includes):
+    return built((build.NATIVE / "extension.pyx").read_text(), tmp_path_factory.mktemp("ours"), includes)
 
 
 def signatures(module):
@@ -68,10 +75,10 @@ def test_an_extension_of_ours_calls_the_libraries(extension):
 
 
 @needs_reference
-def test_an_extension_that_was_built_against_the_reference_runs_under_the_switch(tmp_path, cuda_include):
+def test_an_extension_that_was_built_against_the_reference_runs_under_the_switch(tmp_path, includes):
     source = (build.NATIVE / "extension.pyx").read_text().replace("from cuwire.", "from cuda.")
     code = START + "import witness; print(extension.count_up(image, 8)[-1], witness.reference_files())"
-    folder = built(source, tmp_path, [cuda_include], is_cxx=True)
+    folder = built(source, tmp_path, includes, is_cxx=True)
     assert build.run_command("run", "-c", code, cwd=folder, PYTHONPATH=build.ROOT / "tests/clients").stdout == "21 []\n"
 
 
@@ -148,12 +155,12 @@ def facts_of(library):
 
 
 @pytest.mark.parametrize("is_cxx", [False, True])
-def test_every_declaration_agrees_with_the_headers_and_the_capsules(tmp_path, cuda_include, is_cxx):
+def test_every_declaration_agrees_with_the_headers_and_the_capsules(tmp_path, includes, is_cxx):
     pytest.importorskip("clang.cindex", reason="the generator needs libclang")
     expected = dict(fact for library in LIBRARIES for fact in facts_of(library))
     lines = [f"from cuwire.bindings cimport cy{library}" for library in LIBRARIES]
     lines += ["cdef extern from 'stdio.h':", "    int printf(const char*, ...)"]
     lines += [f'printf("%zu\\n", <size_t>({expression}))' for expression in expected]
-    folder = built("\n".join(lines), tmp_path, [cuda_include], "everything", is_cxx)
+    folder = built("\n".join(lines), tmp_path, includes, "everything", is_cxx)
     found = map(int, build.run_python("import everything", cwd=folder).stdout.split())
     assert dict(zip(expected, found, strict=True)) == expected

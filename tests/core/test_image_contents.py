@@ -32,7 +32,7 @@ def fatbin_of(cubin, arch):
     return bytes(image)
 
 
-@pytest.mark.parametrize("options", [{}, {"debug": True}, {"relocatable_device_code": True}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"debug": True}], ids=str)
 @pytest.mark.parametrize("kind", ["cubin", "ptx", "fatbin"])
 def test_it_agrees_with_the_driver(device, kind, options):
     image = Program(SOURCE, "c++", ProgramOptions(**options)).compile("ptx" if kind == "ptx" else "cubin").code

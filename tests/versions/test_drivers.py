@@ -38,13 +38,14 @@ def test_a_call_that_fails_is_seen():
     [
         ("12.2", "core.graph.GraphDefinition().create_condition()", "12.3"),
         ("12.2", "device.resources.sm", "12.4"),
+        ("12.4", "cu.cuCtxCreate(driver.CUctxCreateParams(cigParams=[driver.CUctxCigParam()]), 0, 0)", "12.5"),
         ("12.4", "device.create_context()", "12.5"),
         ("12.4", "(g := core.graph.GraphDefinition()).if_else(g.create_condition())", "12.8"),
         ("12.9", "core.ManagedMemoryResource()", "13.0"),
     ],
 )
 def test_what_needs_a_newer_driver_says_which(version, statement, needed):
-    assert f"needs a driver for CUDA {needed}" in on_driver(version, START + statement, returncode=1).splitlines()[-1]
+    assert f" a driver for CUDA {needed}" in on_driver(version, START + statement, returncode=1).splitlines()[-1]
 
 
 def test_before_12_4_a_kernel_must_have_code_that_shows_its_parameters():

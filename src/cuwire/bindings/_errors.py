@@ -97,6 +97,8 @@ def driver_error(driver: Library, name: str, status: IntEnum, arguments: tuple[A
     message = f"{name} failed with {status.name}" + (f": {text.decode()}." if text else ".")
     if logged:
         message += f" The driver's log says: {logged}."
+    if status.name == "CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER" and name in driver.types.api.EARLIER:
+        message += f" These arguments need a driver for CUDA {dotted(driver.types.api.FUNCTIONS[name][1])}."
     forked = status.name == "CUDA_ERROR_NOT_INITIALIZED" and os.getpid() != _importing_pid
     if remedy := FORKED if forked else REMEDIES.get(status.name):
         message += " " + remedy

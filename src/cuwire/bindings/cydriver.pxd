@@ -2504,9 +2504,10 @@ cdef enum CUoutput_mode_enum "__pyx_t_4cuda_8bindings_8cydriver_CUoutput_mode_en
     CU_OUT_KEY_VALUE_PAIR = 0
     CU_OUT_CSV = 1
 ctypedef CUoutput_mode_enum CUoutput_mode "CUoutput_mode"
-cdef enum: MAX_PLANES = 3
 cdef extern from *:
     const unsigned long long CU_DEV_SM_RESOURCE_GROUP_LOCALITY_DOMAIN_ID_ANY "4294967295ULL"
+cdef enum: MAX_PLANES = 3
+cdef extern from *:
     const unsigned long long CUDA_EGL_INFINITE_TIMEOUT "4294967295ULL"
 
 cdef CUresult cuArray3DCreate(CUarray* pHandle, const CUDA_ARRAY3D_DESCRIPTOR* pAllocateArray) except? CUDA_ERROR_NOT_FOUND nogil

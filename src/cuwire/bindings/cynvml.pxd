@@ -2270,6 +2270,8 @@ cdef enum: NVML_DEVICE_ARCH_DLA = 11
 cdef enum: NVML_DEVICE_ARCH_DLA2 = 12
 cdef enum: NVML_DEVICE_ARCH_RUBIN = 13
 cdef enum: NVML_DEVICE_ARCH_NPU3 = 15
+cdef extern from *:
+    const unsigned long long NVML_DEVICE_ARCH_UNKNOWN "4294967295ULL"
 cdef enum: NVML_BUS_TYPE_UNKNOWN = 0
 cdef enum: NVML_BUS_TYPE_PCI = 1
 cdef enum: NVML_BUS_TYPE_PCIE = 2
@@ -2312,6 +2314,10 @@ cdef enum: NVML_GRID_LICENSE_EXPIRY_PERMANENT = 4
 cdef enum: NVML_GRID_LICENSE_BUFFER_SIZE = 128
 cdef enum: NVML_VGPU_NAME_BUFFER_SIZE = 64
 cdef enum: NVML_GRID_LICENSE_FEATURE_MAX_COUNT = 3
+cdef extern from *:
+    const unsigned long long INVALID_GPU_INSTANCE_PROFILE_ID "4294967295ULL"
+cdef extern from *:
+    const unsigned long long INVALID_GPU_INSTANCE_ID "4294967295ULL"
 cdef enum: NVML_INVALID_VGPU_PLACEMENT_ID = 65535
 cdef enum: NVML_VGPU_VIRTUALIZATION_CAP_MIGRATION_NO = 0
 cdef enum: NVML_VGPU_VIRTUALIZATION_CAP_MIGRATION_YES = 1
@@ -2674,6 +2680,10 @@ cdef enum: NVML_NVLINK_POWER_STATE_HIGH_SPEED = 0
 cdef enum: NVML_NVLINK_POWER_STATE_LOW = 1
 cdef enum: NVML_NVLINK_LOW_POWER_THRESHOLD_MIN = 1
 cdef enum: NVML_NVLINK_LOW_POWER_THRESHOLD_MAX = 8191
+cdef extern from *:
+    const unsigned long long NVML_NVLINK_LOW_POWER_THRESHOLD_RESET "4294967295ULL"
+cdef extern from *:
+    const unsigned long long NVML_NVLINK_LOW_POWER_THRESHOLD_DEFAULT "4294967295ULL"
 cdef enum: NVML_C2C_POWER_STATE_FULL_POWER = 0
 cdef enum: NVML_C2C_POWER_STATE_LOW_POWER = 1
 cdef enum: nvmlEventTypeNone = 0
@@ -2692,6 +2702,10 @@ cdef enum: nvmlEventTypeFatalPoisonError = 8192
 cdef enum: nvmlEventTypeGpuUnavailableError = 16384
 cdef enum: nvmlEventTypeGpuRecoveryAction = 32768
 cdef enum: nvmlEventTypeAll = 65439
+cdef extern from *:
+    const unsigned long long NVML_GPU_INSTANCE_ID_ANY "4294967295ULL"
+cdef extern from *:
+    const unsigned long long NVML_COMPUTE_INSTANCE_ID_ANY "4294967295ULL"
 cdef enum: NVML_OPERATIONAL_EVENT_ATTR_UNCONTAINED = 1
 cdef enum: NVML_OPERATIONAL_EVENT_ATTR_LATENT = 2
 cdef enum: NVML_OPERATIONAL_EVENT_ATTR_PROPAGATED = 4
@@ -2944,6 +2958,8 @@ cdef enum: nvmlWorkloadPowerProfileRequestedProfiles_v1 = 16777252
 cdef enum: nvmlWorkloadPowerProfileUpdateProfiles_v1 = 16777252
 cdef enum: NVML_POWER_SMOOTHING_MAX_NUM_PROFILES = 5
 cdef enum: NVML_POWER_SMOOTHING_NUM_PROFILE_PARAMS = 8
+cdef extern from *:
+    const unsigned long long NVML_POWER_SMOOTHING_ADMIN_OVERRIDE_NOT_SET "4294967295ULL"
 cdef enum: NVML_POWER_SMOOTHING_PROFILE_PARAM_PERCENT_TMP_FLOOR = 0
 cdef enum: NVML_POWER_SMOOTHING_PROFILE_PARAM_RAMP_UP_RATE = 1
 cdef enum: NVML_POWER_SMOOTHING_PROFILE_PARAM_RAMP_DOWN_RATE = 2
@@ -2954,15 +2970,6 @@ cdef enum: NVML_POWER_SMOOTHING_PROFILE_PARAM_PRIMARY_FLOOR_TAR_WIN_MULT = 6
 cdef enum: NVML_POWER_SMOOTHING_PROFILE_PARAM_PRIMARY_FLOOR_ACT_OFFSET = 7
 cdef enum: nvmlPowerSmoothingProfile_v1 = 16777240
 cdef enum: nvmlPowerSmoothingState_v1 = 16777224
-cdef extern from *:
-    const unsigned long long NVML_DEVICE_ARCH_UNKNOWN "4294967295ULL"
-    const unsigned long long INVALID_GPU_INSTANCE_PROFILE_ID "4294967295ULL"
-    const unsigned long long INVALID_GPU_INSTANCE_ID "4294967295ULL"
-    const unsigned long long NVML_NVLINK_LOW_POWER_THRESHOLD_RESET "4294967295ULL"
-    const unsigned long long NVML_NVLINK_LOW_POWER_THRESHOLD_DEFAULT "4294967295ULL"
-    const unsigned long long NVML_GPU_INSTANCE_ID_ANY "4294967295ULL"
-    const unsigned long long NVML_COMPUTE_INSTANCE_ID_ANY "4294967295ULL"
-    const unsigned long long NVML_POWER_SMOOTHING_ADMIN_OVERRIDE_NOT_SET "4294967295ULL"
 
 cdef nvmlReturn_t nvmlComputeInstanceDestroy(nvmlComputeInstance_t computeInstance) except? <nvmlReturn_t>-42 nogil
 cdef nvmlReturn_t nvmlComputeInstanceGetInfo_v2(nvmlComputeInstance_t computeInstance, nvmlComputeInstanceInfo_t* info) except? <nvmlReturn_t>-42 nogil

@@ -2046,9 +2046,9 @@ ctypedef cudaLaunchAttributeID cudaKernelNodeAttrID "__pyx_t_4cuda_8bindings_9cy
 ctypedef cudaLaunchAttributeValue cudaKernelNodeAttrValue "__pyx_t_4cuda_8bindings_9cyruntime_cudaKernelNodeAttrValue"
 ctypedef cudaLaunchAttributeID cudaStreamAttrID "__pyx_t_4cuda_8bindings_9cyruntime_cudaStreamAttrID"
 ctypedef cudaLaunchAttributeValue cudaStreamAttrValue "__pyx_t_4cuda_8bindings_9cyruntime_cudaStreamAttrValue"
-cdef enum: CUDA_EGL_MAX_PLANES = 3
 cdef extern from *:
     const unsigned long long cudaDevSmResourceGroupLocalityDomainIdAny "4294967295ULL"
+cdef enum: CUDA_EGL_MAX_PLANES = 3
 
 cdef cudaError_t cudaArrayGetInfo(cudaChannelFormatDesc* desc, cudaExtent* extent, unsigned int* flags, cudaArray_t array) except? cudaErrorCallRequiresNewerDriver nogil
 cdef cudaError_t cudaArrayGetMemoryRequirements(cudaArrayMemoryRequirements* memoryRequirements, cudaArray_t array, int device) except? cudaErrorCallRequiresNewerDriver nogil

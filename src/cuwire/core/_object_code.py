@@ -141,7 +141,7 @@ class ObjectCode(NoConstructor):
         if not isinstance(name, str | bytes):
             raise TypeError(f"a kernel's name is a str, got {type(name).__name__}")
         symbol = self._symbol(name)
-        if symbol not in (known := self._loaded().symbols()):
+        if not symbol.startswith("_Z") and symbol not in (known := self._loaded().symbols()):
             matches = by_plain_name(known).get(os.fsdecode(name), [symbol])
             if len(matches) > 1:
                 message = f"several kernels are called {name!r}; choose by symbol: {', '.join(matches)}"

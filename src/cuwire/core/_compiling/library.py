@@ -18,12 +18,13 @@ from cuwire.bindings.checked import driver as cu
 class Library(Resource):
     """A CUlibrary. The driver may compile its PTX at any call, so each of them can fail for that."""
 
-    __slots__ = ("contents", "handle", "image")
+    __slots__ = ("_symbols", "contents", "handle", "image")
 
     def __init__(self, image: bytes) -> None:
         self.image = image
         try:
             self.contents = Contents(image)
+            self._symbols = self.contents.kernels
             initialize()
             with self.calling(None):
                 self.handle = int(cu.cuLibraryLoadData(image, None, None, 0, None, None, 0))
@@ -53,12 +54,12 @@ class Library(Resource):
 
     def symbols(self) -> Collection[str]:
         """Of its kernels."""
-        if self.contents.kernels or not has_driver(12040):
-            return self.contents.kernels
-        with self.calling(None):
-            count = cu.cuLibraryGetKernelCount(self.handle)
-            kernels = cu.cuLibraryEnumerateKernels(count, self.handle) if count else []
-            return [cu.cuKernelGetName(kernel).decode() for kernel in kernels]
+        if not self._symbols and has_driver(12040):
+            with self.calling(None):
+                count = cu.cuLibraryGetKernelCount(self.handle)
+                kernels = cu.cuLibraryEnumerateKernels(count, self.handle) if count else []
+                self._symbols = dict.fromkeys(cu.cuKernelGetName(kernel).decode() for kernel in kernels)
+        return self._symbols
 
     def module(self) -> driver.CUmodule:
         with self.calling(ambient_context()):

@@ -69,7 +69,9 @@ class KernelOccupancy:
         """The most blocks that a cluster of that configuration can have."""
         return self._ask(cu.cuOccupancyMaxPotentialClusterSize, config, stream)
 
-    def _ask(self, call: Callable[[int, driver.CUlaunchConfig], int], config: LaunchConfig, stream: object) -> int:
+    def _ask(
+        self, call: Callable[[driver.CUfunction, driver.CUlaunchConfig], int], config: LaunchConfig, stream: object
+    ) -> int:
         if not isinstance(config, LaunchConfig):
             raise TypeError(f"config must be a LaunchConfig, got {type(config).__name__}")
         queue = bound(as_queue(stream))

@@ -63,6 +63,7 @@ class _ImportedPool(OwnedPool):
 
 
 class SharedPool(Pool):
+    is_host_accessible: bool
     _uuid: UUID | None = None
     _allocation_handle: IPCAllocationHandle | None = None
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from cuwire._images import elf, ptx
 from cuwire._images.elf import Read
+from cuwire.bindings.utils import get_minimal_required_cuda_ver_from_ptx_ver
 from cuwire.sim import _images
 from cuwire.sim._driver.hardware import ARCH
 from cuwire.sim._driver.state import Failure, names_in, need, refuse, thread
@@ -62,14 +63,9 @@ def load_image(address: int, options: JitOptions) -> Program:
     if magic.value in (elf.ELF_MAGIC, elf.FATBIN_MAGIC):
         return parse(binary_code(_images.reader_at(address)), options)
     text = ctypes.string_at(address)
-    need(VERSION >= 13000 or _driver_for(text) <= VERSION, "UNSUPPORTED_PTX_VERSION")
+    if VERSION < 13000 and (version := ptx.version(text)):
+        need(get_minimal_required_cuda_ver_from_ptx_ver(version) <= VERSION, "UNSUPPORTED_PTX_VERSION")
     return parse(Code(False, ARCH, [text]), options)
-
-
-def _driver_for(text: bytes) -> int:
-    """PTX 8.n came with CUDA 12.n, until 12.7 was skipped."""
-    major, minor = map(int, (ptx.version(text) or "0.0").split("."))
-    return 1000 * (major + 4) + 10 * (minor + (minor > 6))
 
 
 def read_file(path: str) -> bytes:
