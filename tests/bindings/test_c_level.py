@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -76,6 +77,8 @@ def test_an_extension_of_ours_calls_the_libraries(extension):
 
 @needs_reference
 def test_an_extension_that_was_built_against_the_reference_runs_under_the_switch(tmp_path, includes):
+    if "CUDA_FABRIC_COPY_BATCH_OP_st" not in Path(includes[0], "cuda.h").read_text():
+        pytest.skip("the reference's .pxd files need the headers of its own release")
     source = (build.NATIVE / "extension.pyx").read_text().replace("from cuwire.", "from cuda.")
     code = START + "import witness; print(extension.count_up(image, 8)[-1], witness.reference_files())"
     folder = built(source, tmp_path, includes, is_cxx=True)
