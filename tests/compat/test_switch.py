@@ -140,6 +140,24 @@ def test_threads_that_import_at_once_all_get_the_modules():
     assert run_command("run", "-c", code).stdout == "True\n"
 
 
+def test_a_module_that_another_thread_is_importing_is_waited_for():
+    code = """if True:
+        import sys, threading, time
+        import cuwire.bindings
+        begun = threading.Event()
+        def hold(frame, event, argument):
+            if frame.f_globals.get("__name__") == "cuwire.bindings.driver" and not begun.is_set():
+                begun.set()
+                time.sleep(0.5)
+        threading.settrace(hold)
+        threading.Thread(target=__import__, args=["cuwire.bindings.driver"]).start()
+        begun.wait()
+        from cuda.bindings.driver import CUtensorMap
+        print(CUtensorMap.__module__)
+    """
+    assert run_command("run", "-c", code).stdout == "cuda.bindings.driver\n"
+
+
 CHILDREN = """
 import multiprocessing, subprocess, sys
 

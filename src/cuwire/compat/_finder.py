@@ -123,8 +123,10 @@ class AliasLoader:
         module.__spec__ = self.own_spec  # the import system has just replaced it
         sys.modules.setdefault(self.name, module)
         if self.name in PACKAGES:
-            for name in [name for name in sys.modules.copy() if name.startswith(f"{self.stand_in}.")]:
-                mirror(name)
+            for name in sys.modules.copy():
+                if name.startswith(f"{self.stand_in}.") and is_public(name):
+                    import_module(name)  # waits for a thread that is still importing it
+                    mirror(name)
             adapt(self.name, module)
 
 
@@ -161,7 +163,7 @@ class MirroringLoader(SourceFileLoader):
 def mirror(name: str) -> None:
     """Clients such as cuda-tile look in sys.modules for a module, whichever way it was imported."""
     package = ".".join(theirs(name).split(".")[:2])
-    if is_public(name) and package in sys.modules and name != ours(package):
+    if package in sys.modules and name != ours(package):
         sys.modules.setdefault(theirs(name), sys.modules[name])
         if name == "cuwire.bindings.driver":  # numba-cuda-mlir's native code knows a tensor map by its class's name
             sys.modules[name].CUtensorMap._ctype.move_to(theirs(name))
