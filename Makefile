@@ -5,7 +5,7 @@ PYTHON ?= python3
 VENV ?= .venv
 DEV := $(VENV)/bin
 NATIVE := $(shell find src -name '*.pyx' -o -name '*.pxd' ! -name 'cy*' -o -name '*.pxi')
-BUILD_INPUTS := pyproject.toml setup.py $(NATIVE) $(wildcard src/cuwire/_*/*.h)
+BUILD_INPUTS := pyproject.toml setup.py $(NATIVE) $(shell find src -name '*.[ch]' ! -path '*/include/*')
 PYTEST := $(DEV)/pytest --numprocesses auto --maxprocesses 4
 # numba-cuda can't be installed on a free-threaded Python, and no marker of pip's can say so.
 GROUP = $(if $(findstring t,$(shell $(PYTHON) -c "import sys; print(sys.abiflags)")),tests,dev)

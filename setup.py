@@ -14,26 +14,37 @@ if sysconfig.get_config_var("Py_GIL_DISABLED") and sys.version_info < (3, 14):
 
 SOURCE = Path("src")
 HEADERS = sorted(SOURCE.glob("cuwire/_*/*.h"))
-# The caller's flags come again after ours, so that a debug or sanitized build can override them.
-FLAGS = ["-O2", "-g0", "-fno-plt", "-DNDEBUG", *shlex.split(os.environ.get("CFLAGS", ""))]
+FLAGS = ["-O2", "-g0", "-fno-plt", "-DNDEBUG"]
+# These come again after ours, so that a debug or sanitized build can override them.
+CALLERS_FLAGS = shlex.split(os.environ.get("CFLAGS", ""))
 # Tables of local symbols are a sixth of the modules' size, and serve only a build that asks for debug information.
-IS_STRIPPED = [flag for flag in FLAGS if flag.startswith("-g")][-1] == "-g0"
+IS_STRIPPED = [flag for flag in FLAGS + CALLERS_FLAGS if flag.startswith("-g")][-1] == "-g0"
 
-extensions = [
-    Extension(
-        ".".join(source.relative_to(SOURCE).with_suffix("").parts),
-        [str(source)],
-        include_dirs=sorted({str(header.parent) for header in HEADERS}),
-        depends=list(map(str, HEADERS)),
-        extra_compile_args=FLAGS,
-        extra_link_args=["-s"] if IS_STRIPPED else [],
-    )
-    for source in sorted(SOURCE.rglob("*.pyx"))
+# The simulator's loops over a warp's lanes must vectorize, and its arithmetic must round exactly where it says.
+EXECUTOR_FLAGS = [
+    *("-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),
+    *("-fno-strict-aliasing", "-fvisibility=hidden", "-Wno-psabi"),
 ]
+
+
+def extension(source: Path) -> Extension:
+    """C files beside a module are part of it. Only the simulator's executor has any."""
+    c_files = sorted(source.parent.glob("*.c"))
+    headers = sorted(source.parent.glob("*.h")) if c_files else HEADERS
+    return Extension(
+        ".".join(source.relative_to(SOURCE).with_suffix("").parts),
+        list(map(str, [source, *c_files])),
+        include_dirs=sorted({str(header.parent) for header in headers}),
+        depends=list(map(str, headers)),
+        extra_compile_args=[*FLAGS, *EXECUTOR_FLAGS * bool(c_files), *CALLERS_FLAGS],
+        extra_link_args=["-s"] if IS_STRIPPED else [],
+        libraries=["m"] * bool(c_files),
+    )
+
 
 setup(
     ext_modules=cythonize(
-        extensions,
+        [extension(source) for source in sorted(SOURCE.rglob("*.pyx"))],
         build_dir="build/cython",
         include_path=["src"],
         compiler_directives={"language_level": 3, "auto_pickle": False, "freethreading_compatible": True},

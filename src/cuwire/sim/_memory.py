@@ -55,9 +55,15 @@ class Allocation:
     def mark_written(self, offset: int, size: int) -> None:
         if size == self.size:
             self.is_written = True
-            self.__dict__.pop("written", None)
+            if (marks := vars(self).pop("written", None)) is not None:
+                marks[:] = 1  # a kernel on another thread may be using them
         elif not self.is_written:
             self.written[offset : offset + size] = 1
+
+    def notice_if_written(self) -> None:
+        if not self.is_written and "written" in vars(self) and self.written.view(np.bool_).all():
+            self.is_written = True
+            vars(self).pop("written", None)
 
     def keep_marks(self) -> None:
         """Before some bytes are marked as unwritten."""

@@ -54,26 +54,26 @@ def test_the_thread_that_skips_a_barrier_in_a_function_is_named():
 
 
 RACES = {
-    "read after write": ("s[t] = t;\n out[t] = s[63 - t]; // !", r"read at offset 252 .* thread \(63, 0, 0\) wrote"),
+    "read after write": ("s[t] = t;\n out[t] = s[63 - t]; // !", r"read at offset 128 .* thread \(32, 0, 0\) wrote"),
     "within a warp": ("s[t] = t;\n out[t] = s[t ^ 1]; // !", r"or __syncwarp\(\)"),
     "write after read": (
         "s[t] = t; __syncthreads(); int v = s[(t + 1) % 64];\n s[t] += v; // !\n __syncthreads(); out[t] = s[63 - t];",
-        r"write at offset 0 .* thread \(63, 0, 0\) read",
+        r"write at offset 4 .* thread \(0, 0, 0\) read",
     ),
     "the last of many readers writes": (
         "s[t] = t; __syncthreads(); out[t] = s[in[0]];\n if (t == 63) s[0] = 0; // !\n",
         r"thread \(0, 0, 0\) read",
     ),
     "write after write": ("s[t / 2] = t; // !\n __syncthreads(); out[t] = s[t / 2];", "write at offset 0 .* wrote"),
-    "a byte of a word": ("s[t] = t;\n out[t] = ((char*)s)[255 - 4 * t]; // !", "read at offset 255"),
+    "a byte of a word": ("s[t] = t;\n out[t] = ((char*)s)[255 - 4 * t]; // !", "read at offset 131"),
     "a word of a vector": ("s[t] = t; if (t == 4)\n *(int4*)out = ((int4*)s)[1]; // !\n", r"thread \(5, 0, 0\) wrote"),
-    "atomics after clearing": ("s[t] = 0;\n atomicAdd(s + in[63 - t], 1); // !", "atomic update at offset 252"),
+    "atomics after clearing": ("s[t] = 0;\n atomicAdd(s + in[63 - t], 1); // !", "atomic update at offset 124"),
     "a read after atomics": ("s[t] = 0; __syncthreads(); atomicAdd(s + t % 4, 1);\n out[t] = s[t]; // !", "read at"),
     "__syncwarp between warps": ("s[t] = t; __syncwarp();\n out[t] = s[t ^ 32]; // !", r"__syncthreads\(\) in between"),
-    "a fence for a barrier": ("s[t] = t; __threadfence_block();\n out[t] = s[63 - t]; // !", "read at offset 252"),
+    "a fence for a barrier": ("s[t] = t; __threadfence_block();\n out[t] = s[63 - t]; // !", "read at offset 128"),
     "a loop without its second barrier, on equal values": (
-        "for (int i = 0; i < in[3]; i++) {\n s[t] = in[1]; // !\n __syncthreads(); out[t] += s[63 - t]; }",
-        "write at offset 0 .* read",
+        "for (int i = 0; i < in[3]; i++) {\n s[t] = in[1];\n __syncthreads(); out[t] += s[63 - t]; } // !",
+        "read at offset 124 .* wrote at default_program:6",
     ),
     "a barrier of other blocks": ("s[t] = t; if (b != 1) __syncthreads();\n out[t] = s[63 - t]; // !", r"block \(1,"),
 }

@@ -1,55 +1,70 @@
-"""Turns a function's instructions into a routine of ordered blocks."""
+"""Turns a function's instructions into a routine that the executor can run."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
 
-import numpy as np
-
+from cuwire.sim._ptx import registers
+from cuwire.sim._ptx.code import NEXT, Routine, Step, Taint, Value
+from cuwire.sim._ptx.idioms import flag_idioms
 from cuwire.sim._ptx.instructions import decode
-from cuwire.sim._ptx.instructions.control import jump, skip_unless
-from cuwire.sim._ptx.instructions.form import Form
+from cuwire.sim._ptx.instructions.control import skip_unless
+from cuwire.sim._ptx.instructions.form import Form, move_for
+from cuwire.sim._ptx.instructions.tables import Tables
+from cuwire.sim._ptx.native.executor import Code
 from cuwire.sim._ptx.reading import flow
 from cuwire.sim._ptx.reading.syntax import Function, Instruction
-from cuwire.sim._ptx.running.code import NEXT, Block, Routine, Step
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.program import Program
 
-MOVES = ("mov", "selp", "shfl", "prmt")
 START, END = (Instruction(name, (), None, None, 0) for name in ("bra", "ret"))
+JUMPS = ("jump", "branch", "branch_by_table")
 
 
 def assemble(program: Program, function: Function) -> Routine:
-    assert function.body is not None
-    dtypes: dict[int, np.dtype[Any]] = {}
-    steps, first_step = [Step(START, jump, targets=[NEXT])], []  # an entry that no branch leads back to
-    for index, instruction in enumerate([*function.body, END]):
-        first_step.append(len(steps))
-        if instruction.guard is not None and instruction.opcode != "bra":
-            steps.append(skip_unless(Form(program, function, instruction, dtypes), index + 1))
-        steps.append(decode(Form(program, function, instruction, dtypes)))
-
-    pieces, graph = _cut(steps, first_step)
-    order, back_edges = flow.running_order(graph)
-    blocks = {node: Block(rank, pieces[node]) for rank, node in enumerate(order)}
-    for node, block in blocks.items():
-        block.successors = [blocks[target] for target in graph[node]]
-    polling = {node for node in order if any(step.polls for step in pieces[node])}
-    for (source, head), loop in back_edges.items():
-        if not loop.isdisjoint(polling):
-            blocks[source].spins.append(blocks[head])
-    routine = Routine(program, list(blocks.values()), dtypes)
-    _find_lifetimes(routine.blocks)
-    _find_copies(routine.blocks)
-    _find_merges(steps)
+    tables, routine = Tables(function), Routine(function)
+    rows, end = _assemble_body(program, routine, tables) if function.body is not None else ({}, 0)
+    for step in routine.steps:
+        if step.operation == "call":
+            step.settings[0] += len(tables.variables)
+    routine.code = Code(routine, tables, rows, end)
     return routine
 
 
+def _assemble_body(program: Program, routine: Routine, tables: Tables) -> tuple[dict[int, int], int]:
+    """Gives each register's row, and where the last one ends."""
+    pieces, graph = _cut(*_decode(program, routine.function, tables))
+    order, _ = flow.running_order(graph)
+    rank = {node: position for position, node in enumerate(order)}
+    blocks, routine.graph = [pieces[node] for node in order], [[rank[each] for each in graph[node]] for node in order]
+    flag_idioms(blocks, tables.varying_constants)
+
+    live = registers.live_on_entry(blocks, routine.graph)
+    for number in registers.members(live[0]):  # read before they are set. Their rows may hold anything
+        size = tables.sizes[number]
+        blocks[0].insert(0, Step(START, move_for(size), [Value(number, size)], [tables.constant(0, size)], taint=Taint.MOVE))
+    rows, end = registers.allocate(blocks, routine.graph, live, tables.sizes, len(tables.constants))
+    _lay_out(routine, blocks, tables)
+    return rows, end
+
+
+def _decode(program: Program, function: Function, tables: Tables) -> tuple[list[Step], list[int]]:
+    """The steps, and the index of each instruction's first."""
+    assert function.body is not None
+    steps, first_step = [Step(START, "jump", targets=[NEXT])], []  # an entry that no branch leads back to
+    for index, instruction in enumerate([*function.body, END]):
+        first_step.append(len(steps))
+        if instruction.guard is not None and instruction.opcode != "bra":
+            steps += skip_unless(Form(program, tables, instruction), index + 1)
+        steps += decode(Form(program, tables, instruction))
+    return steps, first_step
+
+
 def _cut(steps: list[Step], first_step: list[int]) -> tuple[list[list[Step]], list[list[int]]]:
-    """The basic blocks, each ending with a step that has targets, and the graph of them."""
+    """The basic blocks, each ending with a jump or an exit, and the graph of them."""
     targets = {
         index: [index + 1 if target == NEXT else first_step[target] for target in step.targets]
         for index, step in enumerate(steps)
@@ -59,55 +74,25 @@ def _cut(steps: list[Step], first_step: list[int]) -> tuple[list[list[Step]], li
     node_at = {start: node for node, start in enumerate(starts)}
     pieces, graph = [], []
     for start, end in pairwise(starts):
-        falls_through = end - 1 not in targets
-        pieces.append(steps[start:end] + [Step(steps[end - 1].instruction, jump)] * falls_through)
-        graph.append([node_at[target] for target in targets.get(end - 1, [end])])
+        last, successors = steps[end - 1], targets.get(end - 1, [end])
+        falls_through = bool(successors) and last.operation not in JUMPS
+        pieces.append(steps[start:end] + [Step(last.instruction, "jump")] * falls_through)
+        graph.append([node_at[target] for target in successors])
     return pieces, graph
 
 
-def _find_copies(blocks: list[Block]) -> None:
-    """A struct is copied by loading several values in a row that are only ever moved and stored."""
-    steps = [step for block in blocks for step in block.steps]
-    sources: defaultdict[int, list[int]] = defaultdict(list)
-    for step in steps:
-        for register in step.writes if step.instruction.opcode in MOVES else ():
-            sources[register] += step.reads
-    used = {register for step in steps for register, _ in step.decides}
-    used.update(register for step in steps if step.instruction.opcode not in (*MOVES, "st") for register in step.reads)
-    more = used
-    while more := {source for register in more for source in sources[register]} - used:
-        used |= more
-    for block in blocks:
-        loads = [step for step in block.steps if step.instruction.opcode == "ld"]
-        copied = [{at for at, register in enumerate(step.writes) if register not in used} for step in loads]
-        if sum(map(len, copied)) > 1:
-            for step, elements in zip(loads, copied, strict=True):
-                step.copied = elements
-
-
-def _find_merges(steps: list[Step]) -> None:
-    definitions = Counter(register for step in steps for register in step.writes)
-    for step in steps:
-        step.may_be_merged = any(definitions[register] > 1 for register in step.reads)
-
-
-def _bits(registers: list[int]) -> int:
-    return sum(1 << register for register in set(registers))
-
-
-def _find_lifetimes(blocks: list[Block]) -> None:
-    used, defined = [0] * len(blocks), [0] * len(blocks)
-    for block in blocks:
-        for step in reversed(block.steps):
-            used[block.order] = used[block.order] & ~_bits(step.writes) | _bits(step.reads)
-            defined[block.order] |= _bits(step.writes)
-    graph = [[successor.order for successor in block.successors] for block in blocks]
-    for block, live in zip(blocks, flow.live_registers(graph, used, defined), strict=True):
-        block.live = live
-    for block in blocks:
-        live = 0
-        for successor in block.successors:
-            live |= successor.live
-        for step in reversed(block.steps):
-            step.dead = tuple(register for register in {*step.reads, *step.writes} if not live >> register & 1)
-            live = live & ~_bits(step.writes) | _bits(step.reads)
+def _lay_out(routine: Routine, blocks: list[list[Step]], tables: Tables) -> None:
+    """Puts the blocks in a row. A jump to the next one is needed only where other lanes may be waiting to join."""
+    entries = Counter(successor for successors in routine.graph for successor in successors)
+    for number, (block, successors) in enumerate(zip(blocks, routine.graph, strict=True)):
+        if block[-1].operation == "jump" and successors == [number + 1] and entries[number + 1] == 1:
+            block.pop()
+    starts = [0, *accumulate(map(len, blocks))]
+    for number, (block, successors) in enumerate(zip(blocks, routine.graph, strict=True)):
+        routine.steps += block
+        routine.block_of += [number] * len(block)
+        if block and block[-1].operation == "branch_by_table":
+            block[-1].settings = [len(tables.jumps), len(successors)]
+            tables.jumps += [starts[successor] for successor in successors]
+        elif block and block[-1].operation in JUMPS:
+            block[-1].settings = [starts[successor] - (len(routine.steps) - 1) for successor in successors]

@@ -4,22 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 
-from cuwire.sim._errors import NotSimulatedError, Triple
+from cuwire.sim._errors import Triple
 from cuwire.sim._memory import AddressSpace, Allocation
 from cuwire.sim._ptx.heap import heap_of
 from cuwire.sim._ptx.program import Program
 from cuwire.sim._ptx.reading.syntax import Variable
-from cuwire.sim._ptx.running.machine import Machine
-from cuwire.sim._ptx.running.races import LANE
-from cuwire.sim._ptx.running.threads import Threads
+from cuwire.sim._ptx.running.host import Host
 from cuwire.sim._ptx.source import readable
 
-# Enough lanes to hide the interpreter's own cost, and few enough that the live registers stay in the cache.
-BATCH_LANES, BATCH_BYTES = 1 << 15, 1 << 23
 WORKSPACE_BYTES = 64
 
 
@@ -34,10 +29,6 @@ class Launch:
     checks: frozenset[str]
     multiprocessors: int = 8
     heap_bytes: int = 8 << 20
-
-    @property
-    def blocks(self) -> int:
-        return prod(self.grid)
 
 
 class Instance:
@@ -91,30 +82,11 @@ class Instance:
     def run(self, launch: Launch) -> None:
         self.program.load(launch.kernel)
         if not launch.cooperative:
-            self._run(launch, self._blocks_in_a_batch(launch), 0)
+            Host(self, launch, 0).run()
             return
-        if launch.blocks * prod(launch.block) > LANE:
-            raise NotSimulatedError(f"a simulated cooperative launch can have at most {LANE} threads")
         workspace = self.memory.allocate(WORKSPACE_BYTES, "the workspace of grid.sync()", None)
         workspace.data[:], workspace.is_written = 0, True
         try:
-            self._run(launch, launch.blocks, workspace.base)  # every block must be resident
+            Host(self, launch, workspace.base).run()
         finally:
             self.memory.free(workspace)
-
-    def _blocks_in_a_batch(self, launch: Launch) -> int:
-        kernel, threads = self.program.kernels[launch.kernel], prod(launch.block)
-        size = kernel.shared_bytes + launch.shared_bytes + threads * kernel.local_bytes
-        return max(1, min(BATCH_LANES // threads, BATCH_BYTES // max(size, 1)))
-
-    def _run(self, launch: Launch, blocks: int, workspace: int) -> None:
-        routine, threads = self.program.routine(launch.kernel), None
-        with np.errstate(all="ignore"):
-            for first in range(0, launch.blocks, blocks):
-                count = min(blocks, launch.blocks - first)
-                threads = threads if threads and threads.blocks == count else Threads(launch.block, count)
-                machine = Machine(self, launch, threads, first, workspace)
-                try:
-                    machine.run(routine)
-                finally:
-                    machine.close()

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import prod
 
 from cuwire.sim._errors import InvalidPTX, NotSimulatedError, Triple
+from cuwire.sim._ptx.addresses import FUNCTIONS, RESERVED_SHARED, SharedLayout
 from cuwire.sim._ptx.assembler import assemble
+from cuwire.sim._ptx.code import Routine
 from cuwire.sim._ptx.instructions import HANDLERS, REFUSED
 from cuwire.sim._ptx.reading.linkage import PRIVATE
 from cuwire.sim._ptx.reading.parser import parse
 from cuwire.sim._ptx.reading.syntax import Function, Instruction, Variable
 from cuwire.sim._ptx.reading.tokens import Tokens
 from cuwire.sim._ptx.running.builtins import BUILTINS
-from cuwire.sim._ptx.running.code import Routine
-from cuwire.sim._ptx.running.regions import FUNCTIONS
 from cuwire.sim._ptx.source import readable
 
 FUNCTION_SPACING = 16
@@ -44,6 +45,18 @@ class KernelInfo:
         return self._bytes_in("shared")
 
     @cached_property
+    def shared_layout(self) -> SharedLayout:
+        """A kernel that calls through a pointer may reach any function of its module."""
+        reached = list(self._program.reached_from(self._function))
+        routines = [self._program.routine(each.name) for each in reached if isinstance(each, Function)]
+        if any(step.operation == "call" and step.reads for routine in routines for step in routine.steps):
+            others = [function for function in self._program.functions.values() if not function.is_kernel]
+            reached = list(self._program.reached_from(self._function, *others))
+        variables = [each for each in reached if isinstance(each, Variable) and each.space == "shared"]
+        has_reserved = any(isinstance(each, Function) and "%reserved_smem_offset_1" in each.symbols for each in reached)
+        return SharedLayout([RESERVED_SHARED] * has_reserved + [each for each in variables if not each.is_extern])
+
+    @cached_property
     def local_bytes(self) -> int:
         return self._bytes_in("local")
 
@@ -68,6 +81,9 @@ class Program:
         self._addresses = {name: FUNCTIONS + FUNCTION_SPACING * index for index, name in enumerate(self._names)}
         self._routines: dict[str, Routine] = {}
         self._loaded: set[str] = set()
+        self.symbols: list[Variable | str] = []  # whose values each launch gives: variables and special registers
+        self._symbol_numbers: dict[Variable | str, int] = {}
+        self._decoding = threading.RLock()  # one thread may load a kernel while another's calls through a pointer
         for function in self.functions.values():
             for instruction in function.body or ():
                 if instruction.opcode not in HANDLERS and instruction.opcode not in REFUSED:
@@ -115,13 +131,19 @@ class Program:
     def address_of(self, name: str) -> int:
         return self._addresses[name]
 
+    def number_of(self, symbol: Variable | str) -> int:
+        if symbol not in self._symbol_numbers:
+            self.symbols.append(symbol)
+            self._symbol_numbers[symbol] = len(self.symbols) - 1
+        return self._symbol_numbers[symbol]
+
     def function_at(self, address: int) -> Function | None:
         index, rest = divmod(address - FUNCTIONS, FUNCTION_SPACING)
         return self.functions[self._names[index]] if not rest and 0 <= index < len(self._names) else None
 
-    def reached_from(self, kernel: Function) -> Iterator[Function | Variable]:
-        """The functions and variables that a kernel names, directly or through others."""
-        found: list[Function | Variable] = [kernel]
+    def reached_from(self, *functions: Function) -> Iterator[Function | Variable]:
+        """These, and the functions and variables that they name, directly or through others."""
+        found: list[Function | Variable] = list(dict.fromkeys(functions))
         seen = set(found)
         for item in found:
             yield item
@@ -135,8 +157,9 @@ class Program:
                     found.append(other)
 
     def routine(self, name: str) -> Routine:
-        if name not in self._routines:
-            self._routines[name] = assemble(self, self.functions[name])
+        with self._decoding:
+            if name not in self._routines:
+                self._routines[name] = assemble(self, self.functions[name])
         return self._routines[name]
 
     def load(self, name: str) -> None:

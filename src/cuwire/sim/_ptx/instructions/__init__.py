@@ -1,8 +1,10 @@
-"""What each instruction does. A handler takes an instruction's modifiers one by one, and any left over are refused."""
+"""The steps of each instruction. A handler takes an instruction's modifiers one by one, and any left over are refused."""
 
 from collections.abc import Callable
 
+from cuwire.sim._ptx.code import Step
 from cuwire.sim._ptx.instructions import (
+    asynchronous,
     atomics,
     bits,
     collectives,
@@ -16,12 +18,14 @@ from cuwire.sim._ptx.instructions import (
     textures,
 )
 from cuwire.sim._ptx.instructions.form import Form
-from cuwire.sim._ptx.running.code import Run, Step
-from cuwire.sim._ptx.values import FLOATS
+from cuwire.sim._ptx.types import FLOATS
 
-Handler = Callable[[Form], Run]
+Handler = Callable[[Form], None]
 
-_FAMILIES = atomics, bits, collectives, comparisons, control, conversions, floats, integers, memory, moves, textures
+_FAMILIES = (
+    *(asynchronous, atomics, bits, collectives, comparisons, control),
+    *(conversions, floats, integers, memory, moves, textures),
+)
 HANDLERS: dict[str, Handler] = {opcode: handler for family in _FAMILIES for opcode, handler in family.HANDLERS.items()}
 _VIDEO = [f"v{name}{n}" for name in ("add", "sub", "avrg", "min", "max", "set") for n in ("", "2", "4")]
 REFUSED = {
@@ -37,7 +41,7 @@ REFUSED = {
 }
 
 
-def decode(form: Form) -> Step:
+def decode(form: Form) -> list[Step]:
     if form.opcode in REFUSED:
         raise form.refuse(REFUSED[form.opcode])
     if "bulk" in form.modifiers:
@@ -45,7 +49,7 @@ def decode(form: Form) -> Step:
     if any(modifier.endswith("cluster") for modifier in form.modifiers):
         raise form.refuse("cluster instruction")
     is_float = form.opcode in floats.HANDLERS and any(modifier in FLOATS for modifier in form.modifiers)
-    form.step.run = (floats.HANDLERS if is_float else HANDLERS)[form.opcode](form)
+    (floats.HANDLERS if is_float else HANDLERS)[form.opcode](form)
     if form.modifiers:
         raise form.refuse(f"modifier .{form.modifiers[0]} of")
-    return form.step
+    return form.finish()

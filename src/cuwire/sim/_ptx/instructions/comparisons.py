@@ -1,109 +1,120 @@
 """Comparing and selecting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
-import numpy as np
-
-from cuwire.sim._ptx.instructions import rounding
+from cuwire.sim._ptx.code import Taint, Value
+from cuwire.sim._ptx.instructions.bits import LOGIC
+from cuwire.sim._ptx.instructions.floats import flushed
 from cuwire.sim._ptx.instructions.form import Form
-from cuwire.sim._ptx.reading.syntax import Operand
-from cuwire.sim._ptx.running.code import Run
-from cuwire.sim._ptx.running.cohort import Cohort
-from cuwire.sim._ptx.values import BITS, DTYPES, FLOATS, INTEGERS, RAW, Array, join, split, uniform
+from cuwire.sim._ptx.instructions.moves import join, split
+from cuwire.sim._ptx.types import BITS, FLOATS, INTEGERS, SIGNED, SIZES, width
 
-Test = Callable[[Array, Array], Array]
 TYPES = (*BITS, *INTEGERS, *FLOATS)
-
-_ORDERED: dict[str, Test] = {
-    "eq": np.equal,
-    "ne": np.not_equal,
-    **dict.fromkeys(("lt", "lo"), np.less),
-    **dict.fromkeys(("le", "ls"), np.less_equal),
-    **dict.fromkeys(("gt", "hi"), np.greater),
-    **dict.fromkeys(("ge", "hs"), np.greater_equal),
-}
-# With a NaN, a test whose name ends in u is true, and the others are false.
-_OF_FLOATS: dict[str, Test] = {
-    **_ORDERED,
-    "ne": lambda a, b: (a < b) | (a > b),
-    "equ": lambda a, b: ~((a < b) | (a > b)),
-    "neu": np.not_equal,
-    "ltu": lambda a, b: ~(a >= b),
-    "leu": lambda a, b: ~(a > b),
-    "gtu": lambda a, b: ~(a <= b),
-    "geu": lambda a, b: ~(a < b),
-    "num": lambda a, b: ~(np.isnan(a) | np.isnan(b)),
-    "nan": lambda a, b: np.isnan(a) | np.isnan(b),
-}
-_COMBINE: dict[str, Test] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _ONE = {"f32": 0x3F80_0000, "f16": 0x3C00, "bf16": 0x3F80}
 
 
-def _outcomes(form: Form, type_: str, with_opposite: bool) -> Callable[[Cohort], Sequence[Array]]:
+class Test(NamedTuple):
+    operation: str
+    swaps: bool = False
+    inverts: bool = False
+
+
+_OF_INTEGERS = {
+    "eq": Test("eq"),
+    "ne": Test("eq", inverts=True),
+    **dict.fromkeys(("lt", "lo"), Test("lt")),
+    **dict.fromkeys(("le", "ls"), Test("lt", swaps=True, inverts=True)),
+    **dict.fromkeys(("gt", "hi"), Test("lt", swaps=True)),
+    **dict.fromkeys(("ge", "hs"), Test("lt", inverts=True)),
+}
+# With a NaN, a test whose name ends in u is true, and the others are false.
+_OF_FLOATS = {
+    **{name: Test(name) for name in ("eq", "ne", "lt", "le", "nan")},
+    "gt": Test("lt", swaps=True),
+    "ge": Test("le", swaps=True),
+    "equ": Test("ne", inverts=True),
+    "neu": Test("eq", inverts=True),
+    "ltu": Test("le", swaps=True, inverts=True),
+    "leu": Test("lt", swaps=True, inverts=True),
+    "gtu": Test("le", inverts=True),
+    "geu": Test("lt", inverts=True),
+    "num": Test("nan", inverts=True),
+}
+
+
+def _compare(form: Form, test: Test, type_: str, values: list[Value], flushes: bool) -> Value:
+    if flushes and type_ in FLOATS:
+        values = [flushed(form, value, type_) for value in values]
+    if type_ in ("f16", "bf16"):
+        values, type_ = [form.derive(f"f32_from_{type_}", "f32", [value]) for value in values], "f32"
+    elif type_ not in FLOATS and (type_ not in SIGNED or test.operation == "eq"):
+        type_ = f"u{width(type_)}"
+    return form.derive(f"{test.operation}_{type_}", "pred", values[::-1] if test.swaps else values, -test.inverts)
+
+
+def _outcomes(form: Form, type_: str, with_opposite: bool) -> list[Value]:
     """A comparison's truth: for each half of a pair; or else once, and perhaps its opposite."""
-    tests = _OF_FLOATS if type_ in FLOATS else _ORDERED
-    test, flushes, how = tests[form.need(*tests)], form.flag("ftz"), form.choice(*_COMBINE)
+    tests = _OF_FLOATS if type_ in FLOATS else _OF_INTEGERS
+    test, flushes, how = tests[form.need(*tests)], form.flag("ftz"), form.choice(*LOGIC)
     operands, scalar = form.operands(4 if how else 3), type_.removesuffix("x2")
-    a, b = form.reader(operands[1], type_), form.reader(operands[2], type_)
-    other = form.reader(operands[3], "pred") if how else None
-
-    def number(bits: Array) -> Array:
-        value = rounding.unpack(bits, scalar)
-        return rounding.flush(value, scalar) if flushes else value
-
-    def outcomes(cohort: Cohort) -> Sequence[Array]:
-        if scalar != type_:
-            truths = [test(number(x), number(y)) for x, y in zip(split(a(cohort), 2), split(b(cohort), 2), strict=True)]
-        else:
-            truths = [test(number(a(cohort)), number(b(cohort)))]
-            truths += [~truths[0]] if with_opposite else []
-        return [_COMBINE[how](truth, other(cohort)) for truth in truths] if how and other else truths
-
-    return outcomes
+    values = [form.source(operand, type_) for operand in operands[1:3]]
+    if scalar == type_:
+        truths = [_compare(form, test, type_, values, flushes)]
+        truths += [form.inverted(truths[0])] if with_opposite else []
+    else:
+        halves = [[form.temporary(scalar), form.temporary(scalar)] for _ in values]
+        for value, parts in zip(values, halves, strict=True):
+            split(form, value, parts)
+        truths = [_compare(form, test, scalar, [a, b], flushes) for a, b in zip(*halves, strict=True)]
+    if how:
+        other = form.source(operands[3], "pred")
+        for truth in truths:
+            form.emit(f"{how}_pred", [truth], [truth, other], taint=LOGIC[how])
+    return truths
 
 
-def _setp(form: Form) -> Run:
+def _setp(form: Form) -> None:
     targets = form.items(form.operands(3, 4)[0])
-    outcomes = _outcomes(form, form.need(*TYPES), len(targets) > 1)
-    writers = [form.writer(target, "pred") for target in targets]
-
-    def run(cohort: Cohort) -> None:
-        for write, truth in zip(writers, outcomes(cohort), strict=False):
-            write(cohort, truth)
-
-    return run
-
-
-def _set(form: Form) -> Run:
-    result, type_ = form.need(*TYPES), form.need(*TYPES)
-    outcomes, write = _outcomes(form, type_, False), form.writer(form.operands(3, 4)[0], result)
-    true = uniform(_ONE.get(result.removesuffix("x2"), -1), "b16" if type_.endswith("x2") else result)
-    true = true.view(RAW[true.itemsize])
-    return lambda cohort: write(cohort, join(*(truth * true for truth in outcomes(cohort))))
+    truths = _outcomes(form, form.need(*TYPES), len(targets) > 1)
+    results = [form.result(target, "pred") for target in targets]
+    if len(results) == len(truths) == 1:
+        form.steps[-1].results = results
+        return
+    for result, truth in zip(results, truths, strict=False):
+        form.move(result, truth)
 
 
-def _select(form: Form, type_: str, chooser: Operand, chooser_type: str, test: Callable[[Array], Array]) -> Run:
-    _, first, second, _ = form.operands(4)
-    choose, of_chooser = form.reader(chooser, chooser_type), form.taint_reader(chooser)
-    of_first, of_second = form.taint_reader(first), form.taint_reader(second)
-    form.step.taint = lambda c: np.maximum(of_chooser(c), np.where(test(choose(c)), of_first(c), of_second(c)))
-
-    def select(a: Array, b: Array, c: Array) -> Array:
-        truth = test(c)
-        return np.where(truth, a, b) if len(truth) > 1 else a if truth[0] else b
-
-    return form.compute(select, type_, type_, type_, chooser_type)
+def _select(form: Form, result: Value, first: Value, second: Value, truth: Value) -> Value:
+    form.emit(f"select_{8 * result.size}", [result], [first, second, truth], taint=Taint.SELECT)
+    return result
 
 
-def _selp(form: Form) -> Run:
-    return _select(form, form.need(*DTYPES), form.operands(4)[3], "pred", lambda truth: truth)
+def _set(form: Form) -> None:
+    result_type, type_ = form.need(*TYPES), form.need(*TYPES)
+    truths, result = _outcomes(form, type_, False), form.result(form.operands(3, 4)[0], result_type)
+    part = f"b{width(result_type) // len(truths)}"
+    if part not in BITS[1:]:
+        raise form.refuse("form")
+    true, false = form.constant(_ONE.get(result_type.removesuffix("x2"), -1), part), form.constant(0, part)
+    if len(truths) == 1:
+        _select(form, result, true, false, truths[0])
+    else:
+        join(form, result, [_select(form, form.temporary(part), true, false, truth) for truth in truths])
 
 
-def _slct(form: Form) -> Run:
+def _selp(form: Form) -> None:
+    type_ = form.need(*SIZES)
+    result, sources = form.values(type_, type_, type_, "pred")
+    _select(form, result, *sources)
+
+
+def _slct(form: Form) -> None:
     type_, chooser_type, flushes = form.need(*TYPES), form.need("s32", "f32"), form.flag("ftz")
-    return _select(
-        form, type_, form.operands(4)[3], chooser_type, lambda c: (rounding.flush(c, "f32") if flushes else c) >= 0
-    )
+    result, (first, second, chooser) = form.values(type_, type_, type_, chooser_type)
+    test = (_OF_FLOATS if chooser_type == "f32" else _OF_INTEGERS)["ge"]
+    truth = _compare(form, test, chooser_type, [chooser, form.constant(0, chooser_type)], flushes)
+    _select(form, result, first, second, truth)
 
 
-HANDLERS: dict[str, Callable[[Form], Run]] = {"setp": _setp, "set": _set, "selp": _selp, "slct": _slct}
+HANDLERS: dict[str, Callable[[Form], None]] = {"setp": _setp, "set": _set, "selp": _selp, "slct": _slct}

@@ -1,37 +1,41 @@
-"""One instruction while it is being decoded: its modifiers, and readers and writers for its operands."""
+"""One instruction while it is being decoded: its modifiers, its operands, and the steps that it becomes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from cuwire.sim._errors import InvalidPTX, NotSimulatedError
-from cuwire.sim._ptx.reading.syntax import Function, Group, Instruction, Literal, Operand, Register, Symbol
-from cuwire.sim._ptx.running import unwritten
-from cuwire.sim._ptx.running.code import Reader, Run, Step, Writer
-from cuwire.sim._ptx.running.cohort import Cohort
-from cuwire.sim._ptx.running.threads import SPECIAL_REGISTERS
+from cuwire.sim._ptx.code import Step, Taint, Value
+from cuwire.sim._ptx.instructions.symbols import value_of_symbol
+from cuwire.sim._ptx.instructions.tables import Tables
+from cuwire.sim._ptx.native.executor import has_operation
+from cuwire.sim._ptx.reading.syntax import Group, Instruction, Literal, Operand, Register, Symbol
 from cuwire.sim._ptx.source import Site
-from cuwire.sim._ptx.values import DTYPES, RAW, Array, uniform
+from cuwire.sim._ptx.types import SIGNED, SIZES
 
 if TYPE_CHECKING:
     from cuwire.sim._ptx.program import Program
 
 
-def _discard(cohort: Cohort, value: Array) -> None:
-    pass
+def move_for(size: int) -> str:
+    return {0: "move_truth", 1: "resize"}.get(size, f"move_{8 * size}")
+
+
+def _resizing(result: Value, source: Value) -> str:
+    if result.size == source.size:
+        return move_for(result.size)
+    extends_sign = source.is_signed and result.size > source.size
+    name = f"u{8 * result.size}_from_{'s' if extends_sign else 'u'}{8 * source.size}"
+    return name if has_operation(name) else "resize"
 
 
 class Form:
-    def __init__(
-        self, program: Program, function: Function, instruction: Instruction, dtypes: dict[int, np.dtype[Any]]
-    ) -> None:
-        self.program, self.function, self.instruction, self._dtypes = program, function, instruction, dtypes
+    def __init__(self, program: Program, tables: Tables, instruction: Instruction) -> None:
+        self.program, self.tables, self.instruction = program, tables, instruction
         self.opcode, *self.modifiers = instruction.name.split(".")
-        self.step = Step(instruction)
+        self.steps: list[Step] = []
+        self._extensions: list[tuple[Value, Value]] = []  # of results, into registers that are wider
 
     def refuse(self, what: str) -> NotSimulatedError:
         site = Site(self.program, (self.instruction,))
@@ -56,6 +60,10 @@ class Form:
             raise self.refuse("form")
         return found
 
+    def index(self, *names: str) -> int:
+        """The position among these of the modifier that it needs."""
+        return names.index(self.need(*names))
+
     def ignore(self, *names: str) -> None:
         self.modifiers = [modifier for modifier in self.modifiers if modifier not in names]
 
@@ -69,101 +77,111 @@ class Form:
     def items(operand: Operand) -> Sequence[Operand]:
         return operand.items if isinstance(operand, Group) else [operand]
 
+    def elements(self, operand: Operand, count: int) -> Sequence[Operand]:
+        items = self.items(operand)
+        if len(items) != count:
+            raise self.invalid(f"expected {count} elements, found {len(items)}")
+        return items
+
+    def number(self, operand: Operand, what: str) -> int:
+        if not isinstance(operand, Literal) or not isinstance(operand.value, int):
+            raise self.invalid(f"{what} must be a constant")
+        return operand.value
+
     @property
     def carry(self) -> Register:
         """The carry flag, as one more register."""
-        return Register(self.function.register_count, "pred")
+        return Register(self.tables.function.register_count, "pred")
 
-    def _dtype_of(self, register: Register, type_: str) -> np.dtype[Any]:
-        if register.type not in DTYPES:
+    def constant(self, value: int, type_: str) -> Value:
+        return self.tables.constant(value, SIZES[type_], type_ in SIGNED)
+
+    def temporary(self, type_: str) -> Value:
+        return self.tables.temporary(SIZES[type_], type_ in SIGNED)
+
+    def _register(self, register: Register, type_: str) -> Value:
+        if register.type not in SIZES:
             raise self.refuse(f"registers of type .{register.type} in")
-        own = self._dtypes[register.number] = DTYPES[register.type]
         if (register.type == "pred") != (type_ == "pred"):
             raise self.invalid(f"a .{register.type} register can't be used as .{type_}")
-        return own
+        size = self.tables.sizes[register.number] = SIZES[register.type]
+        if size < SIZES[type_]:
+            raise self.invalid(f"a .{register.type} register is too narrow for .{type_}")
+        return Value(register.number, size, type_ in SIGNED)
 
-    def raw(self, register: Register) -> Reader:
-        """Gives the very array that the register holds, whatever its dtype."""
-        self._dtype_of(register, "b64")
-        self.step.reads.append(register.number)
-        return itemgetter(register.number)
-
-    def reader(self, operand: Operand, type_: str, decides: str | None = None) -> Reader:
-        """`decides` says what the value is used for, if it is a bug for it to come from unwritten memory."""
-        dtype = DTYPES[type_]
+    def source(self, operand: Operand, type_: str, decides: str | None = None) -> Value:
+        """Of exactly the type's size. `decides` says what it is used for, if it is a bug for it to be undefined."""
+        size = SIZES[type_]
         if isinstance(operand, Literal):
-            raw = bytes([bool(operand.value)]) if type_ == "pred" else operand.encode(dtype.itemsize, dtype.kind == "f")
-            constant = np.frombuffer(raw, dtype)
-            return lambda cohort: constant
+            raw = operand.encode(size, type_ in ("f32", "f64")) if size else bytes([bool(operand.value)])
+            return self.constant(int.from_bytes(raw, "little"), type_)
         if isinstance(operand, Symbol):
-            find = self._symbol(operand)
-            return lambda cohort: find(cohort).astype(RAW[dtype.itemsize], copy=False).view(dtype)
-        if not isinstance(operand, Register):
+            value = value_of_symbol(self, operand, size)
+        elif isinstance(operand, Register):
+            value = self._register(operand, type_)
+            if operand.negated:
+                value = self.inverted(value)
+        else:
             raise self.invalid("expected a register or a constant")
-        own, number = self._dtype_of(operand, type_), operand.number
-        self.step.reads.append(number)
-        if decides:
-            self.step.decides.append((number, decides))
-        if operand.negated:
-            return lambda cohort: ~cohort[number]
-        if own.itemsize < dtype.itemsize:
-            raise self.invalid(f"a .{operand.type} register is too narrow for .{type_}")
-        if own.itemsize > dtype.itemsize:
-            return lambda cohort: cohort[number].view(RAW[own.itemsize]).astype(RAW[dtype.itemsize]).view(dtype)
+        if value.size != size:
+            value = self.move(self.temporary(type_), value)
+        return Value(value.number, size, type_ in SIGNED, decides)
 
-        def read(cohort: Cohort) -> Array:
-            value = cohort[number]
-            return value if value.dtype is dtype else value.view(dtype)
-
-        return read
-
-    def _symbol(self, symbol: Symbol) -> Reader:
-        variable, name = symbol.variable, symbol.name
-        if variable is not None:
-            return lambda cohort: uniform(cohort.machine.regions.address_of(cohort.frame, variable) + symbol.offset)
-        if name in SPECIAL_REGISTERS:
-            special = SPECIAL_REGISTERS[name]
-            return lambda cohort: cohort.own(special(cohort.machine))
-        if name in self.program.functions:
-            address = uniform(self.program.address_of(name))
-            return lambda cohort: address
-        if name.startswith("%") and ("." in name or not name[-1].isdigit()):
-            raise self.refuse(f"register {name} in")
-        raise self.invalid(f"{name} is not declared")
-
-    def writer(self, operand: Operand, type_: str) -> Writer:
-        """Takes values of the type's width. A wider register gets them extended, by the type's sign."""
+    def result(self, operand: Operand, type_: str) -> Value:
+        """Of exactly the type's size. A wider register gets it extended, by the type's sign."""
         if isinstance(operand, Symbol) and operand.name == "_":
-            return _discard
+            return self.temporary(type_)
         if not isinstance(operand, Register):
             raise self.invalid("the result must go to a declared register")
-        dtype, own, number = DTYPES[type_], self._dtype_of(operand, type_), operand.number
-        self.step.writes.append(number)
-        if own.itemsize < dtype.itemsize:
-            raise self.invalid(f"a .{operand.type} register is too narrow for .{type_}")
-        if own.itemsize == dtype.itemsize:
-            return lambda cohort, value: cohort.__setitem__(number, value)
-        narrow = dtype if dtype.kind == "i" else RAW[dtype.itemsize]
-        return lambda cohort, value: cohort.__setitem__(number, value.view(narrow).astype(RAW[own.itemsize]))
+        register = self._register(operand, type_)
+        if register.size == SIZES[type_]:
+            return register
+        self._extensions.append((register, self.temporary(type_)))
+        return self._extensions[-1][1]
 
-    def taint_reader(self, operand: Operand) -> Reader:
-        registers = [operand.number] if isinstance(operand, Register) else []
-        return lambda cohort: unwritten.of_any(cohort, registers)
+    def emit(
+        self,
+        operation: str,
+        results: Sequence[Value],
+        sources: Sequence[Value],
+        *settings: int,
+        constant: int = 0,
+        flags: int = 0,
+        taint: Taint = Taint.ANY,
+        targets: list[int] | None = None,
+    ) -> None:
+        if not has_operation(operation):
+            raise self.refuse("form")
+        self.steps.append(Step(self.instruction, operation, results, sources, [*settings], constant, flags, taint, targets))
 
-    def packs(self) -> None:
-        """For instructions that put parts together: one may be a struct's padding, so all must be tainted."""
-        reads = self.step.reads
-        self.step.taint = lambda cohort: np.minimum.reduce(np.broadcast_arrays(*(cohort[~number] for number in reads)))
+    def derive(self, operation: str, type_: str, sources: Sequence[Value], *settings: int) -> Value:
+        """A step whose result is a temporary."""
+        result = self.temporary(type_)
+        self.emit(operation, [result], sources, *settings)
+        return result
 
-    def compute(self, function: Callable[..., Array], result: str, *sources: str) -> Run:
-        """The usual instruction: the first operand gets a function of the others."""
+    def move(self, result: Value, source: Value) -> Value:
+        self.emit(_resizing(result, source), [result], [source], taint=Taint.MOVE)
+        return result
+
+    def inverted(self, value: Value, result: Value | None = None) -> Value:
+        result = result or self.tables.temporary(value.size)
+        name = f"xor_{8 * value.size}" if value.size else "xor_pred"
+        self.emit(name, [result], [value, self.tables.constant(-1, value.size)])
+        return result
+
+    def values(self, result: str, *sources: str) -> tuple[Value, list[Value]]:
+        """Those of the usual instruction, whose first operand gets a function of the others."""
         target, *operands = self.operands(1 + len(sources))
-        readers = [self.reader(operand, type_) for operand, type_ in zip(operands, sources, strict=True)]
-        write = self.writer(target, result)
-        if len(readers) == 1:
-            (a,) = readers
-            return lambda cohort: write(cohort, function(a(cohort)))
-        if len(readers) == 2:
-            a, b = readers
-            return lambda cohort: write(cohort, function(a(cohort), b(cohort)))
-        return lambda cohort: write(cohort, function(*[read(cohort) for read in readers]))
+        given = [self.source(operand, type_) for operand, type_ in zip(operands, sources, strict=True)]
+        return self.result(target, result), given
+
+    def compute(self, operation: str, types: Sequence[str], *settings: int, taint: Taint = Taint.ANY) -> None:
+        """The usual instruction as one step. The types are the result's and then the sources'."""
+        result, sources = self.values(*types)
+        self.emit(operation, [result], sources, *settings, taint=taint)
+
+    def finish(self) -> list[Step]:
+        for register, result in self._extensions:
+            self.move(register, result)
+        return self.steps

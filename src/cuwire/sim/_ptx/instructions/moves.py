@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
+from cuwire.sim._ptx.addresses import FUNCTIONS, PARAMETERS, SHARED, WINDOW_SIZE, WINDOWS
+from cuwire.sim._ptx.code import Taint, Value
 from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.reading.syntax import Group
-from cuwire.sim._ptx.running.code import Run
-from cuwire.sim._ptx.running.cohort import Cohort
-from cuwire.sim._ptx.running.regions import FUNCTIONS, PARAMETERS, SHARED, WINDOW_SIZE, WINDOWS
-from cuwire.sim._ptx.values import DTYPES, Array, join, split, width
+from cuwire.sim._ptx.types import SIZES, width
 
 SPACES = ("global", "const", "shared", "shared::cta", "local", "param", "param::entry", "param::func")
 
@@ -19,53 +16,64 @@ def read_space(form: Form) -> str | None:
     return found and found.partition("::")[0]
 
 
-def _mov(form: Form) -> Run:
-    type_, (target, source) = form.need(*DTYPES), form.operands(2)
+def split(form: Form, whole: Value, parts: list[Value]) -> None:
+    """Into equal parts, lowest first."""
+    form.move(parts[0], whole._replace(is_signed=False))
+    for position, part in enumerate(parts[1:], 1):
+        is_common = len(parts) == 2 and whole.size > 2
+        form.emit(f"upper_{8 * whole.size}" if is_common else "part", [part], [whole], 8 * part.size * position)
+
+
+def join(form: Form, whole: Value, parts: list[Value]) -> None:
+    is_common = len(parts) == 2 and whole.size > 2
+    form.emit(f"join_{8 * whole.size}" if is_common else "join", [whole], parts, taint=Taint.ALL)
+
+
+def _mov(form: Form) -> None:
+    type_, (target, source) = form.need(*SIZES), form.operands(2)
     group = next((operand for operand in (target, source) if isinstance(operand, Group)), None)
     if group is None:
-        return form.compute(lambda a: a, type_, type_)
+        result, (value,) = form.values(type_, type_)
+        if form.steps:  # they made the value, and can put it in its place
+            form.steps[-1].results = [result]
+        else:
+            form.move(result, value)
+        return
     part = f"b{width(type_) // max(1, len(group.items))}"
-    if part not in DTYPES or len(group.items) * width(part) != width(type_):
+    if part not in SIZES or len(group.items) * width(part) != width(type_) or len(group.items) > 4:
         raise form.invalid(f".{type_} has no {len(group.items)} equal parts")
     if group is source:
-        readers, write = [form.reader(item, part) for item in group.items], form.writer(target, type_)
-        form.packs()
-        return lambda cohort: write(cohort, join(*[read(cohort) for read in readers]))
-    read_whole, writers = form.reader(source, type_), [form.writer(item, part) for item in group.items]
-
-    def unpack(cohort: Cohort) -> None:
-        for write, value in zip(writers, split(read_whole(cohort), len(writers)), strict=True):
-            write(cohort, value)
-
-    return unpack
+        join(form, form.result(target, type_), [form.source(item, part) for item in group.items])
+    else:
+        split(form, form.source(source, type_), [form.result(item, part) for item in group.items])
 
 
-def _cvta(form: Form) -> Run:
+def _cvta(form: Form) -> None:
     """Global, constant and parameter addresses are generic as they are."""
     to_space, window, type_ = form.flag("to"), WINDOWS.get(read_space(form) or ""), form.need("u64")
+    result, (address,) = form.values(type_, type_)
     if window is None:
-        return form.compute(lambda address: address, type_, type_)
-    shift = np.uint64(window)
-    return form.compute(lambda address: address - shift if to_space else address + shift, type_, type_)
+        form.move(result, address)
+    else:
+        form.emit("sub_64" if to_space else "add_64", [result], [address, form.constant(window, type_)])
 
 
-def _isspacep(form: Form) -> Run:
+def _isspacep(form: Form) -> None:
     space = read_space(form)
-    start = np.uint64(WINDOWS.get(space or "", PARAMETERS))
-    constants = [variable for variable in form.program.variables.values() if variable.space == "const"]
-    target, operand = form.operands(2)
-    read, write = form.reader(operand, "u64"), form.writer(target, "pred")
+    result, (address,) = form.values("pred", "u64")
 
-    def is_inside(cohort: Cohort, address: Array) -> Array:
-        if space not in ("global", "const"):
-            return address - start < WINDOW_SIZE
-        is_constant = np.zeros(1, np.bool_)
-        for allocation in map(cohort.machine.instance.allocation, constants):
-            is_constant = is_constant | (address - np.uint64(allocation.base) < allocation.size)
-        is_in_window = address - np.uint64(SHARED) < FUNCTIONS - SHARED
-        return is_constant if space == "const" else ~(is_constant | is_in_window)
+    def lies_in(start: Value, size: int) -> Value:
+        return form.derive("lt_u64", "pred", [form.derive("sub_64", "u64", [address, start]), form.constant(size, "u64")])
 
-    return lambda cohort: write(cohort, is_inside(cohort, read(cohort)))
+    if space not in ("global", "const"):
+        form.move(result, lies_in(form.constant(WINDOWS.get(space or "", PARAMETERS), "u64"), WINDOW_SIZE))
+        return
+    found = lies_in(form.constant(SHARED, "u64"), (FUNCTIONS - SHARED) * (space == "global"))
+    for variable in form.program.variables.values():
+        if variable.space == "const":
+            start = form.derive("symbol", "u64", [], form.program.number_of(variable))
+            found = form.derive("or_pred", "pred", [found, lies_in(start, variable.size)])
+    form.move(result, found if space == "const" else form.inverted(found))
 
 
-HANDLERS: dict[str, Callable[[Form], Run]] = {"mov": _mov, "cvta": _cvta, "isspacep": _isspacep}
+HANDLERS: dict[str, Callable[[Form], None]] = {"mov": _mov, "cvta": _cvta, "isspacep": _isspacep}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cuwire.sim._ptx.reading.syntax import Reference, Variable
 from cuwire.sim._ptx.reading.tokens import Tokens, is_name
-from cuwire.sim._ptx.values import DTYPES
+from cuwire.sim._ptx.types import SIZES
 
 MAX_GLOBAL_BYTES = 1 << 32  # in a variable, which gets its memory only when it is used
 MAX_BYTES = 1 << 20  # in one of another space, which is more than any GPU allows; and in an alignment
@@ -25,7 +25,7 @@ class Kind(NamedTuple):
 
     @property
     def element_size(self) -> int:
-        return _OTHER_SIZES.get(self.type) or DTYPES[self.type].itemsize
+        return _OTHER_SIZES.get(self.type) or SIZES[self.type] or 1
 
 
 def starts_declaration(token: str) -> bool:
@@ -43,7 +43,7 @@ def read_kind(tokens: Tokens) -> Kind:
         elif words[-1] == "attribute":
             while (token := tokens.take()) != ")":
                 words.append(token.lstrip("."))
-    type_ = next((word for word in words if word in DTYPES or word in _OTHER_SIZES), None)
+    type_ = next((word for word in words if word in SIZES or word in _OTHER_SIZES), None)
     if not words or words[0] not in SPACES or type_ is None:
         raise tokens.error(f"expected a state space and a type before {tokens.next!r}")
     vector = next((int(word[1]) for word in words if word in ("v2", "v4", "v8")), 1)

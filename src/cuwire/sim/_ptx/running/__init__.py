@@ -1,1 +1,1 @@
-"""Runs a batch of whole blocks. A lane is a thread's number in its batch."""
+"""What the executor asks of Python while a kernel runs: memory, the driver's functions, and the words of a finding."""

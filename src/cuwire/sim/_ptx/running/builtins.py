@@ -7,19 +7,19 @@ import re
 import struct
 import sys
 from collections.abc import Callable
-from typing import TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
-import numpy as np
+from cuwire.sim._errors import Aborted, KernelError, OutOfBoundsError, UseAfterFreeError
+from cuwire.sim._ptx.reading.syntax import Function, Variable
+from cuwire.sim._ptx.running.findings import UNWRITTEN
 
-from cuwire.sim._errors import Aborted, OutOfBoundsError, UseAfterFreeError
-from cuwire.sim._ptx.running import findings
-from cuwire.sim._ptx.running.cohort import CLEAN
-from cuwire.sim._ptx.running.machine import Machine
-from cuwire.sim._ptx.running.regions import Region
+if TYPE_CHECKING:
+    from cuwire.sim._ptx.running.host import Host
 
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|\d*)(?:\.(\*|\d*))?(hh|h|ll|l|z|j|t)?([diuoxXcspfFeEgGaA%])")
 _INTEGER_BITS = {b"hh": 8, b"h": 16, None: 32}
 ASSERTS_SHOWN = 1024
+STRING_PIECE = 256
 
 conditions: dict[int, int] = {}  # the value of each graph's conditions, by handle
 
@@ -27,35 +27,36 @@ conditions: dict[int, int] = {}  # the value of each graph's conditions, by hand
 class Thread:
     """One thread's view of memory. These functions are rare enough to run a thread at a time."""
 
-    def __init__(self, machine: Machine, lane: int) -> None:
-        self.machine, self.lane = machine, lane
+    def __init__(self, host: Host, lane: int) -> None:
+        self.host, self.lane, self.place = host, lane, host.executor.place(lane)
 
-    def _find(self, address: int, size: int) -> tuple[Region, int]:
-        region = self.machine.regions.find(address)
-        if region is None or not 0 <= address - region.base <= region.size - size:
-            kind, why = self.machine.regions.explain(address, size)
-            raise findings.error(self.machine, kind, self.lane, f"read of an argument {why}")
-        owner = self.lane if region.owner == "thread" else self.lane // self.machine.threads.per_block
-        return region, owner * region.stride + address - region.base
+    def error(self, kind: type[KernelError], problem: str) -> KernelError:
+        return self.host.findings.error(kind, self.place, problem)
+
+    def _peek(self, address: int, least: int, most: int) -> tuple[int, bytes, bytes | None]:
+        """The address of the variable or allocation, and some of its bytes with their marks."""
+        found = self.host.executor.peek(self.lane, address, most)
+        if found is None and (memory := self.host.allocation_at(address)):
+            part = slice(address - memory.base, address - memory.base + most)
+            found = memory.base, memory.data[part].tobytes(), None if memory.is_written else memory.written[part].tobytes()
+        if found is None or len(found[1]) < least:
+            raise self.host.findings.stray(self.place, "read of an argument", address, least)
+        return found
 
     def read(self, address: int, size: int) -> bytes:
-        region, start = self._find(address, size)
-        memory, machine = region.memory, self.machine
-        if "uninitialized" in machine.launch.checks and not (
-            memory.is_written or memory.written[start : start + size].any()
-        ):
-            taint = machine.taints.start(region, CLEAN == 0)
-            machine.taints.require(taint, np.array([self.lane]), "is printed")
-        return memory.data[start : start + size].tobytes()
+        base, data, marks = self._peek(address % (1 << 64), size, size)
+        if marks is not None and 1 not in marks and "uninitialized" in self.host.launch.checks:
+            # An even mark names the origin of the undefined value that was stored.
+            origin = self.host.executor.origin(marks[0] // 2) if marks[0] else (self.place[2], UNWRITTEN, base)
+            raise self.host.findings.undefined(self.place, origin, "is printed")
+        return data
 
     def string(self, address: int) -> bytes:
-        region, start = self._find(address, 1)
-        rest = region.memory.data[start : start + region.base + region.size - address]
-        for length in (256, len(rest)):
-            text, found, _ = rest[:length].tobytes().partition(b"\0")
-            if found:
-                return text
-        return text + self.read(region.base + region.size, 1)  # which raises: the string has no end
+        text, is_whole = b"", b""
+        while not is_whole:
+            piece, is_whole, _ = self._peek(address + len(text), 1, STRING_PIECE)[1].partition(b"\0")
+            text += piece
+        return text
 
 
 class _Arguments:
@@ -121,51 +122,63 @@ def _vprintf(threads: list[Thread], templates: list[int], lists: list[int]) -> l
 
 
 def _assertfail(threads: list[Thread], *columns: list[int]) -> list[int]:
-    for thread, (condition, file, line, function, _) in zip(
-        threads[:ASSERTS_SHOWN], zip(*columns, strict=True), strict=False
-    ):
-        place = (*findings.block_of(thread.machine, thread.lane), *findings.thread_of(thread.machine, thread.lane))
-        who = os.fsencode("block: [{},{},{}], thread: [{},{},{}]".format(*place))
-        parts = thread.string(file), line, thread.string(function) if function else b"", who, thread.string(condition)
-        _emit(sys.stderr, b"%s:%d: %s: %s Assertion `%s` failed.\n" % parts)
+    host = threads[0].host
+    for thread, (condition, file, line, function, _) in zip(threads, zip(*columns, strict=True), strict=True):
+        if host.asserts_shown < ASSERTS_SHOWN:
+            block, index = host.findings.indexes(thread.place)
+            who = os.fsencode("block: [{},{},{}], thread: [{},{},{}]".format(*block, *index))
+            name = thread.string(function) if function else b""
+            parts = thread.string(file), line, name, who, thread.string(condition)
+            _emit(sys.stderr, b"%s:%d: %s: %s Assertion `%s` failed.\n" % parts)
+            host.asserts_shown += 1
     raise Aborted("CUDA_ERROR_ASSERT")
 
 
 def _malloc(threads: list[Thread], sizes: list[int]) -> list[int]:
-    machine = threads[0].machine
-    return [machine.instance.heap.allocate(size, machine.launch.heap_bytes) for size in sizes]
+    host = threads[0].host
+    return [host.instance.heap.allocate(size, host.launch.heap_bytes) for size in sizes]
 
 
 def _free(threads: list[Thread], addresses: list[int]) -> list[int]:
+    host = threads[0].host
     for thread, address in zip(threads, addresses, strict=True):
-        machine = thread.machine
-        if not address or machine.instance.heap.free(address):
-            continue
-        if machine.instance.memory.find_freed(address):
-            raise findings.error(
-                machine, UseAfterFreeError, thread.lane, f"free() of {address:#x}, which has been freed"
-            )
-        raise findings.error(
-            machine, OutOfBoundsError, thread.lane, f"free() of {address:#x}, which is not from malloc()"
-        )
+        if host.instance.heap.free(address):
+            host.executor.forget(address)
+            host.allocations.pop(address, None)
+        elif host.instance.memory.find_freed(address):
+            raise thread.error(UseAfterFreeError, f"free() of {address:#x}, which has been freed")
+        elif address:
+            raise thread.error(OutOfBoundsError, f"free() of {address:#x}, which is not from malloc()")
     return []
 
 
 def _set_conditional(threads: list[Thread], handles: list[int], values: list[int]) -> list[int]:
     for thread, handle, value in zip(threads, handles, values, strict=True):
         if handle not in conditions:
-            raise findings.error(
-                thread.machine, OutOfBoundsError, thread.lane, f"cudaGraphSetConditional() of {handle:#x}, no handle"
-            )
+            raise thread.error(OutOfBoundsError, f"cudaGraphSetConditional() of {handle:#x}, no handle")
         conditions[handle] = value
     return []
 
 
-# Each takes the threads and a list of values for each parameter, and gives each thread's result.
-BUILTINS: dict[str, Callable[..., list[int]]] = {
-    "vprintf": _vprintf,
-    "__assertfail": _assertfail,
-    "malloc": _malloc,
-    "free": _free,
-    "cudaGraphSetConditional": _set_conditional,
+class Builtin(NamedTuple):
+    run: Callable[..., list[int]]  # from the threads and a list of values for each parameter, to each thread's result
+    parameter_count: int
+
+
+BUILTINS = {
+    "vprintf": Builtin(_vprintf, 2),
+    "__assertfail": Builtin(_assertfail, 5),
+    "malloc": Builtin(_malloc, 1),
+    "free": Builtin(_free, 1),
+    "cudaGraphSetConditional": Builtin(_set_conditional, 2),
 }
+
+
+def is_builtin(function: Function) -> bool:
+    """Whether it is declared as one of them is. The executor has room for no larger values."""
+    return (
+        function.name in BUILTINS
+        and len(function.params) == BUILTINS[function.name].parameter_count
+        and len(function.results) <= 1
+        and all(isinstance(each, Variable) and each.size <= 8 for each in (*function.results, *function.params))
+    )
