@@ -23,6 +23,7 @@ lint: $(VENV)/ready
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
 	PATH="$(CURDIR)/$(DEV):$$PATH" cython-lint $(NATIVE)
+	$(DEV)/clang-format --dry-run --Werror $(wildcard src/cuwire/sim/_ptx/native/*.[ch])
 
 sanitize: $(VENV)/ready
 	tests/sanitize.sh $(DEV)/python --numprocesses auto --maxprocesses 4 $(TESTS)

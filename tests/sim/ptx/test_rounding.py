@@ -1,4 +1,4 @@
-"""The emulated fused multiply-add against exact fractions, on many more values than the GPU's record holds."""
+"""Rounding against exact fractions, on many more values than the GPU's record holds."""
 
 import math
 from fractions import Fraction
@@ -6,13 +6,26 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from cuwire.sim._ptx.instructions import rounding
+import cuwire
+from conformance import test_instructions
+from conformance.sweep import GROUPS
+from cuwire.sim._ptx.native.executor import use_portable_operations
 
 TO_INTEGER = {"rn": round, "rz": math.trunc, "rm": math.floor, "rp": math.ceil}
+FORMATS = {"f64": (53, 1023), "f32": (24, 127), "f16": (11, 15), "bf16": (8, 127)}
+EXACT = {"fma": lambda a, b, c: a * b + c, "add": lambda a, b, c: a + b, "mul": lambda a, b, c: a * b}
+COUNT = 4096
+
+
+@pytest.fixture
+def portable():
+    use_portable_operations(True)
+    yield
+    use_portable_operations(False)
 
 
 def rounded(exact, type_, mode):
-    precision, top = {"f32": (24, 127), "f64": (53, 1023)}[type_]
+    precision, top = FORMATS[type_]
     exponent = abs(exact.numerator).bit_length() - exact.denominator.bit_length()
     exponent -= abs(exact) < Fraction(2) ** exponent
     unit = Fraction(2) ** (max(exponent, 1 - top) - precision + 1)
@@ -23,25 +36,74 @@ def rounded(exact, type_, mode):
     return (float(largest) if is_toward_zero else math.inf) * (1 if exact > 0 else -1)
 
 
-@pytest.mark.parametrize("mode", TO_INTEGER)
-@pytest.mark.parametrize(("type_", "dtype"), [("f32", np.float32), ("f64", np.float64)])
-def test_fma(type_, dtype, mode):
-    chance, info, count = np.random.default_rng(5), np.finfo(dtype), 6000
+def to_bits(numbers, type_):
+    if type_ == "bf16":
+        return (numbers.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    return numbers.astype(f"float{type_[1:]}").view(f"uint{type_[1:]}")
+
+
+def from_bits(bits, type_):
+    numbers = (bits.astype(np.uint32) << 16).view(np.float32) if type_ == "bf16" else bits.view(f"float{type_[1:]}")
+    return numbers.astype(np.float64)
+
+
+def hard_operands(type_):
+    """Mantissas with few bits set, which make ties, at the ends of the range and in its middle."""
+    chance, (precision, top) = np.random.default_rng(5), FORMATS[type_]
+    largest = rounded(Fraction(2) ** (top + 1), type_, "rz")
 
     def numbers(exponents):
-        """Mantissas with few bits set, which make ties."""
-        bits = sum(chance.choice([-1, 0, 1], count) * 2.0 ** -chance.integers(1, info.nmant + 1, count) for _ in "ab")
-        return np.ldexp((1 + bits) * chance.choice([-1, 1], count), exponents).astype(dtype)
+        bits = sum(chance.choice([-1, 0, 1], COUNT) * 2.0 ** -chance.integers(1, precision, COUNT) for _ in "ab")
+        return np.ldexp((1 + bits) * chance.choice([-1, 1], COUNT), exponents)
 
+    def held(values):
+        return from_bits(to_bits(values.clip(-largest, largest), type_), type_)
+
+    total = chance.choice([2 - top - precision, 1 - top, 0, top + 1], COUNT)
+    first = total // 2 + chance.integers(-precision // 2, precision // 2, COUNT)
+    a, b = held(numbers(first)), held(numbers(total - first + chance.integers(-3, 3, COUNT)))
+    c = numbers(total + chance.choice([-4, -2, -1, 0, 0, 1], COUNT) * precision + chance.integers(-1, 2, COUNT))
+    c[::5] = -(a * b)[::5]
+    return a, b, held(c)
+
+
+def check(opcode, type_, mode):
+    scalar, per_thread = type_.removesuffix("x2"), 1 + type_.endswith("x2")
     with np.errstate(all="ignore"):
-        total = chance.choice([info.minexp - info.nmant, info.minexp, 0, info.maxexp], count)
-        first = total // 2 + chance.integers(-20, 20, count)
-        a, b = numbers(first), numbers(total - first + chance.integers(-3, 3, count))
-        c = numbers(total + chance.choice([-2, -1, 0, 0, 1], count) * (info.nmant + 1) + chance.integers(-1, 2, count))
-        c[::5] = -(a * b)[::5]
-        c[~np.isfinite(c)] = info.max
-        got = rounding.fma(a, b, c, type_, mode)
-    exact = [
-        Fraction(x) * Fraction(y) + Fraction(z) for x, y, z in zip(a.tolist(), b.tolist(), c.tolist(), strict=True)
-    ]
-    assert got.tolist() == [rounded(value, type_, mode) for value in exact]
+        operands = hard_operands(scalar)
+    bits = np.stack([to_bits(operand, scalar) for operand in operands])
+    word, letter = {2: ("short", "h"), 4: ("int", "r"), 8: ("long", "l")}[bits.itemsize * per_thread]
+    sources = "%1, %2, %3" if opcode == "fma" else "%1, %2"
+    source = f"""extern "C" __global__ void k(void* given, int n) {{
+        {word}* p = ({word}*)given + blockIdx.x * 32 + threadIdx.x;
+        asm("{opcode}.{mode}.{type_} %0, {sources};" : "={letter}"(*p)
+            : "{letter}"(*p), "{letter}"(p[n]), "{letter}"(p[2 * n]));
+    }}"""
+    cuwire.compile(source).k[COUNT // per_thread // 32, 32](memory := cuwire.to_device(bits), COUNT // per_thread)
+    exact = [EXACT[opcode](*map(Fraction, values)) for values in zip(*operands, strict=True)]
+    assert from_bits(memory.to_numpy()[0], scalar).tolist() == [rounded(value, scalar, mode) for value in exact]
+
+
+HALF_FORMS = [("fma", type_) for type_ in ("f16", "f16x2", "bf16", "bf16x2")] + [("add", "f16"), ("mul", "f16x2")]
+
+
+@pytest.mark.parametrize("mode", TO_INTEGER)
+@pytest.mark.parametrize("type_", ["f32", "f64"])
+def test_fma(type_, mode, device):
+    check("fma", type_, mode)
+
+
+@pytest.mark.parametrize(("opcode", "type_"), HALF_FORMS)
+def test_halves(opcode, type_, device):
+    check(opcode, type_, "rn")
+
+
+@pytest.mark.simulator("it chooses the executor's code for processors without AVX2")
+class TestOnAnyProcessor:
+    @pytest.mark.parametrize(("opcode", "type_"), HALF_FORMS)
+    def test_halves(self, opcode, type_, device, portable):
+        check(opcode, type_, "rn")
+
+    @pytest.mark.parametrize("opcode", GROUPS)
+    def test_an_instruction(self, opcode, device, portable):
+        test_instructions.test_an_instruction_agrees_with_the_record(opcode, device)

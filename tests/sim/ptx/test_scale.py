@@ -1,4 +1,4 @@
-"""Grids of many batches."""
+"""Large grids."""
 
 import tracemalloc
 
@@ -18,7 +18,7 @@ SOURCE = """__global__ void count(unsigned* counts) {
 }"""
 
 
-@pytest.mark.simulator("it measures the interpreter")
+@pytest.mark.simulator("it measures the executor")
 def test_memory_does_not_grow_with_the_grid():
     kernel, peaks = cuwire.compile(SOURCE).count, []
     for blocks in (1, 400, 6400):

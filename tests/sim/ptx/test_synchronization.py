@@ -105,6 +105,29 @@ CORRECT = {
         [7] * 64,
     ),
     "neighbouring bytes": ("((char*)s)[t] = t; __syncthreads(); out[t] = ((char*)s)[63 - t];", 63 - LANES),
+    "a value that all write and then read": (
+        's[in[0]] = in[7]; asm volatile("" ::: "memory"); out[t] = s[in[0]];',
+        [7] * 64,
+    ),
+    "a test before an atomic": (
+        "if (!t) s[0] = 0; __syncthreads(); if (t > s[0]) atomicMax(s, t); __syncthreads(); out[t] = s[0];",
+        [63] * 64,
+    ),
+    "atomics on neighbouring bytes": (
+        """unsigned char* bytes = (unsigned char*)s; bytes[t] = t;
+        if (t & 1) cuda::atomic_ref<unsigned char, cuda::thread_scope_block>(bytes[t]).fetch_add(1); else bytes[t] += in[1];
+        __syncthreads(); out[t] = bytes[63 - t];""",
+        64 - LANES,
+    ),
+    "a producer and a consumer at named barriers": (
+        """for (int i = 0; i < 3; i++) {
+            if (t >= 32) { if (i) asm volatile("bar.sync 2, 64;" ::: "memory");
+                s[t] = t + i; asm volatile("bar.arrive 1, 64;" ::: "memory");
+            } else { asm volatile("bar.sync 1, 64;" ::: "memory");
+                if (!b) out[t] = s[63 - t]; if (i < 2) asm volatile("bar.arrive 2, 64;" ::: "memory"); }
+        }""",
+        [*range(65, 33, -1), *[0] * 32],
+    ),
     "a compare-and-swap loop": (
         """if (!t) s[0] = 0; __syncthreads();
         for (int old = s[0], seen; (seen = atomicCAS(s, old, old + 2)) != old;) old = seen;
@@ -136,6 +159,7 @@ CORRECT = {
 @pytest.mark.parametrize(("body", "expected"), CORRECT.values(), ids=CORRECT)
 def test_correct_code_raises_nothing(body, expected, debug):
     before = "#include <cooperative_groups.h>\nnamespace cg = cooperative_groups;" * ("cg::" in body)
+    before += "#include <cuda/atomic>" * ("cuda::" in body)
     assert run(SHARED + body, before, grid=3, debug=debug)[:64].tolist() == list(expected)
 
 
@@ -148,11 +172,6 @@ def test_a_grid_sync_without_a_cooperative_launch_says_so():
     errors = build.run_python("    " + code, returncode=1).stderr
     assert "k(), block (0, 0, 0), thread (0, 0, 0), at default_program:2: the kernel trapped" in errors
     assert "is_cooperative=True" in errors and "CUDA_ERROR_LAUNCH_FAILED" in errors
-
-
-def test_a_block_may_wait_for_an_earlier_one_in_a_large_grid():
-    body = "if (!t && b % 50 == 0) { while (*(volatile int*)out != b / 50) {} atomicAdd(out, 1); }"
-    assert run(body, grid=400, block=256)[0] == 8
 
 
 @pytest.mark.parametrize("action", ["mbarrier", "pipeline"])

@@ -37,6 +37,14 @@ READS = {
         8,
         "is stored",
     ),
+    "or-ed in shared memory": (
+        "__shared__ int s[64]; s[t] |= t; __syncthreads();\n out[t] = s[63 - t]; // !",
+        0,
+        "variable s",
+    ),
+    "or-ed in global memory": ("fresh[t] |= 1 << t % 32; // !", 0, "is stored in global memory"),
+    "or-ed as bytes": ("((char*)fresh)[t] |= in[t]; // !", 0, "is stored in global memory"),
+    "or-ed in a loop": ("for (int i = 0; i < in[5]; i++)\n fresh[t] |= 1 << i; // !", 0, "is stored in global memory"),
     "through shared memory": (
         "__shared__ int s[64]; s[t] = t == 3 ? fresh[0] : 1; __syncthreads();\n out[t] = s[63 - t]; // !",
         60,
@@ -49,6 +57,45 @@ READS = {
 @pytest.mark.parametrize(("body", "thread", "match"), READS.values(), ids=READS)
 def test_a_read_that_matters(body, thread, match):
     assert finding(sim.UninitializedError, match, body).thread == (thread, 0, 0)
+
+
+SHUFFLES = {
+    "exited": ("if (t >= 20) return;\n out[t] = __shfl_down_sync(~0, t, 16); // !", 64, 4, "has exited"),
+    "absent": ("out[t] = __shfl_xor_sync(~0, t, 4); // !", 20, 16, "doesn't exist"),
+    "outside the mask": ("if (t < 16)\n out[t] = __shfl_down_sync(0xffff, t, 8); // !", 64, 8, "is not in the mask"),
+    "in the other half's mask": ("out[t] = __shfl_sync(0xffff << (t & 16), t, 0); // !", 32, 16, "is not in the mask"),
+    "summed": (
+        "float v = 1; for (int d = 16; d; d /= 2)\n v += __shfl_down_sync(~0, v, d); // !\n if (!t) *out = v;",
+        20,
+        0,
+        "doesn't exist",
+    ),
+    "through shared memory": (
+        """__shared__ int s[2]; int v = t; for (int d = 16; d; d /= 2)
+        v += __shfl_down_sync(~0, v, d); // !
+        if (t % 32 == 0) s[t / 32] = v; __syncthreads(); if (!t) *out = s[0] + s[1];""",
+        48,
+        0,
+        "doesn't exist",
+    ),
+    "printed": ('int v = __shfl_down_sync(~0, t, 8); // !\n if (t == 15) printf("%d", v);', 20, 15, "doesn't exist"),
+}
+
+
+@simulated
+@pytest.mark.parametrize("debug", [False, True])
+@pytest.mark.parametrize(("body", "block", "thread", "why"), SHUFFLES.values(), ids=SHUFFLES)
+def test_a_shuffle_from_a_lane_that_is_not_there(body, block, thread, why, debug):
+    match = rf"shuffle from a lane that {why}.* The value is \w+.*, at default_program:\d"
+    assert finding(sim.UninitializedError, match, body, block=block, debug=debug).thread == (thread, 0, 0)
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_a_partial_warp_may_ignore_what_it_shuffles_from_absent_lanes(debug):
+    body = """int v = t;
+    for (int d = 16; d; d /= 2) { int other = __shfl_down_sync(0xfffff, v, d); if (t + d < 20) v += other; }
+    if (!t) *out = v;"""
+    assert run(body, block=20, debug=debug)[0] == sum(range(20))
 
 
 @simulated
@@ -98,6 +145,8 @@ HARMLESS = {
     "unused members": """struct List { int count, items[3]; } list; list.count = 0;
         for (int i = 0; i <= t % 2; i++) list.items[list.count++] = 1;
         ((List*)fresh)[t] = list; __syncthreads(); out[t] = ((List*)fresh)[63 - t].items[0];""",
+    "a bit field that gets a variable": """struct Flags { unsigned a : 2, b : 3; }; Flags* flags = (Flags*)fresh;
+        flags[t].b = in[1]; __syncthreads(); out[t] = flags[63 - t].b;""",
     "bit fields": """struct Flags { unsigned a : 1, b : 3; }; Flags* flags = (Flags*)fresh;
         flags[t].a = 1; __syncthreads(); out[t] = flags[63 - t].a;""",
 }

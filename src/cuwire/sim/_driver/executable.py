@@ -9,7 +9,7 @@ from functools import partial
 
 from cuwire.sim._driver import findings, user_objects, work
 from cuwire.sim._driver.graph import Conditional, Graph, Nested, Node, ids
-from cuwire.sim._driver.operations import After, Allocating, Freeing, Operation
+from cuwire.sim._driver.operations import After, Freeing, Operation
 from cuwire.sim._driver.places import Context
 from cuwire.sim._driver.state import Failure, Handled, need
 from cuwire.sim._driver.user_objects import References, retained
@@ -110,7 +110,7 @@ class Executable(Handled, Operation):
 
     def adopt(self, graph: Graph) -> None:
         """Takes over all of a graph but its nodes."""
-        self.allocated, self.freed = graph.blocks(Allocating), graph.blocks(Freeing)
+        self.allocated, self.freed = graph.allocated.copy(), graph.freed.copy()
         self.defaults = {
             each.handle: each.default
             for member in graph.family()

@@ -27,10 +27,30 @@ class Node(Handled):
 
     def __init__(self, graph: Graph, operation: Operation, after: list[Node]) -> None:
         super().__init__()
-        self.graph, self.operation, self.after, self.id = graph, operation, after, next(graph.node_ids)
+        self.graph, self.operation, self.id = graph, operation, next(graph.node_ids)
+        self.after: dict[Node, None] = {}  # what it depends on, in the order of their edges
+        self.dependents: set[Node] = set()
+        for earlier in after:
+            self.add_edge_from(earlier)
         self.context = current_handle()
         self.lent: object = None  # what its parameters, as last read, point to
         self.original: Node | None = None  # what it is a clone of
+
+    def add_edge_from(self, earlier: Node) -> None:
+        self.after[earlier] = None
+        earlier.dependents.add(self)
+
+    def remove_edge_from(self, earlier: Node) -> None:
+        del self.after[earlier]
+        earlier.dependents.remove(self)
+
+    def destroy(self) -> None:
+        del self.graph.nodes[self]
+        for earlier in list(self.after):
+            self.remove_edge_from(earlier)
+        for later in list(self.dependents):
+            later.remove_edge_from(self)
+        self.forget()
 
     def forget(self) -> None:
         super().forget()
@@ -46,7 +66,9 @@ class Graph(Handled):
     def __init__(self) -> None:
         super().__init__()
         self.id, self.node_ids = next(ids), itertools.count()
-        self.nodes: list[Node] = []
+        self.nodes: dict[Node, None] = {}  # oldest first
+        self.allocated: dict[Block, None] = {}  # by its nodes, none of which can then be destroyed
+        self.freed: dict[Block, None] = {}
         self.is_child = self.is_body = self.is_being_captured = self.is_gone = False
         self.executable: Executable | None = None  # the latest
         self.references = References()
@@ -59,21 +81,20 @@ class Graph(Handled):
 
     def add(self, operation: Operation, after: list[Node]) -> Node:
         if isinstance(operation, Freeing):
-            need(operation.block not in self.blocks(Freeing))
+            need(operation.block not in self.freed)
+            self.freed[operation.block] = None
         if isinstance(operation, Conditional):
             need(self in operation.condition.graph.family())
             operation.condition.is_used = True
         if isinstance(operation, Allocating):
             blocks.graph_blocks.add(operation.block)
-        self.nodes.append(Node(self, operation, after))
-        return self.nodes[-1]
-
-    def blocks(self, kind: type[Allocating | Freeing]) -> list[Block]:
-        return [node.operation.block for node in self.nodes if isinstance(node.operation, kind)]
+            self.allocated[operation.block] = None
+        self.nodes[node := Node(self, operation, after)] = None
+        return node
 
     @property
     def has_memory(self) -> bool:
-        return bool(self.blocks(Allocating) or self.blocks(Freeing))
+        return bool(self.allocated or self.freed)
 
     @property
     def is_unique(self) -> bool:
@@ -93,7 +114,9 @@ class Graph(Handled):
         clone.references = retained(self.references)
         twins = {node: clone.add(node.operation, []) for node in self.nodes}
         for node, twin in twins.items():
-            twin.after, twin.original = [twins[earlier] for earlier in node.after], node
+            twin.original = node
+            for earlier in node.after:
+                twin.add_edge_from(twins[earlier])
             if isinstance(node.operation, Nested):
                 twin.operation = Nested.of(node.operation.graph)
         return clone

@@ -15,18 +15,21 @@ class Usage:
 
     def __init__(self) -> None:
         self.blocks: set[Block] = set()
+        self.size = 0  # of them all
         self.high = {"USED": 0, "RESERVED": 0}
 
     @property
     def current(self) -> int:
-        return -(-sum(block.size for block in self.blocks) // CHUNK) * CHUNK
+        return -(-self.size // CHUNK) * CHUNK
 
     def add(self, block: Block) -> None:
+        self.size += block.size * (block not in self.blocks)
         self.blocks.add(block)
         self.high = {name: max(high, self.current) for name, high in self.high.items()}
 
     def trim(self) -> None:
         self.blocks = {block for block in self.blocks if block.is_claimed or block.is_mapped}
+        self.size = sum(block.size for block in self.blocks)
 
 
 usage: defaultdict[Device, Usage] = defaultdict(Usage)

@@ -1,4 +1,4 @@
-"""Where variables lie. A shared or local one has a slot of addresses to itself, so an overrun never lands in the next."""
+"""Where variables lie. A shared or local one has a slot of addresses to itself, so an overrun hits no other."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class SharedLayout:
 
 
 class LocalLayout:
-    """A function's variables in each thread's local memory. The arguments of different calls lie on top of each other."""
+    """A function's variables in each thread's local memory. Different calls' arguments share their room."""
 
     def __init__(self, function: Function) -> None:
         self.size = 0

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from cuwire.sim._ptx import registers
 from cuwire.sim._ptx.code import NEXT, Routine, Step, Taint, Value
+from cuwire.sim._ptx.folding import fold
 from cuwire.sim._ptx.idioms import flag_idioms
 from cuwire.sim._ptx.instructions import decode
 from cuwire.sim._ptx.instructions.control import skip_unless
@@ -41,11 +42,14 @@ def _assemble_body(program: Program, routine: Routine, tables: Tables) -> tuple[
     rank = {node: position for position, node in enumerate(order)}
     blocks, routine.graph = [pieces[node] for node in order], [[rank[each] for each in graph[node]] for node in order]
     flag_idioms(blocks, tables.varying_constants)
+    fold(blocks, tables)
 
     live = registers.live_on_entry(blocks, routine.graph)
     for number in registers.members(live[0]):  # read before they are set. Their rows may hold anything
         size = tables.sizes[number]
-        blocks[0].insert(0, Step(START, move_for(size), [Value(number, size)], [tables.constant(0, size)], taint=Taint.MOVE))
+        blocks[0].insert(
+            0, Step(START, move_for(size), [Value(number, size)], [tables.constant(0, size)], taint=Taint.MOVE)
+        )
     rows, end = registers.allocate(blocks, routine.graph, live, tables.sizes, len(tables.constants))
     _lay_out(routine, blocks, tables)
     return rows, end

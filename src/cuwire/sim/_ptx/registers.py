@@ -1,4 +1,4 @@
-"""Gives registers their rows in a frame. Those that are never live together share one, so a frame stays in the cache."""
+"""Gives registers their rows in a frame. Those that are never live together share one, which keeps it small."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ def check_plain_edges(edges: Edges) -> None:
         refuse("an edge with a port or a type")
 
 
-def _listed(nodes: list[Node], room: int) -> tuple[list[int], int]:
+def _listed(nodes: Collection[Node], room: int) -> tuple[list[int], int]:
     """With no room, the caller is asking for the count."""
     return [node.handle for node in nodes], min(room or len(nodes), len(nodes))
 
@@ -94,7 +94,7 @@ def cuGraphNodeGetDependencies(handle: int, room: int) -> tuple[list[int], Edges
 @api
 def cuGraphNodeGetDependentNodes(handle: int, room: int) -> tuple[list[int], Edges, int]:
     node = Node.find(handle)
-    nodes, count = _listed([later for later in node.graph.nodes if node in later.after], room)
+    nodes, count = _listed(sorted(node.dependents, key=lambda later: later.id), room)
     return nodes, [], count
 
 
@@ -129,7 +129,7 @@ def add_edges(handle: int, sources: list[int], targets: list[int], count: int) -
     pairs = _pairs(Graph.find(handle), sources, targets)
     need(not any(source in target.after for source, target in pairs))
     for source, target in pairs:
-        target.after = [*target.after, source]
+        target.add_edge_from(source)
 
 
 @api
@@ -145,7 +145,7 @@ def remove_edges(handle: int, sources: list[int], targets: list[int], count: int
     need(not graph.has_memory, "NOT_SUPPORTED")
     need(all(source in target.after for source, target in pairs))
     for source, target in pairs:
-        target.after = [node for node in target.after if node is not source]
+        target.remove_edge_from(source)
 
 
 @api
@@ -153,7 +153,4 @@ def cuGraphDestroyNode(handle: int) -> None:
     node = Node.find(handle)
     need(not node.graph.has_memory, "NOT_SUPPORTED")
     need(not node.graph.is_being_captured, "ILLEGAL_STATE")
-    node.graph.nodes.remove(node)
-    for other in node.graph.nodes:
-        other.after = [earlier for earlier in other.after if earlier is not node]
-    node.forget()
+    node.destroy()

@@ -1,4 +1,4 @@
-"""The steps of each instruction. A handler takes an instruction's modifiers one by one, and any left over are refused."""
+"""The steps of each instruction. A handler takes the modifiers one by one, and any left over are refused."""
 
 from collections.abc import Callable
 

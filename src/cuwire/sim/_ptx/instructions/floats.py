@@ -1,4 +1,4 @@
-"""Floating-point arithmetic. A common form has an operation of its own, and one general operation does all the others."""
+"""Floating-point arithmetic. A common form has an operation of its own, and a general one does the others."""
 
 from collections.abc import Callable
 

@@ -152,7 +152,9 @@ class Form:
     ) -> None:
         if not has_operation(operation):
             raise self.refuse("form")
-        self.steps.append(Step(self.instruction, operation, results, sources, [*settings], constant, flags, taint, targets))
+        self.steps.append(
+            Step(self.instruction, operation, results, sources, [*settings], constant, flags, taint, targets)
+        )
 
     def derive(self, operation: str, type_: str, sources: Sequence[Value], *settings: int) -> Value:
         """A step whose result is a temporary."""

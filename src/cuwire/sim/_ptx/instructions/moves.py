@@ -63,7 +63,9 @@ def _isspacep(form: Form) -> None:
     result, (address,) = form.values("pred", "u64")
 
     def lies_in(start: Value, size: int) -> Value:
-        return form.derive("lt_u64", "pred", [form.derive("sub_64", "u64", [address, start]), form.constant(size, "u64")])
+        return form.derive(
+            "lt_u64", "pred", [form.derive("sub_64", "u64", [address, start]), form.constant(size, "u64")]
+        )
 
     if space not in ("global", "const"):
         form.move(result, lies_in(form.constant(WINDOWS.get(space or "", PARAMETERS), "u64"), WINDOW_SIZE))

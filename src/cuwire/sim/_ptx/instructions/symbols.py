@@ -41,7 +41,7 @@ OF_THE_LAUNCH = (  # running/host.py gives their values
 
 
 def value_of_symbol(form: Form, symbol: Symbol, size: int) -> Value:
-    """Of that size where it is no more work. A variable's address is in its own space, and a function's parameter is local."""
+    """It may have another size. A variable's address is in its own space, and a function's parameter is local."""
     variable, name, tables = symbol.variable, symbol.name, form.tables
     if variable is not None and variable.space == "kernel":
         return tables.constant(PARAMETERS + variable.offset + symbol.offset, size)

@@ -45,6 +45,10 @@ class Tables:
         self.varying_constants.add(number)
         return Value(number, 4)
 
+    def bytes_of(self, value: Value) -> bytes:
+        """Of a constant's first lane; or none, of a register."""
+        return bytes(self.constants[~value.number : ~value.number + value.size]) if value.number < 0 else b""
+
     def number_of(self, variable: Variable, scope: Scope) -> int:
         """For a local variable whose address is taken."""
         if variable not in self._numbers:

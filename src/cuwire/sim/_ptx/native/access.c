@@ -7,15 +7,22 @@
 
 enum { LARGEST_ACCESS = 64 };
 
-#define BY_SIZE(size, function, ...)                  \
-    switch (size) {                                   \
-        case 1: function(__VA_ARGS__, 1); break;      \
-        case 2: function(__VA_ARGS__, 2); break;      \
-        case 4: function(__VA_ARGS__, 4); break;      \
-        case 8: function(__VA_ARGS__, 8); break;      \
-        case 16: function(__VA_ARGS__, 16); break;    \
-        default: function(__VA_ARGS__, size);         \
+/* For the sizes of an element. */
+#define BY_SIZE(size, function, ...)             \
+    switch (size) {                              \
+        case 1: function(__VA_ARGS__, 1); break; \
+        case 2: function(__VA_ARGS__, 2); break; \
+        case 4: function(__VA_ARGS__, 4); break; \
+        default: function(__VA_ARGS__, 8);       \
     }
+
+#define BY_ANY_SIZE(size, function, ...)    \
+    if (size == 16)                         \
+        function(__VA_ARGS__, 16);          \
+    else if (size > 8 || size & (size - 1)) \
+        function(__VA_ARGS__, size);        \
+    else                                    \
+        BY_SIZE(size, function, __VA_ARGS__)
 
 INLINE void gather(const Piece *piece, const u8 *data, u8 *restrict values, size_t size) {
     if (piece->lanes == ALL_LANES)
@@ -34,15 +41,16 @@ INLINE void interleave(u8 *values, size_t stride, const u8 *row, size_t size) {
 
 void read_piece(Warp *warp, const Step *step, const Piece *piece, uint32_t size, uint8_t *values) {
     if (is_watched(warp->launch, piece->region)) check_reads(warp, step, piece, size);
-    BY_SIZE(size, gather, piece, piece->region->memory.data, values);
+    BY_ANY_SIZE(size, gather, piece, piece->region->memory.data, values);
 }
 
 void write_piece(Warp *warp, const Step *step, const Piece *piece, uint32_t size, const uint8_t *values) {
     if (piece->region->space != LOCAL) note_work(warp, step);
-    if (is_watched(warp->launch, piece->region))
+    if (is_watched(warp->launch, piece->region)) {
         write_checked(warp, step, piece, size, values);
-    else
-        BY_SIZE(size, scatter, piece, piece->region->memory.data, values);
+    } else {
+        BY_ANY_SIZE(size, scatter, piece, piece->region->memory.data, values);
+    }
 }
 
 static void poll(Warp *warp, const Piece *piece, u32 size) {
@@ -79,8 +87,10 @@ static void store_piece(Warp *warp, const Step *step, u8 *registers, const Piece
     u8 vectors[WARP * LARGEST_ACCESS];
     for (u32 element = 0; element < length; element++) {
         const Taint *taint = taint_of(warp->frame, elements[element].row);
-        if (piece->region->space == GLOBAL) require_defined(warp, step, taint, piece->lanes, "is stored in global memory");
-        if (length > 1) BY_SIZE(size, interleave, vectors + element * size, size * length, registers + elements[element].row);
+        if (piece->region->space == GLOBAL)
+            require_defined(warp, step, taint, piece->lanes, "is stored in global memory");
+        if (length > 1)
+            BY_SIZE(size, interleave, vectors + element * size, size * length, registers + elements[element].row);
     }
     write_piece(warp, step, piece, size * length, length > 1 ? vectors : registers + elements->row);
     if (!warp->taints)
@@ -95,7 +105,45 @@ static Access access_of(const Step *step, const char *verb, bool writes) {
     return (Access){verb, step->settings[SPACE], size, size, writes};
 }
 
+INLINE void gather_all(u8 *row, const u8 *data, const u32 *offsets, size_t size) {
+    EACH_LANE(lane) memcpy(row + lane * size, data + offsets[lane], size);
+}
+
+/* The inner loop of most kernels: a whole warp reads a shared variable that has no gap, and has had its barrier. */
+INLINE bool load_tile(Warp *warp, const Step *step, u8 *registers) {
+    Operand address = step->operands[step->results];
+    if (step->settings[SPACE] != SHARED || address.size != 4 || step->flags & STRONG || warp->active != ALL_LANES)
+        return false;
+    const u32 *addresses = (const u32 *)(registers + address.row);
+    u32 size = step->settings[ELEMENT_SIZE], total = size * step->results,
+        number = (addresses[0] + (u32)step->constant) / SLOT - 1;
+    if (number >= warp->launch->plan.shared_count) return false;
+    Region *region = &warp->block->shared[number];
+    if (may_be_unwritten(warp->launch, region)) return false;
+
+    u32 offsets[WARP], start = step->constant - region->memory.base, room = region->memory.size - total, signs = 0,
+                       all_bits = 0;
+    EACH_LANE(lane) {
+        offsets[lane] = addresses[lane] + start;
+        signs |= room - offsets[lane];
+        all_bits |= offsets[lane];
+    }
+    if ((s32)(signs | all_bits | room) < 0 || (all_bits | region->memory.base) & (total - 1)) return false;
+    if (is_watched(warp->launch, region)) {
+        u32 *kept = put_off_read(warp, step, region, ALL_LANES, total);
+        if (!kept) return false;
+        memcpy(kept, offsets, sizeof offsets);
+    }
+    for (int element = 0; element < step->results; element++) {
+        u32 row = step->operands[element].row;
+        BY_SIZE(size, gather_all, registers + row, region->memory.data + element * size, offsets);
+        if (warp->taints) warp->taints[row / ROW_UNIT].lanes = 0;
+    }
+    return true;
+}
+
 OPERATION(load) {
+    if (load_tile(warp, step, registers)) return step + 1;
     Access access = access_of(step, "read", false);
     u64 addresses[WARP];
     Piece piece;
@@ -141,12 +189,17 @@ OPERATION(store_argument) {
     return step + 1;
 }
 
+INLINE void repeat(const Warp *warp, u8 *row, const u8 *value, size_t size) {
+    u64 values[WARP];
+    EACH_LANE(lane) memcpy((u8 *)values + lane * size, value, size);
+    put(warp, row, values, size);
+}
+
 OPERATION(load_parameter) {
     u32 size = step->settings[ELEMENT_SIZE];
     for (int element = 0; element < step->results; element++) {
-        u64 value = 0;
-        memcpy(&value, warp->launch->plan.parameters + step->constant + element * size, size);
-        put_uniform(warp->active, registers, step->operands[element], value);
+        const u8 *value = warp->launch->plan.parameters + step->constant + element * size;
+        BY_SIZE(size, repeat, warp, OPERAND(u8, element), value);
     }
     return step + 1;
 }

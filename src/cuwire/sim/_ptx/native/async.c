@@ -25,7 +25,8 @@ static void land_groups(Warp *warp, Lanes lanes, int64_t left_alone) {
     warp->copies.count = kept;
 }
 
-static void read_source(Warp *warp, const Step *step, const u64 *addresses, Lanes lanes, u32 count, u8 *values, Taint *taint) {
+static void read_source(Warp *warp, const Step *step, const u64 *addresses, Lanes lanes, u32 count, u8 *values,
+                        Taint *taint) {
     u32 size = step->settings[ELEMENT_SIZE];
     Access access = {"read", GLOBAL, count, size, false};
     Piece piece;
@@ -33,7 +34,8 @@ static void read_source(Warp *warp, const Step *step, const u64 *addresses, Lane
         u8 given[WARP * LARGEST_COPY];
         locate(warp, step, &access, addresses, left, &piece);
         read_piece(warp, step, &piece, count, count == size ? values : given);
-        if (count < size) EACH_OF(lane, piece.lanes) memcpy(values + lane * size, given + lane * count, count);
+        if (count < size)
+            EACH_OF(lane, piece.lanes) memcpy(values + lane * size, given + lane * count, count);
         if (may_be_unwritten(warp->launch, piece.region)) find_unwritten(warp, step, &piece, 0, count, false, taint);
     }
 }
@@ -62,7 +64,8 @@ OPERATION(copy_async) {
         write_piece(warp, step, &piece, size, values);
         mark_piece(warp, step, &piece, 0, size, &taint);
         EACH_OF(lane, is_watched(warp->launch, piece.region) ? piece.lanes : 0) {
-            Copy copy = {piece.region, piece.offsets[lane], size, warp->groups[lane], stamp_of_copy(warp, step, lane), 0, lane};
+            Copy copy = {
+                piece.region, piece.offsets[lane], size, warp->groups[lane], stamp_of_copy(warp, step, lane), 0, lane};
             *APPEND(warp->launch, warp->copies) = copy;
             piece.region->shadow.pending_copies++;
         }

@@ -5,7 +5,22 @@
 #include "machine.h"
 #include "rounding.h"
 
-enum { ADD, MIN, MAX, AND, OR, XOR, EXCHANGE, COMPARE_AND_SWAP, INCREMENT, DECREMENT, ADD_F32, ADD_F64, ADD_F16, ADD_BF16 };
+enum {
+    ADD,
+    MIN,
+    MAX,
+    AND,
+    OR,
+    XOR,
+    EXCHANGE,
+    COMPARE_AND_SWAP,
+    INCREMENT,
+    DECREMENT,
+    ADD_F32,
+    ADD_F64,
+    ADD_F16,
+    ADD_BF16
+};
 
 /* Of one value, or of each half of a pair. */
 static u64 add_halves(Format format, u64 old, u64 operand) {
@@ -32,7 +47,8 @@ INLINE u64 updated(int variant, Operand type, Space space, u64 old, u64 a, u64 b
         case INCREMENT: return old >= a ? 0 : old + 1;
         case DECREMENT: return !old || old > a ? a : old - 1;
         case ADD_F32: /* in global memory it flushes denormals */
-            return f32_bits(space == GLOBAL ? flush_f32(flush_f32(as_f32(old)) + flush_f32(as_f32(a))) : as_f32(old) + as_f32(a));
+            return f32_bits(space == GLOBAL ? flush_f32(flush_f32(as_f32(old)) + flush_f32(as_f32(a)))
+                                            : as_f32(old) + as_f32(a));
         case ADD_F64: return f64_bits(as_f64(old) + as_f64(a));
         default: return add_halves(variant == ADD_F16 ? F16 : BF16, old, a);
     }
@@ -40,7 +56,8 @@ INLINE u64 updated(int variant, Operand type, Space space, u64 old, u64 a, u64 b
 
 /* grid.sync() flips the top bit of a word when the last block arrives, which orders all that came before. */
 static void notice_grid_sync(Launch *launch, const Region *region, u64 old, u64 fresh) {
-    if (region->memory.base == launch->plan.workspace && (old ^ fresh) >> 31 & 1) launch->clock.grid_synced = tick(launch);
+    if (region->memory.base == launch->plan.workspace && (old ^ fresh) >> 31 & 1)
+        launch->clock.grid_synced = tick(launch);
 }
 
 typedef struct {

@@ -7,12 +7,13 @@
 enum { ACTION, IS_ALIGNED };
 enum { SYNC, ARRIVE, COUNT_VOTES, ALL_VOTE, ANY_VOTES };
 
-#define EACH_WAITER(path, warp, number)                                                  \
-    for (Path *path = (warp)->paths + (warp)->path_count; path-- > (warp)->paths;)       \
+#define EACH_WAITER(path, warp, number)                                            \
+    for (Path *path = (warp)->paths + (warp)->path_count; path-- > (warp)->paths;) \
         if (path->state == AT_BARRIER && path->barrier == (number))
 
 static Place place_of(Warp *warp, const Path *path) {
-    return (Place){warp->block->number, warp->number * WARP + first_of(path->lanes), site_in(warp->launch, path->frame, path->step)};
+    return (Place){warp->block->number, warp->number * WARP + first_of(path->lanes),
+                   site_in(warp->launch, path->frame, path->step)};
 }
 
 static Finding *finding_of(Warp *warp, Place place) {
@@ -22,9 +23,11 @@ static Finding *finding_of(Warp *warp, Place place) {
 }
 
 static bool lies_beyond(Launch *launch, u32 previous, u32 barrier, u32 work) {
-    u32 sites[] = {previous, barrier, work}, *known = launch->harmless[(previous * 3 + barrier * 7 + work) % WORK_NOTES];
+    u32 sites[] = {previous, barrier, work},
+        *known = launch->harmless[(previous * 3 + barrier * 7 + work) % WORK_NOTES];
     bool answer = false;
-    if (memcmp(known, sites, sizeof sites)) obey(launch, launch->host.lies_beyond(launch->host.self, previous, barrier, work, &answer));
+    if (memcmp(known, sites, sizeof sites))
+        obey(launch, launch->host.lies_beyond(launch->host.self, previous, barrier, work, &answer));
     if (!answer) memcpy(known, sites, sizeof sites);
     return answer;
 }
@@ -96,7 +99,7 @@ static void open_barrier(Launch *launch, Block *block, int number) {
 
 /* After some of a warp's lanes have arrived or exited. A GPU counts whole warps. */
 void settle_barriers(Launch *launch, Block *block, Warp *warp) {
-    for (int number = 0; number < BARRIERS; number++) {
+    EACH_OF(number, block->barriers_used) {
         u32 *full = &block->full_warps[number], needed = block->needed[number];
         if (warp->arrived[number] && !(warp->alive & ~warp->arrived[number])) *full |= BIT[warp->number];
         if (!*full || (needed ? (u32)__builtin_popcount(*full) * WARP < needed : block->warps_alive & ~*full)) continue;
@@ -113,6 +116,7 @@ OPERATION(barrier) {
         EACH_LANE(lane) same |= numbers[lane] == given ? BIT[lane] : 0;
         same &= left;
         warp->arrived[number] |= same;
+        warp->block->barriers_used |= 1u << number;
         warp->block->needed[number] = count;
         if (count) release(warp, true);
         if (step->results) put_truths(same, &warp->votes, *OPERAND(Lanes, 3));
@@ -138,7 +142,8 @@ void check_no_barrier_waits(Warp *warp) {
             alive += __builtin_popcount(each->alive);
         }
         finding_of(warp, place_of(warp, path));
-        report(warp, "BarrierError", PROBLEM "deadlock, with %u of the %u threads that it waits for", arrived, needed ? needed : alive);
+        report(warp, "BarrierError", PROBLEM "deadlock, with %u of the %u threads that it waits for", arrived,
+               needed ? needed : alive);
     }
 }
 

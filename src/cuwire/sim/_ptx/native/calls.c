@@ -25,7 +25,8 @@ static Frame *new_frame(Launch *launch, const Routine *routine) {
     for (u32 number = 0; number < routine->variable_count; number++) {
         Span span = routine->spans[number];
         frame->variables[number] = frame->locals;
-        frame->variables[number].memory = (Memory){0, span.size, locals.data + span.offset, locals.marks + span.offset, false};
+        frame->variables[number].memory =
+            (Memory){0, span.size, locals.data + span.offset, locals.marks + span.offset, false};
     }
     return frame;
 }
@@ -79,7 +80,9 @@ static void pass(Frame *to, u32 to_offset, const Frame *from, u32 from_offset, u
 }
 
 /* A call's settings are where its results and arguments start among the routine's spans, and how many they are. */
-static const Span *spans_of(const Frame *caller, const Step *call) { return caller->routine->spans + call->settings[0]; }
+static const Span *spans_of(const Frame *caller, const Step *call) {
+    return caller->routine->spans + call->settings[0];
+}
 
 static bool fits(const Routine *routine, const Frame *caller, const Step *call) {
     u32 count = routine->result_count + routine->parameter_count;
@@ -110,13 +113,15 @@ static Chain *chain_to(Warp *warp, const Step *step, u64 address, int lane) {
     Callee *callee = callee_at(warp, address);
     if (!callee || !fits(callee->routine, warp->frame, step)) {
         finding_at(warp, step, lane);
-        report(warp, "KernelError", "a call through the pointer 0x%llx, which is not a function of that type in this module",
+        report(warp, "KernelError",
+               "a call through the pointer 0x%llx, which is not a function of that type in this module",
                (unsigned long long)address);
     }
     Chain *chain = warp->frame->chain;
     while (chain && chain->callee != callee) chain = chain->caller;
     Call *call = claim(launch, sizeof *call);
-    *call = (Call){chain ? chain : new_chain(launch, callee, warp->frame->chain, site), launch->sites.items[site].calls};
+    *call =
+        (Call){chain ? chain : new_chain(launch, callee, warp->frame->chain, site), launch->sites.items[site].calls};
     launch->sites.items[site].calls = call;
     return call->chain;
 }

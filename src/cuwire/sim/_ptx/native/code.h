@@ -31,18 +31,18 @@ typedef enum { TAINT_ANY, TAINT_ALL, TAINT_MOVE, TAINT_AND, TAINT_OR, TAINT_SELE
 typedef enum { GENERIC, GLOBAL, SHARED, LOCAL, PARAMETER } Space;
 
 enum {
-    STRONG = 1,      /* atomic or volatile: two such accesses never race */
-    ATOMIC = 2,      /* reads and writes at once */
-    SWAPS = 4,       /* a compare-and-swap */
-    COUNTS = 8,      /* an atomic whose repetition would change the result, such as a sum */
-    ACQUIRES = 16,   /* a strong read whose value is used */
-    RELEASES = 32,   /* offers earlier accesses to those who acquire */
-    NARROW = 64,     /* and only to its own block */
-    COMPARED = 128,  /* a load whose value is only compared */
-    PEEKS = 256,     /* the load that a loop of compare-and-swaps starts with */
-    UNIFORM = 512,   /* a store of a value that is the same in all threads */
-    MERGED = 1024,   /* its operands depend on the path taken, as when the compiler makes one store of two */
-    ASYNC = 2048,    /* a copy that needs a wait */
+    STRONG = 1,     /* atomic or volatile: two such accesses never race */
+    ATOMIC = 2,     /* reads and writes at once */
+    SWAPS = 4,      /* a compare-and-swap */
+    COUNTS = 8,     /* an atomic whose repetition would change the result, such as a sum */
+    ACQUIRES = 16,  /* a strong read whose value is used */
+    RELEASES = 32,  /* offers earlier accesses to those who acquire */
+    NARROW = 64,    /* and only to its own block */
+    COMPARED = 128, /* a load whose value is only compared */
+    PEEKS = 256,    /* the load that a loop of compare-and-swaps starts with */
+    UNIFORM = 512,  /* a store of a value that is the same in all threads */
+    MERGED = 1024,  /* its operands depend on the path taken, as when the compiler makes one store of two */
+    ASYNC = 2048,   /* a copy that needs a wait */
 };
 
 /* The settings of a step that uses memory. */
@@ -64,8 +64,9 @@ typedef struct {
 } Span;
 
 typedef struct {
-    void *owner;       /* its Python object */
-    const Step *steps; /* in an order that puts a loop's body before its exits; null for one of the driver's functions */
+    void *owner; /* its Python object */
+    const Step
+        *steps; /* in an order that puts a loop's body before its exits; null for one of the driver's functions */
     uint32_t step_count;
     const uint8_t *constants; /* the first rows of a frame */
     uint32_t constant_bytes, register_bytes, local_bytes;

@@ -1,6 +1,7 @@
 /* What the threads of a warp do together. Each operation waits for the threads in its mask, wherever they are.
  *
- * The operands are the results, the mask, and the other sources. Lanes at different steps of the same settings can meet.
+ * The operands are the results, the mask, and the other sources. Lanes at different steps of the same settings can
+ * meet.
  */
 #include "machine.h"
 
@@ -19,7 +20,9 @@ typedef struct {
     Taint given, moved;
 } Party;
 
-static const u32 *masks_of(const Path *path) { return (const u32 *)(path->frame->registers + path->step->operands[path->step->results].row); }
+static const u32 *masks_of(const Path *path) {
+    return (const u32 *)(path->frame->registers + path->step->operands[path->step->results].row);
+}
 
 static void join(Party *party, const Path *path) {
     const Step *step = path->step;
@@ -43,16 +46,22 @@ static Lanes shuffle(const Warp *warp, int mode, Party *party) {
     Lanes from_absent = 0;
     party->moved.lanes = 0;
     EACH_OF(lane, party->lanes) {
-        int own = lane, distance = party->sources[1][lane] & 31, limits = party->sources[2][lane], segment = limits >> 8 & 31;
+        int own = lane, distance = party->sources[1][lane] & 31, limits = party->sources[2][lane],
+            segment = limits >> 8 & 31;
         int bound = (own & segment) | (limits & 31 & ~segment);
-        int source = mode == UP ? own - distance : mode == DOWN ? own + distance : mode == BUTTERFLY ? own ^ distance : (own & segment) | (distance & ~segment);
+        int source = mode == UP          ? own - distance
+                     : mode == DOWN      ? own + distance
+                     : mode == BUTTERFLY ? own ^ distance
+                                         : (own & segment) | (distance & ~segment);
         bool is_in_range = mode == UP ? source >= bound : source <= bound;
         if (!is_in_range) source = own;
         party->results[0][lane] = party->lanes & BIT[source] ? party->sources[0][source] : 0;
         party->results[1][lane] = is_in_range;
         if (!(party->lanes & party->masks[lane] & BIT[source])) {
             from_absent |= BIT[lane];
-            party->moved.origins[lane] = !(warp->existing & BIT[source]) ? LANE_ABSENT : party->masks[lane] & BIT[source] ? LANE_EXITED : LANE_UNMASKED;
+            party->moved.origins[lane] = !(warp->existing & BIT[source])    ? LANE_ABSENT
+                                         : party->masks[lane] & BIT[source] ? LANE_EXITED
+                                                                            : LANE_UNMASKED;
         } else if (party->given.lanes & BIT[source]) {
             party->moved.lanes |= BIT[lane];
             party->moved.origins[lane] = party->given.origins[source];
@@ -67,7 +76,10 @@ static void vote(int mode, Party *party) {
     EACH_OF(lane, party->lanes) {
         Lanes ballot = truths & party->masks[lane];
         bool all = ballot == (party->masks[lane] & party->lanes);
-        party->results[0][lane] = mode == BALLOT ? ballot : mode == ANY ? ballot != 0 : mode == ALL ? all : all || !ballot;
+        party->results[0][lane] = mode == BALLOT ? ballot
+                                  : mode == ANY  ? ballot != 0
+                                  : mode == ALL  ? all
+                                                 : all || !ballot;
     }
 }
 
@@ -125,7 +137,8 @@ static void deliver(Warp *warp, Party *party, const Path *path, Lanes from_absen
     if (step->settings[KIND] != SHUFFLE) return;
     warp->frame = path->frame; /* whose site an origin names */
     EACH_OF(lane, launch->plan.checks_uninitialized ? from_absent & path->lanes : 0)
-        if ((party->moved.origins[lane] = origin_at(warp, step, party->moved.origins[lane], 0))) party->moved.lanes |= BIT[lane];
+        if ((party->moved.origins[lane] = origin_at(warp, step, party->moved.origins[lane], 0)))
+            party->moved.lanes |= BIT[lane];
     set_taint(launch, path->frame, step->rows[0], path->lanes, &party->moved);
     if (step->results > 1 && path->frame->taints) path->frame->taints[step->rows[1] / ROW_UNIT].lanes &= ~path->lanes;
 }
@@ -192,8 +205,8 @@ void check_no_collective_waits(Warp *warp) {
         int lane = first_of(path->lanes);
         warp->frame = path->frame;
         finding_at(warp, path->step, lane);
-        report(warp, "BarrierError", "not all threads in the mask 0x%08x reach this %s with that mask: deadlock", masks_of(path)[lane],
-               NAMES[path->step->settings[KIND]]);
+        report(warp, "BarrierError", "not all threads in the mask 0x%08x reach this %s with that mask: deadlock",
+               masks_of(path)[lane], NAMES[path->step->settings[KIND]]);
     }
 }
 

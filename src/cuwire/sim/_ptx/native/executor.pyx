@@ -104,7 +104,9 @@ cdef class Executor:
         cdef c.Plan plan
         self.fill_plan(&plan)
         plan.kernel = &kernel.native
-        cdef c.Host host = c.Host(<void *>self, find, symbol, routine_at, image, builtin, is_cubs, lies_beyond, report, poll)
+        cdef c.Host host = c.Host(
+            <void *>self, find, symbol, routine_at, image, builtin, is_cubs, lies_beyond, report, poll
+        )
         cdef bint had_memory = False
         self.launch = c.new_launch(&plan, &host)
         if self.launch:
@@ -212,13 +214,15 @@ cdef int fill_image(Executor executor, given, list memories, c.Image *found) exc
     found.level_count = min(len(memories), c.MAX_LEVELS)
     for number in range(found.level_count):
         memory, found.levels[number].start = memories[number]
-        found.levels[number].pitch, found.levels[number].extent = given.levels[number].pitch, given.levels[number].extent
+        found.levels[number].pitch = given.levels[number].pitch
+        found.levels[number].extent = given.levels[number].extent
         executor.describe(memory, &found.levels[number].memory)
     found.channels, found.channel_size, found.kind = first.channels, first.dtype.itemsize, ord(first.dtype.kind)
     found.is_3d, found.is_linear = first.is_3d, given.is_linear
     if how is not None:
         found.address_modes, found.border, found.is_srgb = how.address_modes, how.border, how.is_srgb
-        found.is_filtered, found.is_normalized, found.reads_integers = how.is_filtered, how.is_normalized, how.reads_integers
+        found.is_filtered, found.is_normalized = how.is_filtered, how.is_normalized
+        found.reads_integers = how.reads_integers
         found.blends_levels, found.level_bias, found.level_range = how.blends_levels, how.level_bias, how.level_range
     return 0
 

@@ -1,13 +1,32 @@
-/* Floating-point arithmetic and conversions in every form. The approximate ones give the correctly rounded value, or nearly. */
+/* Floating-point arithmetic and conversions in every form. The approximate ones give the correctly rounded value, or
+ * nearly. */
 #include <fenv.h>
 
 #include "machine.h"
 #include "rounding.h"
 
 enum {
-    ADD, SUBTRACT, MULTIPLY, FUSE, DIVIDE, RECIPROCAL, ROOT, /* these are rounded by a mode */
-    ROUGH_DIVIDE, ROUGH_RECIPROCAL, ROUGH_ROOT, RECIPROCAL_ROOT, SINE, COSINE, LOG2, EXP2, TANH,
-    ABSOLUTE, NEGATE, MINIMUM, MAXIMUM, COPY_SIGN,
+    ADD,
+    SUBTRACT,
+    MULTIPLY,
+    FUSE,
+    DIVIDE,
+    RECIPROCAL,
+    ROOT, /* these are rounded by a mode */
+    ROUGH_DIVIDE,
+    ROUGH_RECIPROCAL,
+    ROUGH_ROOT,
+    RECIPROCAL_ROOT,
+    SINE,
+    COSINE,
+    LOG2,
+    EXP2,
+    TANH,
+    ABSOLUTE,
+    NEGATE,
+    MINIMUM,
+    MAXIMUM,
+    COPY_SIGN,
 };
 enum { FINITE, INFINITE, NUMBER, NOT_A_NUMBER, NORMAL, SUBNORMAL };
 
@@ -34,9 +53,12 @@ static double in_double_by_mode(int function, volatile double a, volatile double
 }
 
 /* By symmetry for the downward mode, in which an exact zero is negative. */
-static double sum_for(Mode mode, double a, double b) { return mode == DOWNWARD ? -sum_to_odd(-a, -b) : sum_to_odd(a, b); }
+static double sum_for(Mode mode, double a, double b) {
+    return mode == DOWNWARD ? -sum_to_odd(-a, -b) : sum_to_odd(a, b);
+}
 
-/* A product of narrower numbers is exact, and an inexact quotient or root is too far from a tie for a double to hide that. */
+/* A product of narrower numbers is exact, and an inexact quotient or root is too far from a tie for a double to hide
+ * that. */
 static double before_narrowing(int function, double a, double b, double c, Mode mode) {
     switch (function) {
         case ADD: return sum_for(mode, a, b);
@@ -48,7 +70,8 @@ static double before_narrowing(int function, double a, double b, double c, Mode 
 
 static double approximately(int function, double a, double b) {
     switch (function) {
-        case ROUGH_DIVIDE: return fabs(b) > 0x1p126 ? a * copysign(0, b) : a / b; /* a GPU multiplies by the reciprocal */
+        case ROUGH_DIVIDE:
+            return fabs(b) > 0x1p126 ? a * copysign(0, b) : a / b; /* a GPU multiplies by the reciprocal */
         case ROUGH_RECIPROCAL: return 1 / a;
         case ROUGH_ROOT: return sqrt(a);
         case RECIPROCAL_ROOT: return 1 / sqrt(a);
@@ -72,10 +95,15 @@ static double compute(const Step *step, double a, double b, double c) {
     int function = step->settings[FUNCTION], options = step->settings[OPTIONS];
     Format format = step->settings[FORMAT];
     Mode mode = step->settings[MODE];
-    if (function <= ROOT && format == F64) return mode == NEAREST ? in_double(function, a, b, c) : in_double_by_mode(function, a, b, c, mode);
-    if (function <= ROOT) return narrow(before_narrowing(function, a, b, c, mode), format, mode, !(options & FLUSHES) || format == BF16);
-    if (function <= TANH && format == F64 && options & FLUSHES) return upper_word(approximately(function, upper_word(a), b));
-    if (function <= TANH) return format == F32 ? (f32)approximately(function, a, b) : narrow(approximately(function, a, b), format, NEAREST, true);
+    if (function <= ROOT && format == F64)
+        return mode == NEAREST ? in_double(function, a, b, c) : in_double_by_mode(function, a, b, c, mode);
+    if (function <= ROOT)
+        return narrow(before_narrowing(function, a, b, c, mode), format, mode, !(options & FLUSHES) || format == BF16);
+    if (function <= TANH && format == F64 && options & FLUSHES)
+        return upper_word(approximately(function, upper_word(a), b));
+    if (function <= TANH)
+        return format == F32 ? (f32)approximately(function, a, b)
+                             : narrow(approximately(function, a, b), format, NEAREST, true);
     switch (function) {
         case ABSOLUTE: return fabs(a);
         case NEGATE: return -a;
@@ -119,7 +147,9 @@ SCALAR(classify) {
     }
 }
 
-SCALAR(flush_denormal) { return pack(flush(unpack(a, step->settings[FORMAT]), step->settings[FORMAT]), step->settings[FORMAT]); }
+SCALAR(flush_denormal) {
+    return pack(flush(unpack(a, step->settings[FORMAT]), step->settings[FORMAT]), step->settings[FORMAT]);
+}
 
 static double whole(double x, Mode mode) {
     return mode == TOWARD_ZERO ? trunc(x) : mode == DOWNWARD ? floor(x) : mode == UPWARD ? ceil(x) : rint(x);
@@ -145,7 +175,8 @@ SCALAR(float_to_integer) {
 static double from_integer(const Step *step, u64 value) {
     Format format = step->settings[FORMAT];
     Mode mode = step->settings[MODE];
-    double low = (u32)value, high = (step->operands[1].is_signed ? (double)(s32)(value >> 32) : (double)(value >> 32)) * 0x1p32;
+    double low = (u32)value,
+           high = (step->operands[1].is_signed ? (double)(s32)(value >> 32) : (double)(value >> 32)) * 0x1p32;
     if (format != F64) return narrow(sum_to_odd(high, low), format, mode, true);
     return mode == NEAREST || !value ? high + low : in_double_by_mode(ADD, high, low, 0, mode);
 }
@@ -155,13 +186,17 @@ static u64 converted(const Step *step, u64 bits) {
     int options = step->settings[OPTIONS];
     if (step->settings[SOURCE_FORMAT] == INTEGER) return finish(from_integer(step, bits), format, options);
     double x = source_of(step, bits);
-    if (step->settings[MODE] == NEAREST_AWAY && x != x) return bits >> 13 << 13; /* even a NaN just loses its low bits */
+    if (step->settings[MODE] == NEAREST_AWAY && x != x)
+        return bits >> 13 << 13; /* even a NaN just loses its low bits */
     return finish(narrow(x, format, step->settings[MODE], !(options & FLUSHES && format == F32)), format, options);
 }
 
 /* For a pair, the first source gives the upper half. */
-SCALAR(convert_to_float) { return step->settings[OPTIONS] & IN_PAIRS ? converted(step, a) << 16 | converted(step, b) : converted(step, a); }
+SCALAR(convert_to_float) {
+    return step->settings[OPTIONS] & IN_PAIRS ? converted(step, a) << 16 | converted(step, b) : converted(step, a);
+}
 
 const Named float_operations[] = {
-    NAMED(float_arithmetic), NAMED(classify), NAMED(flush_denormal), NAMED(float_to_integer), NAMED(convert_to_float), {0},
+    NAMED(float_arithmetic), NAMED(classify),         NAMED(flush_denormal),
+    NAMED(float_to_integer), NAMED(convert_to_float), {0},
 };

@@ -1,4 +1,5 @@
-/* The integer and bit operations that are too rare to be vectorized. Sources come extended to 64 bits by their signs. */
+/* The integer and bit operations that are too rare to be vectorized. Sources come extended to 64 bits by their signs.
+ */
 #include "machine.h"
 
 #define BITS(position) (8u * step->operands[position].size)
@@ -8,7 +9,9 @@ static u64 shift_left(u64 value, u64 count) { return count < 64 ? value << count
 static u64 shift_right(u64 value, u64 count, bool is_signed) {
     return is_signed ? (u64)((s64)value >> (count < 63 ? count : 63)) : count < 64 ? value >> count : 0;
 }
-static u64 extend(u64 value, u64 bits, bool is_signed) { return shift_right(shift_left(value, 64 - bits), 64 - bits, is_signed); }
+static u64 extend(u64 value, u64 bits, bool is_signed) {
+    return shift_right(shift_left(value, 64 - bits), 64 - bits, is_signed);
+}
 static u64 saturated(s64 value) { return clamp(value, INT32_MIN, INT32_MAX); }
 
 /* A GPU gives all ones for a division by zero. */
@@ -39,7 +42,8 @@ SCALAR(absolute_difference) { return ((IS_SIGNED(1) ? (s64)a < (s64)b : a < b) ?
 SCALAR(dot_product) {
     int parts = step->settings[0], bits = 32 / parts;
     for (int part = 0; part < parts; part++)
-        c += extend(a >> bits * part, bits, IS_SIGNED(1)) * extend(b >> 8 * (step->settings[1] + part), 8, IS_SIGNED(2));
+        c +=
+            extend(a >> bits * part, bits, IS_SIGNED(1)) * extend(b >> 8 * (step->settings[1] + part), 8, IS_SIGNED(2));
     return c;
 }
 
@@ -89,7 +93,9 @@ SCALAR(look_up) {
 /* The first setting of these three is whether a count is clamped, or else wrapped. */
 static u64 limited(const Step *step, u64 count) { return !step->settings[0] ? count & 31 : count < 32 ? count : 32; }
 
-SCALAR(funnel) { return step->settings[1] ? (b << 32 | a) << limited(step, c) >> 32 : (b << 32 | a) >> limited(step, c); }
+SCALAR(funnel) {
+    return step->settings[1] ? (b << 32 | a) << limited(step, c) >> 32 : (b << 32 | a) >> limited(step, c);
+}
 SCALAR(bit_mask) { return low_ones(limited(step, b)) << limited(step, a); }
 SCALAR(extend_field) { return extend(a, limited(step, b), IS_SIGNED(1)); }
 
@@ -152,10 +158,36 @@ OF_TRUTHS(or_pred, |)
 OF_TRUTHS(xor_pred, ^)
 
 const Named integer_operations[] = {
-    NAMED(quotient), NAMED(rest), NAMED(high_product), NAMED(product_of_24), NAMED(saturated_sum), NAMED(sum_with_carry),
-    NAMED(carry), NAMED(absolute_difference), NAMED(dot_product), NAMED(packed_differences), NAMED(resize),
-    NAMED(resize_saturating), NAMED(pack_saturating), NAMED(join), NAMED(part), NAMED(look_up), NAMED(funnel), NAMED(bit_mask),
-    NAMED(extend_field), NAMED(count_ones), NAMED(leading_zeros), NAMED(highest_bit), NAMED(reverse_bits), NAMED(nth_set_bit),
-    NAMED(extract_field), NAMED(insert_field), NAMED(permute), NAMED(move_truth), NAMED(and_pred), NAMED(or_pred),
-    NAMED(xor_pred), {0},
+    NAMED(quotient),
+    NAMED(rest),
+    NAMED(high_product),
+    NAMED(product_of_24),
+    NAMED(saturated_sum),
+    NAMED(sum_with_carry),
+    NAMED(carry),
+    NAMED(absolute_difference),
+    NAMED(dot_product),
+    NAMED(packed_differences),
+    NAMED(resize),
+    NAMED(resize_saturating),
+    NAMED(pack_saturating),
+    NAMED(join),
+    NAMED(part),
+    NAMED(look_up),
+    NAMED(funnel),
+    NAMED(bit_mask),
+    NAMED(extend_field),
+    NAMED(count_ones),
+    NAMED(leading_zeros),
+    NAMED(highest_bit),
+    NAMED(reverse_bits),
+    NAMED(nth_set_bit),
+    NAMED(extract_field),
+    NAMED(insert_field),
+    NAMED(permute),
+    NAMED(move_truth),
+    NAMED(and_pred),
+    NAMED(or_pred),
+    NAMED(xor_pred),
+    {0},
 };

@@ -14,12 +14,12 @@ typedef struct Callee Callee;
 typedef struct Frame Frame;
 typedef struct Chain Chain;
 
-#define LIST(type)           \
-    struct {                 \
-        type *items;         \
+#define LIST(type)            \
+    struct {                  \
+        type *items;          \
         uint32_t count, room; \
     }
-#define APPEND(launch, list)                                                                           \
+#define APPEND(launch, list)                                                                                          \
     ((list).count == (list).room ? (list).items = grow(launch, (list).items, &(list).room, sizeof *(list).items) : 0, \
      &(list).items[(list).count++])
 
@@ -27,7 +27,8 @@ typedef struct Chain Chain;
 typedef struct {
     struct Page *pages;
     LIST(struct Read) reads;
-    uint32_t last_write, pending_copies;
+    uint32_t last_write, reads_since; /* times */
+    uint32_t pending_copies;
     bool is_checked;
 } Shadow;
 
@@ -165,11 +166,12 @@ typedef struct {
 } Phase;
 
 struct Block {
-    uint64_t number, generation; /* a generation lasts from one barrier of the whole block to the next */
+    uint64_t number, generation;             /* a generation lasts from one barrier of the whole block to the next */
     uint32_t index[3], synced, last_barrier; /* the time and the site of its last one */
     bool waits_for_grid, has_new_exits;
     uint32_t warps_alive, full_warps[BARRIERS]; /* a bit for each warp */
-    uint32_t needed[BARRIERS];                  /* how many threads, or 0 for all */
+    uint32_t barriers_used;
+    uint32_t needed[BARRIERS]; /* how many threads, or 0 for all */
     uint8_t *data, *marks;
     Region *shared;
     LIST(Copy) copies;
@@ -280,11 +282,16 @@ void sync_block(Launch *launch, Block *block);
 void release(Warp *warp, bool is_narrow);
 bool is_ordered(const Warp *warp, int lane, Place earlier, uint32_t time, bool is_strong);
 
-static inline void acquire(Warp *warp, uint32_t time) { warp->acquired = time > warp->acquired ? time : warp->acquired; }
+static inline void acquire(Warp *warp, uint32_t time) {
+    warp->acquired = time > warp->acquired ? time : warp->acquired;
+}
 
 /* races.c */
 enum { STAMP_FLAG_BITS = 5, STAMP_SITE_BITS = 17, STAMP_THREAD_SHIFT = STAMP_FLAG_BITS + STAMP_SITE_BITS };
 void check_reads(Warp *warp, const Step *step, const Piece *piece, uint32_t size);
+/* For shared memory that nothing has written since the last barrier: where to put the lanes' offsets. Otherwise null.
+ */
+uint32_t *put_off_read(Warp *warp, const Step *step, Region *region, Lanes lanes, uint32_t size);
 void write_checked(Warp *warp, const Step *step, const Piece *piece, uint32_t size, const uint8_t *values);
 void acquire_flags(Warp *warp, const Piece *piece);
 void forget_shadow(Launch *launch, Region *region);

@@ -45,7 +45,9 @@ void sync_block(Launch *launch, Block *block) {
 }
 
 /* The block's number plus 1, and then the time up to which each of its warps' accesses are offered to the grid. */
-static u64 *offers_of(const Launch *launch, u64 block) { return launch->clock.offers + block % OFFERS_KEPT * (1 + launch->warps); }
+static u64 *offers_of(const Launch *launch, u64 block) {
+    return launch->clock.offers + block % OFFERS_KEPT * (1 + launch->warps);
+}
 
 void release(Warp *warp, bool is_narrow) {
     Launch *launch = warp->launch;

@@ -1,30 +1,9 @@
-/* Finds races in shared and global memory.
- *
- * Each cell has the stamps of its last write, of its last read, and of one earlier access by a thread as far as possible
- * from those. An access races with a stamp that nothing has ordered before it. A page's cells are as wide as the
- * narrowest access to it so far, and each of its three planes of stamps is made when first needed.
- */
+/* Finds races in shared and global memory: an access races with a stamp that nothing has ordered before it. */
 #include <stdio.h>
 
-#include "machine.h"
+#include "stamps.h"
 
-enum { PAGE = 4096, WIDEST_SHIFT = 4, LARGEST_ACCESS = 64, READS_PUT_OFF = 512, WORD = 4 };
-#define MAX_SHADOW_BYTES (UINT64_C(256) << 20) /* beyond which the stamps of global memory are forgotten */
-
-/* From its top, a stamp has a block, a time, a thread, a site and these. */
-enum {
-    IS_WRITE = 1,
-    IS_STRONG = 2,
-    IS_SILENT = 4,   /* it wrote the value that was there */
-    IS_AGREED = 8,   /* other threads wrote the same value at the same time */
-    IS_PENDING = 16, /* an asynchronous copy that nothing has waited for */
-};
-enum { WRITER, READER, EARLIER, PLANES };
-
-typedef struct Page {
-    Stamp *planes[PLANES];
-    int fineness; /* by how many halvings its cells are narrower than twice the widest; 0 before its first use */
-} Page;
+enum { READS_PUT_OFF = 512, WORD = 4 };
 
 /* A read of shared memory matters only if a write follows before the next barrier, so stamping it is put off. */
 typedef struct Read {
@@ -43,24 +22,6 @@ typedef struct {
     Stamp block, group; /* the bits that name a block, and those that name a warp */
 } Judge;
 
-INLINE Stamp of_lane(Stamp stamp, int lane) { return stamp + ((Stamp)lane << STAMP_THREAD_SHIFT); }
-
-static u32 time_of(const Clock *clock, Stamp stamp) { return stamp >> clock->time_shift & low_ones(clock->block_shift - clock->time_shift); }
-
-static Place place_of(const Clock *clock, Stamp stamp) {
-    u32 thread = (stamp & low_ones(clock->time_shift)) >> STAMP_THREAD_SHIFT;
-    return (Place){stamp >> clock->block_shift, thread, stamp >> STAMP_FLAG_BITS & low_ones(STAMP_SITE_BITS)};
-}
-
-static Stamp stamp_now(Warp *warp, const Step *step) {
-    Clock *clock = &warp->launch->clock;
-    u32 site = site_of(warp, step);
-    clock->has_stamps = true;
-    return warp->block->number << clock->block_shift | (Stamp)clock->now << clock->time_shift |
-           (Stamp)warp->number * WARP << STAMP_THREAD_SHIFT | (site >> STAMP_SITE_BITS ? 0 : site << STAMP_FLAG_BITS) |
-           (step->flags & STRONG ? IS_STRONG : 0);
-}
-
 INLINE Judge judge_of(Warp *warp, const Step *step, Region *region) {
     const Clock *clock = &warp->launch->clock;
     Stamp first = warp->block->number << clock->block_shift, block = ~low_ones(clock->block_shift);
@@ -69,77 +30,19 @@ INLINE Judge judge_of(Warp *warp, const Step *step, Region *region) {
     return (Judge){warp, step, region, stamp_now(warp, step), floor, first, span, block, block | warps};
 }
 
-INLINE bool is_past(const Judge *judge, Stamp stamp) { return stamp < judge->floor || stamp - judge->first < judge->span; }
+INLINE bool is_past(const Judge *judge, Stamp stamp) {
+    return stamp < judge->floor || stamp - judge->first < judge->span;
+}
 
 /* 0 for one thread, then 1 for one warp, 2 for one block, and 3. */
 INLINE int distance(const Judge *judge, Stamp a, Stamp b) {
-    return ((a ^ b) & judge->block ? 1 : 0) + ((a ^ b) & judge->group ? 1 : 0) + ((a ^ b) & (judge->group | of_lane(0, WARP - 1)) ? 1 : 0);
+    return ((a ^ b) & judge->block ? 1 : 0) + ((a ^ b) & judge->group ? 1 : 0) +
+           ((a ^ b) & (judge->group | of_lane(0, WARP - 1)) ? 1 : 0);
 }
 
 INLINE bool is_suspect(const Judge *judge, Stamp stamp, Stamp own) {
     return !is_past(judge, stamp) && (stamp ^ own) & (judge->group | of_lane(0, WARP - 1));
 }
-
-/* Pages start at a multiple of the largest access, so that none spans two. */
-INLINE u64 position_of(const Region *region, u64 offset) { return offset + region->memory.base % LARGEST_ACCESS; }
-static u64 extent_of(const Region *region) { return (position_of(region, region->memory.size) / LARGEST_ACCESS + 1) * LARGEST_ACCESS; }
-static u64 pages_in(const Region *region) { return extent_of(region) / PAGE + 1; }
-INLINE int shift_of(const Page *page) { return WIDEST_SHIFT + 1 - page->fineness; }
-static size_t cells_in(const Region *region, const Page *page) { return (extent_of(region) < PAGE ? extent_of(region) : PAGE) >> shift_of(page); }
-
-static Stamp *new_plane(Launch *launch, const Region *region, const Page *page) {
-    size_t size = cells_in(region, page) * sizeof(Stamp);
-    if (region->space == GLOBAL) launch->clock.shadow_bytes += size;
-    return claim(launch, size);
-}
-
-static void refine(Launch *launch, const Region *region, Page *page, int fineness) {
-    int halvings = fineness - page->fineness;
-    page->fineness = fineness;
-    for (int plane = 0; plane < PLANES; plane++) {
-        Stamp *coarse = page->planes[plane];
-        if (!coarse) continue;
-        page->planes[plane] = new_plane(launch, region, page);
-        for (size_t cell = 0; cell < cells_in(region, page); cell++) page->planes[plane][cell] = coarse[cell >> halvings];
-        give_back(launch, coarse);
-    }
-}
-
-void forget_shadow(Launch *launch, Region *region) {
-    for (u64 page = 0; region->shadow.pages && page < pages_in(region); page++)
-        for (int plane = 0; plane < PLANES; plane++) give_back(launch, region->shadow.pages[page].planes[plane]);
-    give_back(launch, region->shadow.pages);
-    region->shadow.pages = NULL;
-}
-
-static void prepare(Launch *launch, Region *region) {
-    if (launch->clock.shadow_bytes > MAX_SHADOW_BYTES) {
-        for (u32 rank = 0; rank < launch->regions.count; rank++) forget_shadow(launch, launch->regions.items[rank]);
-        launch->clock.shadow_bytes = 0;
-    }
-    if (!region->shadow.pages) region->shadow.pages = claim(launch, pages_in(region) * sizeof(Page));
-}
-
-/* Some neighbouring cells of a page. */
-typedef struct {
-    Page *page;
-    u32 first, end;
-} Cells;
-
-INLINE Cells cells_at(Launch *launch, const Region *region, u64 offset, u32 size) {
-    u64 position = position_of(region, offset);
-    Page *page = &region->shadow.pages[position / PAGE];
-    int fineness = WIDEST_SHIFT + 1 - __builtin_ctz(size | 1 << WIDEST_SHIFT);
-    if (UNLIKELY(page->fineness < fineness)) refine(launch, region, page, fineness);
-    return (Cells){page, position % PAGE >> shift_of(page), (position % PAGE + size) >> shift_of(page)};
-}
-
-INLINE Stamp *plane_of(Launch *launch, const Region *region, Page *page, int plane) {
-    if (UNLIKELY(!page->planes[plane])) page->planes[plane] = new_plane(launch, region, page);
-    return page->planes[plane];
-}
-
-INLINE Stamp stamp_in(const Page *page, int plane, u32 cell) { return page->planes[plane] ? page->planes[plane][cell] : 0; }
 
 static u32 size_of(const Step *step) { return step->settings[ELEMENT_SIZE] * step->settings[LENGTH]; }
 
@@ -151,7 +54,8 @@ static bool is_on_neighbour(const Step *wide, const Step *narrow) {
 /* Whether correct code reads like this while another thread writes like that. */
 static bool is_tolerated(const Judge *judge, const Step *read, const Step *write, bool is_silent) {
     if (write->flags & SWAPS) return true;
-    if (read->flags & COMPARED && (write->flags & (ATOMIC | COUNTS)) == ATOMIC) return true; /* a test before atomicMin */
+    if (read->flags & COMPARED && (write->flags & (ATOMIC | COUNTS)) == ATOMIC)
+        return true; /* a test before atomicMin */
     if (judge->region->space != GLOBAL) return false;
     return is_silent || (read->flags & COMPARED && write->flags & UNIFORM); /* a test before a flag is raised */
 }
@@ -167,7 +71,8 @@ static _Noreturn void report_race(const Judge *judge, int lane, Stamp earlier, S
     Finding *finding = finding_at(warp, judge->step, lane);
     finding->other = place_of(&warp->launch->clock, earlier);
     finding->address = judge->region->memory.base;
-    const Site *sites = warp->launch->sites.items, *here = sites + finding->place.site, *there = sites + finding->other.site;
+    const Site *sites = warp->launch->sites.items, *here = sites + finding->place.site,
+               *there = sites + finding->other.site;
     if (here->chain == there->chain && here->step < there->step && !(earlier & IS_PENDING)) {
         SWAP(finding->place, finding->other);
         SWAP(here, there);
@@ -179,9 +84,12 @@ static _Noreturn void report_race(const Judge *judge, int lane, Stamp earlier, S
     snprintf(what, sizeof what, "race on %s memory: %s at offset %llu of {memory}",
              judge->region->space == SHARED ? "shared" : "global", verb, (unsigned long long)offset);
     if (earlier & IS_PENDING)
-        report(warp, "RaceError", "%s, which thread {thread} copies to at {site}, and nothing has waited for that copy", what);
+        report(warp, "RaceError", "%s, which thread {thread} copies to at {site}, and nothing has waited for that copy",
+               what);
     if (distance(judge, earlier, own) == 3)
-        report(warp, "RaceError", "%s, which thread {thread} of block {block} %s at {site} with nothing to order the two blocks", what, did);
+        report(warp, "RaceError",
+               "%s, which thread {thread} of block {block} %s at {site} with nothing to order the two blocks", what,
+               did);
     report(warp, "RaceError", "%s, which thread {thread} %s at {site} with no __syncthreads()%s in between", what, did,
            distance(judge, earlier, own) == 1 ? " or __syncwarp()" : "");
 }
@@ -209,7 +117,7 @@ static void weigh(const Judge *judge, int lane, Stamp earlier, Stamp own, bool c
     report_race(judge, lane, earlier, own, offset);
 }
 
-INLINE void judge_stamp(const Judge *judge, int lane, Stamp earlier, Stamp own, bool changes, u64 offset) {
+static void judge_stamp(const Judge *judge, int lane, Stamp earlier, Stamp own, bool changes, u64 offset) {
     bool is_pending = earlier & IS_PENDING && earlier >= judge->floor && !(own & IS_PENDING);
     if (UNLIKELY(is_pending || (is_suspect(judge, earlier, own) && !(earlier & own & IS_STRONG))))
         weigh(judge, lane, earlier & (is_pending ? ~(Stamp)0 : ~(Stamp)IS_PENDING), own, changes, offset);
@@ -229,52 +137,83 @@ INLINE void stamp_read(const Judge *judge, Cells cells, Stamp own) {
     }
 }
 
-static void stamp_reads_put_off(const Judge *judge) {
-    __auto_type reads = &judge->region->shadow.reads;
-    for (const Read *read = reads->items; reads->count && read < reads->items + reads->count; read++) {
-        if (is_past(judge, read->stamp)) continue;
+static void stamp_reads_put_off(Judge judge) {
+    __auto_type reads = &judge.region->shadow.reads;
+    for (const Read *read = reads->items; read < reads->items + reads->count; read++) {
+        if (is_past(&judge, read->stamp)) continue;
         EACH_OF(lane, read->lanes) {
-            Cells cells = cells_at(judge->warp->launch, judge->region, read->offsets[lane], read->size);
-            stamp_read(judge, cells, of_lane(read->stamp, lane));
+            Cells cells = cells_at(judge.warp->launch, judge.region, read->offsets[lane], read->size);
+            stamp_read(&judge, cells, of_lane(read->stamp, lane));
         }
     }
     reads->count = 0;
 }
 
-static void put_off(const Judge *judge, const Piece *piece, u32 size) {
-    __auto_type reads = &judge->region->shadow.reads;
-    if (reads->count && is_past(judge, reads->items[reads->count - 1].stamp)) reads->count = 0;
-    if (reads->count == READS_PUT_OFF) stamp_reads_put_off(judge);
-    Read *read = APPEND(judge->warp->launch, *reads);
-    read->stamp = judge->stamp;
-    read->lanes = piece->lanes;
+uint32_t *put_off_read(Warp *warp, const Step *step, Region *region, Lanes lanes, uint32_t size) {
+    Shadow *shadow = &region->shadow;
+    if (shadow->last_write >= warp->block->synced || shadow->pending_copies) return NULL;
+    if (shadow->reads_since < warp->block->synced) shadow->reads.count = 0;
+    shadow->reads_since = warp->block->synced;
+    if (shadow->reads.count == READS_PUT_OFF) {
+        const Judge judge = judge_of(warp, step, region);
+        prepare_shadow(warp->launch, region);
+        stamp_reads_put_off(judge);
+    }
+    Read *read = APPEND(warp->launch, shadow->reads);
+    read->stamp = stamp_now(warp, step);
+    read->lanes = lanes;
     read->size = size;
-    EACH_LANE(lane) read->offsets[lane] = piece->offsets[lane];
+    return read->offsets;
+}
+
+INLINE Judge begin_judging(Warp *warp, const Step *step, Region *region) {
+    const Judge judge = judge_of(warp, step, region);
+    prepare_shadow(warp->launch, region);
+    if (region->shadow.reads.count) stamp_reads_put_off(judge);
+    return judge;
+}
+
+INLINE bool is_harmless(const Judge *judge, Stamp write, Stamp own) {
+    return !(write & IS_PENDING) && !is_suspect(judge, write, own);
+}
+
+static __attribute__((noinline)) void judge_read(Judge judge, int lane, Cells cells, u64 offset) {
+    for (u32 cell = cells.first; cell < cells.end; cell++, offset += cells.page->width) {
+        Stamp earlier = stamp_in(cells.page, EARLIER, cell), own = of_lane(judge.stamp, lane);
+        judge_stamp(&judge, lane, cells.page->planes[WRITER][cell], own, false, offset);
+        if (earlier & IS_WRITE) judge_stamp(&judge, lane, earlier, own, false, offset);
+    }
+}
+
+/* Whether there is certainly no race, by a quick look. */
+INLINE bool can_read(const Judge *judge, Cells cells, Stamp own) {
+    if (!cells.page->planes[WRITER]) return true;
+    return cells.end == cells.first + 1 && is_harmless(judge, cells.page->planes[WRITER][cells.first], own) &&
+           !(stamp_in(cells.page, EARLIER, cells.first) & IS_WRITE);
 }
 
 void check_reads(Warp *warp, const Step *step, const Piece *piece, uint32_t size) {
     Region *region = piece->region;
-    const Judge judge = judge_of(warp, step, region);
-    prepare(warp->launch, region);
-    if (region->space == SHARED && region->shadow.last_write < warp->block->synced && !region->shadow.pending_copies) {
-        put_off(&judge, piece, size);
+    u32 *offsets = region->space == SHARED ? put_off_read(warp, step, region, piece->lanes, size) : NULL;
+    if (offsets) {
+        EACH_LANE(lane) offsets[lane] = piece->offsets[lane];
         return;
     }
-    if (region->shadow.reads.count) stamp_reads_put_off(&judge);
+    const Judge judge = begin_judging(warp, step, region);
+    Cells row = row_at(piece, size);
+    if (row.page && can_read(&judge, row, judge.stamp)) {
+        stamp_read(&judge, row, judge.stamp);
+        return;
+    }
     EACH_OF(lane, piece->lanes) {
         Cells cells = cells_at(warp->launch, region, piece->offsets[lane], size);
         Stamp own = of_lane(judge.stamp, lane);
-        for (u32 cell = cells.first; cells.page->planes[WRITER] && cell < cells.end; cell++) {
-            u64 offset = piece->offsets[lane] + ((cell - cells.first) << shift_of(cells.page));
-            Stamp earlier = stamp_in(cells.page, EARLIER, cell);
-            judge_stamp(&judge, lane, cells.page->planes[WRITER][cell], own, false, offset);
-            if (earlier & IS_WRITE) judge_stamp(&judge, lane, earlier, own, false, offset);
-        }
+        if (!can_read(&judge, cells, own)) judge_read(judge, lane, cells, piece->offsets[lane]);
         stamp_read(&judge, cells, own);
     }
 }
 
-INLINE void write_cell(const Judge *judge, int lane, Page *page, u32 cell, Stamp own, bool changes, u64 offset) {
+static void write_cell(const Judge *judge, int lane, Page *page, u32 cell, Stamp own, bool changes, u64 offset) {
     Stamp *writer = plane_of(judge->warp->launch, judge->region, page, WRITER) + cell, last = *writer;
     bool is_atomic = judge->step->flags & ATOMIC, is_silent = !changes && !is_atomic;
     if (is_silent && last >= judge->floor && !(last & IS_PENDING) && !is_past(judge, last)) {
@@ -297,29 +236,64 @@ INLINE void write_cell(const Judge *judge, int lane, Page *page, u32 cell, Stamp
     *writer = own | (is_silent && !(own & IS_PENDING) ? IS_SILENT : 0);
 }
 
+static __attribute__((noinline)) void write_cells(Judge judge, int lane, Cells cells, u64 offset, const u8 *value) {
+    u32 width = cells.page->width;
+    for (u32 cell = cells.first; cell < cells.end; cell++, offset += width, value += width)
+        write_cell(&judge, lane, cells.page, cell, of_lane(judge.stamp, lane),
+                   memcmp(judge.region->memory.data + offset, value, width), offset);
+}
+
+/* Whether a write needs only to be stamped: nothing in its one cell is another thread's, unless long past. */
+INLINE bool can_write(const Judge *judge, Cells cells, Stamp own) {
+    Stamp last = stamp_in(cells.page, WRITER, cells.first);
+    return cells.end == cells.first + 1 && !(own & IS_STRONG) && !(last & IS_AGREED) && is_harmless(judge, last, own) &&
+           !is_suspect(judge, stamp_in(cells.page, READER, cells.first), own) &&
+           !is_suspect(judge, stamp_in(cells.page, EARLIER, cells.first), own);
+}
+
+INLINE bool write_row(const Judge *judge, const Piece *piece, const u8 *values, u32 size) {
+    Cells row = judge->stamp & IS_PENDING ? (Cells){0} : row_at(piece, size);
+    if (!row.page || !can_write(judge, row, judge->stamp)) return false;
+    u8 *data = judge->region->memory.data + piece->offsets[0];
+    Lanes silent = 0;
+    EACH_LANE(lane) silent |= memcmp(data + lane * size, values + lane * size, size) ? 0 : BIT[lane];
+    Stamp *writer = plane_of(judge->warp->launch, judge->region, row.page, WRITER) + row.first;
+    if (!is_past(judge, *writer)) silent &= stamp_in(row.page, SILENT_LANES, row.first);
+    if (silent || row.page->planes[SILENT_LANES])
+        plane_of(judge->warp->launch, judge->region, row.page, SILENT_LANES)[row.first] = silent;
+    *writer = judge->stamp;
+    memcpy(data, values, WARP * size);
+    return true;
+}
+
+/* Lane by lane, so that each is judged against the ones before it. */
 INLINE void write_lanes(const Judge *judge, const Piece *piece, const u8 *values, u32 size) {
-    Stamp flags = IS_WRITE | (judge->step->flags & ASYNC ? IS_PENDING : 0);
+    if (write_row(judge, piece, values, size)) return;
     EACH_OF(lane, piece->lanes) {
         u8 *data = judge->region->memory.data + piece->offsets[lane];
         const u8 *value = values + lane * size;
         Cells cells = cells_at(judge->warp->launch, judge->region, piece->offsets[lane], size);
-        u32 width = 1 << shift_of(cells.page);
-        for (u32 cell = cells.first, start = 0; cell < cells.end; cell++, start += width) {
-            bool changes = width == size ? memcmp(data, value, size) : memcmp(data + start, value + start, width);
-            write_cell(judge, lane, cells.page, cell, of_lane(judge->stamp | flags, lane), changes, piece->offsets[lane] + start);
+        Stamp own = of_lane(judge->stamp, lane);
+        if (can_write(judge, cells, own)) {
+            Stamp *writer = plane_of(judge->warp->launch, judge->region, cells.page, WRITER) + cells.first;
+            bool is_silent = !memcmp(data, value, size) & !(own & IS_PENDING) &
+                             (is_past(judge, *writer) | (*writer & IS_SILENT) / IS_SILENT);
+            *writer = own | is_silent * IS_SILENT;
+        } else {
+            write_cells(*judge, lane, cells, piece->offsets[lane], value);
         }
         memcpy(data, value, size);
     }
 }
 
-/* Lane by lane, so that each is judged against the ones before it. */
 void write_checked(Warp *warp, const Step *step, const Piece *piece, uint32_t size, const uint8_t *values) {
-    const Judge judge = judge_of(warp, step, piece->region);
-    prepare(warp->launch, piece->region);
-    if (piece->region->shadow.reads.count) stamp_reads_put_off(&judge);
+    Judge judge = begin_judging(warp, step, piece->region);
+    judge.stamp |= IS_WRITE | (step->flags & ASYNC ? IS_PENDING : 0);
     piece->region->shadow.last_write = warp->launch->clock.now;
     switch (size) {
+        case 2: write_lanes(&judge, piece, values, 2); break;
         case 4: write_lanes(&judge, piece, values, 4); break;
+        case 8: write_lanes(&judge, piece, values, 8); break;
         case 16: write_lanes(&judge, piece, values, 16); break;
         default: write_lanes(&judge, piece, values, size);
     }
@@ -333,7 +307,7 @@ void acquire_flags(Warp *warp, const Piece *piece) {
     EACH_OF(lane, region->shadow.pages ? piece->lanes : 0) {
         u64 position = position_of(region, piece->offsets[lane]);
         const Page *page = &region->shadow.pages[position / PAGE];
-        Stamp last = stamp_in(page, WRITER, position % PAGE >> shift_of(page));
+        Stamp last = stamp_in(page, WRITER, position % PAGE >> page->shift);
         if (last && place_of(clock, last).block >= clock->first_block) acquire(warp, time_of(clock, last));
     }
     if (region->space == GLOBAL) acquire(warp, 1); /* blocks that ended before time last started may have written it */

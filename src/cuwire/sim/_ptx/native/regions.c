@@ -19,17 +19,20 @@ void prepare_shared(Launch *launch, Block *block) {
         SharedVariable variable = plan->shared[number];
         Region *region = &block->shared[number];
         u32 start = variable.address % SLOT;
-        region->memory = (Memory){SHARED_WINDOW + variable.address, variable.size, block->data + start, block->marks + start, false};
+        region->memory =
+            (Memory){SHARED_WINDOW + variable.address, variable.size, block->data + start, block->marks + start, false};
         region->space = SHARED;
         region->is_written = variable.is_reserved;
         region->shadow.is_checked = plan->checks_races && !variable.is_reserved;
-        region->shadow.last_write = region->shadow.pending_copies = region->shadow.reads.count = 0;
+        region->shadow.last_write = region->shadow.reads_since = region->shadow.pending_copies =
+            region->shadow.reads.count = 0;
         memset(region->memory.data, variable.is_reserved ? 0 : POISON, variable.size);
         memset(region->memory.marks, variable.is_reserved ? WRITTEN : 0, variable.size);
     }
 }
 
-void addresses_in(Space space, const uint8_t *registers, Operand operand, int64_t offset, uint64_t *restrict addresses) {
+void addresses_in(Space space, const uint8_t *registers, Operand operand, int64_t offset,
+                  uint64_t *restrict addresses) {
     u64 window = space == SHARED ? SHARED_WINDOW : LOCAL_WINDOW;
     bool is_in_window = space == SHARED || space == LOCAL;
     const u32 *narrow = (const u32 *)(registers + operand.row);
@@ -43,10 +46,13 @@ void addresses_in(Space space, const uint8_t *registers, Operand operand, int64_
     else
         EACH_LANE(lane) addresses[lane] = wide[lane] + offset;
     if (space == PARAMETER) /* a function's parameter counts as local */
-        EACH_LANE(lane) if (addresses[lane] < PARAMETER_WINDOW) addresses[lane] = LOCAL_WINDOW + (u32)addresses[lane];
+        EACH_LANE(lane)
+            if (addresses[lane] < PARAMETER_WINDOW) addresses[lane] = LOCAL_WINDOW + (u32)addresses[lane];
 }
 
-static bool holds(const Region *region, u64 address) { return region && address - region->memory.base < region->memory.size; }
+static bool holds(const Region *region, u64 address) {
+    return region && address - region->memory.base < region->memory.size;
+}
 
 /* How many of the known allocations start at or before the address. */
 static u32 rank_of(const Launch *launch, u64 address) {
@@ -122,7 +128,8 @@ bool peek(Launch *launch, int lane, uint64_t address, Memory *found) {
 static s64 room_in(const Region *region, const Step *step, const Access *access) {
     s64 room = region->memory.size - access->size;
     if (step->flags & (STRONG | PEEKS) && access->size == WORD && region->space != PARAMETER)
-        room += -(region->memory.base + region->memory.size) % WORD; /* an atomic on a byte is made of one on its word */
+        room +=
+            -(region->memory.base + region->memory.size) % WORD; /* an atomic on a byte is made of one on its word */
     return room;
 }
 
@@ -142,13 +149,17 @@ static _Noreturn void refuse(Warp *warp, const Step *step, const Access *access,
     if (!region) report(warp, NULL, "%s", what);
     long long offset = address - region->memory.base, size = region->memory.size;
     if (offset < 0 || offset > room_in(region, step, access))
-        report(warp, "OutOfBoundsError", "%s out of bounds, at offset %lld of {memory}, whose size is %lld bytes", what, offset, size);
+        report(warp, "OutOfBoundsError", "%s out of bounds, at offset %lld of {memory}, whose size is %lld bytes", what,
+               offset, size);
     if (access->writes && region->memory.is_read_only)
-        report(warp, "OutOfBoundsError", "%s at offset %lld of {memory}, which this device may only read", what, offset);
+        report(warp, "OutOfBoundsError", "%s at offset %lld of {memory}, which this device may only read", what,
+               offset);
     if (address % access->alignment)
-        report(warp, "MisalignedError", "%s at offset %lld of {memory} is misaligned: its address must be a multiple of %u", what,
-               offset, access->alignment);
-    report(warp, "OutOfBoundsError", "%s takes a %s address for a global one", what, region->space == SHARED ? "shared" : "local");
+        report(warp, "MisalignedError",
+               "%s at offset %lld of {memory} is misaligned: its address must be a multiple of %u", what, offset,
+               access->alignment);
+    report(warp, "OutOfBoundsError", "%s takes a %s address for a global one", what,
+           region->space == SHARED ? "shared" : "local");
 }
 
 /* Finds the region of the first of the lanes, and the others that use it. */
@@ -166,10 +177,12 @@ void locate(Warp *warp, const Step *step, const Access *access, const uint64_t *
         all_bits |= addresses[lane];
     }
     if ((s64)signs < 0 || all_bits & low_bits) { /* it may be a lane that isn't running */
-        EACH_OF(lane, lanes) if (piece->offsets[lane] > (u64)room || addresses[lane] & low_bits) lanes &= ~BIT[lane];
+        EACH_OF(lane, lanes)
+            if (piece->offsets[lane] > (u64)room || addresses[lane] & low_bits) lanes &= ~BIT[lane];
         if (!(lanes & BIT[first])) refuse(warp, step, access, addresses[first], first);
     }
-    if (region->stride) EACH_LANE(lane) piece->offsets[lane] += (u64)lane * region->stride;
+    if (region->stride)
+        EACH_LANE(lane) piece->offsets[lane] += (u64)lane * region->stride;
     piece->region = region;
     piece->lanes = lanes;
 }

@@ -1,11 +1,11 @@
 /* Reading operands and writing results. It is part of machine.h. */
 #pragma once
 
-#define BLEND(type)                                                              \
-    EACH_LANE(lane) {                                                            \
-        type chosen = lanes & BIT[lane] ? (type)-1 : 0, *cell = (type *)row + lane; \
-        *cell = (((const type *)values)[lane] & chosen) | (*cell & (type)~chosen);  \
-    }                                                                            \
+#define BLEND(type)                                                                   \
+    EACH_LANE(lane) {                                                                 \
+        type chosen = lanes & BIT[lane] ? (type) - 1 : 0, *cell = (type *)row + lane; \
+        *cell = (((const type *)values)[lane] & chosen) | (*cell & (type)~chosen);    \
+    }                                                                                 \
     break
 
 INLINE void put_lanes(Lanes lanes, void *restrict row, const void *restrict values, size_t size) {
@@ -17,7 +17,8 @@ INLINE void put_lanes(Lanes lanes, void *restrict row, const void *restrict valu
     }
 }
 
-#define COPY(type) EACH_LANE(lane)((type *)row)[lane] = ((const type *)values)[lane]; break
+/* A row is written in the widest pieces that the processor has, or the next step's loads would stall on the stores. */
+typedef u8 Chunk __attribute__((vector_size(32), aligned(1), may_alias));
 
 /* Gives the running lanes their values. */
 INLINE void put(const Warp *warp, void *restrict row, const void *restrict values, size_t size) {
@@ -25,23 +26,26 @@ INLINE void put(const Warp *warp, void *restrict row, const void *restrict value
         put_lanes(warp->active, row, values, size);
         return;
     }
-    switch (size) {
-        case 1: COPY(u8);
-        case 2: COPY(u16);
-        case 4: COPY(u32);
-        default: COPY(u64);
-    }
+#pragma GCC unroll 8
+    for (size_t chunk = 0; chunk < WARP * size / sizeof(Chunk); chunk++)
+        ((Chunk *)row)[chunk] = ((const Chunk *)values)[chunk];
 }
 
-INLINE void put_truths(Lanes lanes, void *row, Lanes truths) { *(Lanes *)row = (*(Lanes *)row & ~lanes) | (truths & lanes); }
+INLINE void put_truths(Lanes lanes, void *row, Lanes truths) {
+    *(Lanes *)row = (*(Lanes *)row & ~lanes) | (truths & lanes);
+}
 
-#define WIDEN(type) EACH_LANE(lane) values[lane] = (u64)((const type *)row)[lane]; break
+#define WIDEN(type)                                                \
+    EACH_LANE(lane) values[lane] = (u64)((const type *)row)[lane]; \
+    break
 
 /* An operand of any type, extended by its sign. */
 static inline void widen(const u8 *registers, Operand operand, u64 *restrict values) {
     const void *row = registers + operand.row;
     switch (operand.is_signed ? -operand.size : operand.size) {
-        case 0: EACH_LANE(lane) values[lane] = (*(const Lanes *)row & BIT[lane]) != 0; break;
+        case 0:
+            EACH_LANE(lane) values[lane] = (*(const Lanes *)row & BIT[lane]) != 0;
+            break;
         case 1: WIDEN(u8);
         case 2: WIDEN(u16);
         case 4: WIDEN(u32);
@@ -84,9 +88,9 @@ static inline void put_uniform(Lanes lanes, u8 *registers, Operand operand, u64 
 typedef u64 Scalar(const Step *step, u64 a, u64 b, u64 c, u64 d);
 
 /* An operation of any types, from a function of up to four sources. It is slower than those of lanewise.h. */
-#define SCALAR(name)                                                                     \
-    static u64 name##_of(const Step *step, u64 a, u64 b, u64 c, u64 d);                  \
-    OPERATION(name) { return lane_by_lane(warp, step, registers, name##_of); }           \
+#define SCALAR(name)                                                           \
+    static u64 name##_of(const Step *step, u64 a, u64 b, u64 c, u64 d);        \
+    OPERATION(name) { return lane_by_lane(warp, step, registers, name##_of); } \
     static u64 name##_of(const Step *step, u64 a, u64 b, u64 c, u64 d)
 
 const Step *lane_by_lane(Warp *warp, const Step *step, u8 *registers, Scalar *function);

@@ -20,7 +20,9 @@ enum { HALF_NAN = 0x7FFF };
 
 INLINE double power_of_two(int exponent) { return as_f64((u64)(exponent + 1023) << 52); }
 INLINE double smallest_normal(Format format) { return power_of_two(1 - FORMATS[format].max_exponent); }
-INLINE double largest(Format format) { return (2 - power_of_two(1 - FORMATS[format].precision)) * power_of_two(FORMATS[format].max_exponent); }
+INLINE double largest(Format format) {
+    return (2 - power_of_two(1 - FORMATS[format].precision)) * power_of_two(FORMATS[format].max_exponent);
+}
 
 INLINE double flush(double x, Format format) { return fabs(x) < smallest_normal(format) ? copysign(0, x) : x; }
 INLINE f32 flush_f32(f32 x) { return as_f32(f32_bits(x) & (f32_bits(x) & 0x7F800000 ? 0xFFFFFFFF : 0x80000000)); }
@@ -28,7 +30,8 @@ INLINE f32 flush_f32(f32 x) { return as_f32(f32_bits(x) & (f32_bits(x) & 0x7F800
 /* These four have no branch, so that loops over them vectorize. They round to nearest. */
 INLINE f32 from_f16(u16 half) {
     u32 size = (half & 0x7FFFu) << 13;
-    u32 bits = size < 0x0400u << 13 ? f32_bits((f32)(half & 0x3FF) * 0x1p-24f) : size + (size < 0x7C00u << 13 ? 112u << 23 : 224u << 23);
+    u32 bits = size < 0x0400u << 13 ? f32_bits((f32)(half & 0x3FF) * 0x1p-24f)
+                                    : size + (size < 0x7C00u << 13 ? 112u << 23 : 224u << 23);
     return as_f32(bits | (half & 0x8000u) << 16);
 }
 
@@ -43,7 +46,10 @@ INLINE f32 from_bf16(u16 half) { return as_f32((u32)half << 16); }
 INLINE u16 to_bf16(f32 x) { return x != x ? HALF_NAN : (f32_bits(x) + 0x7FFF + (f32_bits(x) >> 16 & 1)) >> 16; }
 
 INLINE double unpack(u64 bits, Format format) {
-    return format == F64 ? as_f64(bits) : format == F16 ? from_f16(bits) : format == BF16 ? from_bf16(bits) : as_f32(bits);
+    return format == F64    ? as_f64(bits)
+           : format == F16  ? from_f16(bits)
+           : format == BF16 ? from_bf16(bits)
+                            : as_f32(bits);
 }
 
 /* The number must be one that the format has. */
@@ -51,11 +57,13 @@ INLINE u64 pack(double x, Format format) {
     return format == F64 ? f64_bits(x) : format == F16 ? to_f16(x) : format == BF16 ? to_bf16(x) : f32_bits(x);
 }
 
-/* Rounds a number that is exact, or rounded to odd. Without denormals, it gets full precision before it is judged too small. */
+/* Rounds a number that is exact, or rounded to odd. Without denormals, it gets full precision before it is judged too
+ * small. */
 static inline double narrow(double x, Format format, Mode mode, bool has_denormals) {
     if (format == F64 || x == 0 || !isfinite(x)) return x;
     u64 size = f64_bits(fabs(x));
-    int precision = FORMATS[format].precision, lowest = 1 - FORMATS[format].max_exponent, exponent = (int)(size >> 52) - 1023;
+    int precision = FORMATS[format].precision, lowest = 1 - FORMATS[format].max_exponent,
+        exponent = (int)(size >> 52) - 1023;
     int dropped = 53 - precision + (has_denormals && exponent < lowest ? lowest - exponent : 0);
     bool is_away = mode == (x < 0 ? DOWNWARD : UPWARD), is_nearest = mode == NEAREST || mode == NEAREST_AWAY;
     if (dropped > 52) {
@@ -83,5 +91,5 @@ INLINE double sum_to_odd(double a, double b) {
     return as_f64(f64_bits(sum) + ((error > 0) == (sum > 0) ? 1 : -1));
 }
 
-/* Any form of arithmetic. The vectorized operations leave their hard cases to it. */
+/* Any form of arithmetic. The vectorized operations that flush denormals leave their hard cases to it. */
 u64 float_result(const Step *step, u64 a, u64 b, u64 c, u64 unused);

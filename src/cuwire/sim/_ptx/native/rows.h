@@ -13,8 +13,9 @@
 
 #define ALL_LANES 0xFFFFFFFFu
 #define EACH_LANE(lane) for (int lane = 0; lane < WARP; lane++)
-#define EACH_OF(lane, lanes) \
-    for (Lanes lane##_left = (lanes), lane; lane##_left && (lane = __builtin_ctz(lane##_left), 1); lane##_left &= lane##_left - 1)
+#define EACH_OF(lane, lanes)                                                                       \
+    for (Lanes lane##_left = (lanes), lane; lane##_left && (lane = __builtin_ctz(lane##_left), 1); \
+         lane##_left &= lane##_left - 1)
 
 #define OPERATION(name) static const Step *name(Warp *warp, const Step *step, uint8_t *registers)
 #define NAMED(name) {#name, name}
@@ -39,11 +40,11 @@ INLINE int first_of(Lanes lanes) { return __builtin_ctz(lanes); }
 INLINE u64 low_ones(u64 count) { return count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX; }
 INLINE s64 clamp(s64 value, s64 low, s64 high) { return value < low ? low : value > high ? high : value; }
 
-#define REINTERPRET(name, to, from)                   \
-    INLINE to name(from value) {                      \
-        to result;                                    \
+#define REINTERPRET(name, to, from)                       \
+    INLINE to name(from value) {                          \
+        to result;                                        \
         __builtin_memcpy(&result, &value, sizeof result); \
-        return result;                                \
+        return result;                                    \
     }
 REINTERPRET(f32_bits, u32, f32)
 REINTERPRET(f64_bits, u64, f64)

@@ -209,7 +209,8 @@ static Block *start_block(Launch *launch) {
 /* Each round gives the resident blocks a turn, oldest first, and starts one more. */
 void run_grid(Launch *launch) {
     while (launch->resident || launch->next_block < launch->last_block) {
-        bool has_room = launch->next_block < launch->last_block && launch->resident_count * launch->warps < MAX_RESIDENT_WARPS;
+        bool has_room =
+            launch->next_block < launch->last_block && launch->resident_count * launch->warps < MAX_RESIDENT_WARPS;
         for (Block **link = &launch->resident; *link || has_room;) {
             if (!*link) *link = start_block(launch), has_room = false;
             Block *block = *link;

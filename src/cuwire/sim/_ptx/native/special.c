@@ -43,7 +43,9 @@ INLINE const Step *broadcast(Warp *warp, const Step *step, u8 *registers, u64 va
 }
 
 /* The settings say which, and how far to shift it down. */
-OPERATION(special) { return broadcast(warp, step, registers, special_value(warp, step->settings[0]) >> step->settings[1]); }
+OPERATION(special) {
+    return broadcast(warp, step, registers, special_value(warp, step->settings[0]) >> step->settings[1]);
+}
 
 /* A value that Python gives once for each launch: a variable's address, or the grid's size. */
 OPERATION(symbol) {

@@ -5,7 +5,7 @@
 #include "machine.h"
 
 enum {
-    STRUCT_BYTES = 64,  /* how far a struct's unwritten part is taken to lie from a written one */
+    STRUCT_BYTES = 64,    /* how far a struct's unwritten part is taken to lie from a written one */
     MARKED_ORIGINS = 128, /* as many as a mark can name */
 };
 #define WRITTEN_BYTES UINT64_C(0x0101010101010101)
@@ -26,7 +26,8 @@ uint32_t origin_at(Warp *warp, const Step *step, Cause cause, uint64_t base) {
     for (u32 tried = 0; tried < launch->origins.count; tried++) {
         u32 candidate = (site->origin + tried) % launch->origins.count;
         const Origin *known = &launch->origins.items[candidate];
-        if (known->site == wanted.site && known->cause == cause && known->base == wanted.base) return site->origin = candidate;
+        if (known->site == wanted.site && known->cause == cause && known->base == wanted.base)
+            return site->origin = candidate;
     }
     *APPEND(launch, launch->origins) = wanted;
     return site->origin = launch->origins.count - 1;
@@ -41,11 +42,13 @@ static bool has_written_byte(const u8 *marks, size_t size) {
 /* Whether this may be the padding, or an unused member, of a struct that something wrote. */
 static bool is_near_written(const Region *region, int lane, u64 offset) {
     u64 first = (u64)lane * region->stride, word = (offset - first) / 8 * 8;
-    s64 start = clamp(word - STRUCT_BYTES, 0, region->memory.size), end = clamp(word + STRUCT_BYTES + 8, 0, region->memory.size);
+    s64 start = clamp(word - STRUCT_BYTES, 0, region->memory.size),
+        end = clamp(word + STRUCT_BYTES + 8, 0, region->memory.size);
     return has_written_byte(region->memory.marks + first + start, end - start);
 }
 
-/* Once a region has no gap, its loads need no look at the marks. The search is spread over enough loads to pay for it. */
+/* Once a region has no gap, its loads need no look at the marks. The search is spread over enough loads to pay for it.
+ */
 static void notice_if_written(Region *region) {
     if (!region->has_new_marks || ++region->loads * 64 < region->memory.size) return;
     u8 all = WRITTEN;
@@ -75,13 +78,16 @@ void find_unwritten(Warp *warp, const Step *step, const Piece *piece, uint32_t s
         case 2: lanes = lanes_unwritten(piece, marks, 2); break;
         case 4: lanes = lanes_unwritten(piece, marks, 4); break;
         case 8: lanes = lanes_unwritten(piece, marks, 8); break;
-        default: EACH_OF(lane, piece->lanes) lanes |= has_written_byte(marks + piece->offsets[lane], size) ? 0 : BIT[lane];
+        default:
+            EACH_OF(lane, piece->lanes) lanes |= has_written_byte(marks + piece->offsets[lane], size) ? 0 : BIT[lane];
     }
     EACH_OF(lane, lanes) {
-        if (is_copied && is_near_written(region, lane, piece->offsets[lane] + start)) continue;
+        if (is_copied && !marks[piece->offsets[lane]] && is_near_written(region, lane, piece->offsets[lane] + start))
+            continue;
         u32 origin = origin_at(warp, step, UNWRITTEN, region->memory.base), earlier = marks[piece->offsets[lane]] / 2;
         if (!origin) return;
-        found->origins[lane] = earlier && earlier < warp->launch->origins.count && region->space != GLOBAL ? earlier : origin;
+        found->origins[lane] =
+            earlier && earlier < warp->launch->origins.count && region->space != GLOBAL ? earlier : origin;
         found->origins[lane] |= AS_LOADED;
         found->lanes |= BIT[lane];
     }
@@ -168,17 +174,22 @@ static Lanes lanes_as_loaded(const Taint *taint) {
 static Lanes spread(const Warp *warp, const Step *step, Lanes any) {
     const Operand *sources = step->operands + step->results;
     u32 constants = warp->frame->routine->constant_bytes;
-    const Taint *a = taint_of(warp->frame, sources[0].row), *b = step->count - step->results > 1 ? taint_of(warp->frame, sources[1].row) : a;
+    const Taint *a = taint_of(warp->frame, sources[0].row),
+                *b = step->count - step->results > 1 ? taint_of(warp->frame, sources[1].row) : a;
     switch (step->taint) {
         case TAINT_ALL: /* parts are put together, and one may be a struct's padding */
             for (const Operand *source = sources; source < step->operands + step->count; source++)
                 if (source->row >= constants) any &= taint_of(warp->frame, source->row)->lanes;
             return any;
         case TAINT_AND: /* one defined operand can settle the result: `i < n && x[i]` often loses its branch */
-            return any & ~(lanes_with_zero(warp, sources[0]) & ~a->lanes) & ~(lanes_with_zero(warp, sources[1]) & ~b->lanes);
+            return any & ~(lanes_with_zero(warp, sources[0]) & ~a->lanes) &
+                   ~(lanes_with_zero(warp, sources[1]) & ~b->lanes);
         case TAINT_OR:
-            if (!sources->size) return any & (lanes_with_zero(warp, sources[0]) | a->lanes) & (lanes_with_zero(warp, sources[1]) | b->lanes);
-            /* To set a bit field among unwritten ones, code first clears its bits, or else sets them all by a constant. */
+            if (!sources->size)
+                return any & (lanes_with_zero(warp, sources[0]) | a->lanes) &
+                       (lanes_with_zero(warp, sources[1]) | b->lanes);
+            /* To set a bit field among unwritten ones, code first clears its bits, or else sets them all by a constant.
+             */
             if (sources[0].row < constants || sources[1].row < constants) return 0;
             return any & ((a->lanes & b->lanes) | lanes_as_loaded(a) | lanes_as_loaded(b));
         case TAINT_SELECT: {

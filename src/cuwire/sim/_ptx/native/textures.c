@@ -1,4 +1,5 @@
-/* The texture unit, and surfaces. Its arithmetic is fitted to an H200's: positions and weights have 8 bits after the point.
+/* The texture unit, and surfaces. Its arithmetic is fitted to an H200's: positions and weights have 8 bits after the
+ * point.
  *
  * The operands are any results, the object, three coordinates, and then the level of detail or the values to write.
  */
@@ -6,7 +7,7 @@
 #include "rounding.h"
 
 enum { ONE = 256, NORMALIZED_ONE = 1 << 21 /* a normalized coordinate is cut to this many steps */, FAR = 1 << 30 };
-enum { SAMPLE = -2, FETCH = -1 }; /* a texture step's first setting; or else the channel to gather */
+enum { SAMPLE = -2, FETCH = -1 };   /* a texture step's first setting; or else the channel to gather */
 enum { TRAPS, CLAMPS, GIVES_ZERO }; /* a surface step's variant */
 
 typedef struct Texture {
@@ -41,7 +42,9 @@ static _Noreturn void refuse(const Unit *unit, const char *error, const char *pr
     report(unit->warp, error, "%s", problem);
 }
 
-static u64 offset_in(const Level *level, s64 x_bytes, s64 y, s64 z) { return level->start + (z * level->extent[1] + y) * level->pitch + x_bytes; }
+static u64 offset_in(const Level *level, s64 x_bytes, s64 y, s64 z) {
+    return level->start + (z * level->extent[1] + y) * level->pitch + x_bytes;
+}
 
 static const u8 *read_bytes(const Unit *unit, const Level *level, u64 offset, u32 size) {
     u8 any = !level->memory.marks || !unit->warp->launch->plan.checks_uninitialized;
@@ -56,7 +59,9 @@ static const u8 *read_bytes(const Unit *unit, const Level *level, u64 offset, u3
 static s64 floor_divide(s64 a, s64 b) { return a / b - (a % b < 0); }
 static s64 modulo(s64 a, s64 b) { return a - floor_divide(a, b) * b; }
 static Format format_of(const Image *image) { return image->channel_size == 2 ? F16 : F32; }
-static bool is_scaled(const Image *image) { return image->kind != 'f' && image->channel_size < 4 && !image->reads_integers; }
+static bool is_scaled(const Image *image) {
+    return image->kind != 'f' && image->channel_size < 4 && !image->reads_integers;
+}
 static double scale_of(const Image *image) { return low_ones(8 * image->channel_size - (image->kind == 'i')); }
 
 static double number_of(const Image *image, u32 bits) {
@@ -68,7 +73,10 @@ static double number_of(const Image *image, u32 bits) {
 /* An integer format takes the color's bits, not its value. */
 static double border_of(const Image *image, int channel) {
     f32 color = image->border[channel];
-    if (image->kind == 'f') return isfinite(color) ? narrow(fmax(fmin(color, largest(format_of(image))), -largest(format_of(image))), format_of(image), NEAREST, true) : color;
+    if (image->kind == 'f')
+        return isfinite(color) ? narrow(fmax(fmin(color, largest(format_of(image))), -largest(format_of(image))),
+                                        format_of(image), NEAREST, true)
+                               : color;
     if (is_scaled(image)) return rintf(fmaxf(fminf(color, 1), image->kind == 'i' ? -1 : 0) * (f32)scale_of(image));
     return number_of(image, f32_bits(color));
 }
@@ -88,7 +96,8 @@ static void scale(const Unit *unit, double *channels) {
     const Image *image = unit->image;
     if (!is_scaled(image)) return;
     if (image->is_srgb) refuse(unit, "NotSimulatedError", "the simulator lacks a texture's conversion from sRGB");
-    for (int channel = 0; channel < image->channels; channel++) channels[channel] = fmax(channels[channel] / scale_of(image), -1);
+    for (int channel = 0; channel < image->channels; channel++)
+        channels[channel] = fmax(channels[channel] / scale_of(image), -1);
 }
 
 /* The channels at a position, after the address modes. */
@@ -101,12 +110,14 @@ static void texel(const Unit *unit, const Level *level, s64 x, s64 y, s64 z, dou
         AddressMode mode = image->address_modes[axis];
         if (index >= 0 && index < length) continue;
         if (mode == WRAP && image->is_normalized) index = modulo(index, length);
-        if (mode == MIRROR && image->is_normalized && (index = modulo(index, 2 * length)) >= length) index = 2 * length - 1 - index;
+        if (mode == MIRROR && image->is_normalized && (index = modulo(index, 2 * length)) >= length)
+            index = 2 * length - 1 - index;
         is_inside &= mode != BORDER;
         at[axis] = clamp(index, 0, length - 1);
     }
     if (is_inside) read_channels(unit, level, at, channels);
-    for (int channel = 0; !is_inside && channel < image->channels; channel++) channels[channel] = border_of(image, channel);
+    for (int channel = 0; !is_inside && channel < image->channels; channel++)
+        channels[channel] = border_of(image, channel);
     scale(unit, channels);
 }
 
@@ -117,13 +128,15 @@ static s64 position_along(const Image *image, const Level *level, const f32 *poi
     s64 position = fixed(point[axis], NORMALIZED_ONE), period = 2 * NORMALIZED_ONE;
     if (!image->is_normalized) return position;
     AddressMode mode = image->address_modes[axis]; /* nothing is lost by this, and the product can't overflow */
-    return (mode == CLAMP || mode == BORDER ? clamp(position, -period, period) : modulo(position, period)) * level->extent[axis];
+    return (mode == CLAMP || mode == BORDER ? clamp(position, -period, period) : modulo(position, period)) *
+           level->extent[axis];
 }
 
 /* Where a filter starts, in texels times ONE. Only a 3D array is filtered in depth. */
 static void find_corner(const Image *image, const Level *level, const f32 *point, s64 *corner) {
     s64 step = NORMALIZED_ONE / ONE;
-    for (int axis = 0; axis < 3; axis++) corner[axis] = floor_divide(position_along(image, level, point, axis) + step / 2, step) - ONE / 2;
+    for (int axis = 0; axis < 3; axis++)
+        corner[axis] = floor_divide(position_along(image, level, point, axis) + step / 2, step) - ONE / 2;
     if (!image->is_3d) corner[2] = 0;
 }
 
@@ -142,23 +155,28 @@ static void filter(const Unit *unit, const Level *level, const f32 *point, doubl
     for (int channel = 0; channel < image->channels; channel++) total[channel] = -0.0;
     s64 x = modulo(corner[0], ONE), y = modulo(corner[1], ONE), z = modulo(corner[2], ONE);
     for (int dz = 0; dz < 2; dz++) { /* each split is rounded so that the weights add up to ONE */
-        s64 plane = dz ? z : ONE - z, right = share(plane, x), first = share(plane - right, ONE - y), last = share(right, y);
+        s64 plane = dz ? z : ONE - z, right = share(plane, x), first = share(plane - right, ONE - y),
+            last = share(right, y);
         s64 weights[] = {first, plane - right - first, right - last, last};
         for (int which = 0; which < 4; which++) {
             double channels[4];
             if (weights[which] <= 0) continue;
-            texel(unit, level, (corner[0] >> 8) + which / 2, (corner[1] >> 8) + which % 2, (corner[2] >> 8) + dz, channels);
-            for (int channel = 0; channel < image->channels; channel++) total[channel] += channels[channel] * ((double)weights[which] / ONE);
+            texel(unit, level, (corner[0] >> 8) + which / 2, (corner[1] >> 8) + which % 2, (corner[2] >> 8) + dz,
+                  channels);
+            for (int channel = 0; channel < image->channels; channel++)
+                total[channel] += channels[channel] * ((double)weights[which] / ONE);
         }
     }
     double steps = image->kind == 'u' ? 65535 : 32767;
     for (int channel = 0; channel < image->channels; channel++)
-        total[channel] = image->kind == 'f' ? narrow(total[channel], format_of(image), NEAREST, true) : floor(total[channel] * steps + 0.5) / steps;
+        total[channel] = image->kind == 'f' ? narrow(total[channel], format_of(image), NEAREST, true)
+                                            : floor(total[channel] * steps + 0.5) / steps;
 }
 
 static void sample_level(const Unit *unit, const Level *level, const f32 *point, double *channels) {
     s64 at[3];
-    for (int axis = 0; axis < 3; axis++) at[axis] = floor_divide(position_along(unit->image, level, point, axis), NORMALIZED_ONE);
+    for (int axis = 0; axis < 3; axis++)
+        at[axis] = floor_divide(position_along(unit->image, level, point, axis), NORMALIZED_ONE);
     if (unit->image->is_filtered)
         filter(unit, level, point, channels);
     else
@@ -186,14 +204,16 @@ static void gather(const Unit *unit, const f32 *point, int channel, double *foun
     find_corner(unit->image, unit->image->levels, point, corner);
     for (int which = 0; which < 4; which++) {
         double channels[4] = {0};
-        texel(unit, unit->image->levels, (corner[0] >> 8) + (which == 1 || which == 2), (corner[1] >> 8) + (which < 2), corner[2] >> 8, channels);
+        texel(unit, unit->image->levels, (corner[0] >> 8) + (which == 1 || which == 2), (corner[1] >> 8) + (which < 2),
+              corner[2] >> 8, channels);
         found[which] = channels[channel];
     }
 }
 
 /* From linear memory, beyond which are zeros. */
 static void fetch(const Unit *unit, s64 index, double *channels) {
-    if (index >= 0 && index < unit->image->levels->extent[0]) read_channels(unit, unit->image->levels, (s64[]){index, 0, 0}, channels);
+    if (index >= 0 && index < unit->image->levels->extent[0])
+        read_channels(unit, unit->image->levels, (s64[]){index, 0, 0}, channels);
     scale(unit, channels);
 }
 
@@ -214,7 +234,8 @@ OPERATION(read_texture) {
         f32 point[] = {OPERAND(f32, 5)[lane], OPERAND(f32, 6)[lane], OPERAND(f32, 7)[lane]};
         double channels[4] = {0};
         if (image->is_linear != (step->settings[0] == FETCH))
-            refuse(&unit, "KernelError", "a texture of linear memory is read with tex1Dfetch(), and no other texture is");
+            refuse(&unit, "KernelError",
+                   "a texture of linear memory is read with tex1Dfetch(), and no other texture is");
         if (image->is_linear)
             fetch(&unit, OPERAND(s32, 5)[lane], channels);
         else if (step->settings[0] == SAMPLE)
@@ -222,7 +243,8 @@ OPERATION(read_texture) {
         else
             gather(&unit, point, step->settings[0], channels);
         for (int channel = 0; channel < 4; channel++)
-            results[channel][lane] = image->kind == 'f' || is_scaled(image) ? f32_bits(channels[channel]) : (u64)(s64)channels[channel];
+            results[channel][lane] =
+                image->kind == 'f' || is_scaled(image) ? f32_bits(channels[channel]) : (u64)(s64)channels[channel];
     }
     deliver(warp, step, registers, results, &taint);
     return step + 1;
@@ -250,7 +272,8 @@ static s64 locate_in_surface(Unit *unit, u8 *registers) {
     }
     if (!is_inside && (step->settings[VARIANT] == TRAPS || limits[0] < 0)) {
         finding_at(unit->warp, step, unit->lane);
-        report(unit->warp, "OutOfBoundsError", ACCESS "is outside the array, which is %d bytes by %d by %d. Its x is in bytes", PLACE,
+        report(unit->warp, "OutOfBoundsError",
+               ACCESS "is outside the array, which is %d bytes by %d by %d. Its x is in bytes", PLACE,
                (int)level->pitch, (int)level->extent[1], (int)level->extent[2]);
     }
     return is_inside || step->settings[VARIANT] == CLAMPS ? (s64)offset_in(level, at[0], at[1], at[2]) : -1;
@@ -265,7 +288,8 @@ OPERATION(read_surface) {
         s64 offset = locate_in_surface(&unit, registers);
         if (offset < 0) continue;
         const u8 *bytes = read_bytes(&unit, unit.image->levels, offset, size * step->results);
-        for (int element = 0; element < step->results; element++) memcpy(&results[element][lane], bytes + element * size, size);
+        for (int element = 0; element < step->results; element++)
+            memcpy(&results[element][lane], bytes + element * size, size);
     }
     deliver(warp, step, registers, results, &taint);
     return step + 1;

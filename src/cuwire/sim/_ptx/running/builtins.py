@@ -38,7 +38,11 @@ class Thread:
         found = self.host.executor.peek(self.lane, address, most)
         if found is None and (memory := self.host.allocation_at(address)):
             part = slice(address - memory.base, address - memory.base + most)
-            found = memory.base, memory.data[part].tobytes(), None if memory.is_written else memory.written[part].tobytes()
+            found = (
+                memory.base,
+                memory.data[part].tobytes(),
+                None if memory.is_written else memory.written[part].tobytes(),
+            )
         if found is None or len(found[1]) < least:
             raise self.host.findings.stray(self.place, "read of an argument", address, least)
         return found

@@ -55,7 +55,15 @@ class Findings:
         return kind(message, kernel=kernel, block=block, thread=thread, file=file, line=line)
 
     def of_executor(
-        self, kind: str | None, problem: str, place: Place, other: Place, address: int, size: int, origin: int, operand: int
+        self,
+        kind: str | None,
+        problem: str,
+        place: Place,
+        other: Place,
+        address: int,
+        size: int,
+        origin: int,
+        operand: int,
     ) -> Exception:
         """The arguments are the fields of native/host.h's Finding."""
         if kind is None:
@@ -76,7 +84,9 @@ class Findings:
 
     def _trap(self, place: Place, problem: str) -> Aborted:
         """A GPU gives only the status, so the place goes to standard error, as an assertion's does."""
-        if not self._launch.cooperative and any("cooperative_groups" in file for file, _ in self.site(place[2]).lines()):
+        if not self._launch.cooperative and any(
+            "cooperative_groups" in file for file, _ in self.site(place[2]).lines()
+        ):
             problem += ". If this is grid.sync(), launch it with LaunchConfig(is_cooperative=True)"
         if self._host.failure is None:
             print(f"cuwire: {self.error(KernelError, place, problem)}", file=sys.stderr)

@@ -67,7 +67,11 @@ class Host:
 
     def shared_variables(self) -> list[tuple[int, int, bool]]:
         return [
-            (address, self.launch.shared_bytes if variable is DYNAMIC_SHARED else variable.size, variable is RESERVED_SHARED)
+            (
+                address,
+                self.launch.shared_bytes if variable is DYNAMIC_SHARED else variable.size,
+                variable is RESERVED_SHARED,
+            )
             for variable, address in self.kernel.shared_layout.addresses.items()
         ]
 
@@ -133,7 +137,9 @@ class Host:
             if start != end:
                 # In a loop with barriers, the work may be the rest of the lap before.
                 is_in_call = before[:depth] == waiting[:depth] and len(before) > depth and before[depth][0] is routine
-                is_last_lap = is_in_call and routine.can_reach(start, before[depth][1]) and routine.can_reach(end, start)
+                is_last_lap = (
+                    is_in_call and routine.can_reach(start, before[depth][1]) and routine.can_reach(end, start)
+                )
                 return not is_last_lap and routine.must_reach(start, end)
         return False
 

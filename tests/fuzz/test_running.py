@@ -1,0 +1,146 @@
+"""Random and damaged PTX, run on the simulator's executor. It must touch no memory but the device's.
+
+Guard bytes show what it does near an allocation, and the sanitized build shows the rest.
+"""
+
+import os
+import random
+import re
+import struct
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from benchmarks.parsers import HEADER
+from cuwire.sim import KernelError, NotSimulatedError
+from cuwire.sim._errors import Aborted, InvalidPTX
+from cuwire.sim._memory import AddressSpace
+from cuwire.sim._ptx import Instance, Launch, Program
+from cuwire.sim._ptx.running.host import Host
+from cuwire.sim._textures import ArrayMemory, Image, Sampling, Texels, images
+from support import mutation
+
+SIZE, GUARD, GUARD_BYTE, TEXTURE, SURFACE = 1021, 4096, 0xA5, 1 << 50, 1 << 51
+CHECKS = "barriers", "races", "uninitialized"
+MODULE = """.extern .func (.param .b64 p) malloc(.param .b64 n); .extern .func free(.param .b64 p);
+.extern .func (.param .b32 n) vprintf(.param .b64 text, .param .b64 values);
+.shared .align 16 .b8 tile[600]; .extern .shared .align 16 .b8 dynamic[]; .global .align 8 .b8 text[6] = {37, 115, 37, 100};
+.func (.param .b32 result) f(.param .b64 given) { DECLARATIONS ld.param.b64 d0, [given]; FUNCTION st.param.b32 [result], r1; }
+.visible .entry k(.param .u64 memory) { DECLARATIONS ld.param.b64 d0, [memory]; KERNEL }"""
+DECLARATIONS = """.reg .b16 h<4>; .reg .b32 r<6>; .reg .b32 s; .reg .b64 d<4>; .reg .pred p<3>; .local .align 16 .b8 room[520];
+mov.u32 r0, %tid.x; mov.u32 r1, %ctaid.x; shl.b32 r2, r0, 2; mov.u32 s, tile; setp.lt.u32 p0, r0, 7;"""
+# A capital stands for a register of that kind; N, for a register or a number; O, for an offset; and L, for a label.
+INSTRUCTIONS = f"""
+mov.u32 s, <tile|dynamic|tile+592> ~ mad.lo.u32 s, R, <0|1|4|16>, s ~ mad.wide.u32 d0, R, <1|4|8|16>, d0 ~ cvt.u64.u32 D, s
+mov.u64 D, <room|tile|text|f|k|malloc|free|{TEXTURE}|-1> ~ cvta.<local|shared|to.shared|param>.u64 D, D ~ mov.b64 D, {{R, R}}
+<ld|ld.volatile|ld.global>.<u8|s16|u32> R, [d0+O] ~ ld.<local|param|const|shared>.u64 D, [D+O] ~ ld.shared.u32 R, [s+O]
+ld.shared.v4.u32 {{R, R, R, R}}, [s+O] ~ ld.v8.u64 {{D, D, D, D, D, D, D, D}}, [d0+O] ~ ld.local.u32 R, [room+O]
+<st|st.volatile|st.release.gpu>.<u8|u16|u32> [d0+O], R ~ st.shared.<u8|u32> [s+O], R ~ st.v2.u64 [D+O], {{D, D}}
+st.shared.v4.u32 [s+O], {{R, R, R, R}} ~ st.local.u32 [room+O], R ~ st.v8.u64 [d0+O], {{d0, d0, d0, d0, d0, d0, d0, d0}}
+atom.<add|exch|inc|min|or>.<u32|u8|s16> R, [d0+O], N ~ atom.shared.cas.b32 R, [s+O], N, N ~ red.add.noftz.f16 [D+O], H
+cp.async.ca.shared.global [s+O], [d0+O], <4|8|16>, <N|P> ~ cp.async.<commit_group|wait_all|wait_group 1>
+mbarrier.init.shared.b64 [s+O], N ~ mbarrier.<arrive|arrive_drop>.shared.b64 D, [s+O] ~ cp.async.mbarrier.arrive.b64 [D]
+mbarrier.test_wait.parity.shared.b64 P, [s+O], N ~ membar.<gl|cta> ~ nanosleep.u32 1
+bar.sync 0 ~ bar.sync 0 ~ bar.<sync|arrive> N, N ~ bar.red.popc.u32 R, 0, P ~ bar.warp.sync <-1|N> ~ activemask.b32 R
+shfl.sync.<up|down|bfly|idx>.b32 R|P, R, N, N, <-1|N> ~ vote.sync.ballot.b32 R, P, -1 ~ match.any.sync.b32 R, R, <-1|N>
+redux.sync.<add|min>.s32 R, R, <-1|N> ~ setp.<lt|eq|ge>.s32 P, R, N ~ selp.b32 R, N, N, P ~ <or|and>.b32 R, R, N
+<add|div|rem|shl|shr|mul.hi|mul24.lo>.<s32|u32> R, N, N ~ <div|rem|add|mul.hi>.s64 D, D, <D|-1|0x8000000000000000>
+<bfe.s32|prmt.b32|fns.b32|shf.l.clamp.b32|dp4a.s32.s32|fma.rm.f32|fma.rn.f16x2|fma.rn.bf16x2> R, N, N, N
+cvt.<rzi.s32|rni.u8|rna.tf32|rz.sat.f32>.f32 R, R ~ cvt.<rzi.u64|rpi.s64>.f64 D, D ~ cvt.rm.<f16|bf16>.s64 H, D
+@P bra L ~ @!P bra L ~ brx.idx R, table ~ @P <ret|exit|trap> ~ isspacep.<const|local> P, D
+{{ .param .b64 a; .param .b32 b; st.param.b64 [a], D; call (b), <f|f|D>, (a); ld.param.b32 R, [b]; }}
+{{ .param .b64 a; .param .b64 b; st.param.b64 [a], <8|600|-1>; call (b), malloc, (a); ld.param.b64 D, [b]; }}
+{{ .param .b64 a; st.param.b64 [a], D; @P call free, (a); }}
+{{ .param .b64 a; .param .b64 c; .param .b32 b; st.param.b64 [a], <text|D>; st.param.b64 [c], D; call (b), vprintf, (a, c); }}
+mov.u64 d3, {TEXTURE}; <tex|tld4.g>.2d.v4.f32.f32 {{R, R, R, R}}, [d3, {{N, R}}]
+mov.u64 d3, {SURFACE}; suld.b.2d.v2.b32.<trap|clamp|zero> {{R, R}}, [d3, {{N, N}}]
+mov.u64 d3, {SURFACE}; sust.b.3d.b32.<trap|clamp|zero> [d3, {{N, N, N, N}}], {{R}}
+"""
+NUMBERS = [0, 1, 2, 4, 16, 31, 32, 64, 255, 2**31, 2**31 - 1, -1, -4, 0x7FC00000]
+OFFSETS = [0] * 8 + [1, 4, 8, 16, 64, -4, 512, 596, 1016, 1020, 1 << 20, 1 << 31, -(1 << 40)]
+
+
+class TimeUp(Exception):
+    pass
+
+
+def random_body(chance):
+    choices = {
+        "R": [f"r{n}" for n in range(6)],
+        "D": ["d0", "d1", "d2", "d3"],
+        "P": ["p0", "p1", "p2"],
+        "H": ["h0", "h1"],
+    }
+    choices |= {"N": choices["R"] + NUMBERS, "O": OFFSETS, "L": ["first", "second", "last"]}
+    lines = chance.choices(re.split(r" ~ |\n", INSTRUCTIONS.strip()), k=chance.randrange(2, 14))
+    lines = [re.sub(r"<(.*?)>", lambda found: chance.choice(found[1].split("|")), line) + ";" for line in lines]
+    lines = [re.sub(r"\b[RDPHNOL]\b", lambda found: str(chance.choice(choices[found[0]])), line) for line in lines]
+    for label in "first:", "second:":
+        lines.insert(chance.randrange(len(lines)), label)
+    return "table: .branchtargets first, last, second;\n" + "\n".join(lines) + "\nlast:"
+
+
+def random_module(chance):
+    parts = {"DECLARATIONS": DECLARATIONS, "FUNCTION": random_body(chance), "KERNEL": random_body(chance)}
+    return HEADER + re.sub("|".join(parts), lambda found: parts[found[0]], MODULE)
+
+
+def guard(allocation):
+    """Moves its bytes to the middle of a larger array, whose two ends it returns. A word may overhang the last byte."""
+    whole = np.full(allocation.size + 2 * GUARD, GUARD_BYTE, np.uint8)
+    allocation.data = whole[GUARD:-GUARD]
+    allocation.data[:] = 0
+    return whole[:GUARD], whole[-GUARD + -allocation.size % 4 :]
+
+
+def run(text):
+    chance, space, array = random.Random(text), AddressSpace(), ArrayMemory(5 * 3 * 8)
+    memory = space.allocate(SIZE, "device memory", None)
+    guards = [*guard(memory), *guard(array)]
+    memory.mark_written(0, chance.choice([SIZE, 512]))
+    texels, modes = Texels(np.dtype(np.float32), 2, (5, 3, 1), 40, array), tuple(chance.choices(range(4), k=3))
+    sampling = Sampling(modes, *chance.choices([False, True], k=2), False, False, (0,) * 4, False, 0, (0, 0))
+    images.update({TEXTURE: Image(0, [texels], sampling), SURFACE: Image(0, [texels])})
+    checks, block = frozenset(chance.choice([CHECKS, CHECKS, ["races"], []])), (chance.choice([1, 20, 32, 70]), 1, 1)
+    try:
+        program = Program(text)
+        for name, kernel in program.kernels.items():
+            params = struct.pack("Q", memory.base).ljust(kernel.param_bytes)[: kernel.param_bytes]
+            Instance(program, space, 0, lambda name, size: space.allocate(size, name, None)).run(
+                Launch(name, (3, 1, 1), block, 256, params, chance.random() < 0.2, checks)
+            )
+    except (KernelError, Aborted, InvalidPTX, NotSimulatedError, TimeUp) as error:
+        return type(error).__name__
+    except Exception as error:
+        error.add_note(text)
+        raise
+    finally:
+        del images[TEXTURE], images[SURFACE]
+        assert all((each == GUARD_BYTE).all() for each in guards), text
+    return "ran"
+
+
+@pytest.fixture(autouse=True)
+def short_runs(monkeypatch):
+    def poll(host):
+        raise TimeUp
+
+    monkeypatch.setattr(Host, "poll", poll)
+
+
+def test_random_programs():
+    chance = random.Random(1)
+    counts = Counter(run(random_module(chance)) for _ in range(1500 * int(os.environ.get("CUWIRE_TEST_FUZZ", "1"))))
+    for outcome in "ran", "OutOfBoundsError", "MisalignedError", "RaceError", "BarrierError", "UninitializedError":
+        assert counts[outcome] >= 10, counts
+
+
+def test_damaged_programs():
+    chance, counts = random.Random(2), Counter()
+    for _ in range(40):
+        texts = mutation.of_text(
+            random_module(chance), [*map(str, NUMBERS), ".b8", ".b64", ".v4", "_"], 25, r"\s+|[.%]?\w+|."
+        )
+        counts.update(map(run, texts))
+    assert counts["InvalidPTX"] > 100 and counts.total() - counts["InvalidPTX"] - counts["NotSimulatedError"] > 100
