@@ -1,6 +1,7 @@
 """Times the simulator on one core, and shows that its memory does not grow with the grid. It needs no GPU.
 
 Each measurement runs in a fresh process. A time is of a launch and the wait for it, without compiling or copying.
+With --against, another build is timed in the same run.
 """
 
 import argparse
@@ -8,10 +9,12 @@ import multiprocessing
 import os
 import platform
 import statistics
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,8 +22,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cuwire
+from cuwire.core import LaunchConfig
+from cuwire.core.graph import GraphDefinition
 
 SOURCE = r"""
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 __global__ void saxpy(float a, const float* x, int n, float* y) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] += a * x[i];
@@ -38,15 +46,18 @@ __global__ void reduce(const float* x, float* sums) {
     if (t == 0) sums[blockIdx.x] = cells[0];
 }
 
-__global__ void matmul(const float* a, const float* b, int n, float* c) {
-    __shared__ float left[16][16], right[16][16];
+__device__ float fused(float a, float b, float c) { return fmaf(a, b, c); }
+template <class T> __device__ T fused(T a, T b, T c) { return __hfma(a, b, c); }
+
+template <class T> __global__ void matmul(const float* a, const float* b, int n, float* c) {
+    __shared__ T left[16][16], right[16][16];
     int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
-    float sum = 0;
+    T sum = 0.0f;
     for (int start = 0; start < n; start += 16) {
         left[y][x] = a[row * n + start + x];
         right[y][x] = b[(start + y) * n + column];
         __syncthreads();
-        for (int k = 0; k < 16; k++) sum += left[y][k] * right[k][x];
+        for (int k = 0; k < 16; k++) sum = fused(left[y][k], right[k][x], sum);
         __syncthreads();
     }
     c[row * n + column] = sum;
@@ -69,6 +80,47 @@ __global__ void serial(int n, unsigned* out) {
     *out = x;
 }
 
+__global__ void rows(int laps, float* y) {
+    __shared__ float cells[1024];
+    for (int i = threadIdx.x; i < 1024; i += 32) cells[i] = i % 8;
+    __syncthreads();
+    float sum = 0;
+    for (int i = 0; i < laps; i++) sum += cells[(threadIdx.x * 33 + i) % 1024] * cells[i % 1024];
+    y[blockIdx.x * 32 + threadIdx.x] = sum;
+}
+
+__global__ void nbody(const float4* bodies, int n, float* pulls) {
+    float4 own = bodies[blockIdx.x * blockDim.x + threadIdx.x];
+    float sum = 0;
+    for (int i = 0; i < n; i++) {
+        float4 other = bodies[i];
+        float x = other.x - own.x, y = other.y - own.y, z = other.z - own.z, r = rsqrtf(x * x + y * y + z * z + 1);
+        sum += other.w * r * r * r;
+    }
+    pulls[blockIdx.x * blockDim.x + threadIdx.x] = sum;
+}
+
+// A thread for each query, of 32 features, with the softmax made on the way.
+__global__ void attention(const float* q, const float* k, const float* v, int n, float* out) {
+    int row = blockIdx.x * blockDim.x + threadIdx.x;
+    float largest = -1e30f, total = 0, sums[32] = {};
+    for (int key = 0; key < n; key++) {
+        float score = 0;
+        for (int i = 0; i < 32; i++) score += q[row * 32 + i] * k[key * 32 + i];
+        float next = fmaxf(largest, score), kept = expf(largest - next), weight = expf(score - next);
+        for (int i = 0; i < 32; i++) sums[i] = sums[i] * kept + weight * v[key * 32 + i];
+        total = total * kept + weight, largest = next;
+    }
+    for (int i = 0; i < 32; i++) out[row * 32 + i] = sums[i] / total;
+}
+
+template <class T> __global__ void chain(const float* x, int laps, float* y) {
+    T a = x[blockIdx.x * 32 + threadIdx.x], sum = a;
+    #pragma unroll 50
+    for (int i = 0; i < laps; i++) sum = fused(sum, a, a);
+    y[blockIdx.x * 32 + threadIdx.x] = sum;
+}
+
 __global__ void count_threads(unsigned* counts) {
     __shared__ unsigned ones[256];
     ones[threadIdx.x] = 1;
@@ -88,6 +140,7 @@ class Job(NamedTuple):
     arguments: list[Any]
     expected: NDArray[Any]
     may_differ: float = 0  # the share of the elements
+    tolerance: float = 0
 
 
 def small_whole_numbers(*shape: int) -> NDArray[np.float32]:
@@ -105,9 +158,9 @@ def reduction() -> Job:
     return Job("reduce", 4096, 256, [cuwire.to_device(x)], x.sum(axis=1))
 
 
-def matmul() -> Job:
-    a, b = small_whole_numbers(2, 256, 256)
-    return Job("matmul", (16, 16), (16, 16), [cuwire.to_device(a), cuwire.to_device(b), 256], a @ b)
+def matmul(type_: str = "float") -> Job:
+    a, b = np.sign(small_whole_numbers(2, 256, 256))
+    return Job(f"matmul<{type_}>", (16, 16), (16, 16), [cuwire.to_device(a), cuwire.to_device(b), 256], a @ b)
 
 
 def mandelbrot() -> Job:
@@ -128,32 +181,82 @@ def serial() -> Job:
     return Job("serial", 1, 1, [100_000], np.array([x], np.uint32))
 
 
-JOBS = {
+def rows() -> Job:
+    laps = np.arange(10_000)
+    sums = ((np.arange(32)[:, None] * 33 + laps) % 8 * (laps % 8)).sum(axis=1)
+    return Job("rows", 12, 32, [len(laps)], np.tile(sums, 12).astype(np.float32))
+
+
+def nbody() -> Job:
+    bodies = np.random.default_rng(0).random((8192, 4), np.float32)
+    distances = ((bodies[:384, None, :3] - bodies[:, :3]) ** 2).sum(axis=2)
+    pulls = (bodies[:, 3] * (distances + 1) ** -1.5).sum(axis=1)
+    return Job("nbody", 3, 128, [cuwire.to_device(bodies), len(bodies)], pulls, tolerance=0.1)
+
+
+def attention() -> Job:
+    q, k, v = np.random.default_rng(0).uniform(-1, 1, (3, 384, 32)).astype(np.float32)
+    weights = np.exp(q @ k.T)
+    expected = weights / weights.sum(axis=1, keepdims=True) @ v
+    return Job("attention", 12, 32, [*map(cuwire.to_device, (q, k, v)), 384], expected, tolerance=1e-4)
+
+
+def chain(type_: str) -> Job:
+    x = np.random.default_rng(0).uniform(-0.75, 0.75, 4096).astype(np.float32)
+    return Job(f"chain<{type_}>", 128, 32, [cuwire.to_device(x), 5000], x / (1 - x), tolerance=0.1)
+
+
+JOBS: dict[str, Callable[[], Job]] = {
     "saxpy, 2^20 threads": saxpy,
     "Shared-memory reduction, 2^20": reduction,
     "Tiled matrix product, 256 x 256": matmul,
     "Mandelbrot, 512 x 512, 256 iterations": mandelbrot,
+    "384 threads, 10,000 laps over shared memory": rows,
+    "384 threads, the pull of 8,192 bodies": nbody,
+    "384 threads, attention to 384 keys": attention,
     "One thread, 100,000 iterations": serial,
 }
+OF_ANY_TYPE = {"Tiled matrix product, 256 x 256": matmul, "Nothing but 5,000 fused steps, 4,096 threads": chain}
+TYPES = ("float", "__half", "__nv_bfloat16")
 
 
-def median_times(make_job: Callable[[], Job], runs: int) -> list[float]:
-    """In seconds, for each set of checks. They take turns, since a shared core's speed drifts."""
+def median_times(cases: list[tuple[Callable[[], Job], list[str]]], runs: int) -> list[float]:
+    """In seconds, for each job with its checks. They take turns, since a shared core's speed drifts."""
     cuwire.sim.enable()
-    job, device = make_job(), cuwire.core.Device()
-    launch = cuwire.compile(SOURCE)[job.kernel][job.grid, job.block]
-    seconds: dict[str, list[float]] = {name: [] for name in CHECKS}
-    for name in [*CHECKS] * (runs + 1):
-        cuwire.sim.enable(checks=CHECKS[name])
-        result = cuwire.zeros(job.expected.shape, job.expected.dtype)
-        device.sync()
-        start = time.perf_counter()
-        launch(*job.arguments, result)
-        device.sync()
-        seconds[name].append(time.perf_counter() - start)
-        if np.mean(result.to_numpy() != job.expected) > job.may_differ:
-            raise RuntimeError(f"{job.kernel} gave a wrong result")
-    return [statistics.median(each[1:]) for each in seconds.values()]  # the first launch also decodes the kernel
+    module, device = cuwire.compile(SOURCE), cuwire.core.Device()
+    jobs = [make_job() for make_job, _ in cases]
+    seconds: list[list[float]] = [[] for _ in cases]
+    for _ in range(runs + 1):
+        for job, (_, checks), times in zip(jobs, cases, seconds, strict=True):
+            cuwire.sim.enable(checks=checks)
+            launch, result = (
+                module[job.kernel][job.grid, job.block],
+                cuwire.zeros(job.expected.shape, job.expected.dtype),
+            )
+            device.sync()
+            start = time.perf_counter()
+            launch(*job.arguments, result)
+            device.sync()
+            times.append(time.perf_counter() - start)
+            if np.mean(~np.isclose(result.to_numpy(), job.expected, 0, job.tolerance)) > job.may_differ:
+                raise RuntimeError(f"{job.kernel} gave a wrong result")
+    return [statistics.median(times[1:]) for times in seconds]  # the first launch also decodes the kernel
+
+
+def graph_times(count: int) -> list[float]:
+    """Of building a chain of kernel nodes, and of destroying them one by one."""
+    cuwire.sim.enable()
+    cuwire.core.Device().set_current()
+    kernel, config = cuwire.compile("__global__ void k() {}").k, LaunchConfig(grid=1, block=1)
+    GraphDefinition().launch(config, kernel).destroy()  # loads the kernel
+    graph, start = GraphDefinition(), time.perf_counter()
+    nodes = [graph.launch(config, kernel)]
+    while len(nodes) < count:
+        nodes.append(nodes[-1].launch(config, kernel))
+    built = time.perf_counter()
+    for node in nodes:
+        node.destroy()
+    return [built - start, time.perf_counter() - built]
 
 
 def peak_memory(threads: int, checks: list[str]) -> float:
@@ -167,36 +270,64 @@ def peak_memory(threads: int, checks: list[str]) -> float:
     return tracemalloc.get_traced_memory()[1] / 2**20
 
 
-def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def in_fresh_process(function: Callable[..., Result], *arguments: Any, build: str | None = None) -> Result:
+    """`build` is a folder to import cuwire from. The new process starts with this one's path."""
+    path, sys.path = sys.path, [build, *sys.path] if build else sys.path
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(function, *arguments).result()
+    finally:
+        sys.path = path
 
 
 def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
+def print_heading(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print_row("---", *["---:"] * (len(cells) - 1))
+
+
+def in_ms(seconds: float) -> str:
+    return f"{1000 * seconds:,.{int(seconds < 0.01)}f} ms"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=15, help="how many launches each median is of")
-    runs = parser.parse_args().runs
+    parser.add_argument("--against", metavar="FOLDER", help="a folder that holds another build of the package")
+    options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # the processes that this one starts inherit it
     processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t: ")
     print(f"One core of {processor or platform.machine()}; Python {platform.python_version()}, NumPy {np.__version__}")
 
-    print()
-    print_row(f"Median of {runs} launches", *CHECKS)
-    print_row("---", "---:", "---:")
+    others = ["The other build, all checks", "Times faster"] if options.against else []
+    print_heading(f"Median of {options.runs} launches", *CHECKS, *others)
     for title, make_job in JOBS.items():
-        times = in_fresh_process(median_times, make_job, runs)
-        print_row(title, *(f"{1000 * seconds:,.0f} ms" for seconds in times))
+        cases = [(make_job, checks) for checks in CHECKS.values()]
+        times = in_fresh_process(median_times, cases, options.runs)
+        if options.against:
+            (other,) = in_fresh_process(median_times, cases[-1:], options.runs, build=options.against)
+            others = [in_ms(other), f"{other / times[-1]:.1f}"]
+        print_row(title, *map(in_ms, times), *others)
 
-    print()
-    print_row("Peak memory of a launch", *CHECKS)
-    print_row("---", "---:", "---:")
+    print_heading("All checks", *(f"`{type_}`" for type_ in TYPES))
+    for title, of_type in OF_ANY_TYPE.items():
+        cases = [(partial(of_type, type_), CHECKS["All checks"]) for type_ in TYPES]
+        first, *rest = in_fresh_process(median_times, cases, options.runs)
+        print_row(title, in_ms(first), *(f"{in_ms(each)} ({each / first:.2f}x)" for each in rest))
+
+    print_heading("A chain of nodes", "500", "5,000", "Ratio")
+    few, many = (in_fresh_process(graph_times, count) for count in (500, 5000))
+    for title, small, large in zip(("Building", "Destroying"), few, many, strict=True):
+        print_row(title, in_ms(small), in_ms(large), f"{large / small:.1f}")
+
+    print_heading("Peak memory of a launch", *CHECKS)
     for power in range(16, 25, 2):
         peaks = [in_fresh_process(peak_memory, 1 << power, checks) for checks in CHECKS.values()]
-        print_row(f"2^{power} threads", *(f"{peak:.1f} MiB" for peak in peaks))
+        print_row(f"2^{power} threads", *(f"{peak:.2f} MiB" for peak in peaks))
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ def test_exit_with_everything_alive_is_quiet():
         from cuwire import core
         stream = core.Device().create_stream()
         array = cuwire.zeros(1 << 20, stream=stream)
-        kernel = cuwire.compile('extern "C" __global__ void k(double* x) { *x += 1; }').k
+        kernel = cuwire.compile('extern "C" __global__ void k(double* x) { x[blockIdx.x] += 1; }').k
         kernel[1024, 1, stream](array)
         cycle = [stream.record(), array.__dlpack__(), core.LegacyPinnedMemoryResource().allocate(8)]
         cycle.append(cycle)

@@ -196,7 +196,7 @@ def test_the_process_ends_cleanly_with_a_wait_pending():
         loaded = []
         async def main():
             stream = cuwire.core.Device().create_stream()
-            source = "__global__ void slow() { for (int i = 0; i < 1000000; i++) __nanosleep(1000); }"
+            source = "__global__ void slow() { for (auto start = clock64(); clock64() - start < 1000000000;) {} }"
             loaded.append(cuwire.compile(source))  # unloading it would wait for the kernel
             loaded[0].slow[1, 1, stream]()
             try:

@@ -76,7 +76,7 @@ def test_printf_and_host_functions_outlast_the_programs_end(stream):
         module = cuwire.compile({LATE!r})
         unfinished = device.create_graph_builder().begin_building()
         module.late[1, 1, {stream}]()
-        cuwire.core.host_launch({stream} or device.default_stream, lambda: print("function", flush=True))
+        cuwire.core.host_launch({stream} or device.default_stream, lambda: print(end="function\\n", flush=True))
     """
     done = run_python(code, PYTHONPATH=os.pathsep.join(sys.path))
     assert (sorted(done.stdout.split()), done.stderr) == (["function", "kernel"], "")
