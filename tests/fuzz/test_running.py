@@ -25,15 +25,19 @@ SIZE, GUARD, GUARD_BYTE, TEXTURE, SURFACE = 1021, 4096, 0xA5, 1 << 50, 1 << 51
 CHECKS = "barriers", "races", "uninitialized"
 MODULE = """.extern .func (.param .b64 p) malloc(.param .b64 n); .extern .func free(.param .b64 p);
 .extern .func (.param .b32 n) vprintf(.param .b64 text, .param .b64 values);
-.shared .align 16 .b8 tile[600]; .extern .shared .align 16 .b8 dynamic[]; .global .align 8 .b8 text[6] = {37, 115, 37, 100};
-.func (.param .b32 result) f(.param .b64 given) { DECLARATIONS ld.param.b64 d0, [given]; FUNCTION st.param.b32 [result], r1; }
+.shared .align 16 .b8 tile[600]; .extern .shared .align 16 .b8 dynamic[];
+.global .align 8 .b8 text[6] = {37, 115, 37, 100};
+.func (.param .b32 result) f(.param .b64 given) { DECLARATIONS ld.param.b64 d0, [given];
+FUNCTION st.param.b32 [result], r1; }
 .visible .entry k(.param .u64 memory) { DECLARATIONS ld.param.b64 d0, [memory]; KERNEL }"""
-DECLARATIONS = """.reg .b16 h<4>; .reg .b32 r<6>; .reg .b32 s; .reg .b64 d<4>; .reg .pred p<3>; .local .align 16 .b8 room[520];
-mov.u32 r0, %tid.x; mov.u32 r1, %ctaid.x; shl.b32 r2, r0, 2; mov.u32 s, tile; setp.lt.u32 p0, r0, 7;"""
+DECLARATIONS = """.reg .b16 h<4>; .reg .b32 r<6>; .reg .b32 s; .reg .b64 d<4>; .reg .pred p<3>;
+.local .align 16 .b8 room[520]; mov.u32 r0, %tid.x;
+mov.u32 r1, %ctaid.x; shl.b32 r2, r0, 2; mov.u32 s, tile; setp.lt.u32 p0, r0, 7;"""
 # A capital stands for a register of that kind; N, for a register or a number; O, for an offset; and L, for a label.
 INSTRUCTIONS = f"""
-mov.u32 s, <tile|dynamic|tile+592> ~ mad.lo.u32 s, R, <0|1|4|16>, s ~ mad.wide.u32 d0, R, <1|4|8|16>, d0 ~ cvt.u64.u32 D, s
-mov.u64 D, <room|tile|text|f|k|malloc|free|{TEXTURE}|-1> ~ cvta.<local|shared|to.shared|param>.u64 D, D ~ mov.b64 D, {{R, R}}
+mov.u32 s, <tile|dynamic|tile+592> ~ mad.lo.u32 s, R, <0|1|4|16>, s ~ mad.wide.u32 d0, R, <1|4|8|16>, d0
+cvt.u64.u32 D, s ~ mov.b64 D, {{R, R}}
+mov.u64 D, <room|tile|text|f|k|malloc|free|{TEXTURE}|-1> ~ cvta.<local|shared|to.shared|param>.u64 D, D
 <ld|ld.volatile|ld.global>.<u8|s16|u32> R, [d0+O] ~ ld.<local|param|const|shared>.u64 D, [D+O] ~ ld.shared.u32 R, [s+O]
 ld.shared.v4.u32 {{R, R, R, R}}, [s+O] ~ ld.v8.u64 {{D, D, D, D, D, D, D, D}}, [d0+O] ~ ld.local.u32 R, [room+O]
 <st|st.volatile|st.release.gpu>.<u8|u16|u32> [d0+O], R ~ st.shared.<u8|u32> [s+O], R ~ st.v2.u64 [D+O], {{D, D}}
@@ -52,7 +56,7 @@ cvt.<rzi.s32|rni.u8|rna.tf32|rz.sat.f32>.f32 R, R ~ cvt.<rzi.u64|rpi.s64>.f64 D,
 {{ .param .b64 a; .param .b32 b; st.param.b64 [a], D; call (b), <f|f|D>, (a); ld.param.b32 R, [b]; }}
 {{ .param .b64 a; .param .b64 b; st.param.b64 [a], <8|600|-1>; call (b), malloc, (a); ld.param.b64 D, [b]; }}
 {{ .param .b64 a; st.param.b64 [a], D; @P call free, (a); }}
-{{ .param .b64 a; .param .b64 c; .param .b32 b; st.param.b64 [a], <text|D>; st.param.b64 [c], D; call (b), vprintf, (a, c); }}
+{{ .param .b64 a, c, b; st.param.b64 [a], <text|D>; st.param.b64 [c], D; call (b), vprintf, (a, c); }}
 mov.u64 d3, {TEXTURE}; <tex|tld4.g>.2d.v4.f32.f32 {{R, R, R, R}}, [d3, {{N, R}}]
 mov.u64 d3, {SURFACE}; suld.b.2d.v2.b32.<trap|clamp|zero> {{R, R}}, [d3, {{N, N}}]
 mov.u64 d3, {SURFACE}; sust.b.3d.b32.<trap|clamp|zero> [d3, {{N, N, N, N}}], {{R}}

@@ -10,16 +10,15 @@ pytestmark = pytest.mark.usefixtures("device")
 BEFORE = """#include <cuda_pipeline.h>
 #define COPY(stage) __pipeline_memcpy_async(s + 64 * (stage) + t, in + 64 * (stage) + t, 4)"""
 SHARED = "__shared__ int s[256];\n"
+TWO_GROUPS = "COPY(0); __pipeline_commit(); COPY({}); __pipeline_commit(); __pipeline_wait_prior(1);"
 UNWAITED = r"copies to at default_program:6, and nothing has waited for that copy"
 
 BUGS = {
     "no wait": ("COPY(0); __pipeline_commit(); __syncthreads();\n out[t] = s[63 - t]; // !", UNWAITED),
     "its own data": ("COPY(0); __pipeline_commit();\n out[t] = s[t]; // !", UNWAITED),
     "no commit": ("COPY(0); __pipeline_wait_prior(0);\n out[t] = s[t]; // !", UNWAITED),
-    "one group too few": (
-        "COPY(0); __pipeline_commit(); COPY(1); __pipeline_commit(); __pipeline_wait_prior(1);\n out[t] = s[64 + t]; // !",
-        UNWAITED,
-    ),
+    "one group too few": (f"{TWO_GROUPS.format(1)}\n out[t] = s[64 + t]; // !", UNWAITED),
+    "a stage that is filled again too soon": (f"{TWO_GROUPS.format(0)}\n out[t] = s[t]; // !", UNWAITED),
     "only one thread waits": (
         "COPY(0); __pipeline_commit(); if (!t) __pipeline_wait_prior(0); __syncthreads();\n out[t] = s[t]; // !",
         rf"thread \(1, 0, 0\) {UNWAITED}",

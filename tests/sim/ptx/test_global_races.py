@@ -39,6 +39,7 @@ RACES = {
         3,
         r"read at offset 0 .* updated at default_program:5",
     ),
+    "a plain flag": ("if (!i) out[0] = 7;\n else if (i == 64 && out[0]) out[1] = 1; // !", 2, "two blocks"),
     "a flag without a fence": (LAST_BLOCK.format(fence=""), 4, "read at offset .* wrote at"),
     "a fence of the block alone": (LAST_BLOCK.format(fence="__threadfence_block();"), 4, "read at offset .* wrote at"),
     "a fence without a flag": ("out[i] = 1; __threadfence();\n u[i] = out[255 - i]; // !", 4, "two blocks"),
@@ -71,6 +72,7 @@ CORRECT = {
     "the same value": ("out[t] = t; if (i % 3) out[64] = 9;", [*range(64), 9]),
     "the value that was there": ("u[i] = min(u[i], u[i / 16] + 256); out[i] = u[i];", ALL),
     "a test before a flag is raised": ("if (out[t / 2] == 0) out[t / 2] = 1;", [1] * 32),
+    "an atomic that changes nothing": ("out[i] = i; atomicOr(out + (i + 1) % 256, in[0]);", ALL),
     "a test before an atomic": ("if (i > out[0]) atomicMax(out, i);", [255]),
     "the last block sums": (LAST_BLOCK.format(fence="__threadfence();"), [0, 1, 2, 3, 4, 0, 0, 0, 10]),
     "a fence by one thread after a barrier": (

@@ -24,7 +24,8 @@ WAITS = {
     ),
     "several flags in turn": (
         """if (b) flag[b] = 1;
-        else if (!t) { int n; do { n = 0; for (int i = 1; i < in[4]; i++) n += flag[i]; } while (n < 3); *flag = n; }""",
+        else if (!t) { int n;
+            do { n = 0; for (int i = 1; i < in[4]; i++) n += flag[i]; } while (n < 3); *flag = n; }""",
         4,
         3,
     ),

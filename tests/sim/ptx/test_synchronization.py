@@ -115,7 +115,8 @@ CORRECT = {
     ),
     "atomics on neighbouring bytes": (
         """unsigned char* bytes = (unsigned char*)s; bytes[t] = t;
-        if (t & 1) cuda::atomic_ref<unsigned char, cuda::thread_scope_block>(bytes[t]).fetch_add(1); else bytes[t] += in[1];
+        if (t & 1) cuda::atomic_ref<unsigned char, cuda::thread_scope_block>(bytes[t]).fetch_add(1);
+        else bytes[t] += in[1];
         __syncthreads(); out[t] = bytes[63 - t];""",
         64 - LANES,
     ),

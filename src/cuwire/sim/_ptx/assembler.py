@@ -41,7 +41,7 @@ def _assemble_body(program: Program, routine: Routine, tables: Tables) -> tuple[
     order, _ = flow.running_order(graph)
     rank = {node: position for position, node in enumerate(order)}
     blocks, routine.graph = [pieces[node] for node in order], [[rank[each] for each in graph[node]] for node in order]
-    flag_idioms(blocks, tables.varying_constants)
+    flag_idioms(blocks, routine.graph, tables.varying_constants)
     fold(blocks, tables)
 
     live = registers.live_on_entry(blocks, routine.graph)

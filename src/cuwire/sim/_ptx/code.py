@@ -32,7 +32,7 @@ class Taint(IntEnum):
 class Flag:
     """Bits that say what kind of access a step makes. Plain numbers, since an IntFlag's operators are slow."""
 
-    STRONG, ATOMIC, SWAPS, COUNTS, ACQUIRES, RELEASES, NARROW, COMPARED, PEEKS, UNIFORM, MERGED, ASYNC = (
+    STRONG, ATOMIC, SWAPS, COUNTS, ACQUIRES, RELEASES, NARROW, COMPARED, PEEKS, RAISES, MERGED, ASYNC = (
         1 << bit for bit in range(12)
     )
 

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 
 from cuwire.sim._ptx.code import Flag, Step, Taint
+from cuwire.sim._ptx.reading import flow
 
+Blocks = Sequence[Sequence[Step]]
 MOVES = ("mov", "selp", "shfl", "prmt")
 LOADS = ("load", "load_argument", "load_parameter")
 VARYING = (
     *("load", "load_argument", "atomic", "mbarrier_arrive", "mbarrier_test", "read_texture", "read_surface"),
-    *("thread_index", "special", "local_address", "collective", "barrier"),
+    *("collective", "barrier"),
 )
+INDEXES = ("thread_index", "special", "local_address")
 VARIANT = 3  # among the settings of an access
 
 
-def flag_idioms(blocks: Sequence[Sequence[Step]], varying_constants: Container[int]) -> None:
+def flag_idioms(blocks: Blocks, graph: flow.Graph, varying_constants: Container[int]) -> None:
     steps = [step for block in blocks for step in block]
     definitions = Counter(register for step in steps for register in step.writes)
     _find_copies(blocks, steps)
     _find_tests(steps)
-    _find_peeks(steps)
+    address_of = _number_values(steps, definitions)
+    _find_peeks(steps, address_of)
     _find_merges(steps, definitions)
-    _find_uniform_stores(steps, definitions, varying_constants)
+    _find_raised_flags(blocks, graph, _uniformity(steps, definitions, varying_constants), address_of)
 
 
 def _is_move(step: Step) -> bool:
@@ -47,7 +51,7 @@ def _used(steps: list[Step], passes_on: Callable[[Step], bool], is_no_use: Calla
     return used
 
 
-def _find_copies(blocks: Sequence[Sequence[Step]], steps: list[Step]) -> None:
+def _find_copies(blocks: Blocks, steps: list[Step]) -> None:
     """A struct is copied by loading several values in a row that are only ever moved and stored."""
     used = _used(steps, _is_move, lambda step: step.instruction.opcode == "st")
     for block in blocks:
@@ -73,10 +77,22 @@ def _find_tests(steps: list[Step]) -> None:
             step.flags &= ~Flag.ACQUIRES
 
 
-def _find_peeks(steps: list[Step]) -> None:
-    swapped = {step.sources[0].number for step in steps if step.flags & Flag.SWAPS}
+def _number_values(steps: list[Step], definitions: Counter[int]) -> Callable[[Step], Hashable]:
+    """Gives what stands for a step's address. A debug build computes an address anew for each access."""
+    first: dict[Hashable, int] = {}
+    same: dict[int, int] = {}
+    for step in steps:
+        if len(step.results) == 1 and definitions[step.results[0].number] == 1 and step.operation not in VARYING:
+            sources = [same.get(value.number, value.number) for value in step.sources]
+            key = step.operation, step.constant, *step.settings, *sources
+            same[step.results[0].number] = first.setdefault(key, step.results[0].number)
+    return lambda step: (same.get(step.sources[0].number, step.sources[0].number), step.constant)
+
+
+def _find_peeks(steps: list[Step], address_of: Callable[[Step], Hashable]) -> None:
+    swapped = {address_of(step) for step in steps if step.flags & Flag.SWAPS}
     for step in steps if swapped else ():
-        if step.operation == "load" and step.sources[0].number in swapped:
+        if step.operation == "load" and address_of(step) in swapped:
             step.flags |= Flag.PEEKS
 
 
@@ -87,13 +103,31 @@ def _find_merges(steps: list[Step], definitions: Counter[int]) -> None:
             step.flags |= Flag.MERGED
 
 
-def _find_uniform_stores(steps: list[Step], definitions: Counter[int], varying_constants: Container[int]) -> None:
-    """Of values that are made of constants and the kernel's parameters alone."""
-    uniform: set[int] = set()
+def _find_raised_flags(
+    blocks: Blocks, graph: flow.Graph, uniform: Callable[[int], bool], address_of: Callable[[Step], Hashable]
+) -> None:
+    """As in a breadth-first search: `if (level[v] < 0) level[v] = next`."""
+    tested_in: dict[Hashable, int] = {}
+    for number, block in enumerate(blocks):
+        for step in block:
+            if step.flags & Flag.COMPARED:
+                tested_in[address_of(step)] = number
+            elif step.operation == "store" and all(uniform(value.number) for value in step.sources[1:]):
+                test = tested_in.get(address_of(step))
+                if test is not None and number in flow.reachable(graph, test):
+                    step.flags |= Flag.RAISES
+
+
+def _uniformity(
+    steps: list[Step], definitions: Counter[int], varying_constants: Container[int]
+) -> Callable[[int], bool]:
+    """Gives whether a value is made of constants and the kernel's parameters alone."""
+    found: set[int] = set()
+
+    def uniform(number: int) -> bool:
+        return number in found if number >= 0 else number not in varying_constants
+
     for step in steps:
-        sources = (value.number for value in step.sources[step.operation == "store" :])
-        if all(number in uniform if number >= 0 else number not in varying_constants for number in sources):
-            if step.operation == "store":
-                step.flags |= Flag.UNIFORM
-            elif step.operation not in VARYING:
-                uniform.update(register for register in step.writes if definitions[register] == 1)
+        if step.operation not in (*VARYING, *INDEXES) and all(uniform(value.number) for value in step.sources):
+            found.update(register for register in step.writes if definitions[register] == 1)
+    return uniform

@@ -64,8 +64,14 @@ OPERATION(copy_async) {
         write_piece(warp, step, &piece, size, values);
         mark_piece(warp, step, &piece, 0, size, &taint);
         EACH_OF(lane, is_watched(warp->launch, piece.region) ? piece.lanes : 0) {
-            Copy copy = {
-                piece.region, piece.offsets[lane], size, warp->groups[lane], stamp_of_copy(warp, step, lane), 0, lane};
+            Copy copy = {piece.region,
+                         piece.offsets[lane],
+                         size,
+                         warp->groups[lane],
+                         warp->launch->clock.now,
+                         stamp_of_copy(warp, step, lane),
+                         0,
+                         lane};
             *APPEND(warp->launch, warp->copies) = copy;
             piece.region->shadow.pending_copies++;
         }
@@ -75,6 +81,7 @@ OPERATION(copy_async) {
 
 OPERATION(commit_copies) {
     EACH_OF(lane, warp->active) warp->groups[lane]++;
+    tick(warp->launch); /* which tells a later copy to the same place from these */
     return step + 1;
 }
 

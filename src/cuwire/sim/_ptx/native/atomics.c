@@ -88,7 +88,11 @@ INLINE void update_lanes(Warp *warp, const Step *step, const Piece *piece, Value
     if (is_watched(warp->launch, region)) { /* the check must see each change, so they are undone first */
         for (int lane = WARP; lane--;)
             if (piece->lanes & BIT[lane]) memcpy(region->memory.data + piece->offsets[lane], &values->old[lane], size);
-        write_checked(warp, step, piece, size, written);
+        Piece changing = *piece;
+        int variant = step->settings[VARIANT];
+        if (variant == ADD || variant == OR || variant == XOR)
+            EACH_OF(lane, piece->lanes) changing.lanes &= values->a[lane] ? ALL_LANES : ~BIT[lane]; /* 0 does nothing */
+        write_checked(warp, step, &changing, size, written);
     }
 }
 

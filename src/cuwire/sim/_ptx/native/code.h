@@ -40,7 +40,7 @@ enum {
     NARROW = 64,    /* and only to its own block */
     COMPARED = 128, /* a load whose value is only compared */
     PEEKS = 256,    /* the load that a loop of compare-and-swaps starts with */
-    UNIFORM = 512,  /* a store of a value that is the same in all threads */
+    RAISES = 512,   /* a store of one value by all threads, to a place that they have tested */
     MERGED = 1024,  /* its operands depend on the path taken, as when the compiler makes one store of two */
     ASYNC = 2048,   /* a copy that needs a wait */
 };

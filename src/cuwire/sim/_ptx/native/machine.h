@@ -119,7 +119,7 @@ typedef struct {
 /* An asynchronous copy that nothing has waited for. */
 typedef struct {
     Region *region;
-    uint32_t offset, size, group;
+    uint32_t offset, size, group, issued;
     Stamp stamp;
     uint64_t barrier; /* the address of the mbarrier that tracks it, if any, plus the parity of the phase */
     int lane;

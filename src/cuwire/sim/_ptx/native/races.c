@@ -57,7 +57,7 @@ static bool is_tolerated(const Judge *judge, const Step *read, const Step *write
     if (read->flags & COMPARED && (write->flags & (ATOMIC | COUNTS)) == ATOMIC)
         return true; /* a test before atomicMin */
     if (judge->region->space != GLOBAL) return false;
-    return is_silent || (read->flags & COMPARED && write->flags & UNIFORM); /* a test before a flag is raised */
+    return is_silent || (read->flags & COMPARED && write->flags & RAISES); /* a test before a flag is raised */
 }
 
 static bool has_run(const Warp *warp, int lane, u32 site) {
@@ -326,8 +326,12 @@ void land_copy(Launch *launch, const Copy *copy) {
     Region *region = copy->region;
     Cells cells = cells_at(launch, region, copy->offset, copy->size);
     Stamp *writers = plane_of(launch, region, cells.page, WRITER);
-    for (u32 cell = cells.first; cell < cells.end; cell++)
-        if (writers[cell] & IS_PENDING) writers[cell] = copy->stamp | (writers[cell] & IS_AGREED);
+    const Clock *clock = &launch->clock;
+    for (u32 cell = cells.first; cell < cells.end; cell++) {
+        bool is_own = place_of(clock, writers[cell]).thread == place_of(clock, copy->stamp).thread;
+        bool is_copied_again = is_own && time_of(clock, writers[cell]) > copy->issued;
+        if (writers[cell] & IS_PENDING && !is_copied_again) writers[cell] = copy->stamp;
+    }
     region->shadow.pending_copies--;
     region->shadow.last_write = launch->clock.now;
 }
