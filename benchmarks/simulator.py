@@ -263,6 +263,8 @@ def peak_memory(threads: int, checks: list[str]) -> float:
     """The most that a launch has allocated at once, in MiB. The compiler's peak would hide it in the process's size."""
     cuwire.sim.enable(checks=checks)
     kernel, counts = cuwire.compile(SOURCE).count_threads, cuwire.zeros(256, np.uint32)
+    kernel[1, 256](cuwire.zeros(256, np.uint32))  # which decodes it
+    cuwire.core.Device().sync()
     tracemalloc.start()
     kernel[threads // 256, 256](counts)
     if (counts.to_numpy() != threads // 256).any():

@@ -39,7 +39,7 @@ RACES = {
         3,
         r"read at offset 0 .* updated at default_program:5",
     ),
-    "a plain flag": ("if (!i) out[0] = 7;\n else if (i == 64 && out[0]) out[1] = 1; // !", 2, "two blocks"),
+    "a plain flag": ("if (!i) out[0] = 7; else if (i == 64 && out[0]) out[1] = 1; // !", 2, "two blocks"),
     "a flag without a fence": (LAST_BLOCK.format(fence=""), 4, "read at offset .* wrote at"),
     "a fence of the block alone": (LAST_BLOCK.format(fence="__threadfence_block();"), 4, "read at offset .* wrote at"),
     "a fence without a flag": ("out[i] = 1; __threadfence();\n u[i] = out[255 - i]; // !", 4, "two blocks"),
