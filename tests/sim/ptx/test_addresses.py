@@ -140,3 +140,12 @@ def test_an_atomic_on_the_last_byte_may_use_its_whole_word():
 def test_the_device_is_usable_after_a_finding():
     finding(sim.OutOfBoundsError, "offset", "out[-1] = 1; // !")
     assert run("out[t] = t;")[:64].tolist() == list(range(64))
+
+
+def test_the_unused_end_of_a_vector_may_be_out_of_bounds():
+    """The compiler reads three neighbours that way."""
+    body = """extern __shared__ int d[]; d[0] = d[1] = d[2] = 5; int x, y, z, w;
+    asm volatile("ld.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(d) : "memory"); // !
+    *out = x + y + z"""
+    assert run(body + ";", block=1, shared_bytes=12)[0] == 15
+    finding(sim.OutOfBoundsError, "read of 16 bytes", body + " + w;", block=1, shared_bytes=12)

@@ -134,3 +134,9 @@ def test_launches_do_not_race_with_each_other():
     for shift in range(3):
         kernel[8, 1](counts, shift)
     assert counts.to_numpy().tolist() == [3] * 8
+
+
+@pytest.mark.parametrize("block", [1, 2, 5, 33])
+def test_a_thread_does_not_race_with_itself_in_a_small_block(block):
+    body = "int* own = out + 64 * b + t; for (int i = 0; i < in[40]; i++) { *own += 1; __threadfence(); }"
+    assert run(body, grid=2, block=block).sum() == 80 * block

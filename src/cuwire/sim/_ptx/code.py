@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cuwire.sim._ptx.native.executor import Code
 
 WARP = 32
+SPACE, ELEMENT_SIZE, LENGTH, VARIANT = range(4)  # the settings of a step that uses memory
 NEXT = -1  # as a target: the step that follows
 
 

@@ -4,13 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 
-from cuwire.sim._ptx.code import Step, Taint
+from cuwire.sim._ptx.code import LENGTH, Step, Taint
 from cuwire.sim._ptx.instructions.tables import Tables
 
 ONE, MINUS_ONE, MINUS_ZERO = (bits.to_bytes(2, "little") for bits in (0x3F80, 0xBF80, 0x8000))  # as bfloat16
 
 
 def fold(blocks: list[list[Step]], tables: Tables) -> None:
+    _fold_constants(blocks, tables)
+    _trim_vectors(blocks)
+
+
+def _trim_vectors(blocks: list[list[Step]]) -> None:
+    """The compiler reads three neighbours as a vector of four, whose last may be out of bounds, or another thread's."""
+    read = {register for block in blocks for step in block for register in step.reads}
+    for block in blocks:
+        for step in block:
+            if step.operation == "load" and len(step.results) == 4 and step.results[3].number not in read:
+                step.results, step.settings[LENGTH] = step.results[:3], 3
+
+
+def _fold_constants(blocks: list[list[Step]], tables: Tables) -> None:
     """A register that is only ever set to one constant becomes that constant."""
     definitions = Counter(register for block in blocks for step in block for register in step.writes)
     constants = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Sequence
 
-from cuwire.sim._ptx.code import Flag, Step, Taint
+from cuwire.sim._ptx.code import VARIANT, Flag, Step, Taint
 from cuwire.sim._ptx.reading import flow
 
 Blocks = Sequence[Sequence[Step]]
@@ -16,7 +16,6 @@ VARYING = (
     *("collective", "barrier"),
 )
 INDEXES = ("thread_index", "special", "local_address")
-VARIANT = 3  # among the settings of an access
 
 
 def flag_idioms(blocks: Blocks, graph: flow.Graph, varying_constants: Container[int]) -> None:

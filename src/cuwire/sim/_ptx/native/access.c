@@ -100,9 +100,12 @@ static void store_piece(Warp *warp, const Step *step, u8 *registers, const Piece
             mark_piece(warp, step, piece, element * size, size, taint_of(warp->frame, elements[element].row));
 }
 
+/* A vector whose last element nothing needs is read without it. */
+INLINE u32 alignment_of(u32 size) { return size > 1 ? 2u << (31 - __builtin_clz(size - 1)) : 1; }
+
 static Access access_of(const Step *step, const char *verb, bool writes) {
     u32 size = step->settings[ELEMENT_SIZE] * step->settings[LENGTH];
-    return (Access){verb, step->settings[SPACE], size, size, writes};
+    return (Access){verb, step->settings[SPACE], size, alignment_of(size), writes};
 }
 
 INLINE void gather_all(u8 *row, const u8 *data, const u32 *offsets, size_t size) {
@@ -128,7 +131,8 @@ INLINE bool load_tile(Warp *warp, const Step *step, u8 *registers) {
         signs |= room - offsets[lane];
         all_bits |= offsets[lane];
     }
-    if ((s32)(signs | all_bits | room) < 0 || (all_bits | region->memory.base) & (total - 1)) return false;
+    if ((s32)(signs | all_bits | room) < 0 || (all_bits | region->memory.base) & (alignment_of(total) - 1))
+        return false;
     if (is_watched(warp->launch, region)) {
         u32 *kept = put_off_read(warp, step, region, ALL_LANES, total);
         if (!kept) return false;

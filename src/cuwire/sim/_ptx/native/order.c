@@ -12,7 +12,7 @@ static int bits_for(u64 count) { return count > 1 ? 64 - __builtin_clzll(count -
 /* A stamp has as many bits for the time as the threads and the blocks leave. At the last time, checking stops. */
 void start_clock(Launch *launch) {
     Clock *clock = &launch->clock;
-    clock->time_shift = STAMP_THREAD_SHIFT + bits_for(launch->threads);
+    clock->time_shift = STAMP_THREAD_SHIFT + bits_for(launch->warps * WARP);
     int time_bits = clamp(63 - clock->time_shift - bits_for(launch->blocks), 0, 31);
     clock->block_shift = clock->time_shift + time_bits;
     clock->last = launch->plan.checks_races ? low_ones(time_bits) : 0;
