@@ -33,6 +33,21 @@ def test_memory_does_not_grow_with_the_grid():
     assert peaks[2] < 1.2 * peaks[1]
 
 
+@pytest.mark.simulator("it measures the executor")
+def test_the_record_of_accesses_has_a_limit():
+    """A byte of each page would take 32 KiB of stamps, and 512 MiB in all."""
+    kernel = cuwire.compile("__global__ void k(char* p) { p[4096 * blockIdx.x] = 1; }").k
+    pages = cuwire.zeros(64 << 20, np.int8)
+    pages[:1].to_numpy()
+    tracemalloc.start()
+    try:
+        kernel[16384, 1](pages)
+        assert pages[-4096:].to_numpy().sum() == 1
+        assert 200 << 20 < tracemalloc.get_traced_memory()[1] < 300 << 20
+    finally:
+        tracemalloc.stop()
+
+
 def test_many_threads_at_one_address():
     module = cuwire.compile("""__global__ void wrap(unsigned* out) { atomicInc(out, 999); atomicDec(out + 1, 999); }
     __global__ void largest(int* out) {
