@@ -109,7 +109,7 @@ def test_correct_code_raises_nothing(body, expected, debug):
 
 
 def run_in_phases(device, between):
-    body = f"""{INDEX} auto grid = cooperative_groups::this_grid();
+    body = f"""const int i = 64 * b + t; auto grid = cooperative_groups::this_grid();
     out[i] = i; grid.sync();
     for (int lap = 0; lap < 3; lap++) {{ int v = out[(i + 64) % 256]; {between} out[i] = v; grid.sync(); }}"""
     kernel, out = cuwire.compile(source_of(body, "#include <cooperative_groups.h>")).probe, cuwire.zeros(256, np.int32)
