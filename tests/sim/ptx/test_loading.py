@@ -89,6 +89,4 @@ def test_handwritten_syntax(device):
 def test_loop_bodies_come_before_their_exits_and_cold_blocks_before_their_joins():
     # 1 heads a loop whose exit is 2. Its inner loop is 3 and 4, and 6 is a cold path from 3 to 4.
     graph = [[1], [2, 3], [], [4, 6], [3, 5], [1], [4], [2]]
-    order, back_edges = flow.running_order(graph)
-    assert order == [0, 1, 3, 6, 4, 5, 2]
-    assert set(back_edges) == {(4, 3), (5, 1)}
+    assert flow.running_order(graph) == [0, 1, 3, 6, 4, 5, 2]

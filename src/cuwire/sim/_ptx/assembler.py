@@ -38,7 +38,7 @@ def assemble(program: Program, function: Function) -> Routine:
 def _assemble_body(program: Program, routine: Routine, tables: Tables) -> tuple[dict[int, int], int]:
     """Gives each register's row, and where the last one ends."""
     pieces, graph = _cut(*_decode(program, routine.function, tables))
-    order, _ = flow.running_order(graph)
+    order = flow.running_order(graph)
     rank = {node: position for position, node in enumerate(order)}
     blocks, routine.graph = [pieces[node] for node in order], [[rank[each] for each in graph[node]] for node in order]
     flag_idioms(blocks, routine.graph, tables.varying_constants)

@@ -5,8 +5,6 @@
  */
 #include "machine.h"
 
-enum { LARGEST_ACCESS = 64 };
-
 /* For the sizes of an element. */
 #define BY_SIZE(size, function, ...)             \
     switch (size) {                              \

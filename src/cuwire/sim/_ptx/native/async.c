@@ -50,8 +50,7 @@ OPERATION(copy_async) {
     addresses_in(GLOBAL, registers, step->operands[1], 0, addresses);
     for (Lanes left = warp->active, same; left; left &= ~same) {
         u32 count = counts[first_of(left)];
-        same = 0;
-        EACH_OF(lane, left) same |= counts[lane] == count ? BIT[lane] : 0;
+        same = like_first(left, counts);
         if (count) read_source(warp, step, addresses, same, count < size ? count : size, values, &taint);
     }
     if (warp->copies.count > MAX_PENDING) land_groups(warp, ALL_LANES, -1);

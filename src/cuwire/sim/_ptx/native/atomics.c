@@ -67,33 +67,25 @@ typedef struct {
 INLINE void update_lanes(Warp *warp, const Step *step, const Piece *piece, Values *values, size_t size) {
     Region *region = piece->region;
     Operand type = step->operands[step->results + 1];
-    u8 written[WARP * 8];
-    u64 seen = 0;
+    int variant = step->settings[VARIANT];
+    bool ignores_zero = variant == ADD || variant == OR || variant == XOR;
+    if (step->flags & ACQUIRES) acquire_flags(warp, piece);
+    if (step->flags & RELEASES) release(warp, step->flags & NARROW || region->space != GLOBAL);
+    u64 fresh[WARP], seen = 0;
+    Lanes acting = piece->lanes;
     EACH_OF(lane, piece->lanes) {
         u8 *cell = region->memory.data + piece->offsets[lane];
         u64 old = 0;
         memcpy(&old, cell, size);
-        u64 fresh = updated(step->settings[VARIANT], type, region->space, old, values->a[lane], values->b[lane]);
-        notice_grid_sync(warp->launch, region, old, fresh);
-        memcpy(cell, &fresh, size);
-        memcpy(written + lane * size, &fresh, size);
+        fresh[lane] = updated(variant, type, region->space, old, values->a[lane], values->b[lane]);
+        notice_grid_sync(warp->launch, region, old, fresh[lane]);
+        memcpy(cell, &fresh[lane], size);
+        if (ignores_zero && !values->a[lane]) acting &= ~BIT[lane];
         values->old[lane] = old;
         seen = seen * 31 + old + piece->offsets[lane];
     }
-    if (step->flags & ACQUIRES) {
-        note_poll(warp, region->space, seen);
-        acquire_flags(warp, piece);
-    }
-    if (step->flags & RELEASES) release(warp, step->flags & NARROW || region->space != GLOBAL);
-    if (is_watched(warp->launch, region)) { /* the check must see each change, so they are undone first */
-        for (int lane = WARP; lane--;)
-            if (piece->lanes & BIT[lane]) memcpy(region->memory.data + piece->offsets[lane], &values->old[lane], size);
-        Piece changing = *piece;
-        int variant = step->settings[VARIANT];
-        if (variant == ADD || variant == OR || variant == XOR)
-            EACH_OF(lane, piece->lanes) changing.lanes &= values->a[lane] ? ALL_LANES : ~BIT[lane]; /* 0 does nothing */
-        write_checked(warp, step, &changing, size, written);
-    }
+    if (step->flags & ACQUIRES) note_poll(warp, region->space, seen);
+    if (is_watched(warp->launch, region)) check_updates(warp, step, piece, acting, values->old, fresh);
 }
 
 OPERATION(atomic) {

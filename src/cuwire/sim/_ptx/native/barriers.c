@@ -16,12 +16,6 @@ static Place place_of(Warp *warp, const Path *path) {
                    site_in(warp->launch, path->frame, path->step)};
 }
 
-static Finding *finding_of(Warp *warp, Place place) {
-    warp->launch->warp = warp;
-    warp->launch->finding = (Finding){.place = place, .other = place, .operand = -1};
-    return &warp->launch->finding;
-}
-
 static bool lies_beyond(Launch *launch, u32 previous, u32 barrier, u32 work) {
     u32 sites[] = {previous, barrier, work},
         *known = launch->harmless[(previous * 3 + barrier * 7 + work) % WORK_NOTES];
@@ -111,10 +105,8 @@ void settle_barriers(Launch *launch, Block *block, Warp *warp) {
 OPERATION(barrier) {
     const u32 *numbers = OPERAND(u32, step->results), *counts = OPERAND(u32, step->results + 1);
     for (Lanes left = warp->active, same; left; left &= ~same) {
-        u32 given = numbers[first_of(left)], number = given % BARRIERS, count = counts[first_of(left)];
-        same = 0;
-        EACH_LANE(lane) same |= numbers[lane] == given ? BIT[lane] : 0;
-        same &= left;
+        u32 number = numbers[first_of(left)] % BARRIERS, count = counts[first_of(left)];
+        same = like_first(left, numbers);
         warp->arrived[number] |= same;
         warp->block->barriers_used |= 1u << number;
         warp->block->needed[number] = count;

@@ -1,7 +1,7 @@
 /* Calls, returns and exits, with the frames that hold registers and local variables. */
 #include "machine.h"
 
-enum { MAX_CALL_DEPTH = 1000, POISON = 0xFF, LONGEST_ROW = WARP * 8 };
+enum { MAX_CALL_DEPTH = 1000, LONGEST_ROW = WARP * 8 };
 
 uint32_t new_site(Launch *launch, Chain *chain, const Step *step) {
     *APPEND(launch, launch->sites) = (Site){.chain = chain, .step = step};

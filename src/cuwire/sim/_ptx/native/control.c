@@ -36,8 +36,7 @@ OPERATION(branch_by_table) {
             finding_at(warp, step, first_of(left));
             report(warp, "KernelError", "a jump beyond its table");
         }
-        same = 0;
-        EACH_OF(lane, left) same |= choices[lane] == choice ? BIT[lane] : 0;
+        same = like_first(left, choices);
         send(warp, step, routine->steps + routine->jumps[step->settings[0] + choice], same);
     }
     return NULL;

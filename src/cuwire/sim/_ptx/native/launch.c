@@ -104,12 +104,15 @@ bool run_launch(Launch *launch) {
     return !launch->is_out_of_memory;
 }
 
-Finding *finding_at(Warp *warp, const Step *step, int lane) {
+Finding *finding_of(Warp *warp, Place place) {
     Launch *launch = warp->launch;
-    Place place = {warp->block->number, warp->number * WARP + lane, site_of(warp, step)};
     launch->warp = warp;
     launch->finding = (Finding){.place = place, .other = place, .operand = -1};
     return &launch->finding;
+}
+
+Finding *finding_at(Warp *warp, const Step *step, int lane) {
+    return finding_of(warp, (Place){warp->block->number, warp->number * WARP + lane, site_of(warp, step)});
 }
 
 void report(Warp *warp, const char *error, const char *format, ...) {

@@ -2,11 +2,13 @@
 #pragma once
 #include <setjmp.h>
 #include <string.h>
+#include <time.h>
 
 #include "host.h"
 #include "rows.h"
 
 enum { MAX_WARPS = 32, BARRIERS = 16, WORK_NOTES = 64, REGION_CACHE = 256 };
+enum { WORD = 4, LARGEST_ACCESS = 64, POISON = 0xFF /* what memory holds before its first write */ };
 
 typedef uint64_t Stamp;
 typedef struct Block Block;
@@ -129,7 +131,6 @@ struct Warp {
     /* The running path. */
     Lanes active;
     bool is_whole; /* no other lane's registers matter, so a result may fill its row */
-    uint8_t *registers;
     Taint *taints;
     Frame *frame;
     const Step *limit; /* a jump to here or beyond passes lanes that are ready */
@@ -198,7 +199,7 @@ struct Launch {
     Block *resident, *spare;
     Warp *warp;       /* the one that is running */
     const Step *step; /* which called back */
-    int64_t last_poll;
+    uint64_t last_poll;
     jmp_buf escape;
     bool is_ending, is_out_of_memory;
     Finding finding;
@@ -223,6 +224,7 @@ void *claim(Launch *launch, size_t size); /* zeros, which last as long as the la
 void give_back(Launch *launch, void *memory);
 void *grow(Launch *launch, void *items, uint32_t *room, size_t size);
 void obey(Launch *launch, int answer);
+Finding *finding_of(Warp *warp, Place place);
 Finding *finding_at(Warp *warp, const Step *step, int lane);
 _Noreturn void report(Warp *warp, const char *error, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
@@ -232,6 +234,12 @@ void park(Warp *warp, Frame *frame, const Step *step, Lanes lanes, PathState sta
 void wake(Warp *warp, Path *path, Lanes lanes);
 const Step *end_lap(Warp *warp, const Step *target);
 void note_poll(Warp *warp, Space space, uint64_t seen);
+
+static inline uint64_t nanoseconds(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
+}
 
 /* calls.c */
 Chain *new_chain(Launch *launch, Callee *callee, Chain *caller, uint32_t call);
@@ -293,6 +301,7 @@ void check_reads(Warp *warp, const Step *step, const Piece *piece, uint32_t size
  */
 uint32_t *put_off_read(Warp *warp, const Step *step, Region *region, Lanes lanes, uint32_t size);
 void write_checked(Warp *warp, const Step *step, const Piece *piece, uint32_t size, const uint8_t *values);
+void check_updates(Warp *warp, const Step *step, const Piece *piece, Lanes lanes, const u64 *old, const u64 *fresh);
 void acquire_flags(Warp *warp, const Piece *piece);
 void forget_shadow(Launch *launch, Region *region);
 Stamp stamp_of_copy(Warp *warp, const Step *step, int lane);

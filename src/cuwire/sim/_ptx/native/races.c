@@ -3,7 +3,7 @@
 
 #include "stamps.h"
 
-enum { READS_PUT_OFF = 512, WORD = 4 };
+enum { READS_PUT_OFF = 512 };
 
 /* A read of shared memory matters only if a write follows before the next barrier, so stamping it is put off. */
 typedef struct Read {
@@ -218,8 +218,9 @@ static void write_cell(const Judge *judge, int lane, Page *page, u32 cell, Stamp
     bool is_atomic = judge->step->flags & ATOMIC, is_silent = !changes && !is_atomic;
     if (is_silent && last >= judge->floor && !(last & IS_PENDING) && !is_past(judge, last)) {
         bool is_own = !is_suspect(judge, last, own);
-        if (is_own || is_concurrent(judge, lane, last)) is_silent = last & IS_SILENT;
-        if (is_own ? last & IS_AGREED : is_concurrent(judge, lane, last)) own |= IS_AGREED;
+        bool is_rival = !is_own && is_concurrent(judge, lane, last);
+        if (is_own || is_rival) is_silent = last & IS_SILENT;
+        if (is_rival || (is_own && last & IS_AGREED)) own |= IS_AGREED;
     }
     if (!(own & IS_AGREED)) {
         judge_stamp(judge, lane, stamp_in(page, READER, cell), own, changes, offset);
@@ -236,11 +237,12 @@ static void write_cell(const Judge *judge, int lane, Page *page, u32 cell, Stamp
     *writer = own | (is_silent && !(own & IS_PENDING) ? IS_SILENT : 0);
 }
 
-static __attribute__((noinline)) void write_cells(Judge judge, int lane, Cells cells, u64 offset, const u8 *value) {
+static __attribute__((noinline)) void write_cells(Judge judge, int lane, Cells cells, u64 offset, const u8 *old,
+                                                  const u8 *value) {
     u32 width = cells.page->width;
-    for (u32 cell = cells.first; cell < cells.end; cell++, offset += width, value += width)
+    for (u32 cell = cells.first, start = 0; cell < cells.end; cell++, start += width)
         write_cell(&judge, lane, cells.page, cell, of_lane(judge.stamp, lane),
-                   memcmp(judge.region->memory.data + offset, value, width), offset);
+                   memcmp(old + start, value + start, width), offset + start);
 }
 
 /* Whether a write needs only to be stamped: nothing in its one cell is another thread's, unless long past. */
@@ -280,16 +282,43 @@ INLINE void write_lanes(const Judge *judge, const Piece *piece, const u8 *values
                              (is_past(judge, *writer) | (*writer & IS_SILENT) / IS_SILENT);
             *writer = own | is_silent * IS_SILENT;
         } else {
-            write_cells(*judge, lane, cells, piece->offsets[lane], value);
+            write_cells(*judge, lane, cells, piece->offsets[lane], data, value);
         }
         memcpy(data, value, size);
     }
 }
 
-void write_checked(Warp *warp, const Step *step, const Piece *piece, uint32_t size, const uint8_t *values) {
-    Judge judge = begin_judging(warp, step, piece->region);
+INLINE Judge begin_writing(Warp *warp, const Step *step, Region *region) {
+    Judge judge = begin_judging(warp, step, region);
     judge.stamp |= IS_WRITE | (step->flags & ASYNC ? IS_PENDING : 0);
-    piece->region->shadow.last_write = warp->launch->clock.now;
+    region->shadow.last_write = warp->launch->clock.now;
+    return judge;
+}
+
+/* Whether an atomic needs only to be stamped: its one cell has seen nothing but atomics, and has one to remember. */
+INLINE bool can_update(const Judge *judge, Cells cells) {
+    Stamp last = stamp_in(cells.page, WRITER, cells.first), earlier = stamp_in(cells.page, EARLIER, cells.first);
+    return cells.end == cells.first + 1 && last & IS_STRONG &&
+           is_past(judge, stamp_in(cells.page, READER, cells.first)) &&
+           (earlier & IS_STRONG || is_past(judge, earlier)) &&
+           (earlier & IS_WRITE || !((last ^ judge->stamp) & judge->block));
+}
+
+/* For atomics, which have been made. */
+void check_updates(Warp *warp, const Step *step, const Piece *piece, Lanes lanes, const u64 *old, const u64 *fresh) {
+    const Judge judge = begin_writing(warp, step, piece->region);
+    u32 size = size_of(step);
+    EACH_OF(lane, lanes) {
+        Cells cells = cells_at(warp->launch, piece->region, piece->offsets[lane], size);
+        if (can_update(&judge, cells))
+            cells.page->planes[WRITER][cells.first] = of_lane(judge.stamp, lane);
+        else
+            write_cells(judge, lane, cells, piece->offsets[lane], (const u8 *)&old[lane], (const u8 *)&fresh[lane]);
+    }
+}
+
+void write_checked(Warp *warp, const Step *step, const Piece *piece, uint32_t size, const uint8_t *values) {
+    const Judge judge = begin_writing(warp, step, piece->region);
     switch (size) {
         case 2: write_lanes(&judge, piece, values, 2); break;
         case 4: write_lanes(&judge, piece, values, 4); break;

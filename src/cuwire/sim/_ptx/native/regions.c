@@ -6,8 +6,6 @@
 
 #include "machine.h"
 
-enum { POISON = 0xFF, WORD = 4 };
-
 void prepare_shared(Launch *launch, Block *block) {
     const Plan *plan = &launch->plan;
     if (!block->shared) {

@@ -37,6 +37,14 @@ typedef double f64;
 static const Lanes BIT[WARP] = {EIGHT_BITS(1u), EIGHT_BITS(1u << 8), EIGHT_BITS(1u << 16), EIGHT_BITS(1u << 24)};
 
 INLINE int first_of(Lanes lanes) { return __builtin_ctz(lanes); }
+/* Those of the lanes whose value is that of the first of them. */
+INLINE Lanes like_first(Lanes lanes, const u32 *values) {
+    Lanes same = 0;
+    u32 first = values[first_of(lanes)];
+    EACH_LANE(lane) same |= values[lane] == first ? BIT[lane] : 0;
+    return same & lanes;
+}
+
 INLINE u64 low_ones(u64 count) { return count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX; }
 INLINE s64 clamp(s64 value, s64 low, s64 high) { return value < low ? low : value > high ? high : value; }
 

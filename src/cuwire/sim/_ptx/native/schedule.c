@@ -3,8 +3,6 @@
  * Within a warp, the lanes at the lowest step run first, so that branches rejoin. A warp runs until it must wait, and a
  * block until it ends. Only while a block spins on global memory are later ones started beside it.
  */
-#include <time.h>
-
 #include "machine.h"
 
 enum {
@@ -66,16 +64,13 @@ static const Step *choose(Warp *warp) {
     warp->active = lowest->lanes;
     *lowest = warp->paths[--warp->path_count];
     warp->is_whole = warp->active == warp->alive;
-    warp->registers = warp->frame->registers;
     warp->taints = warp->frame->taints;
     warp->limit = lowest_ready_within(warp, warp->frame);
     return step;
 }
 
 static void look_for_interrupt(Launch *launch) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+    u64 now = nanoseconds(CLOCK_MONOTONIC);
     if (now - launch->last_poll < POLL_NANOSECONDS) return;
     if (launch->last_poll) obey(launch, launch->host.poll(launch->host.self));
     launch->last_poll = now;
@@ -133,7 +128,7 @@ static bool run_warp(Warp *warp) {
             step = choose(warp);
         }
         if (!step) return end_spins(warp) || has_run;
-        u8 *registers = warp->registers;
+        u8 *registers = warp->frame->registers;
         do {
             if (UNLIKELY(warp->taints)) follow_taints(warp, step);
             step = step->run(warp, step, registers);

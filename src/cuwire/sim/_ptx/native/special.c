@@ -1,6 +1,4 @@
 /* Special registers, and the addresses of variables. */
-#include <time.h>
-
 #include "machine.h"
 
 enum { BLOCK_X, BLOCK_Y, BLOCK_Z, WARP_NUMBER, MULTIPROCESSOR, CLOCK, WALL_CLOCK, ACTIVE_LANES };
@@ -13,12 +11,6 @@ typedef struct Symbol {
 OPERATION(thread_index) {
     put(warp, ROW(u32, 0), warp->thread_index[step->settings[0]], sizeof(u32));
     return step + 1;
-}
-
-static u64 nanoseconds(clockid_t clock) {
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
 }
 
 static u64 special_value(const Warp *warp, int which) {

@@ -15,7 +15,7 @@ enum {
     IS_PENDING = 16, /* an asynchronous copy that nothing has waited for */
 };
 enum { WRITER, READER, EARLIER, PLANES, SILENT_LANES = PLANES };
-enum { PAGE = 4096, WIDEST_CELL = 16, LARGEST_ACCESS = 64 };
+enum { PAGE = 4096, WIDEST_CELL = 16 };
 
 /* Its cells are as wide as the narrowest access to it so far. But while each access has been a whole warp's, to a row
  * of 32 elements of one size, a cell is such a row. It then has lane 0's stamp, and the lanes whose write was silent.

@@ -159,7 +159,7 @@ void require_written(Warp *warp, const Step *step, const Piece *piece, uint32_t 
 static Lanes lanes_with_zero(const Warp *warp, Operand operand) {
     u64 values[WARP];
     Lanes zeros = 0;
-    widen(warp->registers, operand, values);
+    widen(warp->frame->registers, operand, values);
     EACH_LANE(lane) zeros |= values[lane] ? 0 : BIT[lane];
     return zeros;
 }
@@ -193,7 +193,7 @@ static Lanes spread(const Warp *warp, const Step *step, Lanes any) {
             if (sources[0].row < constants || sources[1].row < constants) return 0;
             return any & ((a->lanes & b->lanes) | lanes_as_loaded(a) | lanes_as_loaded(b));
         case TAINT_SELECT: {
-            Lanes chosen = *(const Lanes *)(warp->registers + sources[2].row);
+            Lanes chosen = *(const Lanes *)(warp->frame->registers + sources[2].row);
             return any & (taint_of(warp->frame, sources[2].row)->lanes | (a->lanes & chosen) | (b->lanes & ~chosen));
         }
         default: return any;

@@ -9,31 +9,26 @@ MAX_LOOP_DEPTH = 256
 Graph = Sequence[Sequence[int]]  # each node's successors
 
 
-def running_order(graph: Graph) -> tuple[list[int], dict[tuple[int, int], set[int]]]:
+def running_order(graph: Graph) -> list[int]:
     """The reachable nodes, in an order in which threads reconverge if the lowest always runs first.
 
     A node follows all that lead to it, and a loop's whole body precedes its exits. Text order has neither property.
-    Also gives each back edge with the nodes of its outermost loop.
     """
     order: list[int] = []
-    back_edges: dict[tuple[int, int], set[int]] = {}
 
-    def arrange(nodes: set[int], entry: int, outermost: set[int] | None, depth: int) -> None:
+    def arrange(nodes: set[int], entry: int, depth: int) -> None:
         if depth > MAX_LOOP_DEPTH:
             raise NotSimulatedError(f"its loops are nested more than {MAX_LOOP_DEPTH} deep")
         order.append(entry)
         for component in _components(graph, nodes, entry)[1:]:
             head = component[0]
-            sources = [node for node in component if head in graph[node]]
-            if not sources:
+            if any(head in graph[node] for node in component):
+                arrange(set(component) - {head}, head, depth + 1)  # without its head, it falls into its inner loops
+            else:
                 order.append(head)
-                continue
-            loop = outermost or set(component)
-            back_edges.update({(source, head): loop for source in sources})
-            arrange(set(component) - {head}, head, loop, depth + 1)  # without its head, it falls into its inner loops
 
-    arrange(set(range(1, len(graph))), 0, None, 0)
-    return order, back_edges
+    arrange(set(range(1, len(graph))), 0, 0)
+    return order
 
 
 def _components(graph: Graph, nodes: set[int], entry: int) -> list[list[int]]:
