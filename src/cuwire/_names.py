@@ -14,7 +14,9 @@ def publish(namespace: dict[str, object], packages: str = "", late: dict[str, st
         if name not in homes and name not in packages.split():
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         __import__(home := f"{package}.{homes.get(name, name)}")
-        return namespace.setdefault(name, getattr(sys.modules[home], name) if name in homes else sys.modules[home])
+        if name not in homes:  # its own modules may be asking. The import binds the name, once the package is whole
+            return sys.modules[home]
+        return namespace.setdefault(name, getattr(sys.modules[home], name))
 
     if late:
         namespace.update(__getattr__=load, __dir__=lambda: sorted({*public, *packages.split(), "__version__"}))

@@ -96,6 +96,20 @@ def test_each_thread_starts_with_another_part():
     assert (done.stdout, done.stderr) == ("{True}\n", "")
 
 
+def test_a_package_is_not_handed_out_while_it_is_being_imported():
+    """Its own modules ask for it then. Another thread that found it in `cuwire` would not wait for the rest."""
+    code = """
+        import sys
+        import cuwire
+
+        seen = set()
+        sys.addaudithook(lambda event, _: event == "import" and seen.add("core" in vars(cuwire)))
+        cuwire.core
+        print(seen, "core" in vars(cuwire))
+    """
+    assert run_python(code).stdout == "{False} True\n"
+
+
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded build")
 def test_no_native_module_turns_the_gil_on():
     names = [".".join(path.relative_to(ROOT / "src").with_suffix("").parts) for path in ROOT.glob("src/**/*.pyx")]
