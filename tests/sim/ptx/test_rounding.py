@@ -98,6 +98,31 @@ def test_halves(opcode, type_, device):
     check(opcode, type_, "rn")
 
 
+@pytest.mark.parametrize(("opcode", "type_"), [*HALF_FORMS, ("sub", "f16x2")])
+def test_a_run_of_like_steps_rounds_after_each(opcode, type_, device):
+    """The executor hands such a step the last one's floats. Single steps in a loop show what must come out."""
+    scalar, per_thread = type_.removesuffix("x2"), 1 + type_.endswith("x2")
+    with np.errstate(all="ignore"):
+        hard = np.stack([to_bits(operand, scalar) for operand in hard_operands(scalar)])
+    bits = np.hstack([hard, to_bits(np.random.default_rng(1).uniform(-2, 2, hard.shape), scalar)])
+    word, letter = ("int", "r") if per_thread == 2 else ("short", "h")
+    step = f"{opcode}.rn.{type_} %0, %0, %1{', %2' * (opcode == 'fma')};"
+    module = cuwire.compile(f"""#define STEPS(text) asm volatile(text : "+{letter}"(a) : "{letter}"(b), "{letter}"(c))
+    extern "C" __global__ void k(void* given, int n, int laps) {{
+        {word} *p = ({word}*)given + blockIdx.x * 32 + threadIdx.x, a = *p, b = p[n], c = p[2 * n];
+        if (!laps) STEPS("{step * 5}");
+        #pragma unroll 1
+        for (int lap = 0; lap < laps; lap++) STEPS("{step}");
+        *p = a;
+    }}""")
+    results, threads = [], bits.shape[1] // per_thread
+    for laps in (0, 5):
+        module.k[threads // 32, 32](memory := cuwire.to_device(bits), threads, laps)
+        results.append(memory.to_numpy()[0])
+    assert (results[0] != bits[0]).mean() > 0.5
+    assert (results[0] == results[1]).all()
+
+
 @pytest.mark.simulator("it chooses the executor's code for processors without AVX2")
 class TestOnAnyProcessor:
     @pytest.mark.parametrize(("opcode", "type_"), HALF_FORMS)
