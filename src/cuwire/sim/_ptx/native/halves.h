@@ -86,7 +86,7 @@ INLINE void find_lost_bf16(Floats *lost, const Fused *fused) {
 INLINE void find_doubts_f16(Truths *found, const Fused *fused) { find_ties_f16(found, fused); }
 
 INLINE void find_doubts_bf16(Truths *found, const Fused *fused) {
-    Floats minus_a = -fused->a, addend;
+    Floats minus_a = -fused->a, addend; /* as in find_lost_bf16(), whose subtraction would slow a run by a sixth */
     fuse(&addend, &minus_a, &fused->b, &fused->x);
     *found |= addend != fused->c;
 }
@@ -115,72 +115,71 @@ INLINE bool feeds_next(const Step *step) { return (step[1].run == step->run) & (
         for (int part = 0; part < 2; part++)
 
 /* `count` is that of the halves in a row. */
-#define HALVES(name, format, count, is_fused, statement)                                                              \
-    __attribute__((noinline)) OPERATION(name##_carefully) {                                                           \
-        Floats results[count / GROUP][2], lost;                                                                       \
-        u16 halves[count];                                                                                            \
-        EACH_VECTOR(count) {                                                                                          \
-            Floats a, b, c, *x = &results[group][part];                                                               \
-            LOAD(format, a, 1), LOAD(format, b, 2), LOAD(format, c, 3);                                               \
-            statement;                                                                                                \
-            Truths ties = {0};                                                                                        \
-            if (is_fused) {                                                                                           \
-                find_ties_##format(&ties, &(Fused){*x, a, b, c});                                                     \
-                find_lost_##format(&lost, &(Fused){*x, a, b, c});                                                     \
-                nudge(x, &ties, &lost);                                                                               \
-            }                                                                                                         \
-            replace_nans(x, NAN_##format);                                                                            \
-        }                                                                                                             \
-        EACH_GROUP(count) store_##format(halves + group * GROUP, results[group]);                                     \
-        put(warp, ROW(void, 0), halves, sizeof halves / WARP);                                                        \
-        return step + 1;                                                                                              \
-    }                                                                                                                 \
-    INLINE bool name##_needs_care(const Step *step, u8 *registers, Floats(*results)[2]) {                             \
-        Truths found = {0};                                                                                           \
-        __asm__(""                                                                                                    \
-                : "+r"(step)); /* or the compiler would spill the sources at every step, to save loading them here */ \
-        EACH_VECTOR(count) {                                                                                          \
-            Fused fused = {results[group][part]};                                                                     \
-            Floats lost;                                                                                              \
-            Truths ties = fused.x != fused.x;                                                                         \
-            LOAD(format, fused.a, 1), LOAD(format, fused.b, 2), LOAD(format, fused.c, 3);                             \
-            find_ties_##format(&ties, &fused);                                                                        \
-            find_lost_##format(&lost, &fused);                                                                        \
-            found |= ties & (lost != 0);                                                                              \
-        }                                                                                                             \
-        return has_any(&found);                                                                                       \
-    }                                                                                                                 \
-    /* `results` starts as the first source. Says whether the step is done. */                                        \
-    INLINE bool name##_quickly(const Step *step, u8 *registers, Floats(*results)[2]) {                                \
-        Truths doubts = {0};                                                                                          \
-        EACH_VECTOR(count) {                                                                                          \
-            Floats *x = &results[group][part], a = *x, b, c;                                                          \
-            LOAD(format, b, 2), LOAD(format, c, 3);                                                                   \
-            statement;                                                                                                \
-            if (is_fused)                                                                                             \
-                find_doubts_##format(&doubts, &(Fused){*x, a, b, c});                                                 \
-            else if (part)                                                                                            \
-                find_nans(&doubts, results[group]);                                                                   \
-        }                                                                                                             \
-        if (UNLIKELY(has_any(&doubts)) && (!is_fused || name##_needs_care(step, registers, results))) return false;   \
-        u16 *row = ROW(u16, 0);                                                                                       \
-        EACH_GROUP(count) store_##format(row + group * GROUP, results[group]);                                        \
-        return true;                                                                                                  \
-    }                                                                                                                 \
-    __attribute__((noinline)) OPERATION(name##_in_a_run) {                                                            \
-        Floats results[count / GROUP][2];                                                                             \
-        EACH_VECTOR(count) LOAD(format, results[group][part], 1);                                                     \
-        for (; name##_quickly(step, registers, results); step++)                                                      \
-            if (!feeds_next(step)) return step + 1;                                                                   \
-        return name##_carefully(warp, step, registers);                                                               \
-    }                                                                                                                 \
-    OPERATION(name) {                                                                                                 \
-        Floats results[count / GROUP][2];                                                                             \
-        if (UNLIKELY(!warp->is_whole)) return name##_carefully(warp, step, registers);                                \
-        if (UNLIKELY(feeds_next(step)) && !warp->taints) return name##_in_a_run(warp, step, registers);               \
-        EACH_VECTOR(count) LOAD(format, results[group][part], 1);                                                     \
-        if (UNLIKELY(!name##_quickly(step, registers, results))) return name##_carefully(warp, step, registers);      \
-        return step + 1;                                                                                              \
+#define HALVES(name, format, count, is_fused, statement)                                                            \
+    __attribute__((noinline)) OPERATION(name##_carefully) {                                                         \
+        Floats results[count / GROUP][2], lost;                                                                     \
+        u16 halves[count];                                                                                          \
+        EACH_VECTOR(count) {                                                                                        \
+            Floats a, b, c, *x = &results[group][part];                                                             \
+            LOAD(format, a, 1), LOAD(format, b, 2), LOAD(format, c, 3);                                             \
+            statement;                                                                                              \
+            Truths ties = {0};                                                                                      \
+            if (is_fused) {                                                                                         \
+                find_ties_##format(&ties, &(Fused){*x, a, b, c});                                                   \
+                find_lost_##format(&lost, &(Fused){*x, a, b, c});                                                   \
+                nudge(x, &ties, &lost);                                                                             \
+            }                                                                                                       \
+            replace_nans(x, NAN_##format);                                                                          \
+        }                                                                                                           \
+        EACH_GROUP(count) store_##format(halves + group * GROUP, results[group]);                                   \
+        put(warp, ROW(void, 0), halves, sizeof halves / WARP);                                                      \
+        return step + 1;                                                                                            \
+    }                                                                                                               \
+    INLINE bool name##_needs_care(const Step *step, u8 *registers, Floats(*results)[2]) {                           \
+        Truths found = {0};                                                                                         \
+        __asm__("" : "+r"(step)); /* or the sources would be kept for this at every step */                         \
+        EACH_VECTOR(count) {                                                                                        \
+            Fused fused = {results[group][part]};                                                                   \
+            Floats lost;                                                                                            \
+            Truths ties = fused.x != fused.x;                                                                       \
+            LOAD(format, fused.a, 1), LOAD(format, fused.b, 2), LOAD(format, fused.c, 3);                           \
+            find_ties_##format(&ties, &fused);                                                                      \
+            find_lost_##format(&lost, &fused);                                                                      \
+            found |= ties & (lost != 0);                                                                            \
+        }                                                                                                           \
+        return has_any(&found);                                                                                     \
+    }                                                                                                               \
+    /* `results` starts as the first source. Says whether the step is done. */                                      \
+    INLINE bool name##_quickly(const Step *step, u8 *registers, Floats(*results)[2]) {                              \
+        Truths doubts = {0};                                                                                        \
+        EACH_VECTOR(count) {                                                                                        \
+            Floats *x = &results[group][part], a = *x, b, c;                                                        \
+            LOAD(format, b, 2), LOAD(format, c, 3);                                                                 \
+            statement;                                                                                              \
+            if (is_fused)                                                                                           \
+                find_doubts_##format(&doubts, &(Fused){*x, a, b, c});                                               \
+            else if (part)                                                                                          \
+                find_nans(&doubts, results[group]);                                                                 \
+        }                                                                                                           \
+        if (UNLIKELY(has_any(&doubts)) && (!is_fused || name##_needs_care(step, registers, results))) return false; \
+        u16 *row = ROW(u16, 0);                                                                                     \
+        EACH_GROUP(count) store_##format(row + group * GROUP, results[group]);                                      \
+        return true;                                                                                                \
+    }                                                                                                               \
+    __attribute__((noinline)) OPERATION(name##_in_a_run) {                                                          \
+        Floats results[count / GROUP][2];                                                                           \
+        EACH_VECTOR(count) LOAD(format, results[group][part], 1);                                                   \
+        for (; name##_quickly(step, registers, results); step++)                                                    \
+            if (!feeds_next(step)) return step + 1;                                                                 \
+        return name##_carefully(warp, step, registers);                                                             \
+    }                                                                                                               \
+    OPERATION(name) {                                                                                               \
+        Floats results[count / GROUP][2];                                                                           \
+        if (UNLIKELY(!warp->is_whole)) return name##_carefully(warp, step, registers);                              \
+        if (UNLIKELY(feeds_next(step)) && !warp->taints) return name##_in_a_run(warp, step, registers);             \
+        EACH_VECTOR(count) LOAD(format, results[group][part], 1);                                                   \
+        if (UNLIKELY(!name##_quickly(step, registers, results))) return name##_carefully(warp, step, registers);    \
+        return step + 1;                                                                                            \
     }
 
 OPERATION(f32_from_f16) {
