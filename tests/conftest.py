@@ -54,6 +54,8 @@ def pytest_runtest_setup(item):
         (why,) = marker.args
         if not sim.is_enabled():
             pytest.skip(f"needs --simulate: {why}")
+    if item.get_closest_marker("hopper") and api.core.Device(0).arch != "90":
+        pytest.skip("needs compute capability 9.0: test_hopper.py runs it on such a simulated device")
     if item.get_closest_marker("two_devices") and device_count() < 2:
         pytest.skip("needs two devices: run with --simulate")
 

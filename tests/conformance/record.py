@@ -15,14 +15,16 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import cuwire
-from conformance import records
+from conformance import records, sweep
 from conformance.corpus import CASES
 from conformance.corpus.messages import MESSAGES
-from conformance.sweep import GROUPS, form
+from conformance.sweep import form
 from cuwire.bindings.checked import driver, nvrtc
 
-FORMS = [each for forms in GROUPS.values() for each in forms]
-FILES = {"kernels.xz": [*CASES, *MESSAGES], "instructions.xz": FORMS}
+FILES = {
+    "kernels.xz": [*CASES, *MESSAGES],
+    **{file: [each for forms in groups.values() for each in forms] for file, groups in sweep.FILES.items()},
+}
 QUESTIONS = {question.name: question for questions in FILES.values() for question in questions}
 PATIENCE = 40  # seconds for one answer, compiling included
 
@@ -35,7 +37,7 @@ def work(names, pipe):
     try:
         batch = [QUESTIONS[name] for name in names]
         cuwire.core.Device(0).set_current()
-        code = form.load(batch) if isinstance(batch[0], form.Form) else None
+        code = form.load(batch) if hasattr(batch[0], "entry") else None
         arguments = [[code.get_kernel(f"form{at}")] if code else [] for at in range(len(batch))]
         pipe.send(None)
         for question, given in zip(batch, arguments, strict=True):
@@ -94,7 +96,10 @@ def main():
         sys.exit("Recording needs a real GPU.")
     origin = describe_machine()
     batches = [list(cases) for _, cases in itertools.groupby(CASES, lambda case: (case.file, case.build))]
-    batches = [*([message] for message in MESSAGES), *reversed(batches), *(FORMS[start::4] for start in range(4))]
+    batches = [*([message] for message in MESSAGES), *reversed(batches)]
+    for file, arch in itertools.product(sweep.FILES, form.HEADERS):
+        forms = [each for each in FILES[file] if each.arch == arch]
+        batches += [forms[start::4] for start in range(4)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         answers = {name: arrays for part in pool.map(answer, batches) for name, arrays in part.items()}
     failed = [name for name, arrays in answers.items() if isinstance(arrays, str)]

@@ -3,18 +3,22 @@
 import pytest
 
 from conformance import records
-from conformance.sweep import GROUPS, form
+from conformance.sweep import FILES, form
 from cuwire.core import CUDAError
 
 SHOWN = 25
+GROUPS = [
+    pytest.param(file, forms, id=f"{file[:-3]}-{opcode}-{arch}", marks=[pytest.mark.hopper] * (arch == 90))
+    for file, groups in FILES.items()
+    for (opcode, arch), forms in groups.items()
+]
 
 
-@pytest.mark.parametrize("opcode", GROUPS)
-def test_an_instruction_agrees_with_the_record(opcode, device):
-    forms = GROUPS[opcode]
+@pytest.mark.parametrize(("file", "forms"), GROUPS)
+def test_an_instruction_agrees_with_the_record(file, forms, device):
     code, problems = form.load(forms), {}
     for at, each in enumerate(forms):
-        expected = records.expected("instructions.xz", each)
+        expected = records.expected(file, each)
         try:
             problem = each.disagreement(expected, each.run(code.get_kernel(f"form{at}")))
         except CUDAError as error:

@@ -9,7 +9,11 @@ from cuwire.bindings.driver import CUresult
 from cuwire.core import CUDAError
 
 
-@pytest.mark.parametrize("case", [*CASES, *MESSAGES], ids=lambda case: case.name)
+def with_marks(case):
+    return pytest.param(case, id=case.name, marks=[pytest.mark.hopper] * ("sm_90a" in case.name))
+
+
+@pytest.mark.parametrize("case", map(with_marks, [*CASES, *MESSAGES]))
 def test_a_kernel_agrees_with_the_record(case, device):
     expected = records.expected("kernels.xz", case)
     try:

@@ -9,11 +9,11 @@ import pytest
 from conformance import records
 from conformance.comparing import Tolerance, differing
 from conformance.corpus import CASES
-from conformance.sweep import GROUPS
+from conformance.sweep import FILES
 from conformance.sweep.operands import decode
 
 BY_NAME = {case.name: case for case in CASES}
-FORMS = {form.name: form for forms in GROUPS.values() for form in forms}
+FORMS, TILES = ({form.name: form for forms in groups.values() for form in forms} for groups in FILES.values())
 
 
 def softmax(x):
@@ -91,7 +91,7 @@ def test_every_form_gives_more_than_one_answer():
     assert constant == {"lop3.b32 0x0", "lop3.b32 0xff", "shl.b32 32"}
 
 
-@pytest.mark.parametrize("file", ["kernels.xz", "instructions.xz"])
+@pytest.mark.parametrize("file", ["kernels.xz", *FILES])
 def test_a_record_names_a_real_card(file):
     origin = records.read(records.FOLDER / file)[0]
     assert origin["card"].startswith("NVIDIA ")

@@ -43,7 +43,7 @@ class _Cubin:
         if INFO_PREFIX + kernel not in self.info:
             return None
         found, total = {}, 0
-        for attribute, value, data in _attributes(self.elf.contents(self.info[INFO_PREFIX + kernel])):
+        for attribute, value, data in attributes(self.elf.contents(self.info[INFO_PREFIX + kernel])):
             if attribute in (SMALL_PARAMETER, LARGE_PARAMETER) and len(data) == PARAMETER.size:
                 position, offset, word = PARAMETER.unpack(data)
                 found[position] = offset, word >> 18 if attribute == SMALL_PARAMETER else word & 0xFFFF
@@ -53,7 +53,7 @@ class _Cubin:
         return places if len(places) == len(found) and max(map(sum, places), default=0) == total else None
 
 
-def _attributes(section: bytes) -> Iterator[tuple[int, int, bytes]]:
+def attributes(section: bytes) -> Iterator[tuple[int, int, bytes]]:
     end = 0
     while end + ATTRIBUTE.size <= len(section):
         form, attribute, value = ATTRIBUTE.unpack_from(section, end)

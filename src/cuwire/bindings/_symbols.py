@@ -16,6 +16,8 @@ LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # cuGetProcAddress's flags, and the two
 
 OLDER_MAJOR = 12  # what "older" means in a description
 MAX_SIMULATED = 64
+COMPILERS = "nvrtc", "nvJitLink", "nvfatbin"
+SIMULATED_ARCHS = 75, 80, 86, 87, 89, 90
 
 CREATED_CONTEXTS: set[int] = set()  # by cuCtxCreate, whether or not they have been destroyed since
 
@@ -33,12 +35,39 @@ def default_stream() -> int:
     return PER_THREAD_STREAM if is_switched_on("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM") else LEGACY_STREAM
 
 
+def simulated_arch(name: object, source: str) -> int:
+    """The number in a name such as "sm_90". A device of that architecture also runs code for sm_90a."""
+    known = {f"sm_{number}": number for number in SIMULATED_ARCHS}
+    if name not in (*known, "sm_90a"):
+        raise ValueError(f"{source} is {name!r}; it must be one of {', '.join(known)}")
+    return known[str(name).removesuffix("a")]
+
+
 class Simulation:
-    """How many simulated devices stand in for the driver. CUWIRE_SIMULATE says, until the first symbol is bound."""
+    """The simulated devices that stand in for the driver. The environment says, until they are first used."""
 
     def __init__(self) -> None:
         self.fixed: int | None = None
+        self.fixed_arch: int | None = None
+        self.is_expected = False  # it is not on yet, but a pytest fixture is likely to turn it on
         self.on_switch: list[Callable[[], None]] = []  # each makes a library look its symbols up again
+
+    def announce(self) -> None:
+        for rebind in self.on_switch:
+            rebind()
+
+    @property
+    def is_compiled_for(self) -> bool:
+        return self.is_expected or self.devices > 0
+
+    @property
+    def arch(self) -> int:
+        name = os.environ.get("CUWIRE_SIMULATE_ARCH", "").strip() or "sm_80"
+        return self.fixed_arch or simulated_arch(name, "CUWIRE_SIMULATE_ARCH")
+
+    @property
+    def takes_host_arrays(self) -> bool:
+        return self.devices > 0 and is_switched_on("CUWIRE_SIMULATE_HOST_ARRAYS")
 
     @property
     def devices(self) -> int:
@@ -76,7 +105,7 @@ class ExportedSymbols:
         return major_in_use()
 
     def find(self, name: str, symbol: str, since: int, options: dict[str, Any]) -> int:
-        if devices := SIMULATION.devices:
+        if (devices := SIMULATION.devices) or (SIMULATION.is_expected and self.libname in COMPILERS):
             substitute = __import__("cuwire.sim._symbols", fromlist=["substitute"]).substitute
             address: int = substitute(self, name, symbol, since, lambda: self.find_real(name, symbol, since, options))
         else:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from cuwire._images import elf, fatbin
 from cuwire._images.elf import Damaged, Elf, Header, Read, Section, reader
+from cuwire._images.resources import Resources, resources_in
 
 MAX_SIZE = 1 << 30  # of an image that is given by its address
 
@@ -32,6 +34,7 @@ class Code(NamedTuple):
     arch: int
     units: list[bytes]
     symbols: frozenset[str] | None = None  # what a cubin defines
+    resources: Mapping[str, Resources] = MappingProxyType({})  # of a cubin's kernels
 
 
 class Cubin(Elf):
@@ -61,7 +64,8 @@ class Cubin(Elf):
         units = self.carried()
         known = exports(units)
         units += [unit for unit in self.debug_units() if not units or exports([unit]) - known]
-        return Code(True, (flags >> 8 if abi >= 8 else flags) & 0xFF, units, self.symbols())
+        arch = (flags >> 8 if abi >= 8 else flags) & 0xFF
+        return Code(True, arch, units, self.symbols(), resources_in(self, arch))
 
 
 def exports(units: Iterable[bytes]) -> set[bytes]:
@@ -71,7 +75,8 @@ def exports(units: Iterable[bytes]) -> set[bytes]:
 
 
 def best_for(arch: int, codes: Iterable[Code]) -> Code | None:
-    fitting = [code for code in codes if code.arch == arch or (code.arch < arch and not code.is_cubin)]
+    """A cubin runs on later devices of its major version, and PTX on any later one."""
+    fitting = [code for code in codes if code.arch <= arch and (code.arch // 10 == arch // 10 or not code.is_cubin)]
     return max(fitting, key=lambda code: (bool(code.units), code.arch, not code.is_cubin), default=None)
 
 

@@ -1,4 +1,4 @@
-"""Turning simulation on, and choosing its checks."""
+"""Turning simulation on, and choosing its devices and checks."""
 
 from __future__ import annotations
 
@@ -8,18 +8,27 @@ from collections.abc import Iterable
 from functools import cache
 
 from cuwire.bindings._catalogue import DRIVER_SYMBOLS
-from cuwire.bindings._symbols import MAX_SIMULATED, SIMULATION
+from cuwire.bindings._symbols import MAX_SIMULATED, SIMULATION, simulated_arch
 
 CHECKS = ("barriers", "races", "uninitialized")
 
 
-def enable(devices: int | None = None, *, checks: Iterable[str] | None = None) -> None:
+def enable(
+    devices: int | None = None,
+    *,
+    checks: Iterable[str] | None = None,
+    arch: str | None = None,
+    host_arrays: bool | None = None,
+) -> None:
     """Puts simulated devices in the driver's place, for the rest of this process and for those that it starts.
 
     Without `devices` there is one, or as many as there already are.
 
     Bounds, alignment and use after free are always checked. `checks` names the others that later launches get, out of
     "races", "uninitialized" and "barriers". None leaves them as they are: at first, all.
+
+    `arch` is the devices' architecture, from "sm_75" to "sm_90"; at first, "sm_80". With `host_arrays`, kernels take
+    NumPy arrays and CPU tensors in place, which a GPU would refuse. None leaves each as it is.
     """
     if devices is None:
         devices = SIMULATION.devices or 1
@@ -31,6 +40,12 @@ def enable(devices: int | None = None, *, checks: Iterable[str] | None = None) -
     if isinstance(checks, str):
         raise TypeError(f"checks is a list of names, such as [{checks!r}]")
     chosen = current_checks() if checks is None else _known(checks, "checks")
+    number = SIMULATION.arch if arch is None else simulated_arch(arch, "arch")
+    if SIMULATION.fixed_arch not in (None, number):
+        raise RuntimeError(
+            f"the simulated devices are in use as sm_{SIMULATION.fixed_arch}, and that can't change to {arch}. "
+            "Choose it before anything asks for a device, or set CUWIRE_SIMULATE_ARCH"
+        )
     if SIMULATION.devices not in (0, count):
         raise RuntimeError(
             f"this process already simulates {SIMULATION.devices} device(s), and that can't change to {count}. "
@@ -44,10 +59,13 @@ def enable(devices: int | None = None, *, checks: Iterable[str] | None = None) -
     os.environ["CUWIRE_SIMULATE"] = str(count)
     if checks is not None:
         os.environ["CUWIRE_SIMULATE_CHECKS"] = ",".join(sorted(chosen)) or "none"
+    if arch is not None:
+        os.environ["CUWIRE_SIMULATE_ARCH"] = f"sm_{number}"
+    if host_arrays is not None:
+        os.environ["CUWIRE_SIMULATE_HOST_ARRAYS"] = "1" if host_arrays else "0"
     if not SIMULATION.fixed:
         SIMULATION.fixed = count
-        for rebind in SIMULATION.on_switch:
-            rebind()
+        SIMULATION.announce()
 
 
 def is_enabled() -> bool:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from conformance.corpus import table
+from conformance.corpus import table, tensor_table
 
 CASES = [
     replace(case, file=file, build=build)
-    for file, builds, cases in table.FILES
+    for file, builds, cases in (*table.FILES, *tensor_table.FILES)
     for build in builds
     for case in cases
     if build in (case.builds or builds)

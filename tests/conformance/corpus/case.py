@@ -12,9 +12,12 @@ import numpy as np
 import cuwire
 from conformance import noise, records
 from conformance.comparing import Tolerance, differing
+from cuwire.core._tensor_map import TensorMapSwizzle
+from cuwire.core.utils import StridedMemoryView
 
 FOLDER = Path(__file__).parent
 BUILDS = {"cubin": {}, "debug": {"debug": True}, "fast": {"use_fast_math": True}, "ptx": {"arch": "compute_80"}}
+BUILDS |= {"sm_90a": {"arch": "sm_90a"}, "sm_90a debug": {"arch": "sm_90a", "debug": True}}
 SPECIALS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, math.inf, -math.inf, math.nan, 1e-40, 1e30]
 
 
@@ -24,6 +27,19 @@ class Array:
 
     make: Callable
     is_output: bool = False
+
+
+class Mapped(Array):
+    """An array that the kernel gets a tensor map of. The swizzle is in bytes."""
+
+    def __init__(self, array, shape, box, swizzle=0):
+        super().__init__(array.make, array.is_output)
+        self.shape, self.box, self.swizzle = shape, box, swizzle
+
+    def tensor_map(self, array):
+        view = StridedMemoryView.from_any_interface(array.reshape(self.shape), stream_ptr=-1)
+        swizzle = TensorMapSwizzle[f"SWIZZLE_{self.swizzle}B" if self.swizzle else "NONE"]
+        return view.as_tensor_map(options={"box_dim": self.box, "swizzle": swizzle})
 
 
 def out(dtype, count, fill=0):
@@ -67,6 +83,7 @@ def module(file, build):
 def code_of(file):
     """Without comments and layout, which may change with no need for a new record."""
     text = (FOLDER / "common.cuh").read_text() + (FOLDER / file).read_text()
+    text += (FOLDER / "tensor_cores.cuh").read_text() * ("tensor_cores.cuh" in text)
     return " ".join(re.sub(r"//.*", "", text).split())
 
 
@@ -104,7 +121,9 @@ class Case:
             config = cuwire.core.LaunchConfig(grid=self.grid, block=self.block, is_cooperative=True)
             cuwire.core.launch(device.default_stream, config, kernel, *values)
         else:
-            kernel[self.grid, self.block, None, self.shared_bytes](*values)
+            pairs = zip(values, self.arguments, strict=True)
+            given = [spec.tensor_map(x) if isinstance(spec, Mapped) else x for x, spec in pairs]
+            kernel[self.grid, self.block, None, self.shared_bytes](*given)
         device.sync()
         return [x.to_numpy() for x, spec in zip(values, self.arguments, strict=True) if getattr(spec, "is_output", 0)]
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 from cuwire.bindings import driver as cu
+from cuwire.bindings import runtime
 from cuwire.bindings.checked import driver as checked
 from cuwire.core import Program
 
@@ -30,6 +31,31 @@ __global__ void fails() { assert(threadIdx.x == 99); }
 __global__ void traps() { __trap(); }
 }"""
 
+RESOURCES = """
+__device__ float* data;
+__device__ void hold_many() {
+    if (!data) return;
+    float held[260];
+    _Pragma("unroll") for (int i = 0; i < 260; i++) held[i] = data[i * 32 + threadIdx.x];
+    _Pragma("unroll 1") while (held[0] < held[1])
+        _Pragma("unroll") for (int i = 0; i < 260; i++) held[i] *= held[(i + 7) % 260];
+    _Pragma("unroll") for (int i = 0; i < 260; i++) data[i * 32 + threadIdx.x] = held[i];
+}
+#define HUNGRY(cap) __global__ void __maxnreg__(cap) hungry##cap() { hold_many(); }
+extern "C" {
+HUNGRY(40) HUNGRY(65) HUNGRY(72) HUNGRY(129) HUNGRY(168) HUNGRY(255)
+__global__ void indexed(int* x) { int own[50]; for (int i = 0; i < x[0]; i++) own[i] = x[i]; x[1] = own[x[2]]; }
+__global__ void padded(int* x) {
+    __shared__ int few[5];
+    extern __shared__ __align__(1024) int rest[];
+    few[x[0]] = rest[x[1]] = 1;
+    x[2] = few[x[3]] + rest[x[4]];
+}
+__global__ void __cluster_dims__(2) paired() {}
+__global__ void __cluster_dims__() clustered() {}
+__global__ void __launch_bounds__(32, 1, 2) at_most_two() {}
+}"""
+
 
 def compile_images(arch):
     def build(source, kind, arch=arch):
@@ -40,6 +66,8 @@ def compile_images(arch):
         "cubin": build(SOURCE, "cubin"),
         "ptx": build(SOURCE, "ptx"),
         "managed": build(managed, "cubin"),
+        "resources": build(RESOURCES, "cubin", 90),
+        "resources ptx": build(RESOURCES, "ptx", 90),
         "older": build(SOURCE, "cubin", 75),
         "newer": build(SOURCE, "cubin", 120),
         "newer ptx": build(SOURCE, "ptx", 120),
@@ -60,6 +88,8 @@ def plain(result):
     """A call's result is recorded as its status alone, unless it went through value()."""
     if isinstance(result, tuple) and isinstance(result[0], cu.CUresult):
         return result[0].name.removeprefix("CUDA_ERROR_").removeprefix("CUDA_")
+    if isinstance(result, tuple) and isinstance(result[0], runtime.cudaError_t):
+        return result[0].name.removeprefix("cuda").removeprefix("Error")
     if isinstance(result, list | tuple):
         return [plain(item) for item in result]
     if isinstance(result, dict):
@@ -174,6 +204,7 @@ class World:
         """Says whether the process is fit for another case."""
         self.gate.set()
         have = vars(self)
+        runtime.cudaGetLastError()
         cu.cuCtxSetCurrent(self.context)
         cu.cuThreadExchangeStreamCaptureMode(GLOBAL)
         streams = [have[name] for name in ("stream", "blocking", "stream2") if name in have]

@@ -1,8 +1,18 @@
-"""The instruction sweep: one tiny kernel for each form of each PTX data instruction, run over edge values."""
+"""The instruction sweep: one tiny kernel for each form of each PTX instruction that moves or computes data."""
 
-from conformance.sweep import conversions, floating, integer, memory, warp
+from conformance.sweep import bulk, clusters, conversions, floating, integer, matrices, memory, newer, warp, warpgroups
 
-GROUPS = {}  # opcode -> its forms
-for _family in (integer, floating, conversions, memory, warp):
-    for _form in _family.forms():
-        GROUPS.setdefault(_form.opcode, []).append(_form)
+
+def _grouped(*families):
+    """By opcode, and by the architecture that they are assembled for."""
+    groups = {}
+    for family in families:
+        for form in family.forms():
+            groups.setdefault((form.opcode, form.arch), []).append(form)
+    return groups
+
+
+FILES = {
+    "instructions.xz": _grouped(integer, floating, conversions, memory, warp, newer),
+    "tiles.xz": _grouped(matrices, warpgroups, bulk, clusters),
+}

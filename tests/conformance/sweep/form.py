@@ -13,7 +13,7 @@ from conformance.comparing import Tolerance, differing
 from conformance.sweep import operands
 from conformance.sweep.operands import WARP, decode, width
 
-HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
+HEADERS = {80: ".version 8.0\n.target sm_80\n", 90: ".version 8.7\n.target sm_90a\n"}
 PROLOGUE = """\
 .reg .b32 %lane, %row;
 .reg .b64 %in, %out;
@@ -47,6 +47,7 @@ class Form:
     code: str = ""
     tolerance: Tolerance | None = None
     table: Callable | None = None  # gives the operands, where crossing edge values won't do
+    arch: int = 80
 
     @property
     def opcode(self):
@@ -111,7 +112,8 @@ def _show(columns, kinds, row):
 
 def ptx(forms):
     """A module whose kernels are form0, form1..."""
-    return HEADER + "\n".join(form.entry(f"form{at}") for at, form in enumerate(forms))
+    header = HEADERS[max(form.arch for form in forms)] + ".address_size 64\n"
+    return header + "\n".join(form.entry(f"form{at}") for at, form in enumerate(forms))
 
 
 def load(forms):

@@ -132,3 +132,21 @@ def angles():
     """The hardware's sine and cosine promise their accuracy within one turn of zero only."""
     edges = [0.0, -0.0, 1e-40, -1e-40, 1e-20, math.inf, -math.inf, math.nan, *(math.pi * k / 4 for k in range(-8, 9))]
     return encode([*edges, *noise.reals(4 * WARP - len(edges), -2 * math.pi, 2 * math.pi, "angles")], "f32")[:, None]
+
+
+def every_byte():
+    """Each value of both halves of a pair of 8-bit floats."""
+    values = np.arange(256, dtype=np.uint64)
+    return (values | np.roll(values, 37) << np.uint64(8))[:, None]
+
+
+@cache
+def near_bytes(kind):
+    """Pairs of floats at, beside and halfway between the values of both 8-bit formats."""
+    values = np.ldexp(np.arange(16, 32) / 16, np.array([[-18, -17, -16, -15, -14, -10, -9, -8, -7, -6, 0, 8, 9, 15]]).T)
+    scalar = kind.removesuffix("x2")
+    exact = encode([*values.ravel(), 0, math.inf, math.nan], scalar)
+    low = np.concatenate([exact, exact[:-3] + np.uint64(1), exact[:-3] - np.uint64(1)])
+    low = np.resize(low, len(low) + -len(low) % WARP)
+    high = np.roll(low, 37) | np.uint64(1 << (width(scalar) - 1))
+    return (low | high << np.uint64(16))[:, None] if kind == "f16x2" else np.stack([low, high], axis=1)

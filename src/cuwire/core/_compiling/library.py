@@ -80,8 +80,8 @@ def explained(error: CUDAError, image: bytes) -> CUDAError:
         version = ptx.version(image)  # a compressed fatbin doesn't show it
         ptx_part = f"The PTX has version {version}, and the" if version else "The"
         error.args = (f"{error} {ptx_part} driver is for CUDA {dotted(cu.cuDriverGetVersion())}.",)
-    elif error.status == driver.CUresult.CUDA_ERROR_INVALID_PTX:
-        error.args = (f"{error}\n{_jit_log(image)}",)
+    elif error.status == driver.CUresult.CUDA_ERROR_INVALID_PTX and (log := _jit_log(image)) not in str(error):
+        error.args = (f"{error}\n{log}",)
     return error
 
 

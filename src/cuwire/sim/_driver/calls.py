@@ -113,6 +113,7 @@ class Param:
             return TYPES[self.type].read(ctypes.addressof(cell))
         if self.kind in ("array", "options"):
             count = self._count(words)
+            need(word or "less" not in self.options)  # even if it has no items
             if not count or (not word and self.options.get("optional")):
                 return []
             need(word)
@@ -160,7 +161,7 @@ class Param:
         return int(counter.read(words))
 
     def _count(self, words: Words) -> int:
-        return words[self.positions["count"]]
+        return max(words[self.positions["count"]] - int(self.options.get("less", 0)), 0)
 
     def _selected(self, words: Words) -> str:
         return self._value_type(words[self.positions["tag"]])

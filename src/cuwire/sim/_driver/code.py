@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 
-from cuwire.sim._driver import blocks, work
+from cuwire._images.resources import Resources
+from cuwire.sim._driver import blocks, hardware, work
 from cuwire.sim._driver.blocks import Block, Use
-from cuwire.sim._driver.hardware import DEFAULT_SHARED, MAX_THREADS
+from cuwire.sim._driver.loading import Loaded
 from cuwire.sim._driver.places import Context, Device
 from cuwire.sim._driver.state import Failure, Handled, need
 from cuwire.sim._errors import InvalidPTX
 from cuwire.sim._memory import Allocation
-from cuwire.sim._ptx import Instance, Program
+from cuwire.sim._ptx import WARP, Instance
 
 Settings = dict[str, int]  # the attributes that have been set
+CLUSTER_AXES = "REQUIRED_CLUSTER_WIDTH", "REQUIRED_CLUSTER_HEIGHT", "REQUIRED_CLUSTER_DEPTH"
 
 
 class Library(Handled):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, loaded: Loaded) -> None:
         super().__init__()
-        self.program = program
+        self.loaded, self.program = loaded, loaded.program
         self.kernels: dict[str, Kernel] = {}
         self.modules: dict[Context, Module] = {}
         self.managed: dict[str, Block] = {}
@@ -70,13 +72,40 @@ class Kernel(Handled):
         self.library, self.name, self.info = library, name, library.program.kernels[name]
         self.settings: dict[Device, Settings] = {}
 
-    def defaults(self, device: Device) -> Settings:
-        return {
-            "MAX_THREADS_PER_BLOCK": min(self.info.max_threads or MAX_THREADS, MAX_THREADS),
-            "MAX_DYNAMIC_SHARED_SIZE_BYTES": max(DEFAULT_SHARED - self.info.shared_bytes, 0),
-            "PREFERRED_SHARED_MEMORY_CARVEOUT": -1,
-            **self.settings.get(device, {}),
-        }
+    @cached_property
+    def resources(self) -> Resources:
+        """For PTX this runs ptxas, so it is asked for only where it can matter."""
+        return self.library.loaded.resources(self.name)
+
+    def attribute(self, name: str, device: Device) -> int:
+        given = self.settings.get(device, {})
+        return given[name] if name in given else self._default(name)
+
+    def _default(self, name: str) -> int:
+        info = self.info
+        match name:
+            case "MAX_THREADS_PER_BLOCK":
+                by_registers = WARP * hardware.warps_by_registers(self.resources.registers)
+                return min(info.max_threads or hardware.MAX_THREADS, hardware.MAX_THREADS, by_registers)
+            case "MAX_DYNAMIC_SHARED_SIZE_BYTES":
+                return max(hardware.DEFAULT_SHARED - self.resources.shared_bytes, 0)
+            case "SHARED_SIZE_BYTES":
+                return self.resources.shared_bytes
+            case "LOCAL_SIZE_BYTES":
+                return self.resources.local_bytes
+            case "NUM_REGS":
+                return self.resources.registers
+            case "CONST_SIZE_BYTES":
+                return info.const_bytes
+            case "PTX_VERSION":
+                return self.library.program.target
+            case "BINARY_VERSION":
+                return self.library.loaded.code.arch if self.library.loaded.code.is_cubin else hardware.ARCH
+            case "PREFERRED_SHARED_MEMORY_CARVEOUT":
+                return -1
+            case "CLUSTER_SIZE_MUST_BE_SET":
+                return info.needs_cluster
+        return info.required_cluster[CLUSTER_AXES.index(name)] if name in CLUSTER_AXES and info.required_cluster else 0
 
 
 class Module(Handled):
@@ -125,9 +154,16 @@ class Function(Handled):
         self.module, self.kernel, self.info = module, kernel, kernel.info
         self.own_settings: Settings = {}
 
-    @property
-    def settings(self) -> Settings:
-        return self.kernel.defaults(self.module.context.device) | self.own_settings
+    def attribute(self, name: str) -> int:
+        given = self.own_settings
+        return given[name] if name in given else self.kernel.attribute(name, self.module.context.device)
+
+    def resident_blocks(self, threads: int, shared: int) -> int:
+        """How many blocks a multiprocessor holds, with so much dynamic shared memory."""
+        if threads > hardware.MAX_THREADS or shared > self.attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES"):
+            return 0
+        registers, _, static = self.kernel.resources
+        return hardware.resident_blocks(threads, static + shared, registers)
 
 
 def function_in(context: Context, handle: int) -> Function:

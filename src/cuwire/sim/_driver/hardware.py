@@ -1,16 +1,38 @@
-"""The simulated hardware: compute capability 8.0, with few multiprocessors so that cooperative grids stay small."""
+"""The simulated hardware: a card's limits, with few multiprocessors so that cooperative grids stay small."""
 
+from typing import NamedTuple
+
+from cuwire.bindings._symbols import SIMULATED_ARCHS, SIMULATION
 from cuwire.sim._driver.transfers import MAX_PITCH
 from cuwire.sim._ptx import WARP
 
-ARCH = 80
+
+class Card(NamedTuple):
+    """What one multiprocessor holds."""
+
+    threads: int
+    blocks: int
+    shared_bytes: int
+
+
+CARDS = {
+    75: Card(1024, 16, 64 << 10),
+    80: Card(2048, 32, 164 << 10),
+    86: Card(1536, 16, 100 << 10),
+    87: Card(1536, 16, 164 << 10),
+    89: Card(1536, 24, 100 << 10),
+    90: Card(2048, 32, 228 << 10),
+}
+ARCH = SIMULATION.fixed_arch = SIMULATION.arch
+CARD, HAS_CLUSTERS = CARDS[ARCH], ARCH >= 90
 MULTIPROCESSORS = 8
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = ((1 << 31) - 1, 65535, 65535)
-DEFAULT_SHARED, MAX_SHARED, RESERVED_SHARED = 48 << 10, 163 << 10, 1 << 10  # bytes for a block
-RESIDENT_THREADS, RESIDENT_BLOCKS = 2048, 32  # on a multiprocessor
-REGISTERS = 32  # what every kernel reports: few enough never to limit a launch
+RESERVED_SHARED, SHARED_UNIT = (1024, 128) if ARCH >= 80 else (0, 256)
+DEFAULT_SHARED, MAX_SHARED = 48 << 10, CARD.shared_bytes - RESERVED_SHARED  # bytes for a block
+REGISTERS, REGISTER_FILES, REGISTER_UNIT = 65536, 4, 8  # a warp's lie in one file, in whole units for each thread
+THREADS_THAT_ALWAYS_FIT = 256  # with the most registers that a thread can have
 PITCH_ALIGNMENT = 512
 LEAST_PRIORITY, GREATEST_PRIORITY = 0, -5
 EXTENTS = {  # of textures and surfaces, in elements
@@ -32,16 +54,17 @@ ATTRIBUTES = {
     **{f"MAX_GRID_DIM_{axis}": limit for axis, limit in zip("XYZ", MAX_GRID, strict=True)},
     "MAX_SHARED_MEMORY_PER_BLOCK": DEFAULT_SHARED,
     "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": MAX_SHARED,
-    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": MAX_SHARED + RESERVED_SHARED,
+    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": CARD.shared_bytes,
     "RESERVED_SHARED_MEMORY_PER_BLOCK": RESERVED_SHARED,
     "TOTAL_CONSTANT_MEMORY": 64 << 10,
     "WARP_SIZE": WARP,
     "MAX_PITCH": MAX_PITCH,
-    "MAX_REGISTERS_PER_BLOCK": 65536,
-    "MAX_REGISTERS_PER_MULTIPROCESSOR": 65536,
+    "MAX_REGISTERS_PER_BLOCK": REGISTERS,
+    "MAX_REGISTERS_PER_MULTIPROCESSOR": REGISTERS,
     "MULTIPROCESSOR_COUNT": MULTIPROCESSORS,
-    "MAX_THREADS_PER_MULTIPROCESSOR": RESIDENT_THREADS,
-    "MAX_BLOCKS_PER_MULTIPROCESSOR": RESIDENT_BLOCKS,
+    "MAX_THREADS_PER_MULTIPROCESSOR": CARD.threads,
+    "MAX_BLOCKS_PER_MULTIPROCESSOR": CARD.blocks,
+    **dict.fromkeys(("CLUSTER_LAUNCH", "TENSOR_MAP_ACCESS_SUPPORTED"), int(HAS_CLUSTERS)),
     "COMPUTE_CAPABILITY_MAJOR": ARCH // 10,
     "COMPUTE_CAPABILITY_MINOR": ARCH % 10,
     "TEXTURE_ALIGNMENT": PITCH_ALIGNMENT,
@@ -85,8 +108,25 @@ ATTRIBUTES = {
 }
 
 
-def resident_blocks(threads: int, shared_bytes: int) -> int:
+def needs_arch(subject: str, arch: int) -> str:
+    """Says which setting to change. The subject ends so that "sm_90" can follow it."""
+    problem = f"{subject} sm_{arch}, and the simulated device is sm_{ARCH}"
+    if arch not in SIMULATED_ARCHS:
+        return f"{problem}. CUWIRE_SIMULATE_ARCH can be {', '.join(f'sm_{each}' for each in SIMULATED_ARCHS)}"
+    return f'{problem}. Set CUWIRE_SIMULATE_ARCH=sm_{arch}, or call cuwire.sim.enable(arch="sm_{arch}") first'
+
+
+def _rounded_up(count: int, unit: int) -> int:
+    return count + -count % unit
+
+
+def warps_by_registers(registers: int) -> int:
+    """How many warps fit a multiprocessor's registers, if each thread has so many."""
+    return REGISTERS // REGISTER_FILES // (WARP * _rounded_up(max(registers, 1), REGISTER_UNIT)) * REGISTER_FILES
+
+
+def resident_blocks(threads: int, shared_bytes: int, registers: int) -> int:
     """How many such blocks a multiprocessor holds."""
-    by_warps = RESIDENT_THREADS // WARP // -(-threads // WARP)
-    by_shared = (MAX_SHARED + RESERVED_SHARED) // (-(-shared_bytes // 128) * 128 + RESERVED_SHARED)
-    return min(RESIDENT_BLOCKS, by_warps, by_shared)
+    by_warps = min(CARD.threads // WARP, warps_by_registers(registers)) // -(-threads // WARP)
+    by_shared = CARD.shared_bytes // max(_rounded_up(shared_bytes, SHARED_UNIT) + RESERVED_SHARED, 1)
+    return min(CARD.blocks, by_warps, by_shared)

@@ -7,7 +7,7 @@ import itertools
 import math
 from functools import partial
 
-from cuwire.sim._driver import hardware
+from cuwire.sim._driver import clusters, hardware
 from cuwire.sim._driver.code import Function
 from cuwire.sim._driver.operations import After, Operation
 from cuwire.sim._driver.places import Context
@@ -24,27 +24,39 @@ class Launching(Operation):
     node_type = "KERNEL"
 
     def __init__(
-        self, function: Function, grid: Triple, block: Triple, shared: int, params: int, extra: int, cooperative: bool
+        self,
+        function: Function,
+        grid: Triple,
+        block: Triple,
+        shared: int,
+        params: int,
+        extra: int,
+        cooperative: bool,
+        cluster: Triple = clusters.NOT_GIVEN,
     ) -> None:
-        info, settings, threads = function.info, function.settings, math.prod(block)
+        info, threads = function.info, math.prod(block)
         limits = zip((*grid, *block), (*hardware.MAX_GRID, *hardware.MAX_BLOCK), strict=True)
         need(all(0 < length <= limit for length, limit in limits))
-        need(threads <= settings["MAX_THREADS_PER_BLOCK"] and info.required_block in (None, block))
-        need(shared <= settings["MAX_DYNAMIC_SHARED_SIZE_BYTES"])
+        need(threads <= min(info.max_threads or threads, hardware.MAX_THREADS) and info.required_block in (None, block))
+        need(not shared or shared <= function.attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES"))
         self.function, self.grid, self.block, self.shared, self.cooperative = function, grid, block, shared, cooperative
         self.attributes: dict[str, bytes] = {}  # those that only a graph's node shows
+        self.cluster = clusters.shape_for(function, grid, cluster)
         self.check_resident()
+        fits = threads <= hardware.THREADS_THAT_ALWAYS_FIT or threads <= function.attribute("MAX_THREADS_PER_BLOCK")
+        need(fits, "LAUNCH_OUT_OF_RESOURCES")
         need(not (params and extra))
         self.arguments = _from_buffer(info, extra) if extra else _from_pointers(info, params)
         self._pointers: ctypes.Array[ctypes.c_uint64] | None = None
 
     def check_resident(self) -> None:
         if self.cooperative:
-            each = hardware.resident_blocks(math.prod(self.block), self.function.info.shared_bytes + self.shared)
+            each = self.function.resident_blocks(math.prod(self.block), self.shared)
             need(math.prod(self.grid) <= hardware.MULTIPROCESSORS * each, "COOPERATIVE_LAUNCH_TOO_LARGE")
 
     def take_attributes(self, other: Launching) -> None:
         self.cooperative, self.attributes = other.cooperative, other.attributes
+        self.cluster = clusters.shape_for(self.function, self.grid, other.cluster or clusters.NOT_GIVEN)
         self.check_resident()
 
     def pointers(self) -> int:
@@ -66,6 +78,7 @@ class Launching(Operation):
             checks=current_checks(),
             multiprocessors=hardware.MULTIPROCESSORS,
             heap_bytes=module.context.limits["MALLOC_HEAP_SIZE"],
+            cluster=self.cluster,
         )
         return Work(context, after, Kind.KERNEL, partial(module.instance.run, launch))
 

@@ -9,12 +9,15 @@ import time
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from cuwire._images import elf, ptx
 from cuwire._images.elf import Read
+from cuwire._images.resources import Resources
 from cuwire.bindings.utils import get_minimal_required_cuda_ver_from_ptx_ver
 from cuwire.sim import _images
-from cuwire.sim._driver.hardware import ARCH
+from cuwire.sim._driver.assembling import resources_of
+from cuwire.sim._driver.hardware import ARCH, needs_arch
 from cuwire.sim._driver.state import Failure, names_in, need, refuse, thread
 from cuwire.sim._driver.version import VERSION
 from cuwire.sim._errors import InvalidPTX, NotSimulatedError
@@ -29,6 +32,20 @@ REMEDY = (
     "Compile it while simulating, or load its PTX, or build it with -lineinfo, which leaves the PTX in a cubin. "
     "A fatbin must not be compressed (nvcc --no-compress)."
 )
+
+
+class Loaded(NamedTuple):
+    program: Program
+    code: Code
+    max_registers: int  # for compiling PTX, or 0
+
+    def resources(self, kernel: str) -> Resources:
+        """Where ptxas can't say, there are no registers, and the memory is what the PTX declares."""
+        known, info = (
+            self.code.resources or resources_of(tuple(self.code.units), self.max_registers),
+            self.program.kernels[kernel],
+        )
+        return known.get(kernel) or Resources(0, info.local_bytes, info.shared_bytes)
 
 
 class JitOptions:
@@ -56,7 +73,7 @@ class JitOptions:
             self.values[self.positions["WALL_TIME"]] = int.from_bytes(milliseconds, "little")
 
 
-def load_image(address: int, options: JitOptions) -> Program:
+def load_image(address: int, options: JitOptions) -> Loaded:
     need(address)
     magic = ctypes.create_string_buffer(5)
     ctypes.pythonapi.strncpy(magic, ctypes.c_void_p(address), ctypes.c_size_t(4))  # text may be shorter than this
@@ -75,7 +92,7 @@ def read_file(path: str) -> bytes:
         raise Failure("FILE_NOT_FOUND") from None
 
 
-def load_file(path: str, options: JitOptions) -> Program:
+def load_file(path: str, options: JitOptions) -> Loaded:
     image = read_file(path)
     is_binary = image.startswith((elf.ELF_MAGIC, elf.FATBIN_MAGIC))
     return parse(binary_code(elf.reader(image)) if is_binary else Code(False, ARCH, [image]), options)
@@ -83,11 +100,15 @@ def load_file(path: str, options: JitOptions) -> Program:
 
 def binary_code(read: Read, arch: int = ARCH) -> Code:
     try:
-        best = _images.best_for(arch, _images.codes_in(read))
+        codes = list(_images.codes_in(read))
     except elf.Damaged:
         raise Failure("INVALID_IMAGE") from None
-    if best is None:
-        raise Failure("NO_BINARY_FOR_GPU")
+    if (best := _images.best_for(arch, codes)) is None:
+        nearest = min((code.arch for code in codes), key=lambda other: abs(other - arch), default=0)
+        raise Failure("NO_BINARY_FOR_GPU", reason=needs_arch("the code is for", nearest) if codes else "")
+    # A fatbin may have the PTX that is run, and beside it the cubin that a GPU would run.
+    if cubin := _images.best_for(arch, (code for code in codes if code.resources)):
+        best = best._replace(resources=cubin.resources)
     if not best.units:
         kind = "cubin" if read(0, 4) == elf.ELF_MAGIC else "fatbin"
         raise NotSimulatedError(f"{thread.call}: the simulator runs PTX, and can read none in this {kind}. {REMEDY}")
@@ -97,10 +118,10 @@ def binary_code(read: Read, arch: int = ARCH) -> Code:
 @lru_cache(maxsize=16)
 def _program(units: tuple[bytes, ...], symbols: frozenset[str] | None) -> Program:
     """Tests often load the same code again and again."""
-    return Program(*map(os.fsdecode, units), compiled=symbols)
+    return Program(*map(os.fsdecode, units), compiled=symbols, arch=ARCH)
 
 
-def parse(code: Code, options: JitOptions) -> Program:
+def parse(code: Code, options: JitOptions) -> Loaded:
     program = parse_for(ARCH, code, options)
     if "ERROR_LOG_BUFFER" in options.positions:
         try:
@@ -108,23 +129,23 @@ def parse(code: Code, options: JitOptions) -> Program:
         except InvalidPTX as error:
             options.write_back(str(error))
             raise Failure("INVALID_PTX") from None
-    return program
+    return Loaded(program, code, options.given.get("MAX_REGISTERS", 0) & 0xFFFF_FFFF)
 
 
 def parse_for(arch: int, code: Code, options: JitOptions) -> Program:
     need(all(b".version" in unit for unit in code.units), "INVALID_IMAGE")
-    status, log = "INVALID_PTX", ""
+    status, log, reason = "INVALID_PTX", "", ""
     try:
         program = _program(tuple(code.units), code.symbols)
         if program.version[0] > NEWEST_PTX_MAJOR:
             status = "UNSUPPORTED_PTX_VERSION"
             log = "PTX version {}.{} is too new: the newest is {}.x".format(*program.version, NEWEST_PTX_MAJOR)
         elif program.target > arch:
-            log = f"the PTX is for sm_{program.target}, and the simulated device is sm_{arch}"
+            log = reason = needs_arch("the PTX is for", program.target)
     except InvalidPTX as error:
         log = str(error)
     options.write_back(log)
-    need(not log, status)
+    need(not log, status, reason)
     return program
 
 

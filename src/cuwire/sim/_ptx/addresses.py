@@ -13,6 +13,7 @@ SHARED, LOCAL, PARAMETERS, FUNCTIONS = (0xB0 + index << 40 for index in range(4)
 WINDOWS = {"shared": SHARED, "local": LOCAL}
 WINDOW_SIZE, SLOT = 1 << 32, 1 << 20
 SLOTS = WINDOW_SIZE // SLOT // 2  # so that an address is positive as an int
+MAX_VARIABLES_IN_CLUSTER = 100  # each block of a cluster has slots for its own
 MAX_LOCAL_BYTES = 1 << 24
 VECTOR = 16  # code often reads an array as vectors without declaring that alignment, and a GPU often has it
 

@@ -36,6 +36,7 @@ class Flag:
     STRONG, ATOMIC, SWAPS, COUNTS, ACQUIRES, RELEASES, NARROW, COMPARED, PEEKS, RAISES, MERGED, ASYNC = (
         1 << bit for bit in range(12)
     )
+    PASSES_ON, IS_SIGNED_REDUCTION = 1 << 12, 1 << 13
 
 
 class Value(NamedTuple):

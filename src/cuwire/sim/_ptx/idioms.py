@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Sequence
 
-from cuwire.sim._ptx.code import VARIANT, Flag, Step, Taint
+from cuwire.sim._ptx.code import SPACE, VARIANT, Flag, Step, Taint
+from cuwire.sim._ptx.instructions.memory import SPACE_NUMBERS
 from cuwire.sim._ptx.reading import flow
 
 Blocks = Sequence[Sequence[Step]]
@@ -13,8 +14,9 @@ MOVES = ("mov", "selp", "shfl", "prmt")
 LOADS = ("load", "load_argument", "load_parameter")
 VARYING = (
     *("load", "load_argument", "atomic", "mbarrier_arrive", "mbarrier_test", "read_texture", "read_surface"),
-    *("collective", "barrier"),
+    *("collective", "barrier", "load_rows"),
 )
+OWN_SPACES = SPACE_NUMBERS[None], SPACE_NUMBERS["local"]
 INDEXES = ("thread_index", "special", "local_address")
 
 
@@ -22,6 +24,7 @@ def flag_idioms(blocks: Blocks, graph: flow.Graph, varying_constants: Container[
     steps = [step for block in blocks for step in block]
     definitions = Counter(register for step in steps for register in step.writes)
     _find_copies(blocks, steps)
+    _find_moves(steps)
     _find_tests(steps)
     address_of = _number_values(steps, definitions)
     _find_peeks(steps, address_of)
@@ -54,11 +57,21 @@ def _find_copies(blocks: Blocks, steps: list[Step]) -> None:
     """A struct is copied by loading several values in a row that are only ever moved and stored."""
     used = _used(steps, _is_move, lambda step: step.instruction.opcode == "st")
     for block in blocks:
-        loads = [step for step in block if step.operation in LOADS]
+        loads = [step for step in block if step.operation in LOADS and step.instruction.opcode != "wmma"]
         copied = [[at for at, register in enumerate(step.writes) if register not in used] for step in loads]
         if sum(map(len, copied)) > 1:
             for step, elements in zip(loads, copied, strict=True):
                 step.settings[VARIANT] = sum(1 << element for element in elements)
+
+
+def _find_moves(steps: list[Step]) -> None:
+    """The compiler moves wgmma's results before their wait, and a debug build keeps them in local memory."""
+    for step in steps:
+        is_spill = step.operation == "store_argument" or (
+            step.operation == "store" and step.settings[SPACE] in OWN_SPACES
+        )
+        if is_spill or step.taint is Taint.MOVE or step.instruction.opcode in ("mov", "selp"):
+            step.flags |= Flag.PASSES_ON
 
 
 def _find_tests(steps: list[Step]) -> None:

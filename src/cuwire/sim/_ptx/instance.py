@@ -29,6 +29,7 @@ class Launch:
     checks: frozenset[str]
     multiprocessors: int = 8
     heap_bytes: int = 8 << 20
+    cluster: Triple | None = None
 
 
 class Instance:

@@ -20,7 +20,11 @@ from cuwire.sim._ptx.running.builtins import BUILTINS
 from cuwire.sim._ptx.source import readable
 
 FUNCTION_SPACING = 16
-CLUSTER_DIRECTIVES = (".reqnctapercluster", ".explicitcluster", ".blocksareclusters")
+
+
+def _triple(lengths: list[int] | None) -> Triple | None:
+    x, y, z, *_ = *(lengths or ()), 1, 1, 1
+    return (x, y, z) if lengths else None
 
 
 class KernelInfo:
@@ -28,10 +32,12 @@ class KernelInfo:
         self._program, self._function, self.name = program, function, function.name
         self.params = tuple((param.offset, param.size) for param in function.params if isinstance(param, Variable))
         self.param_bytes = sum(self.params[-1]) if self.params else 0
-        limit, required = function.directives.get(".maxntid"), function.directives.get(".reqntid")
-        self.max_threads = prod(limit) if limit else None
-        padded = [*(required or ()), 1, 1, 1]
-        self.required_block: Triple | None = (padded[0], padded[1], padded[2]) if required else None
+        directives = function.directives
+        self.max_threads = prod(directives[".maxntid"]) if directives.get(".maxntid") else None
+        self.required_block = _triple(directives.get(".reqntid"))
+        self.required_cluster = _triple(directives.get(".reqnctapercluster"))
+        self.max_cluster_size = prod(directives[".maxclusterrank"]) if ".maxclusterrank" in directives else None
+        self.needs_cluster = ".explicitcluster" in directives or self.required_cluster is not None
 
     def _bytes_in(self, space: str) -> int:
         total = 0
@@ -66,10 +72,10 @@ class KernelInfo:
 
 
 class Program:
-    def __init__(self, *units: str, compiled: frozenset[str] | None = None) -> None:
+    def __init__(self, *units: str, compiled: frozenset[str] | None = None, arch: int = 80) -> None:
         """`compiled` has the cubin's symbols. Its linker may have dropped some, or had units without PTX."""
         self._units, self._compiled = [unit.partition("\0")[0] for unit in units], compiled
-        module = parse([Tokens(unit) for unit in self._units])
+        module = parse([Tokens(unit) for unit in self._units], arch)
         self.version, self.target, self.files = module.version, module.target, module.files
         self.variables, self.functions, self.duplicates = module.variables, module.functions, module.duplicates
         self.kernels = {
@@ -168,8 +174,8 @@ class Program:
             return
         kernel = self.functions[name]
         try:
-            if any(directive in kernel.directives for directive in CLUSTER_DIRECTIVES):
-                raise NotSimulatedError("it is made of clusters, which are not simulated")
+            if ".blocksareclusters" in kernel.directives:
+                raise NotSimulatedError("the simulator lacks __block_size__")
             for missing in self.undefined([name]):
                 if not missing.lstrip("_").startswith("cuda"):  # the device runtime has its own refusal
                     self.check_readable(missing)

@@ -6,9 +6,9 @@ import os
 from functools import cache
 
 from cuwire.bindings import driver
-from cuwire.sim._driver import hardware, work
+from cuwire.sim._driver import clusters, hardware, work
 from cuwire.sim._driver.calls import api
-from cuwire.sim._driver.code import Function, Kernel, Settings, function_in
+from cuwire.sim._driver.code import CLUSTER_AXES, Function, Kernel, Settings, function_in
 from cuwire.sim._driver.launching import Launching
 from cuwire.sim._driver.places import current, device_at
 from cuwire.sim._driver.queues import stream_at
@@ -27,32 +27,30 @@ HINTS = (
     "MEM_SYNC_DOMAIN",
     "MEM_SYNC_DOMAIN_MAP",
     "NVLINK_UTIL_CENTRIC_SCHEDULING",
+    "PREFERRED_CLUSTER_DIMENSION",
     "PREFERRED_SHARED_MEMORY_CARVEOUT",
     "PRIORITY",
     "PROGRAMMATIC_STREAM_SERIALIZATION",
 )
 
 
-def _attribute(attribute: int, kernel: Kernel, settings: Settings) -> int:
+def _name_of(attribute: int) -> str:
     need(attribute in ATTRIBUTE_NAMES)
-    fixed = {
-        "SHARED_SIZE_BYTES": kernel.info.shared_bytes,
-        "CONST_SIZE_BYTES": kernel.info.const_bytes,
-        "LOCAL_SIZE_BYTES": kernel.info.local_bytes,
-        "NUM_REGS": hardware.REGISTERS,
-        "PTX_VERSION": kernel.library.program.target,
-        "BINARY_VERSION": hardware.ARCH,
-    }
-    return (fixed | settings).get(ATTRIBUTE_NAMES[attribute], 0)  # the rest are about features that the device lacks
+    return ATTRIBUTE_NAMES[attribute]
 
 
 def _setting(attribute: int, value: int, kernel: Kernel) -> Settings:
-    name = ATTRIBUTE_NAMES.get(attribute, "")
-    if "CLUSTER" in name or name == "SHARED_MEMORY_MODE":
+    name = _name_of(attribute)
+    if name == "SHARED_MEMORY_MODE":
         refuse(f"the attribute {name}")
+    need("CLUSTER" not in name or hardware.HAS_CLUSTERS, "NOT_SUPPORTED", hardware.needs_arch("a cluster needs", 90))
+    compiled_in = zip(CLUSTER_AXES, kernel.info.required_cluster or (), strict=False)
     ranges = {
-        "MAX_DYNAMIC_SHARED_SIZE_BYTES": range(hardware.MAX_SHARED - kernel.info.shared_bytes + 1),
+        "MAX_DYNAMIC_SHARED_SIZE_BYTES": range(hardware.MAX_SHARED - kernel.resources.shared_bytes + 1),
         "PREFERRED_SHARED_MEMORY_CARVEOUT": range(-1, 101),
+        "CLUSTER_SCHEDULING_POLICY_PREFERENCE": range(3),
+        **dict.fromkeys((*CLUSTER_AXES, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED"), range(1 << 31)),
+        **{axis: range(length, length + 1) for axis, length in compiled_in},
     }
     need(value in ranges.get(name, ()))
     return {name: value}
@@ -66,14 +64,13 @@ def function_at(handle: int) -> Function:
 
 @api
 def cuFuncGetAttribute(attribute: int, handle: int) -> int:
-    function = function_at(handle)
-    return _attribute(attribute, function.kernel, function.settings)
+    return function_at(handle).attribute(_name_of(attribute))
 
 
 @api
 def cuKernelGetAttribute(attribute: int, handle: int, ordinal: int) -> int:
-    kernel = Kernel.find(handle)
-    return _attribute(attribute, kernel, kernel.defaults(device_at(ordinal)))
+    kernel, device = Kernel.find(handle), device_at(ordinal)
+    return kernel.attribute(_name_of(attribute), device)
 
 
 @api
@@ -163,12 +160,13 @@ def _launch(
     extra: int,
     cooperative: bool,
     hints: dict[str, bytes] | None = None,
+    cluster: Triple = clusters.NOT_GIVEN,
 ) -> None:
     stream = stream_at(queue)
     try:
         function = function_in(stream.context, handle)
         need(function.module.context is stream.context, "INVALID_HANDLE")
-        launching = Launching(function, grid, block, shared, params, extra, cooperative)
+        launching = Launching(function, grid, block, shared, params, extra, cooperative, cluster)
         launching.attributes = hints or {}
     except Failure:
         if stream.capture is not None:
@@ -198,6 +196,15 @@ def shape_of(config: driver.CUlaunchConfig | driver.CUDA_KERNEL_NODE_PARAMS) -> 
     return grid, (config.blockDimX, config.blockDimY, config.blockDimZ), config.sharedMemBytes
 
 
+def cluster_in(value: driver.CUlaunchAttributeValue) -> Triple:
+    return value.clusterDim.x, value.clusterDim.y, value.clusterDim.z
+
+
+def cluster_of(config: driver.CUlaunchConfig) -> Triple:
+    given = [each.value for each in config.attrs if LAUNCH_ATTRIBUTE_NAMES.get(each.id) == "CLUSTER_DIMENSION"]
+    return cluster_in(given[-1]) if given else clusters.NOT_GIVEN
+
+
 @api
 def cuLaunchKernelEx(config: driver.CUlaunchConfig, handle: int, params: int, extra: int) -> None:
     cooperative, hints = False, {}
@@ -208,6 +215,6 @@ def cuLaunchKernelEx(config: driver.CUlaunchConfig, handle: int, params: int, ex
             cooperative = bool(attribute.value.cooperative)
         elif name in HINTS:
             hints[name] = bytes(attribute.value)
-        else:
+        elif name != "CLUSTER_DIMENSION":
             refuse(f"the attribute CU_LAUNCH_ATTRIBUTE_{name}")
-    _launch(handle, *shape_of(config), int(config.hStream), params, extra, cooperative, hints)
+    _launch(handle, *shape_of(config), int(config.hStream), params, extra, cooperative, hints, cluster_of(config))

@@ -7,10 +7,9 @@ import ctypes
 from cuwire.sim._driver import queues
 from cuwire.sim._driver.calls import api
 from cuwire.sim._driver.code import Function, Kernel, Library, Module
-from cuwire.sim._driver.loading import JitOptions, load_file, load_image
+from cuwire.sim._driver.loading import JitOptions, Loaded, load_file, load_image
 from cuwire.sim._driver.places import Context, current
 from cuwire.sim._driver.state import need, refuse
-from cuwire.sim._ptx import Program
 
 BINARY_IS_PRESERVED = 1
 LAZY_LOADING = 2
@@ -18,8 +17,8 @@ LAZY_LOADING = 2
 Values = ctypes.Array[ctypes.c_uint64]
 
 
-def _as_module(context: Context, program: Program) -> int:
-    library = Library(program)
+def _as_module(context: Context, loaded: Loaded) -> int:
+    library = Library(loaded)
     library.forget()
     module = library.module(context)
     module.owns_library = True

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from cuwire.bindings import driver
+from cuwire.sim._driver import clusters
 from cuwire.sim._driver.api.copies import UNIFIED
-from cuwire.sim._driver.api.kernels import LAUNCH_ATTRIBUTE_NAMES
+from cuwire.sim._driver.api.kernels import LAUNCH_ATTRIBUTE_NAMES, cluster_in
 from cuwire.sim._driver.api.nodes import TYPE_NAMES, show_bodies
 from cuwire.sim._driver.api.pools import ON_DEVICE
 from cuwire.sim._driver.calls import api
@@ -24,7 +25,7 @@ from cuwire.sim._driver.operations import (
     Recording,
     Waiting,
 )
-from cuwire.sim._driver.state import Failure, need, refuse
+from cuwire.sim._driver.state import Failure, need
 
 Kind = TypeVar("Kind", bound=Operation)
 
@@ -175,14 +176,16 @@ def cuGraphKernelNodeGetAttribute(handle: int, attribute: int) -> driver.CUkerne
     _overlay(value, launch.attributes.get(name, b""))
     if name == "COOPERATIVE":
         value.cooperative = launch.cooperative
+    if name == "CLUSTER_DIMENSION":
+        value.clusterDim.x, value.clusterDim.y, value.clusterDim.z = launch.cluster or clusters.NOT_GIVEN
     return value
 
 
 @api
 def cuGraphKernelNodeSetAttribute(handle: int, attribute: int, value: driver.CUkernelNodeAttrValue) -> None:
     launch, name = copy.copy(_operation(handle, Launching)), _attribute_name(attribute)  # executables have the old one
-    if name == "CLUSTER_DIMENSION" and value.clusterDim.x:
-        refuse("a cluster")
+    if name == "CLUSTER_DIMENSION":
+        launch.cluster = clusters.shape_for(launch.function, launch.grid, cluster_in(value))
     if name == "COOPERATIVE":
         launch.cooperative = bool(value.cooperative)
         launch.check_resident()

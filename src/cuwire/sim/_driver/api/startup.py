@@ -18,7 +18,7 @@ EXPLANATIONS = {
     "CUDA_ERROR_ASSERT": "an assertion failed in a kernel",
     "CUDA_ERROR_INVALID_VALUE": "an argument is out of range, or does not fit the others",
     "CUDA_ERROR_LAUNCH_FAILED": "a kernel stopped before its end",
-    "CUDA_ERROR_NO_BINARY_FOR_GPU": "the code is not for sm_80, which the simulated device is",
+    "CUDA_ERROR_NO_BINARY_FOR_GPU": "the code is not for the simulated device's architecture (CUWIRE_SIMULATE_ARCH)",
     "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT": "the legacy stream can't be used while a blocking stream is being captured",
     "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED": "an earlier error spoiled the capture",
     "CUDA_ERROR_STREAM_CAPTURE_ISOLATION": "a captured stream can't wait for work outside its capture",

@@ -7,7 +7,7 @@ from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.instructions.symbols import ACTIVE_LANES
 from cuwire.sim._ptx.reading.syntax import Literal, Operand
 
-WARP_SYNC, SHUFFLE, VOTE, MATCH, REDUCE = range(5)
+WARP_SYNC, SHUFFLE, VOTE, MATCH, REDUCE, ELECT = range(6)
 _ACTIONS = ("sync", "arrive", "popc", "and", "or")
 
 
@@ -52,6 +52,10 @@ def _redux(form: Form) -> None:
     _together(form, REDUCE, mode, [form.result(target, type_)], [form.source(value, type_)])
 
 
+def _elect(form: Form) -> None:
+    _together(form, ELECT, 0, _with_predicate(form, form.operands(2)[0], "b32"), [])
+
+
 def _activemask(form: Form) -> None:
     form.emit("special", [form.result(form.operands(1)[0], form.need("b32"))], [], ACTIVE_LANES)
 
@@ -79,5 +83,6 @@ HANDLERS: dict[str, Callable[[Form], None]] = {
     "vote": _vote,
     "match": _match,
     "redux": _redux,
+    "elect": _elect,
     "activemask": _activemask,
 }

@@ -12,15 +12,20 @@ from cuwire.sim._ptx.instructions.floats import (
     read_options,
 )
 from cuwire.sim._ptx.instructions.form import Form
+from cuwire.sim._ptx.instructions.moves import split
 from cuwire.sim._ptx.native.executor import has_operation
 from cuwire.sim._ptx.types import FLOATS, INTEGERS, SIGNED, width
 
 _WHOLE_MODES = ("rni", "rzi", "rmi", "rpi")
+_EIGHT_BITS = ("e4m3x2", "e5m2x2")
 
 
 def _cvt(form: Form) -> None:
     if form.flag("pack"):
         _pack(form)
+        return
+    if any(modifier in _EIGHT_BITS for modifier in form.modifiers):
+        _eight_bits(form)
         return
     result, source = form.need(*INTEGERS, *FLOATS, "tf32"), form.need(*INTEGERS, "f16", "bf16", "f32", "f64")
     if result not in INTEGERS:
@@ -51,6 +56,22 @@ def _to_float(form: Form, result: str, source: str) -> None:
     formats = format_of("integer" if source in INTEGERS else source), format_of(result)
     settings = *formats, MODES.index(mode.removesuffix("i")), options | IN_PAIRS * is_pair
     form.compute(operation, [result, *[source] * (1 + is_pair)], *settings)
+
+
+def _eight_bits(form: Form) -> None:
+    form.need("rn")
+    options, result = read_options(form), form.need("f16x2", *_EIGHT_BITS)
+    if result == "f16x2":
+        form.compute("from_eight_bits", [result, source := form.need(*_EIGHT_BITS)], 0, format_of(source), 0, options)
+        return
+    form.need("satfinite")
+    if form.need("f32", "f16x2") == "f32":
+        target, sources = form.values(result, "f32", "f32")
+    else:
+        (target, (pair,)), halves = form.values(result, "f16x2"), [form.temporary("f16"), form.temporary("f16")]
+        split(form, pair, halves)
+        sources = [form.derive("f32_from_f16", "f32", [half]) for half in reversed(halves)]
+    form.emit("to_eight_bits", [target], sources, 0, format_of(result), 0, options)
 
 
 def _pack(form: Form) -> None:

@@ -8,7 +8,7 @@ from cuwire.sim._ptx.native.executor import has_operation
 from cuwire.sim._ptx.types import FLOATS, HALVES, width
 
 # In the order of native/rounding.h and native/floats.c.
-FORMATS = ("f64", "f32", "tf32", "f16", "bf16", "integer")
+FORMATS = ("f64", "f32", "tf32", "f16", "bf16", "integer", "e4m3", "e5m2")
 MODES = ("rn", "rz", "rm", "rp", "rna")
 FLUSHES, SATURATES, RELU, IN_PAIRS, KEEPS_NAN, STAYS_FINITE, TO_WHOLE = (1 << bit for bit in range(7))
 ROUNDED = {"add": 2, "sub": 2, "mul": 2, "fma": 3, "div": 2, "rcp": 1, "sqrt": 1}  # with the number of sources
@@ -48,11 +48,21 @@ def _arithmetic(form: Form) -> None:
     _emit(form, function, type_, mode, read_options(form), *form.values(*[type_] * (1 + ROUNDED.get(name, 1))))
 
 
+def _with_signs_combined(form: Form, type_: str, options: int, result: Value, sources: list[Value]) -> None:
+    size, sign = width(type_), 0x8000_0000 if type_ == "f32" else 0x8000_8000
+    signs = form.derive(f"and_{size}", type_, [form.derive(f"xor_{size}", type_, sources), form.constant(sign, type_)])
+    sizes = [form.derive(f"and_{size}", type_, [source, form.constant(~sign, type_)]) for source in sources]
+    _emit(form, form.opcode, type_, "rn", options, extreme := form.temporary(type_), sizes)
+    form.emit(f"or_{size}", [result], [extreme, signs])
+
+
 def _exact(form: Form) -> None:
     name, type_ = form.opcode, form.need(*FLOATS)
     options = read_options(form) | KEEPS_NAN * (name in ("min", "max") and form.flag("NaN"))
     result, sources = form.values(*[type_] * (1 + EXACT[name]))
-    if (type_, options) == ("f32", FLUSHES):
+    if form.flag("xorsign") and form.flag("abs"):
+        _with_signs_combined(form, type_, options, result, sources)
+    elif (type_, options) == ("f32", FLUSHES):
         _emit(form, name, type_, "rn", 0, result, [flushed(form, source, type_) for source in sources])
     elif type_ in HALVES and not options and name in ("abs", "neg"):
         bits = form.constant(0x7FFF_7FFF if name == "abs" else 0x8000_8000, type_)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from cuwire.sim._ptx.code import Value
 from cuwire.sim._ptx.instructions.form import Form
+from cuwire.sim._ptx.instructions.moves import join, split
 from cuwire.sim._ptx.types import INTEGERS, SIGNED, SIZES, width
 
 Product = tuple[str, list[int], str]  # its operation, its settings and the type of its result
@@ -22,7 +23,34 @@ def _product(form: Form, type_: str) -> Product:
     return f"mul_wide_{type_}", [], wide
 
 
+def _in_pairs(form: Form, operation: str) -> bool:
+    """Says whether the type is a pair. The operation's name takes that of a half."""
+    if not (type_ := form.choice("u16x2", "s16x2")):
+        return False
+    (result, sources), half = form.values(type_, type_, type_), type_.removesuffix("x2")
+    parts = [[form.temporary(half), form.temporary(half)] for _ in sources]
+    for source, halves in zip(sources, parts, strict=True):
+        split(form, source, halves)
+    halves = [form.derive(operation.format(half), half, pair) for pair in zip(*parts, strict=True)]
+    if form.flag("relu"):
+        halves = [form.derive("max_s16", half, [value, form.constant(0, half)]) for value in halves]
+    join(form, result, halves)
+    return True
+
+
+def _extreme(form: Form) -> None:
+    if _in_pairs(form, form.opcode + "_{}"):
+        return
+    type_ = form.need(*INTEGERS)
+    result, sources = form.values(type_, type_, type_)
+    form.emit(f"{form.opcode}_{type_}", [result], sources)
+    if form.flag("relu"):
+        form.emit(f"max_{type_}", [result], [result, form.constant(0, type_)])
+
+
 def _add(form: Form) -> None:
+    if form.opcode == "add" and _in_pairs(form, "add_16"):
+        return
     type_, name = form.need(*INTEGERS), form.opcode.removesuffix("c")
     if form.opcode.endswith("c") or "cc" in form.modifiers:
         _with_carry(form, *form.values(type_, type_, type_))
@@ -98,8 +126,7 @@ HANDLERS: dict[str, Callable[[Form], None]] = {
     "div": _plain("quotient", 2),
     "rem": _plain("rest", 2),
     "sad": _plain("absolute_difference", 3),
-    "min": _plain("min_{}", 2),
-    "max": _plain("max_{}", 2),
+    **dict.fromkeys(("min", "max"), _extreme),
     "abs": _plain("abs_{}", 1, SIGNED),
     "neg": _neg,
     "dp4a": _dot,

@@ -9,7 +9,7 @@ from cuwire.sim._ptx.instructions.moves import read_space
 from cuwire.sim._ptx.reading.syntax import Address, Literal, Operand, Register, Symbol
 from cuwire.sim._ptx.types import SIZES
 
-SCOPES = ("cta", "gpu", "sys")
+SCOPES = ("cta", "cluster", "gpu", "sys")
 ORDERS = ("relaxed", "acquire", "release", "acq_rel", "sc")
 SPACE_NUMBERS = {None: 0, "global": 1, "const": 1, "shared": 2, "local": 3, "param": 4}  # as in native/code.h
 _CACHING = ("ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc", "weak", "mmio")
@@ -24,12 +24,16 @@ def ignore_hints(form: Form) -> bool:
     return has_policy
 
 
+def _narrowness(form: Form) -> int:
+    return Flag.NARROW * ("cta" in form.modifiers or "cluster" in form.modifiers)
+
+
 def read_order(form: Form) -> int:
     """The flags of an access."""
     order = form.choice("volatile", *ORDERS)
     is_strong = order is not None or any(modifier in _PAST_THE_CACHE for modifier in form.modifiers)
     releases = order in ("release", "acq_rel")
-    return Flag.STRONG * is_strong | Flag.RELEASES * releases | Flag.NARROW * ("cta" in form.modifiers)
+    return Flag.STRONG * is_strong | Flag.RELEASES * releases | _narrowness(form)
 
 
 def _bracketed(form: Form, operand: Operand) -> Address:
@@ -45,6 +49,14 @@ def read_address(form: Form, operand: Operand, space: str | None) -> tuple[Value
         offset += WINDOWS.get("local" if base.variable.space == "param" else base.variable.space, 0)
     is_narrow = isinstance(base, Register) and SIZES.get(base.type) == 4
     return form.source(base or Literal(0), "u32" if is_narrow else "u64", "is used as an address"), offset
+
+
+def whole_address(form: Form, operand: Operand, space: str | None) -> Value:
+    """For a step that has several addresses, and so no room for what is added to each."""
+    base, offset = read_address(form, operand, space)
+    type_ = f"u{8 * base.size}"
+    total = form.derive(f"add_{type_[1:]}", type_, [base, form.constant(offset, type_)]) if offset else base
+    return total._replace(decides=base.decides)
 
 
 def _by_name(form: Form, operand: Operand, size: int, length: int) -> tuple[str, int] | None:
@@ -83,8 +95,11 @@ def _access(form: Form) -> None:
 
 
 def _fence(form: Form) -> None:
-    form.emit("fence", [], [], flags=Flag.NARROW * ("cta" in form.modifiers))
-    form.ignore(*SCOPES, *ORDERS, "gl")
+    if form.choice("proxy", "mbarrier_init"):  # these order nothing between threads
+        no_effect(form)
+        return
+    form.emit("fence", [], [], flags=_narrowness(form))
+    form.ignore(*SCOPES, *ORDERS, "gl", "sync_restrict::shared::cta", "sync_restrict::shared::cluster")
 
 
 def no_effect(form: Form) -> None:
@@ -106,5 +121,6 @@ HANDLERS: dict[str, Callable[[Form], None]] = {
     "createpolicy": _createpolicy,
     "nanosleep": _nanosleep,
     **dict.fromkeys(("fence", "membar"), _fence),
-    **dict.fromkeys(("prefetch", "applypriority", "discard", "pmevent"), no_effect),
+    **dict.fromkeys(("prefetch", "applypriority", "discard", "pmevent", "prefetchu"), no_effect),
+    "griddepcontrol": no_effect,  # one kernel runs at a time
 }

@@ -8,7 +8,17 @@ from cuwire.sim._ptx.instructions.form import Form
 from cuwire.sim._ptx.reading.syntax import Group
 from cuwire.sim._ptx.types import SIZES, width
 
-SPACES = ("global", "const", "shared", "shared::cta", "local", "param", "param::entry", "param::func")
+SPACES = (
+    "global",
+    "const",
+    "shared",
+    "shared::cta",
+    "shared::cluster",
+    "local",
+    "param",
+    "param::entry",
+    "param::func",
+)
 
 
 def read_space(form: Form) -> str | None:

@@ -21,11 +21,15 @@ BY_LANE: dict[str, Callable[[int], int]] = {
     "%lanemask_gt": lambda lane: -(2 << lane),
 }
 THREAD_INDEXES = ("%tid.x", "%tid.y", "%tid.z")
-BLOCK_X, BLOCK_Y, BLOCK_Z, WARP_NUMBER, MULTIPROCESSOR, CLOCK, WALL_CLOCK, ACTIVE_LANES = range(8)
+BLOCK_X, BLOCK_Y, BLOCK_Z, WARP_NUMBER, MULTIPROCESSOR, CLOCK, WALL_CLOCK, ACTIVE_LANES, RANK, CLUSTER_X = range(10)
+IN_CLUSTER_X = CLUSTER_X + 3
 SPECIAL = {  # with how far each is shifted down. A clock ticks once a nanosecond
     "%ctaid.x": (BLOCK_X, 0),
     "%ctaid.y": (BLOCK_Y, 0),
     "%ctaid.z": (BLOCK_Z, 0),
+    **{f"%clusterid.{axis}": (CLUSTER_X + number, 0) for number, axis in enumerate("xyz")},
+    **{f"%cluster_ctaid.{axis}": (IN_CLUSTER_X + number, 0) for number, axis in enumerate("xyz")},
+    "%cluster_ctarank": (RANK, 0),
     "%warpid": (WARP_NUMBER, 0),
     "%smid": (MULTIPROCESSOR, 0),
     **dict.fromkeys(("%clock", "%clock64"), (CLOCK, 0)),
@@ -34,9 +38,9 @@ SPECIAL = {  # with how far each is shifted down. A clock ticks once a nanosecon
     "%globaltimer_hi": (WALL_CLOCK, 32),
 }
 OF_THE_LAUNCH = (  # running/host.py gives their values
-    *(f"%{name}.{axis}" for name in ("ntid", "nctaid") for axis in "xyz"),
+    *(f"%{name}.{axis}" for name in ("ntid", "nctaid", "nclusterid", "cluster_nctaid") for axis in "xyz"),
     *("%nwarpid", "%nsmid", "%dynamic_smem_size", "%total_smem_size", "%envreg1", "%envreg2"),
-    "%reserved_smem_offset_1",
+    *("%reserved_smem_offset_1", "%cluster_nctarank", "%is_explicit_cluster"),
 )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from cuwire.sim._ptx.addresses import LocalLayout, Span
 from cuwire.sim._ptx.code import WARP, Value
 from cuwire.sim._ptx.reading.syntax import Function, Scope, Variable
-from cuwire.sim._ptx.registers import row_bytes
+from cuwire.sim._ptx.registers import ROW_UNIT, row_bytes
 
 
 class Tables:
@@ -42,6 +42,12 @@ class Tables:
 
     def by_lane(self, words: Iterable[int]) -> Value:
         number = self._row(b"".join((word % (1 << 32)).to_bytes(4, "little") for word in words), 4)
+        self.varying_constants.add(number)
+        return Value(number, 4)
+
+    def table(self, content: bytes) -> Value:
+        """Bytes that an operation reads as it likes."""
+        number = self._row(content + bytes(-len(content) % ROW_UNIT), 4)
         self.varying_constants.add(number)
         return Value(number, 4)
 

@@ -170,6 +170,17 @@ OPERATION(store) {
     return step + 1;
 }
 
+/* For ldmatrix and stmatrix. The last operand has the lanes that name a row. */
+INLINE const Step *with_some_lanes(Operation *run, Warp *warp, const Step *step, u8 *registers) {
+    warp->active = *OPERAND(Lanes, step->count - 1);
+    run(warp, step, registers);
+    warp->active = ALL_LANES;
+    return step + 1;
+}
+
+OPERATION(load_rows) { return with_some_lanes(load, warp, step, registers); }
+OPERATION(store_rows) { return with_some_lanes(store, warp, step, registers); }
+
 /* For accesses by name, which have no address. The constant is an offset whose bounds the assembler checked. */
 static void locate_argument(Warp *warp, const Step *step, Piece *piece) {
     piece->region = &warp->frame->locals;
@@ -207,5 +218,6 @@ OPERATION(load_parameter) {
 }
 
 const Named access_operations[] = {
-    NAMED(load), NAMED(store), NAMED(load_argument), NAMED(store_argument), NAMED(load_parameter), {0},
+    NAMED(load),          NAMED(store),          NAMED(load_rows),      NAMED(store_rows),
+    NAMED(load_argument), NAMED(store_argument), NAMED(load_parameter), {0},
 };

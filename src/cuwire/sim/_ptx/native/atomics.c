@@ -19,17 +19,25 @@ enum {
     ADD_F32,
     ADD_F64,
     ADD_F16,
-    ADD_BF16
+    ADD_BF16,
+    MIN_F16,
+    MIN_BF16,
+    MAX_F16,
+    MAX_BF16,
+    ADD_FLUSHED_F32
 };
 
 /* Of one value, or of each half of a pair. */
-static u64 add_halves(Format format, u64 old, u64 operand) {
-    u64 sum = 0;
+static u64 combine_halves(int variant, u64 old, u64 operand) {
+    Format format = (variant - ADD_F16) % 2 ? BF16 : F16;
+    u64 both = 0;
     for (int shift = 0; shift < 32; shift += 16) {
         double a = unpack(old >> shift & 0xFFFF, format), b = unpack(operand >> shift & 0xFFFF, format);
-        sum |= pack(narrow(sum_to_odd(a, b), format, NEAREST, true), format) << shift;
+        double x = variant < MIN_F16 ? narrow(sum_to_odd(a, b), format, NEAREST, true)
+                                     : extreme(variant < MAX_F16, a, b, false);
+        both |= pack(x, format) << shift;
     }
-    return sum;
+    return both;
 }
 
 INLINE u64 updated(int variant, Operand type, Space space, u64 old, u64 a, u64 b) {
@@ -50,8 +58,19 @@ INLINE u64 updated(int variant, Operand type, Space space, u64 old, u64 a, u64 b
             return f32_bits(space == GLOBAL ? flush_f32(flush_f32(as_f32(old)) + flush_f32(as_f32(a)))
                                             : as_f32(old) + as_f32(a));
         case ADD_F64: return f64_bits(as_f64(old) + as_f64(a));
-        default: return add_halves(variant == ADD_F16 ? F16 : BF16, old, a);
+        default: return combine_halves(variant, old, a);
     }
+}
+
+u64 reduced(int variant, Operand type, u64 old, u64 operand) {
+    bool flushes = variant == ADD_FLUSHED_F32;
+    return updated(flushes ? ADD_F32 : variant, type, flushes ? GLOBAL : SHARED, old, operand, 0);
+}
+
+int reduction_for(int variant, int format, bool flushes) {
+    if (format == INTEGER || variant > MAX) return variant;
+    if (format == F16 || format == BF16) return ADD_F16 + 2 * variant + (format == BF16);
+    return variant != ADD ? variant : format == F64 ? ADD_F64 : flushes ? ADD_FLUSHED_F32 : ADD_F32;
 }
 
 /* grid.sync() flips the top bit of a word when the last block arrives, which orders all that came before. */

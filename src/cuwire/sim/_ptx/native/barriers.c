@@ -123,7 +123,7 @@ OPERATION(barrier) {
     return NULL;
 }
 
-/* Called when no lane of the block can run. */
+/* Called when no lane of the cluster can run. */
 void check_no_barrier_waits(Warp *warp) {
     Block *block = warp->block;
     for (const Path *path = warp->paths; path < warp->paths + warp->path_count; path++) {

@@ -184,8 +184,10 @@ OPERATION(exit_thread) {
     for (Frame *frame = warp->frame; frame; frame = frame->caller) leave_frame(frame, warp->active);
     warp->alive &= ~warp->active;
     if (!warp->alive) warp->block->warps_alive &= ~BIT[warp->number];
+    if (!warp->block->warps_alive) warp->block->cluster->blocks_alive--;
     warp->block->has_new_exits = true;
     settle_barriers(warp->launch, warp->block, warp);
+    settle_cluster(warp->launch, warp->block->cluster);
     return NULL;
 }
 

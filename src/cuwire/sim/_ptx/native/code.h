@@ -31,18 +31,20 @@ typedef enum { TAINT_ANY, TAINT_ALL, TAINT_MOVE, TAINT_AND, TAINT_OR, TAINT_SELE
 typedef enum { GENERIC, GLOBAL, SHARED, LOCAL, PARAMETER } Space;
 
 enum {
-    STRONG = 1,     /* atomic or volatile: two such accesses never race */
-    ATOMIC = 2,     /* reads and writes at once */
-    SWAPS = 4,      /* a compare-and-swap */
-    COUNTS = 8,     /* an atomic whose repetition would change the result, such as a sum */
-    ACQUIRES = 16,  /* a strong read whose value is used */
-    RELEASES = 32,  /* offers earlier accesses to those who acquire */
-    NARROW = 64,    /* and only to its own block */
-    COMPARED = 128, /* a load whose value is only compared */
-    PEEKS = 256,    /* the load that a loop of compare-and-swaps starts with */
-    RAISES = 512,   /* a store of one value by all threads, to a place that they have tested */
-    MERGED = 1024,  /* its operands depend on the path taken, as when the compiler makes one store of two */
-    ASYNC = 2048,   /* a copy that needs a wait */
+    STRONG = 1,       /* atomic or volatile: two such accesses never race */
+    ATOMIC = 2,       /* reads and writes at once */
+    SWAPS = 4,        /* a compare-and-swap */
+    COUNTS = 8,       /* an atomic whose repetition would change the result, such as a sum */
+    ACQUIRES = 16,    /* a strong read whose value is used */
+    RELEASES = 32,    /* offers earlier accesses to those who acquire */
+    NARROW = 64,      /* and only to its own cluster */
+    COMPARED = 128,   /* a load whose value is only compared */
+    PEEKS = 256,      /* the load that a loop of compare-and-swaps starts with */
+    RAISES = 512,     /* a store of one value by all threads, to a place that they have tested */
+    MERGED = 1024,    /* its operands depend on the path taken, as when the compiler makes one store of two */
+    ASYNC = 2048,     /* a copy that needs a wait */
+    PASSES_ON = 4096, /* it only moves its sources, perhaps to local memory */
+    IS_SIGNED_REDUCTION = 8192,
 };
 
 /* The settings of a step that uses memory. */

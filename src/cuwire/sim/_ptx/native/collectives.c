@@ -6,12 +6,13 @@
 #include "machine.h"
 
 enum { KIND, MODE, TYPE };
-enum { WARP_SYNC, SHUFFLE, VOTE, MATCH, REDUCE };
+enum { WARP_SYNC, SHUFFLE, VOTE, MATCH, REDUCE, ELECT };
 enum { UP, DOWN, BUTTERFLY, INDEX };
 enum { ALL, ANY, UNANIMOUS, BALLOT };
 enum { SUM, LEAST, GREATEST, AND, OR, XOR };
 
-static const char *const NAMES[] = {"bar.warp.sync", "shfl.sync", "vote.sync", "match.sync", "redux.sync"};
+static const char *const NAMES[] = {"bar.warp.sync", "shfl.sync",  "vote.sync",
+                                    "match.sync",    "redux.sync", "elect.sync"};
 
 /* The lanes that take part, with what they brought and what they get. */
 typedef struct {
@@ -117,6 +118,13 @@ static void reduce(int mode, Party *party) {
     }
 }
 
+static void elect(Party *party) {
+    EACH_OF(lane, party->lanes) {
+        party->results[0][lane] = first_of((party->masks[lane] & party->lanes) | BIT[lane]);
+        party->results[1][lane] = party->results[0][lane] == lane;
+    }
+}
+
 /* Returns the lanes that shuffled from absent ones. */
 static Lanes compute(Warp *warp, const Step *step, Party *party) {
     sync_lanes(warp, party->lanes);
@@ -125,6 +133,7 @@ static Lanes compute(Warp *warp, const Step *step, Party *party) {
         case VOTE: vote(step->settings[MODE], party); break;
         case MATCH: match(step->settings[MODE], party); break;
         case REDUCE: reduce(step->settings[MODE], party); break;
+        case ELECT: elect(party); break;
     }
     return 0;
 }
@@ -167,6 +176,26 @@ OPERATION(collective) {
     return step + 1;
 }
 
+static _Noreturn void report_part_of_warp(Warp *warp, const Path *path) {
+    warp->frame = path->frame;
+    finding_at(warp, path->step, first_of(path->lanes));
+    report(warp, "BarrierError", "only %d of a warp's 32 threads reach this matrix instruction, which needs them all",
+           __builtin_popcount(path->lanes));
+}
+
+/* Comes before an instruction that all 32 lanes must run as one. */
+OPERATION(gather_warp) {
+    if (warp->active == ALL_LANES) {
+        sync_lanes(warp, ALL_LANES);
+        return step + 1;
+    }
+    park(warp, warp->frame, step, warp->active, AT_WHOLE_WARP, 0);
+    if (warp->path_count > 1) return NULL;
+    if (warp->paths->lanes != ALL_LANES) report_part_of_warp(warp, warp->paths);
+    warp->paths->state = READY;
+    return NULL;
+}
+
 static bool can_meet(const Path *path, const Step *step) {
     return path->state == AT_COLLECTIVE && !memcmp(path->step->settings, step->settings, sizeof step->settings);
 }
@@ -198,16 +227,19 @@ void settle_collectives(Warp *warp) {
         if (warp->paths[position].state == AT_COLLECTIVE && settle(warp, warp->paths[position].step)) position = -1;
 }
 
-/* Called when no lane of the block can run. */
+/* Called when no lane of the cluster can run. */
 void check_no_collective_waits(Warp *warp) {
     for (const Path *path = warp->paths; path < warp->paths + warp->path_count; path++) {
-        if (path->state != AT_COLLECTIVE) continue;
+        if (path->state == AT_WHOLE_WARP) report_part_of_warp(warp, path);
+        if (path->state != AT_COLLECTIVE && path->state != AT_WARPGROUP) continue;
         int lane = first_of(path->lanes);
         warp->frame = path->frame;
         finding_at(warp, path->step, lane);
+        if (path->state == AT_WARPGROUP)
+            report(warp, "BarrierError", "not all four warps of a warpgroup reach this wgmma: deadlock");
         report(warp, "BarrierError", "not all threads in the mask 0x%08x reach this %s with that mask: deadlock",
                masks_of(path)[lane], NAMES[path->step->settings[KIND]]);
     }
 }
 
-const Named collective_operations[] = {NAMED(collective), {0}};
+const Named collective_operations[] = {NAMED(collective), NAMED(gather_warp), {0}};

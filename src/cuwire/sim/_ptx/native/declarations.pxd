@@ -91,6 +91,7 @@ cdef extern from "host.h" nogil:
     ctypedef struct Plan:
         const Routine *kernel
         uint32_t grid[3]
+        uint32_t cluster[3]
         uint32_t block[3]
         const uint8_t *parameters
         const SharedVariable *shared

@@ -127,6 +127,7 @@ cdef class Executor:
             shared[position] = c.SharedVariable(address, size, is_reserved)
         plan.shared, plan.shared_count, plan.shared_bytes = shared, len(variables), self.host.shared_bytes
         plan.grid, plan.block, plan.multiprocessors = launch.grid, launch.block, launch.multiprocessors
+        plan.cluster = self.host.cluster
         plan.parameters, plan.parameter_bytes = <bytes?>launch.params, len(launch.params)
         plan.workspace = self.host.workspace
         plan.checks_barriers = "barriers" in launch.checks

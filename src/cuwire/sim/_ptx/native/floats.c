@@ -52,6 +52,10 @@ static double in_double_by_mode(int function, volatile double a, volatile double
     return result;
 }
 
+double fused(double a, double b, double c, Mode mode) {
+    return mode == NEAREST ? fma(a, b, c) : in_double_by_mode(FUSE, a, b, c, mode);
+}
+
 /* By symmetry for the downward mode, in which an exact zero is negative. */
 static double sum_for(Mode mode, double a, double b) {
     return mode == DOWNWARD ? -sum_to_odd(-a, -b) : sum_to_odd(a, b);
@@ -81,12 +85,6 @@ static double approximately(int function, double a, double b) {
         case EXP2: return exp2(a);
         default: return tanh(a);
     }
-}
-
-static double extreme(bool is_minimum, double a, double b, bool keeps_nan) {
-    if (a != a || b != b) return keeps_nan ? NAN : a != a ? b : a;
-    bool is_less = a == b ? signbit(a) : a < b;
-    return is_less == is_minimum ? a : b;
 }
 
 static double upper_word(double x) { return as_f64(f64_bits(x) >> 32 << 32); }
@@ -187,7 +185,7 @@ static u64 converted(const Step *step, u64 bits) {
     if (step->settings[SOURCE_FORMAT] == INTEGER) return finish(from_integer(step, bits), format, options);
     double x = source_of(step, bits);
     if (step->settings[MODE] == NEAREST_AWAY && x != x)
-        return bits >> 13 << 13; /* even a NaN just loses its low bits */
+        return finish(as_f32(bits >> 13 << 13), format, options); /* even a NaN just loses its low bits */
     return finish(narrow(x, format, step->settings[MODE], !(options & FLUSHES && format == F32)), format, options);
 }
 
@@ -196,7 +194,26 @@ SCALAR(convert_to_float) {
     return step->settings[OPTIONS] & IN_PAIRS ? converted(step, a) << 16 | converted(step, b) : converted(step, a);
 }
 
+/* It saturates. An e4m3 is rounded and packed as the top of a half that is 256 times smaller. */
+static u64 eight_bits_of(const Step *step, f32 x) {
+    bool is_e4m3 = step->settings[FORMAT] == E4M3;
+    if (x != x) return 0x7F;
+    if (step->settings[OPTIONS] & RELU && x <= 0) return 0;
+    double size = fmin(fabs(x), is_e4m3 ? 448 : 57344) / (is_e4m3 ? 256 : 1);
+    return to_f16(narrow(size, step->settings[FORMAT], NEAREST, true)) >> (is_e4m3 ? 7 : 8) | (signbit(x) ? 0x80 : 0);
+}
+
+SCALAR(to_eight_bits) { return eight_bits_of(step, as_f32(a)) << 8 | eight_bits_of(step, as_f32(b)); }
+
+SCALAR(from_eight_bits) {
+    u64 pair = 0;
+    for (int part = 0; part < 2; part++, a >>= 8)
+        pair |= finish(step->settings[FORMAT] == E4M3 ? from_e4m3(a) : from_e5m2(a), F16, step->settings[OPTIONS])
+                << 16 * part;
+    return pair;
+}
+
 const Named float_operations[] = {
-    NAMED(float_arithmetic), NAMED(classify),         NAMED(flush_denormal),
-    NAMED(float_to_integer), NAMED(convert_to_float), {0},
+    NAMED(float_arithmetic), NAMED(classify),      NAMED(flush_denormal),  NAMED(float_to_integer),
+    NAMED(convert_to_float), NAMED(to_eight_bits), NAMED(from_eight_bits), {0},
 };

@@ -9,7 +9,7 @@
 #define LOCAL_WINDOW (UINT64_C(0xB1) << 40)
 #define PARAMETER_WINDOW (UINT64_C(0xB2) << 40)
 #define WINDOW_SIZE (UINT64_C(1) << 32)
-enum { SLOT = 1 << 20, SLOTS = 2048, MAX_ARGUMENTS = 8, MAX_LEVELS = 17 };
+enum { SLOT = 1 << 20, SLOTS = 2048, MAX_ARGUMENTS = 8, MAX_LEVELS = 17, MAX_CLUSTER = 16 };
 
 typedef struct Launch Launch;
 
@@ -28,7 +28,7 @@ typedef struct {
 } SharedVariable;
 
 typedef struct {
-    uint64_t block;
+    uint64_t block;        /* blocks are numbered cluster by cluster */
     uint32_t thread, site; /* a site is a step, with the calls that led to it */
 } Place;
 
@@ -86,7 +86,7 @@ typedef struct {
 
 typedef struct {
     const Routine *kernel;
-    uint32_t grid[3], block[3], multiprocessors;
+    uint32_t grid[3], cluster[3], block[3], multiprocessors;
     const uint8_t *parameters;
     uint32_t parameter_bytes;
     const SharedVariable *shared;

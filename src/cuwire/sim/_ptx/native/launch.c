@@ -56,6 +56,7 @@ Launch *new_launch(const Plan *plan, const Host *host) {
     launch->host = *host;
     launch->last_block = launch->blocks = (u64)plan->grid[0] * plan->grid[1] * plan->grid[2];
     launch->threads = plan->block[0] * plan->block[1] * plan->block[2];
+    launch->cluster_size = plan->cluster[0] * plan->cluster[1] * plan->cluster[2];
     launch->warps = (launch->threads + WARP - 1) / WARP;
     Memory parameters = {PARAMETER_WINDOW, plan->parameter_bytes, (u8 *)plan->parameters, NULL, .is_read_only = true};
     launch->parameters = (Region){.memory = parameters, .space = PARAMETER, .is_written = true};

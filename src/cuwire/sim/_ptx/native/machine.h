@@ -12,6 +12,7 @@ enum { WORD = 4, LARGEST_ACCESS = 64, POISON = 0xFF /* what memory holds before 
 
 typedef uint64_t Stamp;
 typedef struct Block Block;
+typedef struct Cluster Cluster;
 typedef struct Callee Callee;
 typedef struct Frame Frame;
 typedef struct Chain Chain;
@@ -30,7 +31,7 @@ typedef struct {
     struct Page *pages;
     LIST(struct Read) reads;
     uint32_t last_write, reads_since; /* times */
-    uint32_t pending_copies;
+    uint32_t pending;                 /* how many accesses are */
     bool is_checked;
 } Shadow;
 
@@ -38,6 +39,7 @@ typedef struct {
 typedef struct {
     Memory memory;
     Space space;
+    Block *block; /* whose shared memory it is in */
     uint32_t stride;
     bool is_written, has_new_marks;
     uint64_t loads; /* since its marks were last searched for a gap */
@@ -62,6 +64,7 @@ typedef struct {
 typedef struct {
     Lanes lanes;
     uint32_t origins[WARP];
+    uint32_t flight, flight_site; /* if wgmma made it: the number of its group, counting from 1 */
 } Taint;
 #define AS_LOADED 0x80000000u /* with an origin: no bits have been cleared or shifted since */
 
@@ -107,7 +110,7 @@ struct Frame {
     Region variables[];            /* each has an address once something asks for it */
 };
 
-typedef enum { READY, SPINNING, AT_BARRIER, AT_COLLECTIVE } PathState;
+typedef enum { READY, SPINNING, AT_BARRIER, AT_COLLECTIVE, AT_WHOLE_WARP, AT_WARPGROUP, AT_CLUSTER } PathState;
 
 /* Lanes at one step. */
 typedef struct {
@@ -118,14 +121,18 @@ typedef struct {
     int barrier;
 } Path;
 
-/* An asynchronous copy that nothing has waited for. */
+/* An asynchronous access that nothing has waited for. */
 typedef struct {
     Region *region;
-    uint32_t offset, size, group, issued;
+    uint64_t offset;
+    uint32_t size, group, issued;
     Stamp stamp;
-    uint64_t barrier; /* the address of the mbarrier that tracks it, if any, plus the parity of the phase */
+    uint64_t phase; /* the address of the mbarrier that tracks it, if any, plus the parity of the phase */
     int lane;
-} Copy;
+} Pending;
+
+typedef enum { OF_COPIES, OF_BULK_COPIES, OF_PRODUCTS, GROUP_KINDS } GroupKind;
+enum { EVERY_GROUP = -1 };
 
 struct Warp {
     /* The running path. */
@@ -139,7 +146,7 @@ struct Warp {
     Block *block;
     uint32_t number, last_slot;
     Lanes existing, alive;
-    bool is_halted, yields, slots_have_wrapped;
+    bool is_halted, yields, slots_have_wrapped, has_tested_in_vain;
     int path_count;
     Path paths[WARP];
     uint32_t thread_index[3][WARP];
@@ -149,7 +156,7 @@ struct Warp {
     uint64_t seen, seen_before;
     enum { NO_POLL, POLL_OF_BLOCK, POLL_OF_GRID } lap_poll, slice_poll;
 
-    Lanes arrived[BARRIERS], votes, has_waited;
+    Lanes arrived[BARRIERS], votes, has_waited, at_cluster;
     struct {
         uint32_t site;
         Lanes lanes;
@@ -157,8 +164,9 @@ struct Warp {
     } work[WORK_NOTES];
 
     uint32_t offered, acquired, synced[WARP]; /* times, for races.c */
-    LIST(Copy) copies;
-    uint32_t groups[WARP]; /* how many each lane has committed */
+    LIST(Pending) pending[GROUP_KINDS];       /* a warpgroup's products are in its first warp's */
+    uint32_t groups[GROUP_KINDS][WARP];       /* how many each lane has committed */
+    uint32_t last_flight, landed_flight, products_landed;
 };
 
 typedef struct {
@@ -166,20 +174,42 @@ typedef struct {
     uint32_t completed; /* when its last phase ended */
 } Phase;
 
+typedef struct {
+    uint8_t *word;
+    uint64_t address; /* as its own block sees it */
+    Block *block;
+} Barrier;
+
 struct Block {
+    Cluster *cluster;
+    uint32_t rank, offered;                  /* all that it did before this time is on offer to its cluster */
     uint64_t number, generation;             /* a generation lasts from one barrier of the whole block to the next */
     uint32_t index[3], synced, last_barrier; /* the time and the site of its last one */
-    bool waits_for_grid, has_new_exits;
+    bool has_new_exits;
     uint32_t warps_alive, full_warps[BARRIERS]; /* a bit for each warp */
     uint32_t barriers_used;
     uint32_t needed[BARRIERS]; /* how many threads, or 0 for all */
     uint8_t *data, *marks;
     Region *shared;
-    LIST(Copy) copies;
+    LIST(Pending) pending;
     LIST(Phase) phases;
-    Block *next;
     Warp warps[];
 };
+
+/* Blocks that start and take their turns together. A launch without clusters has one block in each. */
+struct Cluster {
+    Block *blocks[MAX_CLUSTER];
+    uint32_t index[3], blocks_alive, met; /* when its barrier last opened */
+    bool waits_for_grid, has_arrivals, has_mapped;
+    uint32_t idle_rounds, deadlocked_rounds; /* in which its warps only waited for mbarriers */
+    uint64_t idle_since;
+    Cluster *next;
+};
+
+#define EACH_WARP(warp, launch, cluster)                                                                  \
+    for (Block **each_block = (cluster)->blocks; each_block < (cluster)->blocks + (launch)->cluster_size; \
+         each_block++)                                                                                    \
+        for (Warp *warp = (*each_block)->warps; warp < (*each_block)->warps + (launch)->warps; warp++)
 
 /* Time moves on at each synchronization, and starts again whenever no block is resident. */
 typedef struct {
@@ -195,8 +225,8 @@ struct Launch {
     Plan plan;
     Host host;
     uint64_t blocks, next_block, last_block, generations;
-    uint32_t threads, warps, resident_count, slices;
-    Block *resident, *spare;
+    uint32_t threads, warps, cluster_size, resident_count, slices;
+    Cluster *resident, *spare;
     Warp *warp;       /* the one that is running */
     const Step *step; /* which called back */
     uint64_t last_poll;
@@ -269,6 +299,8 @@ uint32_t origin_at(Warp *warp, const Step *step, Cause cause, uint64_t base);
 void find_unwritten(Warp *warp, const Step *step, const Piece *piece, uint32_t start, uint32_t size, bool is_copied,
                     Taint *found);
 void mark_piece(Warp *warp, const Step *step, const Piece *piece, uint32_t start, uint32_t size, const Taint *taint);
+void mark_run(Region *region, uint64_t offset, uint32_t size, const uint8_t *marks);
+void start_taints(Launch *launch, Frame *frame);
 void set_taint(Launch *launch, Frame *frame, uint32_t row, Lanes lanes, const Taint *taint);
 void require_defined(Warp *warp, const Step *step, const Taint *taint, Lanes lanes, const char *use);
 void require_written(Warp *warp, const Step *step, const Piece *piece, uint32_t size, const char *use);
@@ -304,12 +336,43 @@ void write_checked(Warp *warp, const Step *step, const Piece *piece, uint32_t si
 void check_updates(Warp *warp, const Step *step, const Piece *piece, Lanes lanes, const u64 *old, const u64 *fresh);
 void acquire_flags(Warp *warp, const Piece *piece);
 void forget_shadow(Launch *launch, Region *region);
-Stamp stamp_of_copy(Warp *warp, const Step *step, int lane);
-void restamp_copy(Launch *launch, Copy *copy);
-void land_copy(Launch *launch, const Copy *copy);
+void check_run(Warp *warp, const Step *step, int lane, Region *region, uint64_t offset, uint32_t size,
+               const uint8_t *values, bool is_pending);
 
 static inline bool is_watched(const Launch *launch, const Region *region) {
     return region->shadow.is_checked && launch->clock.now < launch->clock.last;
+}
+
+/* pending.c. A wait leaves a lane's latest few groups alone; or none, nor the accesses that are in no group yet. */
+Pending pending_access(Warp *warp, const Step *step, int lane, Region *region, u64 offset, u32 size, bool writes);
+void join_group(Warp *owner, GroupKind kind, Pending access);
+void land_groups(Warp *owner, const Warp *waiter, GroupKind kind, Lanes lanes, s64 left_alone, bool only_reads);
+void join_phase(Launch *launch, Block *block, u64 phase, Pending access);
+void hand_over_copies(Warp *warp, int lane, Block *block, u64 phase);
+void land_phase(Launch *launch, Block *block, u64 phase);
+
+/* mbarriers.c */
+void locate_barriers(Warp *warp, const Step *step, Space space, const u64 *addresses, Lanes lanes, Barrier *found);
+u64 current_phase(const Barrier *barrier);
+void update_barrier(Warp *warp, const Barrier *barrier, u32 arrivals, u32 drops, s32 bytes);
+
+/* clusters.c. An address may be generic, or one in the shared window. */
+uint64_t address_in(const Warp *warp, uint64_t address, uint32_t rank);
+Region *shared_variable_at(const Warp *warp, uint32_t address);
+void check_rank(Warp *warp, const Step *step, int lane, uint32_t address, const char *what);
+void settle_cluster(Launch *launch, Cluster *cluster);
+void check_no_cluster_waits(Warp *warp);
+
+/* atomics.c */
+u64 reduced(int variant, Operand type, u64 old, u64 operand);
+int reduction_for(int variant, int format, bool flushes); /* of floats, from that of integers */
+
+/* warpgroups.c */
+void follow_flights(Warp *warp, const Step *step);
+
+/* Where a byte of shared memory lies, if the 16-byte chunks in each `span` are reordered by their row of 128 bytes. */
+static inline uint32_t swizzled(uint32_t place, uint32_t span, uint32_t first_row) {
+    return place ^ (place / 128 - first_row) % (span / 16) * 16;
 }
 
 /* barriers.c */
@@ -332,5 +395,7 @@ void check_no_collective_waits(Warp *warp);
 
 /* Each file's operations, ending with a null name. */
 extern const Named access_operations[], async_operations[], atomic_operations[], barrier_operations[],
-    call_operations[], collective_operations[], control_operations[], float_operations[], integer_operations[],
-    special_operations[], texture_operations[], lanewise_operations[], lanewise_avx2_operations[];
+    bulk_operations[], call_operations[], cluster_operations[], matrix_operations[], mbarrier_operations[],
+    pending_operations[], tensor_map_operations[], warpgroup_operations[], collective_operations[],
+    control_operations[], float_operations[], integer_operations[], special_operations[], texture_operations[],
+    lanewise_operations[], lanewise_avx2_operations[];

@@ -12,9 +12,10 @@ static const Named *lanewise(bool is_portable) {
 
 Operation *find_operation(const char *name, bool is_portable) {
     const Named *tables[] = {
-        lanewise(is_portable), access_operations,  async_operations,      atomic_operations,
-        barrier_operations,    call_operations,    collective_operations, control_operations,
-        float_operations,      integer_operations, special_operations,    texture_operations,
+        lanewise(is_portable), access_operations,     async_operations,      atomic_operations,    barrier_operations,
+        call_operations,       collective_operations, control_operations,    float_operations,     integer_operations,
+        special_operations,    texture_operations,    bulk_operations,       cluster_operations,   matrix_operations,
+        mbarrier_operations,   pending_operations,    tensor_map_operations, warpgroup_operations,
     };
     for (size_t table = 0; table < sizeof tables / sizeof *tables; table++)
         for (const Named *each = tables[table]; each->name; each++)

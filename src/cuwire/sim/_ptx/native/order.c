@@ -49,25 +49,32 @@ static u64 *offers_of(const Launch *launch, u64 block) {
     return launch->clock.offers + block % OFFERS_KEPT * (1 + launch->warps);
 }
 
-void release(Warp *warp, bool is_narrow) {
-    Launch *launch = warp->launch;
-    Block *block = warp->block;
-    warp->offered = tick(launch);
-    if (is_narrow || !launch->plan.checks_races) return;
-    if (!launch->clock.offers) {
-        u64 kept = launch->blocks < OFFERS_KEPT ? launch->blocks : OFFERS_KEPT;
-        launch->clock.offers = claim(launch, kept * (1 + launch->warps) * sizeof(u64));
-    }
+/* Offers to the grid what a warp knows of one of its cluster's blocks. */
+static void offer(const Warp *warp, const Block *block) {
+    const Launch *launch = warp->launch;
     u64 *offers = offers_of(launch, block->number);
     if (*offers > block->number + 1) return;
     if (*offers < block->number + 1) memset(offers, 0, (1 + launch->warps) * sizeof *offers);
     *offers++ = block->number + 1;
     for (u32 number = 0; number < launch->warps; number++) {
         const Warp *other = &block->warps[number];
-        u32 known = other == warp || other->offered < warp->acquired ? other->offered : warp->acquired;
-        if (known < block->synced) known = block->synced;
+        u32 known = other->offered > block->offered ? other->offered : block->offered;
+        if (other != warp && known > warp->acquired) known = warp->acquired;
+        if (block == warp->block && known < block->synced) known = block->synced;
         if (offers[number] < known) offers[number] = known;
     }
+}
+
+void release(Warp *warp, bool is_narrow) {
+    Launch *launch = warp->launch;
+    warp->offered = tick(launch);
+    warp->block->offered = warp->block->synced;
+    if (is_narrow || !launch->plan.checks_races) return;
+    if (!launch->clock.offers) {
+        u64 kept = launch->blocks < OFFERS_KEPT ? launch->blocks : OFFERS_KEPT;
+        launch->clock.offers = claim(launch, kept * (1 + launch->warps) * sizeof(u64));
+    }
+    for (u32 rank = 0; rank < launch->cluster_size; rank++) offer(warp, warp->block->cluster->blocks[rank]);
 }
 
 static bool is_offered_to_grid(const Launch *launch, Place earlier, u32 time) {
@@ -83,8 +90,10 @@ bool is_ordered(const Warp *warp, int lane, Place earlier, uint32_t time, bool i
     u32 comparable = earlier.block < launch->clock.first_block ? 0 : time;
     if (comparable < launch->clock.grid_synced) return true;
     if (is_strong && warp->acquired && comparable <= warp->acquired) return true; /* it may be the flag itself */
-    if (earlier.block != block->number) return comparable < warp->acquired && is_offered_to_grid(launch, earlier, time);
-    const Warp *other = &block->warps[earlier.thread / WARP];
+    u64 rank = earlier.block - (block->number - block->rank);
+    if (rank >= launch->cluster_size) return comparable < warp->acquired && is_offered_to_grid(launch, earlier, time);
+    const Warp *other = &block->cluster->blocks[rank]->warps[earlier.thread / WARP];
+    if (other->block != block) return time < warp->acquired && (time < other->offered || time < other->block->offered);
     if (other == warp && time < warp->synced[lane] && time < warp->synced[earlier.thread % WARP]) return true;
     return time < block->synced || (time < other->offered && time < warp->acquired);
 }

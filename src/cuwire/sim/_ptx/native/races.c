@@ -17,7 +17,7 @@ typedef struct {
     const Step *step;
     Region *region;
     Stamp stamp;        /* that of this access in lane 0 */
-    Stamp floor;        /* lower ones are empty, or were left in shared memory by an earlier block */
+    Stamp floor;        /* lower ones are empty, or were left in shared memory by an earlier cluster */
     Stamp first, span;  /* the range of those that the block's last barrier has ordered */
     Stamp block, group; /* the bits that name a block, and those that name a warp */
 } Judge;
@@ -26,7 +26,8 @@ INLINE Judge judge_of(Warp *warp, const Step *step, Region *region) {
     const Clock *clock = &warp->launch->clock;
     Stamp first = warp->block->number << clock->block_shift, block = ~low_ones(clock->block_shift);
     Stamp warps = low_ones(clock->time_shift) & ~low_ones(STAMP_THREAD_SHIFT + 5);
-    Stamp floor = region->space == SHARED ? first + 1 : 1, span = (Stamp)warp->block->synced << clock->time_shift;
+    Stamp floor = region->space == SHARED ? ((warp->block->number - warp->block->rank) << clock->block_shift) + 1 : 1,
+          span = (Stamp)warp->block->synced << clock->time_shift;
     return (Judge){warp, step, region, stamp_now(warp, step), floor, first, span, block, block | warps};
 }
 
@@ -83,6 +84,9 @@ static _Noreturn void report_race(const Judge *judge, int lane, Stamp earlier, S
     char what[120];
     snprintf(what, sizeof what, "race on %s memory: %s at offset %llu of {memory}",
              judge->region->space == SHARED ? "shared" : "global", verb, (unsigned long long)offset);
+    if (earlier & IS_PENDING && !(earlier & IS_WRITE))
+        report(warp, "RaceError",
+               "%s, which may still be read for thread {thread} at {site}: nothing has waited for that", what);
     if (earlier & IS_PENDING)
         report(warp, "RaceError", "%s, which thread {thread} copies to at {site}, and nothing has waited for that copy",
                what);
@@ -118,7 +122,8 @@ static void weigh(const Judge *judge, int lane, Stamp earlier, Stamp own, bool c
 }
 
 static void judge_stamp(const Judge *judge, int lane, Stamp earlier, Stamp own, bool changes, u64 offset) {
-    bool is_pending = earlier & IS_PENDING && earlier >= judge->floor && !(own & IS_PENDING);
+    bool is_pending = earlier & IS_PENDING && earlier >= judge->floor &&
+                      ~(own & earlier) & (IS_PENDING | IS_WRITE); /* one copy may follow another to the same place */
     if (UNLIKELY(is_pending || (is_suspect(judge, earlier, own) && !(earlier & own & IS_STRONG))))
         weigh(judge, lane, earlier & (is_pending ? ~(Stamp)0 : ~(Stamp)IS_PENDING), own, changes, offset);
 }
@@ -126,7 +131,8 @@ static void judge_stamp(const Judge *judge, int lane, Stamp earlier, Stamp own, 
 /* Keeps a stamp that `own` displaces, if it says more than the one that was kept before. */
 INLINE void keep(const Judge *judge, Page *page, u32 cell, Stamp displaced, Stamp own) {
     Stamp *kept = plane_of(judge->warp->launch, judge->region, page, EARLIER) + cell;
-    if (is_past(judge, *kept) || distance(judge, displaced, own) > distance(judge, *kept, own)) *kept = displaced;
+    if (is_past(judge, *kept) || distance(judge, displaced, own) > distance(judge, *kept, own))
+        *kept = displaced & ~(Stamp)IS_PENDING;
 }
 
 INLINE void stamp_read(const Judge *judge, Cells cells, Stamp own) {
@@ -151,7 +157,7 @@ static void stamp_reads_put_off(Judge judge) {
 
 uint32_t *put_off_read(Warp *warp, const Step *step, Region *region, Lanes lanes, uint32_t size) {
     Shadow *shadow = &region->shadow;
-    if (shadow->last_write >= warp->block->synced || shadow->pending_copies) return NULL;
+    if (shadow->last_write >= warp->block->synced || shadow->pending || warp->launch->cluster_size > 1) return NULL;
     if (shadow->reads_since < warp->block->synced) shadow->reads.count = 0;
     shadow->reads_since = warp->block->synced;
     if (shadow->reads.count == READS_PUT_OFF) {
@@ -173,8 +179,8 @@ INLINE Judge begin_judging(Warp *warp, const Step *step, Region *region) {
     return judge;
 }
 
-INLINE bool is_harmless(const Judge *judge, Stamp write, Stamp own) {
-    return !(write & IS_PENDING) && !is_suspect(judge, write, own);
+INLINE bool is_harmless(const Judge *judge, Stamp earlier, Stamp own) {
+    return !(earlier & IS_PENDING) && !is_suspect(judge, earlier, own);
 }
 
 static __attribute__((noinline)) void judge_read(Judge judge, int lane, Cells cells, u64 offset) {
@@ -192,6 +198,13 @@ INLINE bool can_read(const Judge *judge, Cells cells, Stamp own) {
            !(stamp_in(cells.page, EARLIER, cells.first) & IS_WRITE);
 }
 
+INLINE void check_read(const Judge *judge, int lane, u64 offset, u32 size) {
+    Cells cells = cells_at(judge->warp->launch, judge->region, offset, size);
+    Stamp own = of_lane(judge->stamp, lane);
+    if (!can_read(judge, cells, own)) judge_read(*judge, lane, cells, offset);
+    stamp_read(judge, cells, own);
+}
+
 void check_reads(Warp *warp, const Step *step, const Piece *piece, uint32_t size) {
     Region *region = piece->region;
     u32 *offsets = region->space == SHARED ? put_off_read(warp, step, region, piece->lanes, size) : NULL;
@@ -205,12 +218,7 @@ void check_reads(Warp *warp, const Step *step, const Piece *piece, uint32_t size
         stamp_read(&judge, row, judge.stamp);
         return;
     }
-    EACH_OF(lane, piece->lanes) {
-        Cells cells = cells_at(warp->launch, region, piece->offsets[lane], size);
-        Stamp own = of_lane(judge.stamp, lane);
-        if (!can_read(&judge, cells, own)) judge_read(judge, lane, cells, piece->offsets[lane]);
-        stamp_read(&judge, cells, own);
-    }
+    EACH_OF(lane, piece->lanes) check_read(&judge, lane, piece->offsets[lane], size);
 }
 
 static void write_cell(const Judge *judge, int lane, Page *page, u32 cell, Stamp own, bool changes, u64 offset) {
@@ -249,7 +257,7 @@ static __attribute__((noinline)) void write_cells(Judge judge, int lane, Cells c
 INLINE bool can_write(const Judge *judge, Cells cells, Stamp own) {
     Stamp last = stamp_in(cells.page, WRITER, cells.first);
     return cells.end == cells.first + 1 && !(own & IS_STRONG) && !(last & IS_AGREED) && is_harmless(judge, last, own) &&
-           !is_suspect(judge, stamp_in(cells.page, READER, cells.first), own) &&
+           is_harmless(judge, stamp_in(cells.page, READER, cells.first), own) &&
            !is_suspect(judge, stamp_in(cells.page, EARLIER, cells.first), own);
 }
 
@@ -268,23 +276,26 @@ INLINE bool write_row(const Judge *judge, const Piece *piece, const u8 *values, 
     return true;
 }
 
+INLINE void stamp_write(const Judge *judge, int lane, u64 offset, const u8 *value, u32 size) {
+    const u8 *data = judge->region->memory.data + offset;
+    Cells cells = cells_at(judge->warp->launch, judge->region, offset, size);
+    Stamp own = of_lane(judge->stamp, lane);
+    if (can_write(judge, cells, own)) {
+        Stamp *writer = plane_of(judge->warp->launch, judge->region, cells.page, WRITER) + cells.first;
+        bool is_silent = !memcmp(data, value, size) & !(own & IS_PENDING) &
+                         (is_past(judge, *writer) | (*writer & IS_SILENT) / IS_SILENT);
+        *writer = own | is_silent * IS_SILENT;
+    } else {
+        write_cells(*judge, lane, cells, offset, data, value);
+    }
+}
+
 /* Lane by lane, so that each is judged against the ones before it. */
 INLINE void write_lanes(const Judge *judge, const Piece *piece, const u8 *values, u32 size) {
     if (write_row(judge, piece, values, size)) return;
     EACH_OF(lane, piece->lanes) {
-        u8 *data = judge->region->memory.data + piece->offsets[lane];
-        const u8 *value = values + lane * size;
-        Cells cells = cells_at(judge->warp->launch, judge->region, piece->offsets[lane], size);
-        Stamp own = of_lane(judge->stamp, lane);
-        if (can_write(judge, cells, own)) {
-            Stamp *writer = plane_of(judge->warp->launch, judge->region, cells.page, WRITER) + cells.first;
-            bool is_silent = !memcmp(data, value, size) & !(own & IS_PENDING) &
-                             (is_past(judge, *writer) | (*writer & IS_SILENT) / IS_SILENT);
-            *writer = own | is_silent * IS_SILENT;
-        } else {
-            write_cells(*judge, lane, cells, piece->offsets[lane], data, value);
-        }
-        memcpy(data, value, size);
+        stamp_write(judge, lane, piece->offsets[lane], values + lane * size, size);
+        memcpy(judge->region->memory.data + piece->offsets[lane], values + lane * size, size);
     }
 }
 
@@ -328,6 +339,22 @@ void write_checked(Warp *warp, const Step *step, const Piece *piece, uint32_t si
     }
 }
 
+/* One lane's access of any size: a read or, with values, a write that is about to be made. */
+void check_run(Warp *warp, const Step *step, int lane, Region *region, uint64_t offset, uint32_t size,
+               const uint8_t *values, bool is_pending) {
+    Judge judge = values ? begin_writing(warp, step, region) : begin_judging(warp, step, region);
+    judge.stamp |= is_pending ? IS_PENDING : 0;
+    for (u32 done = 0, part; done < size; done += part) {
+        part = size - done < WIDEST_CELL ? 1u << (31 - __builtin_clz(size - done)) : WIDEST_CELL;
+        if (!values)
+            check_read(&judge, lane, offset + done, part);
+        else if (part == WIDEST_CELL)
+            stamp_write(&judge, lane, offset + done, values + done, WIDEST_CELL);
+        else
+            stamp_write(&judge, lane, offset + done, values + done, part);
+    }
+}
+
 void acquire_flags(Warp *warp, const Piece *piece) {
     const Clock *clock = &warp->launch->clock;
     const Region *region = piece->region;
@@ -340,27 +367,4 @@ void acquire_flags(Warp *warp, const Piece *piece) {
         if (last && place_of(clock, last).block >= clock->first_block) acquire(warp, time_of(clock, last));
     }
     if (region->space == GLOBAL) acquire(warp, 1); /* blocks that ended before time last started may have written it */
-}
-
-Stamp stamp_of_copy(Warp *warp, const Step *step, int lane) { return of_lane(stamp_now(warp, step) | IS_WRITE, lane); }
-
-/* A copy counts as written when its thread waits for it, or hands it to an mbarrier. */
-void restamp_copy(Launch *launch, Copy *copy) {
-    Clock *clock = &launch->clock;
-    copy->stamp += (Stamp)(clock->now - time_of(clock, copy->stamp)) << clock->time_shift;
-    clock->has_stamps = true;
-}
-
-void land_copy(Launch *launch, const Copy *copy) {
-    Region *region = copy->region;
-    Cells cells = cells_at(launch, region, copy->offset, copy->size);
-    Stamp *writers = plane_of(launch, region, cells.page, WRITER);
-    const Clock *clock = &launch->clock;
-    for (u32 cell = cells.first; cell < cells.end; cell++) {
-        bool is_own = place_of(clock, writers[cell]).thread == place_of(clock, copy->stamp).thread;
-        bool is_copied_again = is_own && time_of(clock, writers[cell]) > copy->issued;
-        if (writers[cell] & IS_PENDING && !is_copied_again) writers[cell] = copy->stamp;
-    }
-    region->shadow.pending_copies--;
-    region->shadow.last_write = launch->clock.now;
 }

@@ -20,10 +20,11 @@ void prepare_shared(Launch *launch, Block *block) {
         region->memory =
             (Memory){SHARED_WINDOW + variable.address, variable.size, block->data + start, block->marks + start, false};
         region->space = SHARED;
+        region->block = block;
         region->is_written = variable.is_reserved;
         region->shadow.is_checked = plan->checks_races && !variable.is_reserved;
-        region->shadow.last_write = region->shadow.reads_since = region->shadow.pending_copies =
-            region->shadow.reads.count = 0;
+        region->shadow.last_write = region->shadow.reads_since = region->shadow.pending = region->shadow.reads.count =
+            0;
         memset(region->memory.data, variable.is_reserved ? 0 : POISON, variable.size);
         memset(region->memory.marks, variable.is_reserved ? WRITTEN : 0, variable.size);
     }
@@ -86,7 +87,7 @@ void forget_memory(Launch *launch, uint64_t base) {
     if (!rank || launch->regions.items[rank - 1]->memory.base != base) return;
     Region **place = launch->regions.items + rank - 1;
     forget_shadow(launch, *place);
-    give_back(launch, *place);
+    if (!(*place)->shadow.pending) give_back(launch, *place);
     memmove(place, place + 1, (launch->regions.count-- - rank) * sizeof *place);
     memset(launch->cached, 0, sizeof launch->cached);
 }
@@ -94,10 +95,7 @@ void forget_memory(Launch *launch, uint64_t base) {
 /* The variable in whose slot the address is. Only the calls that the running lanes are in count. */
 static Region *find_in_window(Warp *warp, u64 address) {
     Launch *launch = warp->launch;
-    if (address - SHARED_WINDOW < WINDOW_SIZE) {
-        u64 number = (address - SHARED_WINDOW) / SLOT - 1;
-        return number < launch->plan.shared_count ? &warp->block->shared[number] : NULL;
-    }
+    if (address - SHARED_WINDOW < WINDOW_SIZE) return shared_variable_at(warp, address);
     if (address - PARAMETER_WINDOW < SLOT) return &launch->parameters;
     for (Frame *frame = warp->frame; frame; frame = frame->caller)
         for (Region *region = frame->variables; region < frame->variables + frame->routine->variable_count; region++)
@@ -122,6 +120,12 @@ bool peek(Launch *launch, int lane, uint64_t address, Memory *found) {
     return true;
 }
 
+/* A variable of another block is seen in another slot. */
+static u64 base_of(const Warp *warp, const Region *region) {
+    if (!region->block || region->block == warp->block) return region->memory.base;
+    return address_in(warp, region->memory.base, region->block->rank);
+}
+
 /* The highest offset that the access may start at, or a negative number. */
 static s64 room_in(const Region *region, const Step *step, const Access *access) {
     s64 room = region->memory.size - access->size;
@@ -141,11 +145,13 @@ static _Noreturn void refuse(Warp *warp, const Step *step, const Access *access,
     if (!region && is_in_window(address)) region = find_in_window(warp, address + SLOT);
     Finding *finding = finding_at(warp, step, lane);
     char what[64];
-    snprintf(what, sizeof what, "%s of %u byte%s", access->verb, access->size, access->size > 1 ? "s" : "");
+    snprintf(what, sizeof what, "%s%s %u byte%s", access->verb, strstr(access->verb, " of ") ? "'s" : " of",
+             access->size, access->size > 1 ? "s" : "");
     finding->address = region ? region->memory.base : address;
     finding->size = access->size;
+    if (!region && address - SHARED_WINDOW < WINDOW_SIZE) check_rank(warp, step, lane, address, what);
     if (!region) report(warp, NULL, "%s", what);
-    long long offset = address - region->memory.base, size = region->memory.size;
+    long long offset = address - base_of(warp, region), size = region->memory.size;
     if (offset < 0 || offset > room_in(region, step, access))
         report(warp, "OutOfBoundsError", "%s out of bounds, at offset %lld of {memory}, whose size is %lld bytes", what,
                offset, size);
@@ -168,7 +174,14 @@ void locate(Warp *warp, const Step *step, const Access *access, const uint64_t *
     s64 room = region && admits(region, access) ? room_in(region, step, access) : -1;
     if (room < 0) refuse(warp, step, access, addresses[first], first);
 
-    u64 base = region->memory.base, low_bits = access->alignment - 1, signs = 0, all_bits = 0;
+    if (UNLIKELY(region->block && !region->block->warps_alive) && warp->launch->plan.checks_races) {
+        finding_at(warp, step, first)->address = region->memory.base;
+        report(warp, "RaceError",
+               "%s in {memory} of the block of rank %u, which may have exited. End the kernel with cluster.sync()",
+               access->verb, region->block->rank);
+    }
+
+    u64 base = base_of(warp, region), low_bits = access->alignment - 1, signs = 0, all_bits = 0;
     EACH_LANE(lane) {
         u64 offset = piece->offsets[lane] = addresses[lane] - base;
         signs |= offset | (room - offset);

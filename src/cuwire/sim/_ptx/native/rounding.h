@@ -5,7 +5,7 @@
 
 #include "rows.h"
 
-typedef enum { F64, F32, TF32, F16, BF16, INTEGER } Format;
+typedef enum { F64, F32, TF32, F16, BF16, INTEGER, E4M3, E5M2 } Format;
 typedef enum { NEAREST, TOWARD_ZERO, DOWNWARD, UPWARD, NEAREST_AWAY } Mode;
 
 /* The settings of a floating-point step, and its options. */
@@ -14,7 +14,8 @@ enum { FLUSHES = 1, SATURATES = 2, RELU = 4, IN_PAIRS = 8, KEEPS_NAN = 16, STAYS
 
 static const struct {
     int precision, max_exponent;
-} FORMATS[] = {[F64] = {53, 1023}, [F32] = {24, 127}, [TF32] = {11, 127}, [F16] = {11, 15}, [BF16] = {8, 127}};
+} FORMATS[] = {[F64] = {53, 1023}, [F32] = {24, 127}, [TF32] = {11, 127}, [F16] = {11, 15},
+               [BF16] = {8, 127},  [E4M3] = {4, 15},  [E5M2] = {3, 15}};
 
 enum { HALF_NAN = 0x7FFF };
 
@@ -44,6 +45,11 @@ INLINE u16 to_f16(f32 x) {
 
 INLINE f32 from_bf16(u16 half) { return as_f32((u32)half << 16); }
 INLINE u16 to_bf16(f32 x) { return x != x ? HALF_NAN : (f32_bits(x) + 0x7FFF + (f32_bits(x) >> 16 & 1)) >> 16; }
+
+INLINE f32 from_e5m2(u8 bits) { return from_f16(bits << 8); }
+INLINE f32 from_e4m3(u8 bits) {
+    return (bits & 0x7F) == 0x7F ? NAN : 256 * from_f16((bits & 0x80) << 8 | (bits & 0x7F) << 7);
+}
 
 INLINE double unpack(u64 bits, Format format) {
     return format == F64    ? as_f64(bits)
@@ -90,6 +96,14 @@ INLINE double sum_to_odd(double a, double b) {
     if (!(fabs(error) > 0) || f64_bits(sum) & 1) return sum;
     return as_f64(f64_bits(sum) + ((error > 0) == (sum > 0) ? 1 : -1));
 }
+
+INLINE double extreme(bool is_minimum, double a, double b, bool keeps_nan) {
+    if (a != a || b != b) return keeps_nan ? NAN : a != a ? b : a;
+    bool is_less = a == b ? signbit(a) : a < b;
+    return is_less == is_minimum ? a : b;
+}
+
+double fused(double a, double b, double c, Mode mode);
 
 /* Any form of arithmetic. The vectorized operations that flush denormals leave their hard cases to it. */
 u64 float_result(const Step *step, u64 a, u64 b, u64 c, u64 unused);

@@ -1,7 +1,7 @@
 /* Who runs next.
  *
  * Within a warp, the lanes at the lowest step run first, so that branches rejoin. A warp runs until it must wait, and a
- * block until it ends. Only while a block spins on global memory are later ones started beside it.
+ * cluster of blocks until it ends. Only while one spins on global memory are later ones started beside it.
  */
 #include "machine.h"
 
@@ -10,6 +10,8 @@ enum {
     SLICES_OF_PATIENCE = 1024,           /* after which any loop is taken to be waiting */
     MAX_RESIDENT_WARPS = 132 * 64,       /* as on an H100 */
     POLL_NANOSECONDS = 20 * 1000 * 1000, /* between looks for Ctrl-C, each of which needs the GIL */
+    IDLE_ROUNDS = 1 << 16,
+    IDLE_NANOSECONDS = 1000 * 1000 * 1000, /* that make a deadlock. A wait may have a time limit */
 };
 
 void park(Warp *warp, Frame *frame, const Step *step, Lanes lanes, PathState state, int barrier) {
@@ -79,6 +81,7 @@ static void look_for_interrupt(Launch *launch) {
 void note_poll(Warp *warp, Space space, uint64_t seen) {
     unsigned reach = space == GLOBAL ? POLL_OF_GRID : POLL_OF_BLOCK;
     warp->seen = warp->seen * 31 + seen;
+    if (space == GLOBAL) warp->block->cluster->idle_rounds = 0;
     if (reach > warp->lap_poll) warp->lap_poll = reach;
     if (reach > warp->slice_poll) warp->slice_poll = reach;
 }
@@ -100,7 +103,7 @@ const Step *end_lap(Warp *warp, const Step *target) {
     } else if (!spin && target < warp->limit) {
         return target;
     }
-    warp->block->waits_for_grid |= spin == POLL_OF_GRID;
+    warp->block->cluster->waits_for_grid |= spin == POLL_OF_GRID;
     park(warp, warp->frame, target, warp->active, spin ? SPINNING : READY, 0);
     return NULL;
 }
@@ -137,17 +140,30 @@ static bool run_warp(Warp *warp) {
     return true;
 }
 
-/* Says whether the block is over. */
-static bool run_block(Launch *launch, Block *block) {
-    for (block->waits_for_grid = false; block->warps_alive;) {
+static void count_idle_round(Cluster *cluster) {
+    if (!cluster->idle_rounds++) cluster->deadlocked_rounds = 0;
+    if (cluster->idle_rounds == IDLE_ROUNDS) cluster->idle_since = nanoseconds(CLOCK_MONOTONIC);
+    if (cluster->idle_rounds > IDLE_ROUNDS && nanoseconds(CLOCK_MONOTONIC) - cluster->idle_since > IDLE_NANOSECONDS)
+        cluster->deadlocked_rounds++;
+}
+
+/* Says whether the cluster is over. */
+static bool run_cluster(Launch *launch, Cluster *cluster) {
+    for (cluster->waits_for_grid = false; cluster->blocks_alive;) {
         bool has_run = false;
-        for (Warp *warp = block->warps; warp < block->warps + launch->warps; warp++)
-            if (warp->alive && !warp->is_halted) has_run |= run_warp(warp);
-        if (block->waits_for_grid && !launch->is_ending) return !block->warps_alive;
+        EACH_WARP(warp, launch, cluster) {
+            warp->has_tested_in_vain = false;
+            if (!warp->alive || warp->is_halted || !run_warp(warp)) continue;
+            has_run = true;
+            if (!warp->has_tested_in_vain) cluster->idle_rounds = 0;
+        }
+        if (launch->plan.checks_barriers) count_idle_round(cluster);
+        if (cluster->waits_for_grid && !launch->is_ending) return !cluster->blocks_alive;
         if (has_run) continue;
         if (launch->is_ending) break;
-        for (u32 number = 0; number < launch->warps; number++) check_no_collective_waits(&block->warps[number]);
-        for (u32 number = 0; number < launch->warps; number++) check_no_barrier_waits(&block->warps[number]);
+        EACH_WARP(warp, launch, cluster) check_no_collective_waits(warp);
+        EACH_WARP(warp, launch, cluster) check_no_barrier_waits(warp);
+        EACH_WARP(warp, launch, cluster) check_no_cluster_waits(warp);
     }
     return true;
 }
@@ -171,7 +187,10 @@ static Block *new_block(Launch *launch) {
 
 static void start_warp(Launch *launch, Warp *warp) {
     warp->alive = warp->existing;
-    warp->has_waited = warp->offered = warp->acquired = warp->copies.count = 0;
+    warp->has_waited = warp->offered = warp->acquired = warp->at_cluster = 0;
+    warp->last_flight = warp->products_landed = 0;
+    warp->landed_flight = warp->groups[OF_PRODUCTS][0];
+    for (int kind = 0; kind < GROUP_KINDS; kind++) warp->pending[kind].count = 0;
     warp->lap_poll = warp->slice_poll = NO_POLL;
     memset(warp->arrived, 0, sizeof warp->arrived);
     memset(warp->synced, 0, sizeof warp->synced);
@@ -180,44 +199,60 @@ static void start_warp(Launch *launch, Warp *warp) {
     park(warp, frame, frame->routine->steps, warp->alive, READY, 0);
 }
 
-static Block *start_block(Launch *launch) {
-    if (!launch->resident) restart_clock(launch);
-    Block *block = launch->spare ? launch->spare : new_block(launch);
-    launch->spare = block->next;
-    const u32 *grid = launch->plan.grid;
-    block->next = NULL;
+static void unravel(u64 number, const u32 *shape, u32 *index) {
+    index[0] = number % shape[0];
+    index[1] = number / shape[0] % shape[1];
+    index[2] = number / shape[0] / shape[1];
+}
+
+static void start_block(Launch *launch, Cluster *cluster, u32 rank) {
+    Block *block = cluster->blocks[rank] = cluster->blocks[rank] ?: new_block(launch);
+    block->cluster = cluster;
+    block->rank = rank;
     block->number = launch->next_block++;
     block->generation = ++launch->generations;
-    block->index[0] = block->number % grid[0];
-    block->index[1] = block->number / grid[0] % grid[1];
-    block->index[2] = block->number / grid[0] / grid[1];
+    unravel(rank, launch->plan.cluster, block->index);
+    for (int axis = 0; axis < 3; axis++) block->index[axis] += cluster->index[axis] * launch->plan.cluster[axis];
     block->warps_alive = low_ones(launch->warps);
-    block->synced = block->last_barrier = block->copies.count = block->phases.count = 0;
+    block->synced = block->offered = block->last_barrier = block->pending.count = block->phases.count = 0;
     block->has_new_exits = false;
     memset(block->full_warps, 0, sizeof block->full_warps);
     prepare_shared(launch, block);
     for (u32 number = 0; number < launch->warps; number++) start_warp(launch, &block->warps[number]);
-    launch->resident_count++;
-    return block;
 }
 
-/* Each round gives the resident blocks a turn, oldest first, and starts one more. */
+static Cluster *start_cluster(Launch *launch) {
+    if (!launch->resident) restart_clock(launch);
+    Cluster *cluster = launch->spare ? launch->spare : claim(launch, sizeof *cluster);
+    launch->spare = cluster->next;
+    u32 clusters[3];
+    for (int axis = 0; axis < 3; axis++) clusters[axis] = launch->plan.grid[axis] / launch->plan.cluster[axis];
+    unravel(launch->next_block / launch->cluster_size, clusters, cluster->index);
+    cluster->next = NULL;
+    cluster->blocks_alive = launch->cluster_size;
+    cluster->met = cluster->idle_rounds = cluster->deadlocked_rounds = cluster->has_arrivals = 0;
+    for (u32 rank = 0; rank < launch->cluster_size; rank++) start_block(launch, cluster, rank);
+    launch->resident_count += launch->cluster_size;
+    return cluster;
+}
+
+/* Each round gives the resident clusters a turn, oldest first, and starts one more. */
 void run_grid(Launch *launch) {
     while (launch->resident || launch->next_block < launch->last_block) {
         bool has_room =
             launch->next_block < launch->last_block && launch->resident_count * launch->warps < MAX_RESIDENT_WARPS;
-        for (Block **link = &launch->resident; *link || has_room;) {
-            if (!*link) *link = start_block(launch), has_room = false;
-            Block *block = *link;
-            if (!run_block(launch, block)) {
-                link = &block->next;
+        for (Cluster **link = &launch->resident; *link || has_room;) {
+            if (!*link) *link = start_cluster(launch), has_room = false;
+            Cluster *cluster = *link;
+            if (!run_cluster(launch, cluster)) {
+                link = &cluster->next;
                 continue;
             }
-            *link = block->next;
-            launch->resident_count--;
-            if (block->warps_alive) continue; /* it was cut short, and is in no state to be used again */
-            block->next = launch->spare;
-            launch->spare = block;
+            *link = cluster->next;
+            launch->resident_count -= launch->cluster_size;
+            if (cluster->blocks_alive) continue; /* it was cut short, and is in no state to be used again */
+            cluster->next = launch->spare;
+            launch->spare = cluster;
         }
         look_for_interrupt(launch);
     }

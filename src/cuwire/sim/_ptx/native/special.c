@@ -1,7 +1,19 @@
 /* Special registers, and the addresses of variables. */
 #include "machine.h"
 
-enum { BLOCK_X, BLOCK_Y, BLOCK_Z, WARP_NUMBER, MULTIPROCESSOR, CLOCK, WALL_CLOCK, ACTIVE_LANES };
+enum {
+    BLOCK_X,
+    BLOCK_Y,
+    BLOCK_Z,
+    WARP_NUMBER,
+    MULTIPROCESSOR,
+    CLOCK,
+    WALL_CLOCK,
+    ACTIVE_LANES,
+    RANK,
+    CLUSTER_X,
+    IN_CLUSTER_X = CLUSTER_X + 3
+};
 
 typedef struct Symbol {
     u64 value;
@@ -20,8 +32,11 @@ static u64 special_value(const Warp *warp, int which) {
         case CLOCK: return nanoseconds(CLOCK_MONOTONIC);
         case WALL_CLOCK: return nanoseconds(CLOCK_REALTIME);
         case ACTIVE_LANES: return warp->active;
-        default: return warp->block->index[which];
+        case RANK: return warp->block->rank;
     }
+    if (which >= IN_CLUSTER_X)
+        return warp->block->index[which - IN_CLUSTER_X] % warp->launch->plan.cluster[which - IN_CLUSTER_X];
+    return which >= CLUSTER_X ? warp->block->cluster->index[which - CLUSTER_X] : warp->block->index[which];
 }
 
 INLINE const Step *broadcast(Warp *warp, const Step *step, u8 *registers, u64 value) {

@@ -12,7 +12,7 @@ enum {
     IS_STRONG = 2,
     IS_SILENT = 4,   /* it wrote the value that was there */
     IS_AGREED = 8,   /* other threads wrote the same value at the same time */
-    IS_PENDING = 16, /* an asynchronous copy that nothing has waited for */
+    IS_PENDING = 16, /* an asynchronous access that nothing has waited for */
 };
 enum { WRITER, READER, EARLIER, PLANES, SILENT_LANES = PLANES };
 enum { PAGE = 4096, WIDEST_CELL = 16 };

@@ -120,16 +120,28 @@ void mark_piece(Warp *warp, const Step *step, const Piece *piece, uint32_t start
     }
 }
 
+/* Without marks to copy, all the bytes are written. */
+void mark_run(Region *region, uint64_t offset, uint32_t size, const uint8_t *marks) {
+    if (!region->memory.marks || (region->is_written && !marks)) return;
+    u8 *own = region->memory.marks + offset, all = WRITTEN;
+    for (u32 at = 0; at < size; at++) all &= own[at] = marks ? marks[at] : WRITTEN;
+    region->is_written &= all;
+    region->has_new_marks = true;
+}
+
+void start_taints(Launch *launch, Frame *frame) {
+    if (frame->taints) return;
+    size_t rows = frame->routine->register_bytes / ROW_UNIT;
+    if (!frame->taint_storage) frame->taint_storage = claim(launch, rows * sizeof(Taint));
+    frame->taints = frame->taint_storage;
+    for (size_t each = 0; each < rows; each++) frame->taints[each].lanes = frame->taints[each].flight = 0;
+    if (launch->warp->frame == frame) launch->warp->taints = frame->taints;
+}
+
 void set_taint(Launch *launch, Frame *frame, uint32_t row, Lanes lanes, const Taint *taint) {
     Lanes undefined = taint->lanes & lanes;
-    if (!frame->taints) {
-        if (!undefined) return;
-        size_t rows = frame->routine->register_bytes / ROW_UNIT;
-        if (!frame->taint_storage) frame->taint_storage = claim(launch, rows * sizeof(Taint));
-        frame->taints = frame->taint_storage;
-        for (size_t each = 0; each < rows; each++) frame->taints[each].lanes = 0;
-        if (launch->warp->frame == frame) launch->warp->taints = frame->taints;
-    }
+    if (!frame->taints && !undefined) return;
+    start_taints(launch, frame);
     Taint *own = &frame->taints[row / ROW_UNIT];
     own->lanes = (own->lanes & ~lanes) | undefined;
     EACH_OF(lane, undefined) own->origins[lane] = taint->origins[lane];
@@ -200,10 +212,11 @@ static Lanes spread(const Warp *warp, const Step *step, Lanes any) {
     }
 }
 
-/* Runs before each step of a frame that has had an undefined value. */
+/* Runs before each step of a frame that has had an undefined value, or a result of wgmma. */
 void follow_taints(Warp *warp, const Step *step) {
     Taint *taints = warp->taints, result;
     Lanes any = 0;
+    if (warp->last_flight > warp->landed_flight) follow_flights(warp, step);
     for (int position = step->results; position < step->count; position++) {
         const Taint *taint = &taints[step->operands[position].row / ROW_UNIT];
         if (step->operands[position].decides && taint->lanes & warp->active) {

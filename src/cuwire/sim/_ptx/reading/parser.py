@@ -32,12 +32,11 @@ _PLACE = rf"\s+{_NUMBER}" * 3
 _LOC = re.compile(rf"\.loc{_PLACE}(?:.*inlined_at{_PLACE})?")
 _FILE = re.compile(rf'\.file\s+{_NUMBER}\s+"(.*)"')
 _ESCAPE = re.compile(rb'\\(?:[0-3][0-7]{2}|[\\"bfnrt])')
-PARAMETERS_AT = 0x160  # in the constant bank of sm_80. It is there that a parameter is aligned
 _VERSION, _TARGET = re.compile(rf"{_NUMBER}\.{_NUMBER}"), re.compile(rf"(?:sm|compute)_{_NUMBER}")
 
 
-def parse(units: Sequence[Tokens]) -> Module:
-    module = Module()
+def parse(units: Sequence[Tokens], arch: int) -> Module:
+    module = Module(parameters_at=0x210 if arch >= 90 else 0x160)
     counts = Counter(word for tokens in units for word in tokens.words()) if len(units) > 1 else {}
     in_several = {word for word, count in counts.items() if count > 1}
     for number, tokens in enumerate(units):
@@ -140,7 +139,7 @@ class _FunctionParser:
         for param in self.function.params:
             if not isinstance(param, Variable):
                 raise self.tokens.error("a kernel's parameters must be in .param space")
-            param.space, param.offset = "kernel", end + -(PARAMETERS_AT + end) % param.align
+            param.space, param.offset = "kernel", end + -(self.unit.module.parameters_at + end) % param.align
             end = param.offset + param.size
 
     def _declare(self, kind: Kind) -> Variable | Register:

@@ -126,6 +126,7 @@ class Function:
 
 @dataclass
 class Module:
+    parameters_at: int  # in the constant bank. It is there that a kernel's parameter is aligned
     version: tuple[int, int] = (0, 0)
     target: int = 0
     files: dict[tuple[int, int], str] = field(default_factory=dict)

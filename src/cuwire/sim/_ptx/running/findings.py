@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import math
 import sys
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 Place = tuple[int, int, int]  # the numbers of a block, a thread and a site
 UNWRITTEN = 0  # the other causes of an undefined value follow, as in native/host.h
 ABSENCES = {1: "has exited", 2: "doesn't exist, as its warp is not full", 3: "is not in the mask"}
+NO_LINE = (
+    "For the line of the source, compile it while simulating, or load PTX that was built with line information "
+    "(nvcc -ptx -lineinfo; in Numba, lineinfo=True)."
+)
 
 
 def unravel(number: int, shape: Triple) -> Triple:
@@ -42,12 +47,18 @@ class Findings:
 
     def indexes(self, place: Place) -> tuple[Triple, Triple]:
         """The block's and the thread's."""
-        return unravel(place[0], self._launch.grid), unravel(place[1], self._launch.block)
+        shape = self._host.cluster
+        cluster, rank = divmod(place[0], math.prod(shape))
+        axes = zip(unravel(cluster, self._host.clusters), shape, unravel(rank, shape), strict=True)
+        x, y, z = (index * length + within for index, length, within in axes)
+        return (x, y, z), unravel(place[1], self._launch.block)
 
     def error(self, kind: type[KernelError], place: Place, problem: str) -> KernelError:
         site, kernel, (block, thread) = self.site(place[2]), readable(self._launch.kernel), self.indexes(place)
         file, line = next(iter(site.users_lines()), (None, None))
         message = f"{kernel}(), block {block}, thread {thread}, at {site}: {problem}."
+        if not line:
+            message += f" {NO_LINE}"
         if file and line:
             linecache.checkcache(file)
             if text := linecache.getline(file, line).strip():

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
-from cuwire.sim._errors import Aborted, KernelError, OutOfBoundsError, RaceError, UninitializedError, UseAfterFreeError
+from cuwire.sim._errors import (
+    Aborted,
+    KernelError,
+    NotSimulatedError,
+    OutOfBoundsError,
+    RaceError,
+    UninitializedError,
+    UseAfterFreeError,
+)
 from cuwire.sim._memory import Allocation, Bytes
-from cuwire.sim._ptx.addresses import DYNAMIC_SHARED, RESERVED_SHARED
+from cuwire.sim._ptx.addresses import DYNAMIC_SHARED, MAX_VARIABLES_IN_CLUSTER, RESERVED_SHARED
 from cuwire.sim._ptx.code import Routine
 from cuwire.sim._ptx.instructions.control import undefined
 from cuwire.sim._ptx.native.executor import Executor
@@ -33,6 +42,12 @@ class Host:
     def __init__(self, instance: Instance, launch: Launch, workspace: int) -> None:
         self.instance, self.launch, self.program = instance, launch, instance.program
         self.kernel, self.workspace = self.program.kernels[launch.kernel], workspace
+        self.cluster = x, y, z = launch.cluster or (1, 1, 1)
+        self.clusters = launch.grid[0] // x, launch.grid[1] // y, launch.grid[2] // z
+        if launch.cluster and len(self.kernel.shared_layout.addresses) > MAX_VARIABLES_IN_CLUSTER:
+            raise NotSimulatedError(
+                f"a kernel with clusters can have {MAX_VARIABLES_IN_CLUSTER} shared variables at most"
+            )
         self.shared_bytes = self.kernel.shared_layout.static_bytes + launch.shared_bytes
         self.allocations: dict[int, Allocation] = {}  # those that the kernel has used, by address
         self.failure: BaseException | None = None
@@ -97,12 +112,15 @@ class Host:
             return shared.address_of(symbol) if symbol.space == "shared" else self.instance.allocation(symbol).base
         name, _, axis = symbol.partition(".")
         if axis:
-            return (launch.block if name == "%ntid" else launch.grid)["xyz".index(axis)]
+            shapes = {"%ntid": launch.block, "%nclusterid": self.clusters, "%cluster_nctaid": self.cluster}
+            return shapes.get(name, launch.grid)["xyz".index(axis)]
         # Cooperative groups keep the state of grid.sync() at an address, and that of tiles of several warps at another.
         return {
             "%envreg1": self.workspace >> 32,
             "%envreg2": self.workspace % (1 << 32),
             "%reserved_smem_offset_1": shared.addresses.get(RESERVED_SHARED, 0),
+            "%cluster_nctarank": math.prod(self.cluster),
+            "%is_explicit_cluster": launch.cluster is not None,
             "%nwarpid": 64,
             "%nsmid": launch.multiprocessors,
             "%dynamic_smem_size": launch.shared_bytes,

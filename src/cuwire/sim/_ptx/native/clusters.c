@@ -1,0 +1,96 @@
+/* The blocks of a cluster: their barrier, and the addresses of each other's shared memory.
+ *
+ * The shared window repeats. A block's own variables come first, and then those of each rank, after an empty slot.
+ */
+#include "machine.h"
+
+static u32 slots_of_a_block(const Launch *launch) { return launch->plan.shared_count + 1; }
+
+static u32 rank_at(const Warp *warp, u32 address) {
+    u32 repeat = address / SLOT / slots_of_a_block(warp->launch);
+    return repeat ? repeat - 1 : warp->block->rank;
+}
+
+uint64_t address_in(const Warp *warp, uint64_t address, uint32_t rank) {
+    u32 slots = slots_of_a_block(warp->launch), repeat = rank < MAX_CLUSTER ? rank + 1 : MAX_CLUSTER + 1;
+    u32 slot = (u32)address / SLOT % slots + (rank == warp->block->rank ? 0 : repeat * slots);
+    return (address & ~(WINDOW_SIZE - SLOT)) | (u32)(slot * SLOT);
+}
+
+Region *shared_variable_at(const Warp *warp, uint32_t address) {
+    u32 slots = slots_of_a_block(warp->launch), slot = address / SLOT, rank = rank_at(warp, address);
+    if (slot >= slots && (rank >= warp->launch->cluster_size || rank == warp->block->rank)) return NULL;
+    return slot % slots ? &warp->block->cluster->blocks[rank]->shared[slot % slots - 1] : NULL;
+}
+
+void check_rank(Warp *warp, const Step *step, int lane, uint32_t address, const char *what) {
+    u32 rank = rank_at(warp, address), size = warp->launch->cluster_size;
+    if (rank < size || rank > MAX_CLUSTER || !warp->block->cluster->has_mapped) return;
+    finding_at(warp, step, lane);
+    report(warp, "OutOfBoundsError", "%s in the shared memory of rank %u%s, but the cluster has %u block(s)", what,
+           rank, rank == MAX_CLUSTER ? " or more" : "", size);
+}
+
+OPERATION(map_address) {
+    u64 addresses[WARP];
+    widen(registers, step->operands[1], addresses);
+    EACH_LANE(lane) addresses[lane] = address_in(warp, addresses[lane], ROW(u32, 2)[lane]);
+    put_narrowed(warp->active, registers, step->operands[0], addresses);
+    warp->block->cluster->has_mapped = true;
+    return step + 1;
+}
+
+OPERATION(rank_of_address) {
+    u64 values[WARP];
+    widen(registers, step->operands[1], values);
+    EACH_LANE(lane) values[lane] = rank_at(warp, values[lane]);
+    put_narrowed(warp->active, registers, step->operands[0], values);
+    return step + 1;
+}
+
+/* After some lanes have arrived or exited. */
+void settle_cluster(Launch *launch, Cluster *cluster) {
+    if (!cluster->has_arrivals) return;
+    EACH_WARP(warp, launch, cluster)
+    if (warp->alive & ~warp->at_cluster) return;
+    cluster->has_arrivals = false;
+    cluster->met = tick(launch);
+    EACH_WARP(warp, launch, cluster) {
+        warp->at_cluster = 0;
+        for (Path *path = warp->paths + warp->path_count; path-- > warp->paths;) {
+            if (path->state != AT_CLUSTER) continue;
+            acquire(warp, cluster->met);
+            wake(warp, path, path->lanes);
+        }
+    }
+}
+
+/* Called when no lane of the cluster can run, and none is at another barrier. */
+void check_no_cluster_waits(Warp *warp) {
+    for (const Path *path = warp->paths; path < warp->paths + warp->path_count; path++) {
+        warp->frame = path->frame;
+        finding_at(warp, path->step, first_of(path->lanes));
+        report(warp, "BarrierError", "not all threads of the cluster reach this barrier: deadlock");
+    }
+}
+
+OPERATION(arrive_at_cluster) {
+    warp->at_cluster |= warp->active;
+    warp->block->cluster->has_arrivals = true;
+    release(warp, true);
+    park(warp, warp->frame, step + 1, warp->active, READY, 0); /* so that the lanes that it wakes get their place */
+    settle_cluster(warp->launch, warp->block->cluster);
+    return NULL;
+}
+
+OPERATION(wait_for_cluster) {
+    Lanes waiting = warp->active & warp->at_cluster, passing = warp->active & ~waiting;
+    if (waiting) park(warp, warp->frame, step, waiting, AT_CLUSTER, 0);
+    if (passing) park(warp, warp->frame, step + 1, passing, READY, 0);
+    if (passing) acquire(warp, warp->block->cluster->met);
+    return NULL;
+}
+
+const Named cluster_operations[] = {
+    NAMED(map_address), NAMED(rank_of_address), NAMED(arrive_at_cluster), NAMED(wait_for_cluster), {0},
+};
