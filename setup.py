@@ -1,6 +1,8 @@
 """Builds the native modules. Everything else about the package is in pyproject.toml."""
 
 import os
+import re
+import runpy
 import shlex
 import sys
 import sysconfig
@@ -27,6 +29,14 @@ EXECUTOR_FLAGS = [
 ]
 
 
+def driver_symbols() -> str:
+    """Those that the simulated libcuda.so.1 exports, as a C string. Libraries look for the first version of each too."""
+    description = runpy.run_path(str(SOURCE / "cuwire/bindings/_api/driver.py"))
+    tables = (description[name] for name in ("FUNCTIONS", "OLDER_FORMS", "EARLIER"))
+    symbols = {described[0] for table in tables for described in table.values()}
+    return '"' + ",".join(sorted(symbols | {re.sub(r"_v\d$", "", symbol) for symbol in symbols})) + '"'
+
+
 def extension(source: Path) -> Extension:
     """C files beside a module are part of it. Only the simulator's executor has any."""
     c_files = sorted(source.parent.glob("*.c"))
@@ -36,6 +46,7 @@ def extension(source: Path) -> Extension:
         list(map(str, [source, *c_files])),
         include_dirs=sorted({str(header.parent) for header in headers}),
         depends=list(map(str, headers)),
+        define_macros=[("DRIVER_SYMBOLS", driver_symbols())] if source.stem == "_driver_library" else [],
         extra_compile_args=[*FLAGS, *EXECUTOR_FLAGS * bool(c_files), *CALLERS_FLAGS],
         extra_link_args=["-s"] if IS_STRIPPED else [],
         libraries=["m"] * bool(c_files),

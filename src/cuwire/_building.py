@@ -55,7 +55,9 @@ class Recipe(NamedTuple):
 def build(recipe: Recipe) -> Compiled:
     if recipe.options.arch is not None:
         return recipe.compile(recipe.options._arch())
-    arch = device_arch() if is_available() else f"compute_{architectures.OLDEST[major_in_use()]}"
+    arch = (
+        device_arch() if SIMULATION.is_expected or is_available() else f"compute_{architectures.OLDEST[major_in_use()]}"
+    )
     compiled = recipe.compile(arch)
     return compiled._replace(code=PortableCode._of(compiled.code, recipe, _machine(arch), compiled.ptx))
 
@@ -119,4 +121,4 @@ def _restore_portable_code(version: int, *state: Any) -> PortableCode:
 
 def _machine(arch: str) -> str:
     """A simulated device needs the PTX that only a cubin made for one has in it."""
-    return f"{arch} (simulated)" if SIMULATION.devices else arch
+    return f"{arch} (simulated)" if SIMULATION.is_compiled_for else arch

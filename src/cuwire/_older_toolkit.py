@@ -35,7 +35,7 @@ def with_cuda_12(work: Callable[[], Result], may_choose: bool) -> Result:
         return work()
     import subprocess
 
-    settings = {**os.environ, "CUWIRE_CUDA_MAJOR": "12", "CUWIRE_SIMULATE": str(SIMULATION.devices)}
+    settings = {**os.environ, "CUWIRE_CUDA_MAJOR": "12", "CUWIRE_SIMULATE": str(int(SIMULATION.is_compiled_for))}
     given = pickle.dumps((sys.path, pickle.dumps(work)))
     done = subprocess.run(
         [sys.executable, "-P", "-c", _CHILD], input=given, stdout=subprocess.PIPE, env=settings, check=True

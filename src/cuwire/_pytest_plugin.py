@@ -1,18 +1,19 @@
 """The `cuwire_device` fixture.
 
 pytest loads this wherever cuwire is installed, so until a test asks for the fixture it neither loads the driver nor
-imports the rest of cuwire.
+imports more of cuwire than the simulator's switch.
 """
 
 from __future__ import annotations
 
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pytest
+
+from cuwire.bindings._symbols import SIMULATION
 
 if TYPE_CHECKING:
     from cuwire.core import Device
@@ -34,17 +35,30 @@ def cuwire_device(request: pytest.FixtureRequest) -> Iterator[Device]:
             patch.delenv("CUDA_VISIBLE_DEVICES", raising=False)  # it was meant for real cards; the driver reads it once
             sim.enable(devices=1)
             core.Device(0)
+    _recover_devices()
     device = core.Device(0)
     device.set_current()
     request.node.user_properties.append((FIXTURE, device.name))  # reports carry these out of pytest-xdist's workers
     yield device
-    _wait_for_devices()
+    try:
+        _wait_for_devices()
+    finally:
+        _recover_devices()
+
+
+def _recover_devices() -> None:
+    """A failed assertion of a simulated kernel is reported once, and then costs no other test."""
+    if SIMULATION.devices:
+        from cuwire.sim._driver.api.contexts import recover_devices
+
+        recover_devices()
 
 
 def _wait_for_devices() -> None:
     from cuwire.bindings.checked import driver
     from cuwire.core import Device
 
+    _recover_devices()
     for device in Device.get_all_devices():
         if driver.cuDevicePrimaryCtxGetState(device.device_id)[1]:  # a wait would start an unused one
             device.sync()
@@ -57,15 +71,40 @@ def pytest_runtest_call(item: pytest.Item) -> None:
         _wait_for_devices()
 
 
-def pytest_report_header() -> str:
-    """Goes by what can be seen without starting the driver. The summary names the device that tests did get."""
-    sim = sys.modules.get("cuwire.sim")
-    if os.environ.get("CUWIRE_SIMULATE", "0") not in ("", "0") or (sim and sim.is_enabled()):
-        return f"{FIXTURE}: simulated, as requested"
+def _finds_no_gpu() -> bool:
+    """Goes by what can be seen without starting the driver."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1")
-    if is_hidden or not any(map(os.path.exists, DEVICE_FILES)):
-        return f"{FIXTURE}: simulated, since no GPU was found"
-    return f"{FIXTURE}: a real GPU"
+    return is_hidden or not any(map(os.path.exists, DEVICE_FILES))
+
+
+def _expect_simulation(is_expected: bool) -> None:
+    if SIMULATION.is_expected != is_expected:
+        SIMULATION.is_expected = is_expected
+        if not SIMULATION.fixed:
+            SIMULATION.announce()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests() -> None:
+    """Modules compile kernels when they are imported, before it is known whether a test will ask for the fixture."""
+    _expect_simulation(_finds_no_gpu())
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    _expect_simulation(
+        SIMULATION.is_expected and any(FIXTURE in getattr(item, "fixturenames", ()) for item in session.items)
+    )
+
+
+def pytest_unconfigure() -> None:
+    _expect_simulation(False)
+
+
+def pytest_report_header() -> str:
+    """The summary names the device that tests did get."""
+    if os.environ.get("CUWIRE_SIMULATE", "0") not in ("", "0") or SIMULATION.fixed:
+        return f"{FIXTURE}: simulated, as requested"
+    return f"{FIXTURE}: simulated, since no GPU was found" if _finds_no_gpu() else f"{FIXTURE}: a real GPU"
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

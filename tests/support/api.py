@@ -1,47 +1,16 @@
 """The `core` under test: ours, or NVIDIA's when CUWIRE_TEST_REFERENCE=1, which runs the tests marked `both` on it."""
 
-import ctypes
 import os
-import tempfile
-import traceback
 from importlib import import_module
-from pathlib import Path
-
-from support import build
 
 IS_REFERENCE = os.environ.get("CUWIRE_TEST_REFERENCE") == "1"
-UNKNOWN_ERROR = 999
-
-
-def _printing(function):
-    """NVIDIA's bindings know nothing of the simulator's exceptions, so they get a status."""
-
-    def call(*words):
-        try:
-            return function(*words)
-        except Exception:
-            traceback.print_exc(limit=-2)
-            return UNKNOWN_ERROR
-
-    return call
-
-
-def _put_reference_on_simulator():
-    from cuwire.bindings import driver
-    from cuwire.sim import _thunks
-
-    _thunks.Catcher = _printing
-    with tempfile.TemporaryDirectory() as folder:
-        path = build.shared_library(build.NATIVE / "simulated_driver.c", Path(folder) / "libcuda.so.1", "-O0")
-        library = ctypes.CDLL(path)
-    ctypes.c_void_p.in_dll(library, "simulated_get_proc_address").value = driver.cuGetProcAddress.__self__.resolve()
 
 
 def _load_core():
     from cuwire import sim
 
     if IS_REFERENCE and sim.is_enabled():
-        _put_reference_on_simulator()
+        import_module("cuwire.compat._simulated").load()
     package = "cuda.core" if IS_REFERENCE else "cuwire.core"
     if IS_REFERENCE:
         for name in ("checkpoint", "graph", "texture", "typing", "utils"):

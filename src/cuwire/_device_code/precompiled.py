@@ -61,7 +61,7 @@ def compile_quickly(plain: Cxx, target: str, names: list[str], watch: bool) -> C
     is_separate = head and not directives.names_files(code := os.fsencode(rest)) and directives.is_repeatable(code)
     if is_barred or not is_separate or not _has_room():
         return plain.build(target, names, watch)
-    setting = [plain.name, str(SIMULATION.devices), *plain.setting(), *plain.folders]
+    setting = [plain.name, str(SIMULATION.is_compiled_for), *plain.setting(), *plain.folders]
     texts = [head, *setting, *plain.headers, *plain.headers.values()]
     key = digest([*map(os.fsencode, texts), *plain.ingredients(target)[1:]])
     line = head.count("\n") + 1

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#define STUB_COUNT 2048
+#define STUB_COUNT 3072
 #define STUB_SIZE 16
 #define HIDDEN __attribute__((visibility("hidden"), used))
 #define TEXT_OF(number) #number

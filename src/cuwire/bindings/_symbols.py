@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from _thread import _local
 
 from cuwire.bindings._errors import FunctionNotFoundError, dotted
 
 TYPE_CHECKING = False  # importing typing would double the time to import the bindings
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from ctypes import CDLL
     from typing import Any
 
@@ -43,12 +44,24 @@ def simulated_arch(name: object, source: str) -> int:
     return known[str(name).removesuffix("a")]
 
 
+class HostArray:
+    """An argument in ordinary host memory, for the simulated driver to use in place."""
+
+    def __init__(self, owner: object, pointer: int, span: range, is_read_only: bool) -> None:
+        self.owner, self.pointer, self.span, self.is_read_only = owner, pointer, span, is_read_only
+
+
+class NextLaunch(_local):
+    host_arrays: Sequence[HostArray] = ()
+
+
 class Simulation:
     """The simulated devices that stand in for the driver. The environment says, until they are first used."""
 
     def __init__(self) -> None:
         self.fixed: int | None = None
         self.fixed_arch: int | None = None
+        self.next_launch = NextLaunch()  # of each thread
         self.is_expected = False  # it is not on yet, but a pytest fixture is likely to turn it on
         self.on_switch: list[Callable[[], None]] = []  # each makes a library look its symbols up again
 

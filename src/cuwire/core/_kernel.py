@@ -14,6 +14,7 @@ from cuwire._ownership.contexts import ContextRef, entered, relaxed_capture_mode
 from cuwire._ownership.driver import error_for, initialize
 from cuwire._ownership.streams import Queue
 from cuwire.bindings import driver
+from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings.checked import CUDAError, FunctionNotFoundError
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._interop.arrays import Use
@@ -181,7 +182,10 @@ class Kernel(KernelBase, NoConstructor):
             self._check_config(config, queue.device)
             config._accepted = Accepted(config._for_driver(0), extras, config.cluster or (1, 1, 1), queue.context.id)
         where = partial(checker.where, self._name, self._parameters)
-        return [reach.check_reach(use, queue, where) for use in uses]
+        devices = [reach.check_reach(use, queue, where) for use in uses]
+        if None in devices and SIMULATION.devices:
+            reach.lend_to_simulator([use for use, device in zip(uses, devices, strict=True) if device is None])
+        return devices
 
     def _check_config(self, config: LaunchConfig, device: int) -> None:
         """In the current context."""

@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
 
 from cuwire import core
-from cuwire._ownership.devices import device_number
+from cuwire._ownership.devices import device_number, is_available
 from cuwire._patterns import pattern
+from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings.checked import CUDAError
 from cuwire.core._compiling.flags import LISTS, option, truth, values_of
 from cuwire.core._upward import device_object
@@ -198,6 +199,8 @@ def option_for(flag: str) -> str | None:
 
 
 def device_arch() -> str:
+    if SIMULATION.is_expected and not is_available():
+        return f"sm_{SIMULATION.arch}"
     return f"sm_{device_object(device_number(None)).arch}"
 
 

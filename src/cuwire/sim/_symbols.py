@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from cuwire.bindings._symbols import DriverSymbols, ExportedSymbols, check_driver_version
+from cuwire.bindings._symbols import DriverSymbols, ExportedSymbols, RuntimeSymbols, check_driver_version
 from cuwire.sim._errors import NotSimulatedError
 
-# These would talk to the real driver, which knows nothing of simulated devices.
-REFUSED = {"cudart": "the runtime API", "nvml": "NVML", "cufile": "cuFile"}
-NEED_NO_DRIVER = ("cudaRuntimeGetVersion", "cudaGetErrorName", "cudaGetErrorString")
+REFUSED = {"nvml": "NVML", "cufile": "cuFile"}  # they would talk to the real driver
+NEED_NO_DRIVER = ("cudaRuntimeGetVersion", "cudaGetErrorName", "cudaGetErrorString", "cudaCreateChannelDesc")
 
 
 def substitute(source: ExportedSymbols, name: str, symbol: str, since: int, find_real: Callable[[], int]) -> int:
@@ -18,7 +17,11 @@ def substitute(source: ExportedSymbols, name: str, symbol: str, since: int, find
 
         check_driver_version(name, since, VERSION)
         return address_of(symbol, source.stream)
-    if source.libname in REFUSED and symbol not in NEED_NO_DRIVER:
+    if isinstance(source, RuntimeSymbols) and symbol not in NEED_NO_DRIVER:
+        from cuwire.sim import _runtime
+
+        return _runtime.address_of(symbol, source.driver.stream)
+    if source.libname in REFUSED:
         raise NotSimulatedError(
             f"{name} can't be called while devices are simulated: {REFUSED[source.libname]} is not simulated. "
             "Use cuwire.core or cuwire.bindings.driver, or run on a GPU."

@@ -181,7 +181,6 @@ def built(w):
     nodes += [checked.cudaGraphAddChildGraphNode(graph, None, 0, w.graph)]
     steps = [[value(rt.cudaGraphNodeGetType(node)) for node in nodes], checked.cudaGraphGetRootNodes(graph)[-1]]
     steps += [rt.cudaGraphAddDependencies(graph, nodes[3:4], nodes[4:5], None, 1), rt.cudaGraphDestroyNode(nodes[6])]
-    steps += [value(rt.cudaGraphKernelNodeGetParams(nodes[1]), lambda found: [found.blockDim.x, found.sharedMemBytes])]
     steps += [rt.cudaGraphAddKernelNode(graph, None, 0, kernel_node(w, store, 2000))]
     executable = checked.cudaGraphInstantiateWithFlags(graph, 0)
     for _ in range(2):

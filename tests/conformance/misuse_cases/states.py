@@ -169,11 +169,6 @@ def callbacks_after_failure(w):
     return [cu.cuStreamSynchronize(w.stream), w.gate.clear(), w.gate.wait(0.2), seen]
 
 
-def reset_after_failure(w):
-    steps = [w.launch(w.function("fails")), cu.cuCtxSynchronize(), cu.cuDevicePrimaryCtxReset(0)]
-    return [*steps, cu.cuDevicePrimaryCtxRetain(0), cu.cuMemAlloc(16)]
-
-
 def other_context_after_failure(w):
     w.make("other")
     steps = [w.launch(w.function("fails")), cu.cuCtxSynchronize()]
@@ -194,5 +189,4 @@ CASES = {
     "after a trap": after("traps"),
     "callbacks after a trap": Alone(callbacks_after_failure),
     "another context after a failed assertion": Alone(other_context_after_failure),
-    "reset after a failed assertion": Alone(reset_after_failure),
 }

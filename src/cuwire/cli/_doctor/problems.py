@@ -19,7 +19,13 @@ def of_settings() -> Iterator[Problem]:
     from cuwire.core._caching import default
     from cuwire.sim._switch import current_checks
 
-    for read in (lambda: SIMULATION.devices), current_checks, _major._from_environment, default._limit:
+    for read in (
+        (lambda: SIMULATION.devices),
+        (lambda: SIMULATION.arch),
+        current_checks,
+        _major._from_environment,
+        default._limit,
+    ):
         try:
             read()
         except ValueError as error:

@@ -54,7 +54,7 @@ def make_program_cache_key(
 
 def program_key(backend: Backend, target: str, names: Iterable[str | bytes]) -> bytes:
     """Code that is compiled for simulated devices differs, so it is kept apart."""
-    head = f"{FORMAT} {type(backend).__name__} {target} {bool(SIMULATION.devices)}"
+    head = f"{FORMAT} {type(backend).__name__} {target} {SIMULATION.is_compiled_for}"
     return digest(
         [
             head.encode(),

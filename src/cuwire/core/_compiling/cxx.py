@@ -257,7 +257,7 @@ class Cxx(Backend):
             *{self.file} - {self.name},
         ]
         paths = [self.name, *self.options._values("include_path"), *self.options._values("pre_include")]
-        has_lines = self.options.debug or self.options.lineinfo or SIMULATION.devices
+        has_lines = self.options.debug or self.options.lineinfo or SIMULATION.is_compiled_for
         if has_lines and not all(map(os.path.isabs, paths)):  # line information names files in full
             with suppress(FileNotFoundError):
                 setting.append(os.getcwd())

@@ -141,6 +141,17 @@ def read_capsule(capsule, bint readonly=False):
     return use
 
 
+def geometry_in(capsule):
+    """The shape, the strides and the size of an element, of a capsule that read_capsule() has taken."""
+    cdef const Tensor* tensor
+    if is_versioned(capsule):
+        tensor = &(<Versioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")).tensor
+    else:
+        tensor = &(<Managed*>PyCapsule_GetPointer(capsule, "dltensor")).tensor
+    strides = None if tensor.strides == NULL else tuple([tensor.strides[axis] for axis in range(tensor.ndim)])
+    return tuple([tensor.shape[axis] for axis in range(tensor.ndim)]), strides, (tensor.bits * tensor.lanes + 7) // 8
+
+
 cdef class Reader:
     cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
         raise NotImplementedError

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from cuwire._ownership.ordering import last_use_of
 from cuwire._ownership.streams import Queue, capture_of
+from cuwire.bindings._symbols import SIMULATION, HostArray
 from cuwire.core._interop.arrays import Use
 from cuwire.core._memory.buffer import Buffer
 from cuwire.core._memory.buffer_base import ANYWHERE, UNKNOWN, ArrayBase, BufferBase
@@ -29,11 +30,13 @@ def check_reach(use: Use, queue: Queue, where: Where, is_node: bool = False) -> 
         )
     facts = pointer_facts(use.pointer)
     if not facts.is_known and not _is_mapped_later(use.owner, is_node or capture_of(queue) != 0):
-        if device_object(queue.device).properties.pageable_memory_access:
+        is_for_graph = is_node or capture_of(queue) != 0
+        is_in_place = SIMULATION.takes_host_arrays and not is_for_graph
+        if is_in_place or device_object(queue.device).properties.pageable_memory_access:
             return None
         raise TypeError(
             f"{where(use.position)}: the {type(use.owner).__name__.replace('PyCapsule', 'array')} is in ordinary host "
-            "memory, which a kernel can't reach. Copy it with cuwire.to_device()"
+            f"memory, which a kernel can't reach. Copy it with cuwire.to_device(){_about_simulation()}"
         )
     if facts.is_known and not facts.is_reachable:
         raise ValueError(
@@ -43,6 +46,23 @@ def check_reach(use: Use, queue: Queue, where: Where, is_node: bool = False) -> 
     if use.is_ours and use.device == UNKNOWN and (facts.device == queue.device or facts.is_host_accessible):
         use.owner._device = queue.device  # so that the next launch needn't ask; a peer's access can be taken back
     return facts.device if facts.is_known else queue.device
+
+
+def _about_simulation() -> str:
+    if SIMULATION.takes_host_arrays:
+        return ". A simulated device takes host arrays only in a launch that runs at once, and not in a graph"
+    return (
+        ". Or let the simulated device take it in place, which a GPU won't: "
+        "cuwire.sim.enable(host_arrays=True), or CUWIRE_SIMULATE_HOST_ARRAYS=1"
+    ) * bool(SIMULATION.devices)
+
+
+def lend_to_simulator(uses: list[Use]) -> None:
+    """Tells the simulated driver where the next launch's host arrays begin and end."""
+    from cuwire.core._launch.spans import bytes_of
+
+    arrays = [HostArray(use.owner, use.pointer, bytes_of(use.owner, use.pointer), use.readonly) for use in uses]
+    SIMULATION.next_launch.host_arrays = arrays
 
 
 def _is_mapped_later(memory: object, is_for_graph: bool) -> bool:

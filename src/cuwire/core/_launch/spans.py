@@ -6,6 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 from cuwire.core._interop import foreign
+from cuwire.core._interop.arrays import geometry_in
 from cuwire.core._interop.layout import StridedLayout
 from cuwire.core._launch.c_types import CType
 from cuwire.core._launch.scalars import integer_range, is_numpy
@@ -34,6 +35,12 @@ def geometry_of(value: Any) -> Geometry | None:
 
     view = value if foreign.is_view(type(value)) else ViewMaking.from_any_interface(value, foreign.UNORDERED)
     return Geometry(view.shape, view.strides, view._itemsize, view._launch_element)
+
+
+def bytes_of(array: Any, pointer: int) -> range:
+    """The addresses from the lowest element's to the end of the highest. The array may be a DLPack capsule."""
+    shape, strides, itemsize, *_ = geometry_of(array) or geometry_in(array)
+    return StridedLayout(shape, strides, itemsize).span(pointer)
 
 
 def numbers_of(span: CType, array: Geometry) -> tuple[int, ...]:

@@ -17,6 +17,7 @@ from cuwire._engine.lists import read_items
 from cuwire._engine.values import Handle
 from cuwire.bindings._api import driver as description
 from cuwire.bindings._catalogue import DRIVER
+from cuwire.bindings._types import Types
 from cuwire.sim._driver import log, state, work
 from cuwire.sim._driver.state import STATUSES, Failure, Process, need, thread
 from cuwire.sim._errors import KernelError, NotSimulatedError
@@ -27,7 +28,6 @@ Words = Sequence[int]  # the C arguments
 
 BEFORE_INIT = ("cuInit", "cuDriverGetVersion", "cuGetErrorName", "cuGetErrorString", "cuGetProcAddress")
 FROM_CALLBACKS = ("cuStreamQuery", "cuEventQuery")
-TYPES = DRIVER.types
 DESCRIBED: dict[str, Any] = {
     described[0]: (name, *described[1:])
     for table in (description.FUNCTIONS, description.OLDER_FORMS, description.EARLIER)
@@ -51,26 +51,28 @@ def older_form(name: str) -> Callable[[Function], Function]:
     return lambda function: _implemented.setdefault(symbol, function)  # type: ignore[return-value]
 
 
+def implementation_of(name: str) -> Callable[..., Any]:
+    return _implemented[description.FUNCTIONS[name][0]]
+
+
+def callable_for(
+    symbol: str, null_stream: int, function: Callable[..., Any] | None = None
+) -> tuple[Callable[..., int], list[Any]]:
+    """A function of the C arguments, and their types. `function` takes the place of the one that is registered."""
+    if symbol not in _implemented:
+        return partial(refuse_call, DESCRIBED.get(symbol, [symbol])[0]), []
+    name, *_, params = DESCRIBED[symbol]
+    call = Call(name, function or _implemented[symbol], params, null_stream, DRIVER.types)
+    return call.run, call.word_types
+
+
 @cache
 def address_of(symbol: str, null_stream: int) -> int:
-    if symbol not in _implemented:
-        return c_function(partial(_refuse, DESCRIBED.get(symbol, [symbol])[0]), [])
-    name, *_, params = DESCRIBED[symbol]
-    call = Call(name, _implemented[symbol], params, null_stream)
-    return c_function(call.run, [_word_type(kind, type_) for _, kind, type_, _ in params])
+    return c_function(*callable_for(symbol, null_stream))
 
 
-def _refuse(name: str) -> int:
+def refuse_call(name: str) -> int:
     raise NotSimulatedError(f"{name} is not simulated. Run this on a GPU.")
-
-
-def _word_type(kind: str, type_: str) -> Any:
-    root = TYPES.root(type_)
-    if kind == "in" and root in description.STRUCTS and (size := TYPES[root].size) > 16:  # on the stack
-        return type(root, (ctypes.Structure,), {"_fields_": [("bytes", ctypes.c_uint8 * size)]})
-    stored = "i32" if root in description.ENUMS else description.HANDLES.get(root, root)
-    narrow = {"i32": ctypes.c_int32, "u32": ctypes.c_uint32, "u16": ctypes.c_uint16, "u8": ctypes.c_uint8}
-    return narrow.get(stored, ctypes.c_uint64) if kind == "in" else ctypes.c_uint64
 
 
 @cache
@@ -87,22 +89,28 @@ def _plain(value: Any) -> Any:
     return int(value) if isinstance(value, Handle) else value
 
 
-def _store(type_: str, value: Any, address: int) -> None:
-    if type_ == "char*":
-        type_, value = "u64", c_text(value)
-    TYPES[type_].write(value, address)
-
-
 class Param:
     """One parameter of a call: read() makes the Python argument, and write() stores the output."""
 
-    def __init__(self, names: list[str], name: str, kind: str, type_: str, options: Any) -> None:
+    def __init__(self, types: Types, names: list[str], name: str, kind: str, type_: str, options: Any) -> None:
+        self.types = types
         self.index, self.kind, self.type, self.options = names.index(name), kind, type_, dict(options)
         self.positions = {key: names.index(value) for key, value in options if value in names}
-        self.is_struct = TYPES.root(type_) in description.STRUCTS
+        self.is_struct = types.root(type_) in types.api.STRUCTS
         self.is_word = kind in ("buffer", "callback", "owner") or (
             kind == "in" and not self.is_struct and type_ != "char*"
         )
+
+    @property
+    def word_type(self) -> Any:
+        root, api = self.types.root(self.type), self.types.api
+        if (
+            self.kind == "in" and self.is_struct and (size := self.types[root].size) > 8
+        ):  # in two words, or on the stack
+            return type(root, (ctypes.Structure,), {"_fields_": [("words", ctypes.c_uint32 * (size // 4))]})
+        stored = "i32" if root in api.ENUMS else api.HANDLES.get(root, root)
+        narrow = {"i32": ctypes.c_int32, "u32": ctypes.c_uint32, "u16": ctypes.c_uint16, "u8": ctypes.c_uint8}
+        return narrow.get(stored, ctypes.c_uint64) if self.kind == "in" else ctypes.c_uint64
 
     def read(self, words: Words) -> Any:
         word = words[self.index]
@@ -110,7 +118,7 @@ class Param:
             return word
         if self.kind == "in" and self.is_struct:
             cell: Any = ctypes.c_uint64(word) if isinstance(word, int) else word
-            return TYPES[self.type].read(ctypes.addressof(cell))
+            return self.types[self.type].read(ctypes.addressof(cell))
         if self.kind in ("array", "options"):
             count = self._count(words)
             need(word or "less" not in self.options)  # even if it has no items
@@ -120,16 +128,18 @@ class Param:
             if self.kind == "options":  # the call may write back
                 return (ctypes.c_uint64 * count).from_address(word)
             if self.options.get("update"):
-                return [TYPES.cls(self.type)(_ptr=word + index * TYPES[self.type].size) for index in range(count)]
-            return [_plain(item) for item in read_items(TYPES[self.type], word, count)]
+                return [
+                    self.types.cls(self.type)(_ptr=word + index * self.types[self.type].size) for index in range(count)
+                ]
+            return [_plain(item) for item in read_items(self.types[self.type], word, count)]
         if not word and self.options.get("optional"):
             return None
         need(word)
         if self.kind == "ref":
-            return TYPES.cls(self.type)(_ptr=word)
+            return self.types.cls(self.type)(_ptr=word)
         if self.kind == "in":
             return os.fsdecode(ctypes.string_at(word))
-        return _plain(TYPES[self._selected(words) if self.kind == "value" else self.type].read(word))
+        return _plain(self.types[self._selected(words) if self.kind == "value" else self.type].read(word))
 
     def write(self, words: Words, value: Any, room: int) -> None:
         address = words[self.index]
@@ -139,10 +149,10 @@ class Param:
             text = value.encode()[: room - 1] + b"\0"
             ctypes.memmove(address, text, len(text))
         elif self.kind == "out_array":
-            size = TYPES[self.type].size
+            size = self.types[self.type].size
             ctypes.memset(address, 0, room * size)
             for index, item in enumerate(value[:room]):
-                _store(self.type, item, address + index * size)
+                self._store(self.type, item, address + index * size)
         elif self.kind == "out_values":
             tags = (ctypes.c_int * len(value)).from_address(words[self.positions["tag"]])
             targets = (ctypes.c_uint64 * len(value)).from_address(address)
@@ -151,7 +161,7 @@ class Param:
         elif self.kind == "out_value":
             self._store_selected(self._selected(words), value, address)
         else:
-            _store("u64" if self.kind == "out_borrowed" else self.type, value, address)
+            self._store("u64" if self.kind == "out_borrowed" else self.type, value, address)
 
     def room(self, words: Words, params: list[Param]) -> int:
         """How many items an output array has. A two-call query overwrites that number with its answer."""
@@ -160,6 +170,11 @@ class Param:
         counter = params[self.positions["count"]]
         return int(counter.read(words))
 
+    def _store(self, type_: str, value: Any, address: int) -> None:
+        if type_ == "char*":
+            type_, value = "u64", c_text(value)
+        self.types[type_].write(value, address)
+
     def _count(self, words: Words) -> int:
         return max(words[self.positions["count"]] - int(self.options.get("less", 0)), 0)
 
@@ -167,24 +182,25 @@ class Param:
         return self._value_type(words[self.positions["tag"]])
 
     def _value_type(self, tag: int) -> str:
-        types = dict(description.VALUE_TYPES[self.options["table"]])
+        types = dict(self.types.api.VALUE_TYPES[self.options["table"]])
         need(tag in types)
         return str(types[tag])
 
     def _store_selected(self, type_: str, value: Any, address: int) -> None:
         if type_.endswith("[]"):
             for index, item in enumerate(value):
-                _store(type_[:-2], item, address + index * TYPES[type_[:-2]].size)
+                self._store(type_[:-2], item, address + index * self.types[type_[:-2]].size)
         else:
-            _store(type_, value, address)
+            self._store(type_, value, address)
 
 
 class Call:
-    def __init__(self, name: str, function: Callable[..., Any], described: Any, null_stream: int) -> None:
+    def __init__(self, name: str, function: Callable[..., Any], described: Any, null_stream: int, types: Types) -> None:
         self.name, self.function, self.null_stream = name, function, null_stream
-        self.params = [Param([each[0] for each in described], *param) for param in described]
+        self.params = [Param(types, [each[0] for each in described], *param) for param in described]
         self.inputs = [param for param in self.params if not param.kind.startswith("out")]
         self.outputs = [param for param in self.params if "out" in param.kind]
+        self.word_types = [param.word_type for param in self.params]
         self.needs_init = name not in BEFORE_INIT
 
     def run(self, *words: int) -> int:

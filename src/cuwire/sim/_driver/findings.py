@@ -31,8 +31,12 @@ def is_waiting(context: Context) -> bool:
 
 
 def deliver(context: Context) -> None:
-    if context in _undelivered and not _is_in_destructor():
-        raise _undelivered.pop(context)
+    """Raises a finding, or fails if a kernel has aborted."""
+    if (context in _undelivered or context.failure) and not _is_in_destructor():
+        if context in _undelivered:
+            raise _undelivered.pop(context)
+        context.device.is_failure_known = True
+    context.check()
 
 
 def _is_in_destructor() -> bool:

@@ -14,8 +14,8 @@ _positions = itertools.count()
 
 
 def record(call: str, failure: Failure) -> None:
-    name = NAMES[failure.status]
-    if name == "NOT_READY":
+    name = NAMES.get(failure.status)
+    if name in (None, "NOT_READY"):  # the runtime has statuses of its own
         return
     now = time.time()
     start = f"[{time.strftime('%H:%M:%S', time.localtime(now))}.{int(now % 1 * 1000):03}][{threading.get_ident()}]"

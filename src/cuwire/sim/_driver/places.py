@@ -32,7 +32,8 @@ class Device:
         self.uuid = _uuid_of(slot)
         self.bus_id = f"0000:{slot + 1:02X}:00.0"
         self.used_bytes = 0
-        self.failure: str | None = None  # the status that a failed kernel left for good: not even a reset clears it
+        self.failure: str | None = None  # the status that a failed kernel left, until a reset
+        self.is_failure_known = False  # whether a wait has told the program of it
         self.primary: Context | None = None
         self.primary_flags = self.retains = 0
         self.green_contexts = 0

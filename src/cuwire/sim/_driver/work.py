@@ -85,7 +85,6 @@ def wait(context: Context, targets: Iterable[Work | None]) -> None:
     """Finishes the work, and reports how the context's kernels have fared."""
     finish(targets)
     findings.deliver(context)
-    context.check()
 
 
 def finish(targets: Iterable[Work | None], leaving: int = 0) -> None:
@@ -107,7 +106,6 @@ def poll(context: Context, targets: Iterable[Work | None]) -> bool:
     for work in todo:
         work.was_polled = True
     findings.deliver(context)
-    context.check()
     return all(work.is_done for work in todo)
 
 
@@ -167,6 +165,7 @@ def _run(work: Work) -> None:
         state.unlocked(work.action)
     except Aborted as aborted:
         work.context.device.failure = aborted.status.removeprefix("CUDA_ERROR_")
+        work.context.device.is_failure_known = False
     except KernelError as error:
         findings.keep(work.context, error.with_traceback(None))  # the interpreter's frames hold its registers
     except Exception as error:

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 from cuwire.bindings import driver
-from cuwire.sim._driver import hardware, queues, work
+from cuwire.sim._driver import hardware, queues, state, work
 from cuwire.sim._driver.calls import api, older_form
 from cuwire.sim._driver.operations import Event, Recording
-from cuwire.sim._driver.places import MAP_HOST, Context, Device, GreenContext, current, current_handle, device_at
+from cuwire.sim._driver.places import (
+    MAP_HOST,
+    Context,
+    Device,
+    GreenContext,
+    current,
+    current_handle,
+    device_at,
+    devices,
+)
 from cuwire.sim._driver.state import names_in, need, refuse, thread
 
 SCHEDULING, KNOWN_FLAGS, CORE_DUMPS, SYNC_MEMOPS = 0x07, 0xFF, 0x60, 0x80
@@ -61,6 +70,17 @@ def cuDevicePrimaryCtxReset(ordinal: int) -> None:
     need(not device.green_contexts, "NOT_PERMITTED")
     if device.primary is not None and _is_active(device):
         _destroy(device.primary)
+    device.failure = None  # a GPU would stay lost, but there is no reason to end a notebook for an assertion
+
+
+def recover_devices() -> None:
+    """Between tests: clears the failures that the program has been told of, and keeps its memory and modules."""
+    with state.lock:
+        for device in devices:
+            if device.failure and device.is_failure_known:
+                for each in work.pending_on([device.ordinal]):
+                    each.action = None if each.kind in (work.Kind.KERNEL, work.Kind.MEMORY) else each.action
+                device.failure = None
 
 
 @api

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import cache
 
 from cuwire.bindings import driver
-from cuwire.sim._driver import clusters, hardware, work
+from cuwire.bindings._symbols import SIMULATION, HostArray
+from cuwire.sim._driver import clusters, hardware, host_arrays, work
 from cuwire.sim._driver.calls import api
 from cuwire.sim._driver.code import CLUSTER_AXES, Function, Kernel, Settings, function_in
 from cuwire.sim._driver.launching import Launching
 from cuwire.sim._driver.places import current, device_at
-from cuwire.sim._driver.queues import stream_at
+from cuwire.sim._driver.queues import Stream, stream_at
 from cuwire.sim._driver.state import Failure, names_in, need, refuse
 from cuwire.sim._errors import Triple
 
@@ -162,6 +164,7 @@ def _launch(
     hints: dict[str, bytes] | None = None,
     cluster: Triple = clusters.NOT_GIVEN,
 ) -> None:
+    arrays, SIMULATION.next_launch.host_arrays = SIMULATION.next_launch.host_arrays, ()
     stream = stream_at(queue)
     try:
         function = function_in(stream.context, handle)
@@ -172,9 +175,20 @@ def _launch(
         if stream.capture is not None:
             stream.capture.is_valid = False
         raise
-    done = stream.submit(launching)
-    if done is not None and _launches_block():
+    if arrays:
+        _run_in_place(stream, launching, arrays)
+    elif (done := stream.submit(launching)) is not None and _launches_block():
         work.wait(stream.context, [done])
+
+
+def _run_in_place(stream: Stream, launching: Launching, arrays: Sequence[HostArray]) -> None:
+    with host_arrays.mapped(arrays, launching.arguments, stream.context.device.ordinal):
+        done = stream.submit(launching)
+        assert done is not None  # a capture takes no host arrays
+        try:
+            work.wait(stream.context, [done])
+        finally:  # after Ctrl-C the caller may free them
+            done.action = None
 
 
 @api

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from cuwire.bindings._symbols import LEGACY_STREAM, PER_THREAD_STREAM, SIMULATION
 from cuwire.sim._driver import places, state
@@ -58,6 +59,10 @@ def cuGetErrorString(status: int) -> str:
 
 @api
 def cuGetProcAddress(name: str, version: int, flags: int) -> tuple[int, int]:
+    return find_function(address_of, name, version, flags)
+
+
+def find_function(address_of: Callable[[str, int], int], name: str, version: int, flags: int) -> tuple[int, int]:
     need(version <= VERSION)
     forms = [(since, symbol) for symbol, (_, since, *_) in DESCRIBED.items() if re.sub(r"_v\d+$", "", symbol) == name]
     known = [form for form in forms if form[0] <= version]

@@ -1,0 +1,3 @@
+SYMBOLS: list[str]
+
+def point_at(addresses: list[int]) -> None: ...
