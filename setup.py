@@ -30,7 +30,7 @@ EXECUTOR_FLAGS = [
 
 
 def driver_symbols() -> str:
-    """Those that the simulated libcuda.so.1 exports, as a C string. Libraries look for the first version of each too."""
+    """Those that the simulated libcuda.so.1 exports, as a C string. Libraries look for first versions too."""
     description = runpy.run_path(str(SOURCE / "cuwire/bindings/_api/driver.py"))
     tables = (description[name] for name in ("FUNCTIONS", "OLDER_FORMS", "EARLIER"))
     symbols = {described[0] for table in tables for described in table.values()}

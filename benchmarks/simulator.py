@@ -63,6 +63,42 @@ template <class T> __global__ void matmul(const float* a, const float* b, int n,
     c[row * n + column] = sum;
 }
 
+// Four warps make 64 x 64 of c, each a quarter.
+__global__ void matmul_by_mma(const half* a, const half* b, int n, float* c) {
+    __shared__ alignas(16) half left[64][40], right[32][72];
+    int t = threadIdx.x, lane = t % 32, top = t / 64 * 32, start = t / 32 % 2 * 32;
+    float sums[2][4][4] = {};
+    for (int inner = 0; inner < n; inner += 32) {
+        for (int i = t; i < 256; i += 128) {
+            (int4&)left[i / 4][i % 4 * 8] = (int4&)a[(blockIdx.y * 64 + i / 4) * n + inner + i % 4 * 8];
+            (int4&)right[i / 8][i % 8 * 8] = (int4&)b[(inner + i / 8) * n + blockIdx.x * 64 + i % 8 * 8];
+        }
+        __syncthreads();
+        for (int k = 0; k < 32; k += 16) {
+            unsigned x[2][4], y[8];
+            for (int i = 0; i < 2; i++) {
+                unsigned row = __cvta_generic_to_shared(&left[top + 16 * i + lane % 16][k + lane / 16 * 8]);
+                asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                    : "=r"(x[i][0]), "=r"(x[i][1]), "=r"(x[i][2]), "=r"(x[i][3]) : "r"(row));
+                row = __cvta_generic_to_shared(&right[k + lane % 16][start + 16 * i + lane / 16 * 8]);
+                asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                    : "=r"(y[4 * i]), "=r"(y[4 * i + 1]), "=r"(y[4 * i + 2]), "=r"(y[4 * i + 3]) : "r"(row));
+            }
+            for (int i = 0; i < 2; i++)
+                for (int j = 0; j < 4; j++)
+                    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                        : "+f"(sums[i][j][0]), "+f"(sums[i][j][1]), "+f"(sums[i][j][2]), "+f"(sums[i][j][3])
+                        : "r"(x[i][0]), "r"(x[i][1]), "r"(x[i][2]), "r"(x[i][3]), "r"(y[2 * j]), "r"(y[2 * j + 1]));
+        }
+        __syncthreads();
+    }
+    c += (blockIdx.y * 64 + top + lane / 4) * n + blockIdx.x * 64 + start + lane % 4 * 2;
+    for (int i = 0; i < 4; i++)
+        for (int j = 0; j < 4; j++)
+            (float2&)c[8 * i * n + 8 * j] = {sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]};
+}
+
 __global__ void mandelbrot(int n, int limit, int* steps) {
     int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y, step = 0;
     float cx = 3.0f * column / n - 2, cy = 3.0f * row / n - 1.5f, x = 0, y = 0;
@@ -158,9 +194,15 @@ def reduction() -> Job:
     return Job("reduce", 4096, 256, [cuwire.to_device(x)], x.sum(axis=1))
 
 
-def matmul(type_: str = "float") -> Job:
-    a, b = np.sign(small_whole_numbers(2, 256, 256))
-    return Job(f"matmul<{type_}>", (16, 16), (16, 16), [cuwire.to_device(a), cuwire.to_device(b), 256], a @ b)
+def matmul(type_: str = "float", n: int = 256) -> Job:
+    a, b = np.sign(small_whole_numbers(2, n, n))
+    return Job(f"matmul<{type_}>", (n // 16, n // 16), (16, 16), [cuwire.to_device(a), cuwire.to_device(b), n], a @ b)
+
+
+def matmul_by_mma(n: int) -> Job:
+    a, b = np.sign(small_whole_numbers(2, n, n))
+    halves = [cuwire.to_device(x.astype(np.float16)) for x in (a, b)]
+    return Job("matmul_by_mma", (n // 64, n // 64), 128, [*halves, n], a @ b)
 
 
 def mandelbrot() -> Job:
@@ -320,6 +362,12 @@ def main() -> None:
         cases = [(partial(of_type, type_), CHECKS["All checks"]) for type_ in TYPES]
         first, *rest = in_fresh_process(median_times, cases, options.runs)
         print_row(title, in_ms(first), *(f"{in_ms(each)} ({each / first:.2f}x)" for each in rest))
+
+    print_heading("512 x 512 x 512", "Tiled, `float`", "`mma.sync`, `__half`")
+    for title, checks in CHECKS.items():
+        cases = [(partial(matmul, n=512), checks), (partial(matmul_by_mma, 512), checks)]
+        plain, by_mma = in_fresh_process(median_times, cases, options.runs)
+        print_row(title, in_ms(plain), f"{in_ms(by_mma)} ({by_mma / plain:.2f}x)")
 
     print_heading("A chain of nodes", "500", "5,000", "Ratio")
     few, many = (in_fresh_process(graph_times, count) for count in (500, 5000))

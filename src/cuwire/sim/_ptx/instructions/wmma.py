@@ -61,7 +61,9 @@ class _Matrix:
         bits = form.derive("mul_32", "u32", [length, form.constant(self.bits, "u32")])
         self.stride = form.derive("shr_u32", "u32", [bits, form.constant(3, "u32")])
         if self.space == "shared" and name in "ab" and self.bits == 16:
-            form.emit("check_rows", [], [self.base, self.stride])
+            form.emit("check_rows", [], [self.base, self.stride], constant=16)  # a GPU uses ldmatrix
+        elif name in "cd" and self._line_and_position(0, 0)[0] == self._line_and_position(0, 1)[0]:
+            form.emit("check_rows", [], [self.base, self.stride], constant=2 * self.bits // 8)
 
     def _line_and_position(self, lane: int, element: int) -> tuple[int, int]:
         row, column = self.fragment.places[lane][element]

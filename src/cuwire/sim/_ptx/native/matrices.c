@@ -201,16 +201,17 @@ OPERATION(rearrange_halves) {
     return step + 1;
 }
 
-/* The sources are the address and the stride of a wmma fragment that a GPU loads by ldmatrix. */
+/* The sources are the address and the stride of a wmma fragment. The constant is the size of a GPU's accesses. */
 OPERATION(check_rows) {
     u64 addresses[WARP];
     widen(registers, step->operands[0], addresses);
-    if (!((*addresses | *ROW(u32, 1)) % 16)) return step + 1;
+    u32 size = step->constant;
+    if (!((*addresses | *ROW(u32, 1)) % size)) return step + 1;
     finding_at(warp, step, 0);
     report(
         warp, "MisalignedError",
-        "the fragment's rows must start at multiples of 16 bytes, but the first is %u past one, and they are %u apart",
-        (u32)*addresses % 16, *ROW(u32, 1));
+        "the fragment's rows must start at multiples of %u bytes, but the first is %u past one, and they are %u apart",
+        size, (u32)*addresses % size, *ROW(u32, 1));
 }
 
 const Named matrix_operations[] = {NAMED(matrix_product), NAMED(rearrange_halves), NAMED(check_rows), {0}};
