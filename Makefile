@@ -51,6 +51,6 @@ $(VENV)/ready: $(BUILD_INPUTS)
 	$(DEV)/pip install --quiet --editable ".[cu12,cu13]" --group $(GROUP)
 	$(DEV)/pip install --quiet --upgrade --target $(VENV)/aarch64 --platform manylinux2014_aarch64 --no-deps \
 		--group codegen-aarch64
-	for group in nvrtc-12-6 nvrtc-12-8; do $(DEV)/pip install --quiet --upgrade --target $(VENV)/$$group --group $$group || exit; done
+	for group in nvrtc-12-6 nvrtc-12-8 pytorch; do $(DEV)/pip install --quiet --upgrade --no-compile --target $(VENV)/$$group --group $$group || exit; done
 	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix $(VENV)/node pyright@1.1.414; fi
 	touch $@

@@ -55,7 +55,7 @@ def pytest_runtest_setup(item):
         if not sim.is_enabled():
             pytest.skip(f"needs --simulate: {why}")
     if item.get_closest_marker("hopper") and api.core.Device(0).arch != "90":
-        pytest.skip("needs compute capability 9.0: test_hopper.py runs it on such a simulated device")
+        pytest.skip("needs compute capability 9.0: sim/test_architectures.py runs it on such a simulated device")
     if item.get_closest_marker("two_devices") and device_count() < 2:
         pytest.skip("needs two devices: run with --simulate")
 

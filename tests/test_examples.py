@@ -1,17 +1,20 @@
 """Every example runs. Each checks its own result, and fails if that is wrong."""
 
+import os
 import re
 import struct
 import subprocess
 import sys
 import zlib
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support.build import ROOT, run_python
 
+PYTORCH = Path(sys.prefix, "pytorch")  # where the Makefile unpacks it
 SAYS = {
     "dask_workers": ["on device 0", "the longest way is that of 6171"],
     "find_a_bug": ["RaceError", "reverse.cu", "With the barrier, the kernel is right"],
@@ -21,6 +24,7 @@ SAYS = {
     "poisson": ["the solution agrees with NumPy's"],
     "reduction": ["The sum of 3,000,001 numbers"],
     "saxpy": ["y = [", "saxpy() argument 3 (float*): expected float32, got a cuwire.DeviceArray of float64"],
+    "torch_op": ["The op agrees with PyTorch's, and its gradients with finite differences"],
 }
 
 
@@ -38,7 +42,11 @@ def no_request_to_simulate(monkeypatch):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("examples/*.py")))
-def test_an_example_runs_and_says_where(name, tmp_path):
+def test_an_example_runs_and_says_where(name, tmp_path, monkeypatch):
+    if name == "torch_op" and not find_spec("torch"):
+        if not PYTORCH.exists():
+            pytest.skip("PyTorch is not installed")
+        monkeypatch.setenv("PYTHONPATH", str(PYTORCH), prepend=os.pathsep)
     if name == "dask_workers" and not find_spec("distributed"):
         pytest.skip("Dask is not installed")
     has_gpu = run_python("import cuwire; print(cuwire.is_available())").stdout == "True\n"

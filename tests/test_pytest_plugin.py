@@ -79,7 +79,8 @@ def test_a_suite_that_does_not_ask_for_it_loads_nothing(run_pytest):
 
         def test_nothing_is_loaded():
             ours = {name for name in sys.modules if "cuwire" in name}
-            assert ours == {"cuwire", "cuwire._names", "cuwire._pytest_plugin"}
+            switch = {"cuwire.bindings", "cuwire.bindings._errors", "cuwire.bindings._symbols"}
+            assert ours == {"cuwire", "cuwire._names", "cuwire._pytest_plugin", *switch}
             assert "libcuda" not in open("/proc/self/maps").read()
     """
     output = run_pytest(tests)
@@ -117,3 +118,72 @@ def test_a_finding_fails_the_test_that_caused_it(run_pytest):
     ]
     assert "OutOfBoundsError" in output
     assert "3 passed" in output
+
+
+def test_a_failed_assertion_fails_only_its_own_test(run_pytest):
+    asserting = """
+    check = cuwire.compile("__global__ void check(int n) { assert(n > 0); }").check
+    kept = cuwire.to_device(np.arange(3))
+
+    def test_waits(cuwire_device):
+        check[1, 1](0)
+        cuwire_device.sync()
+
+    def test_never_waits(cuwire_device):
+        check[1, 1](0)
+
+    def test_expects_it(cuwire_device):
+        check[1, 1](0)
+        with pytest.raises(cuwire.core.CUDAError, match="ASSERT"):
+            cuwire_device.sync()
+
+    def test_older_memory_is_still_there(cuwire_device):
+        assert kept.to_numpy().tolist() == [0, 1, 2]
+
+    test_afterwards = test_right
+    """
+    output = run_pytest(KERNEL_TESTS + asserting, CUWIRE_SIMULATE="1")
+    verdicts = re.findall(r"^(FAILED|ERROR) test_theirs.py::(\w+)", output, re.MULTILINE)
+    assert verdicts == [("FAILED", "test_waits"), ("FAILED", "test_never_waits")]
+    assert "4 passed" in output
+
+
+@pytest.mark.parametrize("arch", [80, 90])
+def test_code_that_is_compiled_at_import_is_the_simulators(run_pytest, tmp_path, arch):
+    (tmp_path / "conftest.py").write_text(f"""if True:
+        import cuwire, pytest
+        SOURCE = "static_assert(__CUDA_ARCH__ == {arch}0);\\n"
+        SOURCE += 'extern "C" __global__ void fill(int* x) {{ x[threadIdx.x] = 1; }}'
+        program = cuwire.core.Program(SOURCE, "c++").compile("cubin")
+    """)
+    tests = f"""
+        import cuwire, pytest
+        from conftest import SOURCE, program
+        kernels = [cuwire.compile(SOURCE).fill, cuwire.compile(SOURCE, arch="sm_{arch}").fill, program.get_kernel("fill")]
+
+        @pytest.fixture(scope="module")
+        def early():
+            return cuwire.compile(SOURCE + " ").fill
+
+        def test_lines(early, cuwire_device):
+            for kernel in [early, *kernels]:
+                kernel[1, 2](x := cuwire.zeros(1, "i4"))
+                with pytest.raises(cuwire.sim.OutOfBoundsError) as caught:
+                    x.to_numpy()
+                assert caught.value.line == 2
+    """
+    assert "1 passed" in run_pytest(tests, CUDA_VISIBLE_DEVICES="", CUWIRE_SIMULATE_ARCH=f"sm_{arch}")
+
+
+def test_a_suite_that_does_not_ask_for_it_gets_no_simulator(run_pytest):
+    tests = """
+        import cuwire
+        SOURCE = "__global__ void k() {}"
+        cuwire.compile(SOURCE)
+
+        def test_compiles_as_ever():
+            assert not cuwire.is_available() and not cuwire.sim.is_enabled()
+            code = cuwire.object_code(cuwire.compile(SOURCE))
+            assert code.code_type == "ptx" and b".loc" not in code.code
+    """
+    assert "1 passed" in run_pytest(tests, CUDA_VISIBLE_DEVICES="")

@@ -130,10 +130,8 @@ def test_structs_by_value():
         cu.cuMemFree(managed)
 
 
-@pytest.mark.gpu("tensor maps are not simulated")
+@pytest.mark.hopper
 def test_a_tensor_map(memory, device):
-    if not device.properties.tensor_map_access_supported:
-        pytest.skip("the device has no tensor maps")
     float32 = cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_FLOAT32
     assert any(bytes(cu.cuTensorMapEncodeTiled(float32, 2, memory, [32, 32], [128], [8, 8], [1, 1], 0, 0, 0, 0)))
 

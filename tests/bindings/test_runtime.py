@@ -95,7 +95,6 @@ def test_dimensions_start_at_one_except_in_a_union():
     assert not any(bytes(runtime.cudaGraphNodeParams()))
 
 
-@pytest.mark.gpu("the runtime is not simulated")
 @pytest.mark.parametrize("per_thread", [0, 1])
 def test_on_a_gpu(run, per_thread):
     code = Path(__file__).with_name("runtime_on_a_gpu.py").read_text()
@@ -104,7 +103,6 @@ def test_on_a_gpu(run, per_thread):
     ]
 
 
-@pytest.mark.gpu("the runtime is not simulated")
 def test_the_queries_that_keep_the_gil_do_not_wait_for_a_call_that_waits_for_python(run):
     """If one did, the callback could never take the GIL back, and the process would hang."""
     code = """

@@ -95,6 +95,12 @@ def test_the_simulator_finds_a_numba_kernels_bug():
     assert run_python(code, CUWIRE_SIMULATE=None).stdout == "(10, 0, 0)\n"
 
 
+@needs("numba_cuda_mlir")
+@pytest.mark.simulator("a GPU lets it pass")
+def test_a_kernel_of_numba_cuda_mlir_runs_and_is_checked():
+    assert run_switched(HERE / "mlir_program.py")[0] == "[0.0, 2.0, 4.0, 6.0]\n(4, 0, 0) 11"
+
+
 @needs_numba
 def test_numbas_nocuda_tests_pass(tmp_path):
     status = numba_suite.start("cuwire", ["nocuda"], tmp_path / "results").wait(timeout=300)

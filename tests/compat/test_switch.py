@@ -234,12 +234,30 @@ def test_versions_are_those_of_the_api(switched, reference):
     assert switched(code, reference, CUWIRE_CUDA_MAJOR=12) == "12.9.1 1.3.1 1.10.2\n12.9.1 1.3.1 1.10.2 12.9.1\n[]\n"
 
 
-@pytest.mark.parametrize(("simulate", "opens"), [("1", True), (None, False)])
-def test_libcuda_so_opens_without_a_driver_only_while_simulating(switched, no_driver, simulate, opens):
+def test_there_is_no_libcuda_unless_devices_are_simulated(switched, no_driver):
     code = """
         import ctypes, cuda.bindings
-        for name in "libcuda.so", "libcuda.so.1":
-            try: print(not hasattr(ctypes.CDLL(name), "cuInit"))
-            except OSError: print(False)
+        try: ctypes.CDLL("libcuda.so.1")
+        except OSError: print("none")
     """
-    assert switched(code, CUWIRE_SIMULATE=simulate) == f"{opens}\nFalse\n"
+    assert switched(code, **no_driver) == "none\n"
+
+
+def test_a_library_that_opens_libcuda_gets_the_simulated_driver(switched):
+    code = """
+        import io, sys, cuda.bindings, cuwire
+        from ctypes import *
+        sys.stderr = io.StringIO()
+        library, name, found = CDLL("libcuda.so.1"), create_string_buffer(64), c_void_p()
+        print(library.cuInit(0), library.cuDeviceGetName(name, 64, 0), name.value.decode())
+        library.cuGetProcAddress_v2(b"cuCtxSynchronize", byref(found), 12000, c_uint64(0), None)
+        cuwire.compile("__global__ void k(int* x) { *x = 1; }").k[1, 1](None)
+        print(CFUNCTYPE(c_int)(found.value)(), library.cuCtxSynchronize(), library.cuGraphicsMapResources())
+        print(library.cuCtxPopCurrent(byref(found)), library.cuMemAlloc(byref(found), 4))
+        said = sys.stderr.getvalue().splitlines()
+        print(*(line.partition(" is not")[0].partition("(")[0] for line in said), sep="; ")
+    """
+    statuses, said = switched(code, CUWIRE_SIMULATE=1).strip().rsplit("\n", 1)
+    assert statuses == "0 0 cuwire simulated GPU 0\n700 0 801\n0 801"
+    assert said.startswith("cuwire: OutOfBoundsError: k;")
+    assert said.endswith("cuwire: NotSimulatedError: cuGraphicsMapResources; cuwire: NotSimulatedError: cuMemAlloc")

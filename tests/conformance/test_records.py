@@ -37,6 +37,20 @@ def large_angles(a, b, _):
     return [np.sin(angles), np.cos(angles), np.tan(angles)]
 
 
+def product(a, bt, *_):
+    return a.astype("f8").reshape(32, 64) @ bt.astype("f8").reshape(32, 64).T
+
+
+def attention(queries, keys, values, *_):
+    q, k, v = (x.view("f2").astype("f8").reshape(64, 16) for x in (queries, keys, values))
+    return softmax(np.where(np.tri(64), q @ k.T / 4, -np.inf)) @ v
+
+
+def chain(*matrices):
+    a, bt, v = (x.view("f2").astype("f8").reshape(64, 64) for x in matrices[:3])
+    return np.maximum(a @ bt.T, 0) @ v
+
+
 FIRST_OUTPUTS = {  # from the arguments
     "algorithms.tiled_matmul": lambda a, b, *_: a.reshape(35, 40) @ b.reshape(40, 21),
     "algorithms.transpose": lambda x, *_: x.reshape(37, 50).T,
@@ -51,8 +65,16 @@ FIRST_OUTPUTS = {  # from the arguments
     "cub_block.radix_sort_keys": lambda keys: np.sort(keys.reshape(2, 256)),
     "cub_block.running_scan": lambda x, *_: np.cumsum(x),
     "groups.grid_wide_steps": grid_wide_steps,
+    "hopper.cluster_histogram-sm_90a": lambda x, *_: np.bincount(x),
+    "hopper.pipelined_product-sm_90a": lambda a, bt, *_: a.reshape(300, 200).astype("f4") @ bt.reshape(72, 200).T,
+    "hopper.tensor_transpose-sm_90a": lambda x, _: x.reshape(44, 52).T,
+    "hopper.wgmma_chain-sm_90a": chain,
     "maths.f32_large_angles": large_angles,
     "maths.f64_large_angles": large_angles,
+    "tensor_cores.mma_attention": attention,
+    "tensor_cores.mma_pipelined": lambda a, b, *_: a.reshape(64, 160).astype("f4") @ b.reshape(160, 128),
+    "tensor_cores.mma_scan": lambda x, _: np.cumsum(x),
+    **{f"tensor_cores.{name}": product for name in ("mma_split_floats", "wmma_bytes", "wmma_halves", "wmma_wide")},
     "warps.shuffle_across_branches": shuffle_across_branches,
     "warps.volatile_reduction": lambda x, _: x.reshape(4, 128).sum(axis=1),
 }
@@ -89,6 +111,15 @@ def test_no_case_passes_if_its_kernel_does_nothing():
 def test_every_form_gives_more_than_one_answer():
     constant = {name for name, form in FORMS.items() if np.ptp(records.expected("instructions.xz", form)[0]) == 0}
     assert constant == {"lop3.b32 0x0", "lop3.b32 0xff", "shl.b32 32"}
+
+
+def test_no_tile_form_passes_if_its_kernel_does_nothing():
+    idle = [
+        name
+        for name, form in TILES.items()
+        if not form.disagreement(records.expected("tiles.xz", form), [form.arrays()[1]])
+    ]
+    assert idle == ["cp.async.bulk.tensor.2d.global.shared::cta.tile.bulk_group wholly outside"]
 
 
 @pytest.mark.parametrize("file", ["kernels.xz", *FILES])

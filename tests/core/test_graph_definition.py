@@ -165,9 +165,7 @@ def test_a_kernel_node_opts_in_to_shared_memory(definition, stream):
     [
         {"is_cooperative": True},
         {"priority": -1},
-        pytest.param(
-            {"cluster": 2, "cluster_scheduling_policy_preference": "SPREAD"}, marks=pytest.mark.gpu("clusters")
-        ),
+        pytest.param({"cluster": 2, "cluster_scheduling_policy_preference": "SPREAD"}, marks=pytest.mark.hopper),
     ],
 )
 def test_kernel_nodes_have_attributes(definition, stream, extras):

@@ -253,10 +253,8 @@ def test_a_repeated_launch_with_attributes_follows_changes_to_its_config(stream)
     assert out.to_numpy()[0] == 30
 
 
-@pytest.mark.gpu("clusters are not simulated")
+@pytest.mark.hopper
 def test_a_repeated_launch_counts_its_grid_in_clusters(device, stream):
-    if device.compute_capability < (9, 0):
-        pytest.skip("the device has no clusters")
     size = cuwire.compile("__global__ void size(int* out) { *out = gridDim.x * 100 + __clusterDim().x; }").size
     out, config = cuwire.zeros(1, np.int32, stream=stream), LaunchConfig(grid=3, cluster=2, block=1)
     seen = []

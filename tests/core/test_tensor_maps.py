@@ -169,10 +169,8 @@ def test_a_new_address_is_on_the_same_device(view, tma):
 
 
 @pytest.mark.both
-@pytest.mark.gpu("the simulator has no TMA")
+@pytest.mark.hopper
 def test_a_kernel_loads_a_tile(device, stream, view):
-    if device.compute_capability < (9, 0):
-        pytest.skip("needs compute capability 9.0")
     kernel, out = compile_code(MAP + LOAD_TILE).get_kernel("load_tile"), device.allocate(128, stream=stream)
     made = view.as_tensor_map((4, 8), oob_fill=enums.TensorMapOOBFill.NAN_REQUEST_ZERO_FMA)
 

@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.parsers import HEADER
 from cuwire.sim import KernelError, NotSimulatedError
+from cuwire.sim._driver.api import tensor_maps
 from cuwire.sim._errors import Aborted, InvalidPTX
 from cuwire.sim._memory import AddressSpace
 from cuwire.sim._ptx import Instance, Launch, Program
@@ -61,6 +62,27 @@ mov.u64 d3, {TEXTURE}; <tex|tld4.g>.2d.v4.f32.f32 {{R, R, R, R}}, [d3, {{N, R}}]
 mov.u64 d3, {SURFACE}; suld.b.2d.v2.b32.<trap|clamp|zero> {{R, R}}, [d3, {{N, N}}]
 mov.u64 d3, {SURFACE}; sust.b.3d.b32.<trap|clamp|zero> [d3, {{N, N, N, N}}], {{R}}
 """
+# A tensor map lies at the start of the memory. E stands for a descriptor of wgmma's.
+OF_HOPPER = """
+ldmatrix.sync.aligned.m8n8.<x1|x1.trans>.shared.b16 {R}, [s+O] ~ stmatrix.sync.aligned.m8n8.x2.shared.b16 [s+O], {R, R}
+mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {R, R}, {R, R}, {R}, {R, R} ~ movmatrix.sync.aligned.m8n8.trans.b16 R, R
+mma.sync.aligned.m8n8k32.row.col.s32.s4.u4.s32 {R, R}, {R}, {R}, {R, R} ~ ld.shared.u32 R, [s+O] ~ st.u32 [d0+O], R
+wmma.load.a.sync.aligned.<row|col>.m16n16k16.<s8|u8> {R, R}, [d0+O], N ~ st.shared.v4.u32 [s+O], {R, R, R, R}
+wmma.store.d.sync.aligned.<row|col>.m8n32k16.shared.f16 [s+O], {R, R, R, R}, N ~ mov.u32 s, <tile|dynamic>
+wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {r4, r5}, E, E, P, 1, -1, <0|1>, <0|1> ~ mov.b32 R, N
+wgmma.mma_async.sync.aligned.m64n16k32.f16.e4m3.e5m2 {R, R, R, R}, {R, R, R, R}, E, P, 1, 1
+wgmma.commit_group.sync.aligned ~ wgmma.wait_group.sync.aligned <0|1> ~ elect.sync R|P, <-1|N> ~ bar.sync 0
+mapa.shared::cluster.u32 s, s, <0|1|N> ~ getctarank.u32 R, s ~ barrier.cluster.<arrive|wait> ~ @P <ret|bra L>
+mbarrier.init.shared.b64 [s+O], N ~ mbarrier.<expect_tx|complete_tx>.shared.b64 [s+O], N
+mbarrier.try_wait.parity.shared.b64 P, [s+O], N ~ cp.async.bulk.<commit_group|wait_group 0|wait_group.read 0>
+cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [s+O], [d0+O], N, [s+O], <0|3|H>
+cp.<async|reduce.add.u32.async>.bulk.global.shared::cta.bulk_group [d0+O], [s+O], N ~ st.u8 [d0+<12|41|60|81|104>], N
+cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [s+O], [d0, {N, N}], [s+O]
+cp.<async|reduce.min.async>.bulk.tensor.2d.global.shared::cta.bulk_group [d0, {N, N}], [s+O]
+st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [s+O], {R, R}, [s+O]
+"""
+FILL_TILE = "mad.lo.u32 r3, r0, 4, s; st.shared.u32 [r3], r0; bar.sync 0;"
+DESCRIPTORS = ["d1", 0, 1, 30, 1 << 16, 1 << 62, 2 << 62 | 1 << 32, 3 << 62 | 5 << 49 | 1 << 16, 0x3FFF]
 NUMBERS = [0, 1, 2, 4, 16, 31, 32, 64, 255, 2**31, 2**31 - 1, -1, -4, 0x7FC00000]
 OFFSETS = [0] * 8 + [1, 4, 8, 16, 64, -4, 512, 596, 1016, 1020, 1 << 20, 1 << 31, -(1 << 40)]
 
@@ -69,17 +91,17 @@ class TimeUp(Exception):
     pass
 
 
-def random_body(chance):
+def random_body(chance, instructions=INSTRUCTIONS):
     choices = {
         "R": [f"r{n}" for n in range(6)],
         "D": ["d0", "d1", "d2", "d3"],
         "P": ["p0", "p1", "p2"],
         "H": ["h0", "h1"],
     }
-    choices |= {"N": choices["R"] + NUMBERS, "O": OFFSETS, "L": ["first", "second", "last"]}
-    lines = chance.choices(re.split(r" ~ |\n", INSTRUCTIONS.strip()), k=chance.randrange(2, 14))
+    choices |= {"N": choices["R"] + NUMBERS, "O": OFFSETS, "L": ["first", "second", "last"], "E": DESCRIPTORS}
+    lines = chance.choices(re.split(r" ~ |\n", instructions.strip()), k=chance.randrange(2, 14))
     lines = [re.sub(r"<(.*?)>", lambda found: chance.choice(found[1].split("|")), line) + ";" for line in lines]
-    lines = [re.sub(r"\b[RDPHNOL]\b", lambda found: str(chance.choice(choices[found[0]])), line) for line in lines]
+    lines = [re.sub(r"\b[RDPHNOLE]\b", lambda found: str(chance.choice(choices[found[0]])), line) for line in lines]
     for label in "first:", "second:":
         lines.insert(chance.randrange(len(lines)), label)
     return "table: .branchtargets first, last, second;\n" + "\n".join(lines) + "\nlast:"
@@ -88,6 +110,17 @@ def random_body(chance):
 def random_module(chance):
     parts = {"DECLARATIONS": DECLARATIONS, "FUNCTION": random_body(chance), "KERNEL": random_body(chance)}
     return HEADER + re.sub("|".join(parts), lambda found: parts[found[0]], MODULE)
+
+
+def random_hopper_module(chance):
+    parts = {"DECLARATIONS": DECLARATIONS, "FUNCTION": "", "KERNEL": FILL_TILE + random_body(chance, OF_HOPPER)}
+    return HEADER + re.sub("|".join(parts), lambda found: parts[found[0]], MODULE)
+
+
+def put_tensor_map(memory, chance):
+    axes = 112, 0, 0, 0, chance.choice([3, 20, 99]), 7, 0, 0, 0, 16, 3, 0, 0, 0, 1, chance.choice([1, 2]), 0, 0, 0
+    made = tensor_maps.LAYOUT.pack(memory.base + 128, *axes, tensor_maps.MARK, 2, *chance.choices(range(4), k=2), 0)
+    memory.data[: len(made)] = list(made)
 
 
 def guard(allocation):
@@ -107,12 +140,16 @@ def run(text):
     sampling = Sampling(modes, *chance.choices([False, True], k=2), False, False, (0,) * 4, False, 0, (0, 0))
     images.update({TEXTURE: Image(0, [texels], sampling), SURFACE: Image(0, [texels])})
     checks, block = frozenset(chance.choice([CHECKS, CHECKS, ["races"], []])), (chance.choice([1, 20, 32, 70]), 1, 1)
+    grid, cluster = (3, 1, 1), None
+    if FILL_TILE in text:
+        grid, cluster, block = (4, 1, 1), chance.choice([None, (2, 1, 1)]), (chance.choice([32, 128, 128, 140]), 1, 1)
+        put_tensor_map(memory, chance)
     try:
         program = Program(text)
         for name, kernel in program.kernels.items():
             params = struct.pack("Q", memory.base).ljust(kernel.param_bytes)[: kernel.param_bytes]
             Instance(program, space, 0, lambda name, size: space.allocate(size, name, None)).run(
-                Launch(name, (3, 1, 1), block, 256, params, chance.random() < 0.2, checks)
+                Launch(name, grid, block, 256, params, chance.random() < 0.2, checks, cluster=cluster)
             )
     except (KernelError, Aborted, InvalidPTX, NotSimulatedError, TimeUp) as error:
         return type(error).__name__
@@ -133,18 +170,17 @@ def short_runs(monkeypatch):
     monkeypatch.setattr(Host, "poll", poll)
 
 
-def test_random_programs():
+@pytest.mark.parametrize("make", [random_module, random_hopper_module])
+def test_random_programs(make):
     chance = random.Random(1)
-    counts = Counter(run(random_module(chance)) for _ in range(1500 * int(os.environ.get("CUWIRE_TEST_FUZZ", "1"))))
+    counts = Counter(run(make(chance)) for _ in range(1500 * int(os.environ.get("CUWIRE_TEST_FUZZ", "1"))))
     for outcome in "ran", "OutOfBoundsError", "MisalignedError", "RaceError", "BarrierError", "UninitializedError":
         assert counts[outcome] >= 10, counts
 
 
 def test_damaged_programs():
     chance, counts = random.Random(2), Counter()
-    for _ in range(40):
-        texts = mutation.of_text(
-            random_module(chance), [*map(str, NUMBERS), ".b8", ".b64", ".v4", "_"], 25, r"\s+|[.%]?\w+|."
-        )
+    for make in [random_module] * 40 + [random_hopper_module] * 20:
+        texts = mutation.of_text(make(chance), [*map(str, NUMBERS), ".b8", ".b64", ".v4", "_"], 25, r"\s+|[.%]?\w+|.")
         counts.update(map(run, texts))
     assert counts["InvalidPTX"] > 100 and counts.total() - counts["InvalidPTX"] - counts["NotSimulatedError"] > 100

@@ -74,10 +74,8 @@ def test_the_brackets_take_a_config_and_a_stream(stream):
         kernel[config, stream, 40]
 
 
-@pytest.mark.gpu("the simulator has no clusters")
+@pytest.mark.hopper
 def test_the_brackets_launch_clusters(device):
-    if device.compute_capability < (9, 0):
-        pytest.skip("clusters need compute capability 9.0")
     kernel = cuwire.compile("__global__ void k(int* o) { *o = __clusterSizeInBlocks() + 10 * gridDim.x; }").k
     kernel[core.LaunchConfig(grid=2, cluster=4, block=1)](out := cuwire.zeros(1, "i4"))
     assert out.item() == 84

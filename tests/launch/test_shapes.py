@@ -129,10 +129,8 @@ def test_the_kernel_sees_the_shape(module, stream):
         module.bounded[1, 128]()
 
 
-@pytest.mark.gpu("clusters are not simulated")
+@pytest.mark.hopper
 def test_a_grid_of_clusters(module, device, stream):
-    if not device.properties.cluster_launch:
-        pytest.skip("the device has no clusters")
     out = cuwire.zeros(7, np.uint32)
     launch(stream, LaunchConfig(3, 2, 1, cluster_scheduling_policy_preference="SPREAD"), module.shape, out)
     assert out.to_numpy()[0] == 6

@@ -88,7 +88,7 @@ def first_call_after_a_reset(by_the_runtime):
     print("all ran")
 
 
-@pytest.mark.parametrize("by_the_runtime", [False, pytest.param(True, marks=pytest.mark.gpu("it needs the runtime"))])
+@pytest.mark.parametrize("by_the_runtime", [False, True])
 def test_any_new_work_starts_the_context_again(by_the_runtime):
     done = run(first_call_after_a_reset, by_the_runtime)
     assert (done.stdout, done.stderr) == ("all ran\n", "")

@@ -139,15 +139,15 @@ class TileForm:
         shape = ".reqnctapercluster {}, {}, {}".format(*self.cluster) if self.cluster else ""
         return "\n".join([head, shape, "{", PROLOGUE, self.code, "ret;", "}", ""])
 
-    def _arrays(self):
+    def arrays(self):
         outputs = np.zeros(self.outputs, np.uint8) if isinstance(self.outputs, int) else self.outputs
         return np.concatenate([np.zeros(0, np.uint8), *self.inputs, np.zeros(16, np.uint8)]), outputs
 
     def digest(self):
-        return records.digest(self.entry("form"), self.threads, self.grid, self.tensor_map, *self._arrays())
+        return records.digest(self.entry("form"), self.threads, self.grid, self.tensor_map, *self.arrays())
 
     def run(self, kernel):
-        inputs, outputs = map(cuwire.to_device, self._arrays())
+        inputs, outputs = map(cuwire.to_device, self.arrays())
         mapped = outputs if "bulk_group" in self.code else inputs
         made = self.tensor_map and cuwire.to_device(np.frombuffer(self.tensor_map.over(mapped), np.uint8))
         kernel[self.grid, self.threads](inputs, outputs, made)

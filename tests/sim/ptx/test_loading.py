@@ -21,15 +21,12 @@ def module(body, before=""):
 @pytest.mark.parametrize(
     ("instruction", "match"),
     [
-        (
-            "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {r0,r1}, {r2,r3}, {r4}, {r5,r6};",
-            "tensor-core .* mma.sync",
-        ),
-        ("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r0}, [r1];", "tensor-core .* ldmatrix"),
+        ("mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {r0,r1}, {r2,r3};", "sparse instruction mma.sp"),
+        ("mma.sync.aligned.m8n8k128.row.col.s32.b1.b1.s32.and.popc {r0,r1}, {r2}, {r4}, {r5,r6};", "form mma.sync"),
+        ("ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {r0,r2}, [r1];", "form ldmatrix"),
         ("tex.a1d.v4.s32.s32 {r0,r1,r2,r3}, [%out, {r4,r5}];", "texture instruction tex.a1d"),
-        ("cp.async.bulk.commit_group;", "TMA instruction cp.async.bulk"),
-        ("barrier.cluster.arrive;", "cluster instruction barrier.cluster"),
-        ("mov.u32 r0, %cluster_ctarank;", "register %cluster_ctarank"),
+        ("tensormap.replace.tile.rank.global.b1024.b32 [%out], r0;", "instruction tensormap.replace"),
+        ("mov.u32 r0, %current_graph_exec;", "register %current_graph_exec"),
         ("fma.approx.f32 r0, r1, r2, r3;", "modifier .approx of fma"),
         ("add.novel.s32 r0, r1, r2;", "modifier .novel of add.novel.s32, at line 6"),
     ],
@@ -90,3 +87,10 @@ def test_loop_bodies_come_before_their_exits_and_cold_blocks_before_their_joins(
     # 1 heads a loop whose exit is 2. Its inner loop is 3 and 4, and 6 is a cold path from 3 to 4.
     graph = [[1], [2, 3], [], [4, 6], [3, 5], [1], [4], [2]]
     assert flow.running_order(graph) == [0, 1, 3, 6, 4, 5, 2]
+
+
+@simulated
+def test_a_finding_without_a_line_says_how_to_get_one(device):
+    cuwire.core.ObjectCode.from_ptx(module("st.u32 [%out], 1;").encode()).get_kernel("k")[1, 1](None)
+    with pytest.raises(sim.OutOfBoundsError, match=r"at line 6 of the PTX: .*\(nvcc -ptx -lineinfo"):
+        device.sync()

@@ -16,7 +16,7 @@ STATUS_NAMES = names_in("CUresult", "")
 FOUND, NOT_FOUND, VERSION_TOO_OLD = range(3)
 EXPLANATIONS = {
     "CUDA_SUCCESS": "the call succeeded",
-    "CUDA_ERROR_ASSERT": "an assertion failed in a kernel",
+    "CUDA_ERROR_ASSERT": "an assertion failed in a kernel (a reset of its context recovers a simulated device)",
     "CUDA_ERROR_INVALID_VALUE": "an argument is out of range, or does not fit the others",
     "CUDA_ERROR_LAUNCH_FAILED": "a kernel stopped before its end",
     "CUDA_ERROR_NO_BINARY_FOR_GPU": "the code is not for the simulated device's architecture (CUWIRE_SIMULATE_ARCH)",

@@ -73,7 +73,7 @@ def _mma(form: Form) -> None:
     shape, by_rows = read_shape(form), [form.need("row", "col") == "row" for _ in "ab"]
     types = [form.need(*BITS) for _ in "dabc"]
     check_types(form, *types)
-    if shape not in SHAPES[BITS[types[1]]]:
+    if shape not in SHAPES[BITS[types[1]]] or (shape == (8, 8, 4) and "bf16" in types):
         raise form.refuse("form")
     if shape == (8, 8, 4) and types[1] == "f16":
         shape, layouts = fragments.QUAD_PAIRS, [True, *by_rows, True]

@@ -131,6 +131,7 @@ static bool run_warp(Warp *warp) {
             step = choose(warp);
         }
         if (!step) return end_spins(warp) || has_run;
+        warp->has_tested_in_vain &= has_run;
         u8 *registers = warp->frame->registers;
         do {
             if (UNLIKELY(warp->taints)) follow_taints(warp, step);
@@ -152,7 +153,6 @@ static bool run_cluster(Launch *launch, Cluster *cluster) {
     for (cluster->waits_for_grid = false; cluster->blocks_alive;) {
         bool has_run = false;
         EACH_WARP(warp, launch, cluster) {
-            warp->has_tested_in_vain = false;
             if (!warp->alive || warp->is_halted || !run_warp(warp)) continue;
             has_run = true;
             if (!warp->has_tested_in_vain) cluster->idle_rounds = 0;
