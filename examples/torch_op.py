@@ -3,7 +3,10 @@
 The op is written once. Without a GPU it gets CPU tensors, which the simulated device takes in place and checks.
 """
 
+from typing import Any
+
 import torch
+from torch import Tensor
 
 import cuwire
 
@@ -28,7 +31,7 @@ template <class T> __global__ void backward(const T* gate, const T* x, const T* 
 
 class GatedSilu(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, gate, x):
+    def forward(ctx: Any, gate: Tensor, x: Tensor) -> Tensor:
         gate, x = gate.contiguous(), x.contiguous()
         ctx.save_for_backward(gate, x)
         y, n = torch.empty_like(x), x.numel()
@@ -36,24 +39,24 @@ class GatedSilu(torch.autograd.Function):
         return y
 
     @staticmethod
-    def backward(ctx, dy):
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor]:
         gate, x = ctx.saved_tensors
         dgate, dx, n = torch.empty_like(gate), torch.empty_like(x), x.numel()
         kernels.backward[(n + 255) // 256, 256](gate, x, dy.contiguous(), dgate, dx, n)
         return dgate, dx
 
 
-def inputs(shape, dtype):
+def inputs(shape: tuple[int, ...], dtype: torch.dtype) -> list[Tensor]:
     device = "cpu" if cuwire.sim.is_enabled() else "cuda"
     return [torch.randn(shape, dtype=dtype, device=device, requires_grad=True) for _ in range(2)]
 
 
-def test_forward():
+def test_forward() -> None:
     gate, x = inputs((30, 70), torch.float32)
     torch.testing.assert_close(GatedSilu.apply(gate, x), torch.nn.functional.silu(gate) * x)
 
 
-def test_backward():
+def test_backward() -> None:
     assert torch.autograd.gradcheck(GatedSilu.apply, inputs((3, 5), torch.float64))
 
 

@@ -159,7 +159,8 @@ def test_code_that_is_compiled_at_import_is_the_simulators(run_pytest, tmp_path,
     tests = f"""
         import cuwire, pytest
         from conftest import SOURCE, program
-        kernels = [cuwire.compile(SOURCE).fill, cuwire.compile(SOURCE, arch="sm_{arch}").fill, program.get_kernel("fill")]
+        kernels = [cuwire.compile(SOURCE).fill, cuwire.compile(SOURCE, arch="sm_{arch}").fill]
+        kernels.append(program.get_kernel("fill"))
 
         @pytest.fixture(scope="module")
         def early():

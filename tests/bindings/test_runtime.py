@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cuwire import sim
 from cuwire.bindings import driver, runtime
 from support.build import has_library, run_python
 
@@ -15,7 +16,7 @@ def run(request):
         pytest.skip(f"needs the runtime of CUDA {request.param}")
 
     def run(code, **environment):
-        return run_python(code, CUWIRE_CUDA_MAJOR=request.param, CUWIRE_SIMULATE=None, **environment).stdout
+        return run_python(code, **{"CUWIRE_CUDA_MAJOR": request.param, "CUWIRE_SIMULATE": None, **environment}).stdout
 
     run.major = request.param
     return run
@@ -95,6 +96,7 @@ def test_dimensions_start_at_one_except_in_a_union():
     assert not any(bytes(runtime.cudaGraphNodeParams()))
 
 
+@pytest.mark.gpu("the simulated runtime has no arrays, textures or batches")
 @pytest.mark.parametrize("per_thread", [0, 1])
 def test_on_a_gpu(run, per_thread):
     code = Path(__file__).with_name("runtime_on_a_gpu.py").read_text()
@@ -122,4 +124,4 @@ def test_the_queries_that_keep_the_gil_do_not_wait_for_a_call_that_waits_for_pyt
             print(waiter.is_alive(), [query() for query in queries] == expected)
             gate.set(), waiter.join()
     """
-    assert run(code).split() == ["True"] * 4
+    assert run(code, CUWIRE_SIMULATE=int(sim.is_enabled())).split() == ["True"] * 4

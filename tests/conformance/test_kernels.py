@@ -13,7 +13,7 @@ def with_marks(case):
     return pytest.param(case, id=case.name, marks=[pytest.mark.hopper] * ("sm_90a" in case.name))
 
 
-@pytest.mark.parametrize("case", map(with_marks, [*CASES, *MESSAGES]))
+@pytest.mark.parametrize("case", [with_marks(case) for case in (*CASES, *MESSAGES)])
 def test_a_kernel_agrees_with_the_record(case, device):
     expected = records.expected("kernels.xz", case)
     try:

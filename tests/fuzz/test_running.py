@@ -65,7 +65,8 @@ mov.u64 d3, {SURFACE}; sust.b.3d.b32.<trap|clamp|zero> [d3, {{N, N, N, N}}], {{R
 # A tensor map lies at the start of the memory. E stands for a descriptor of wgmma's.
 OF_HOPPER = """
 ldmatrix.sync.aligned.m8n8.<x1|x1.trans>.shared.b16 {R}, [s+O] ~ stmatrix.sync.aligned.m8n8.x2.shared.b16 [s+O], {R, R}
-mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {R, R}, {R, R}, {R}, {R, R} ~ movmatrix.sync.aligned.m8n8.trans.b16 R, R
+mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {R, R}, {R, R}, {R}, {R, R}
+movmatrix.sync.aligned.m8n8.trans.b16 R, R
 mma.sync.aligned.m8n8k32.row.col.s32.s4.u4.s32 {R, R}, {R}, {R}, {R, R} ~ ld.shared.u32 R, [s+O] ~ st.u32 [d0+O], R
 wmma.load.a.sync.aligned.<row|col>.m16n16k16.<s8|u8> {R, R}, [d0+O], N ~ st.shared.v4.u32 [s+O], {R, R, R, R}
 wmma.store.d.sync.aligned.<row|col>.m8n32k16.shared.f16 [s+O], {R, R, R, R}, N ~ mov.u32 s, <tile|dynamic>

@@ -55,7 +55,7 @@ class BarrierError(KernelError):
 
 
 class RaceError(KernelError):
-    """Two threads use the same shared memory with nothing to order them, and at least one writes."""
+    """Two accesses to the same memory that nothing orders, of which at least one writes; or a missing wait."""
 
 
 class UninitializedError(KernelError):

@@ -191,6 +191,26 @@ def built(w):
     return steps
 
 
+def of_any_kind(w):
+    """An allocation, and a fill of it that is copied out only if a condition holds."""
+    graph, kinds = checked.cudaGraphCreate(0), rt.cudaGraphNodeType
+    made, fill, choice, copy = (
+        rt.cudaGraphNodeParams(type=kinds[f"cudaGraphNodeType{kind}"])
+        for kind in ("MemAlloc", "Memset", "Conditional", "Memcpy")
+    )
+    made.alloc.poolProps.allocType, made.alloc.poolProps.location.type, made.alloc.bytesize = 1, 1, 16
+    nodes = [checked.cudaGraphAddNode(graph, None, None, 0, made)]
+    fill.memset.dst, fill.memset.value, fill.memset.elementSize = made.alloc.dptr, 9, 4
+    fill.memset.width = fill.memset.height = 1
+    nodes += [checked.cudaGraphAddNode(graph, nodes, None, 1, fill)]
+    choice.conditional.handle, choice.conditional.size = checked.cudaGraphConditionalHandleCreate(graph, 1, 1), 1
+    checked.cudaGraphAddNode(graph, nodes, None, 2, choice)
+    ends = (checked.make_cudaPitchedPtr(address, 4, 4, 1) for address in (made.alloc.dptr, w.memory))
+    copy.memcpy.copyParams = volume(*ends, (4, 1, 1), D2D)
+    steps = [rt.cudaGraphAddNode(choice.conditional.phGraph_out[0], None, None, 0, copy)]
+    return [*steps, rt.cudaGraphLaunch(checked.cudaGraphInstantiate(graph, 0), 0), word(w, w.memory)]
+
+
 def launch(w, function, blocks=1, threads=1, shared=0):
     grid, block = rt.dim3(x=blocks, y=1, z=1), rt.dim3(x=threads, y=1, z=1)
     return rt.cudaLaunchKernel(int(function), grid, block, kernel_node(w, function).kernelParams, shared, 0)
@@ -202,6 +222,11 @@ def kernels(w):
     steps = [launch(w, store), word(w, w.memory), launch(w, store, 0), launch(w, store, 1, 1025)]
     steps += [launch(w, store, shared=1 << 16), rt.cudaFuncSetAttribute(int(store), 8, 1 << 16)]
     steps += [launch(w, store, shared=1 << 16), launch(w, 0), rt.cudaLibraryGetKernel(library, "absent")]
+    for blocks in (2, 3):
+        paired = rt.cudaLaunchAttribute(id=4)
+        paired.val.clusterDim.x, paired.val.clusterDim.y, paired.val.clusterDim.z = 2, 1, 1
+        config = rt.cudaLaunchConfig_t(gridDim=rt.dim3(x=blocks), blockDim=rt.dim3(x=1), attrs=[paired], numAttrs=1)
+        steps += [rt.cudaLaunchKernelExC(config, int(store), kernel_node(w, store).kernelParams)]
     shown = checked.cudaFuncGetAttributes(int(tiled))
     steps += [[shown.sharedSizeBytes, shown.maxThreadsPerBlock, shown.binaryVersion, shown.maxDynamicSharedSizeBytes]]
     steps += [value(rt.cudaOccupancyMaxActiveBlocksPerMultiprocessor(int(tiled), 256, 0))]
@@ -328,6 +353,7 @@ CASES = {
     "copy during a capture": during_a_capture(lambda w: rt.cudaMemcpy(w.pageable, w.memory, 4, D2H)),
     "wait during a capture": during_a_capture(lambda w: rt.cudaDeviceSynchronize()),
     "a graph that is built": built,
+    "nodes of any kind": Alone(of_any_kind),
     "bad graphs": lambda w: [
         rt.cudaGraphCreate(1),
         *(call(0) for call in (rt.cudaGraphDestroy, rt.cudaGraphExecDestroy, rt.cudaGraphClone)),

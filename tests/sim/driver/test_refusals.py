@@ -7,15 +7,8 @@ import pytest
 import cuwire
 from cuwire import sim
 from cuwire.bindings import cufile, driver, nvml, runtime
-from cuwire.bindings.checked import runtime as checked_runtime
-from cuwire.core import LaunchConfig, launch
-from support.kernels import kernels
 
 pytestmark = [pytest.mark.simulator("a GPU has these"), pytest.mark.usefixtures("device")]
-
-
-def cluster_launch():
-    launch(cuwire.core.LEGACY_DEFAULT_STREAM, LaunchConfig(grid=1, cluster=2, block=1), kernels().put, None, 0)
 
 
 @pytest.mark.parametrize(
@@ -23,7 +16,7 @@ def cluster_launch():
     [
         (lambda: driver.cuGraphicsUnregisterResource(8), "cuGraphicsUnregisterResource"),
         (lambda: driver.cuTexRefSetMipmapLevelBias(0, 1.5), "cuTexRefSetMipmapLevelBias"),
-        (cluster_launch, "cuLaunchKernelEx: the attribute CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION"),
+        (lambda: runtime.cudaFreeArray(8), "cudaFreeArray"),
         (lambda: driver.cuGraphInstantiate(driver.cuGraphCreate(0)[1], 4), "launching a graph from a kernel"),
     ],
 )
@@ -36,8 +29,6 @@ def test_even_the_raw_bindings_raise(call, message):
 @pytest.mark.parametrize(
     ("call", "title"),
     [
-        (runtime.cudaGetDeviceCount, "the runtime API"),
-        (checked_runtime.cudaDeviceSynchronize, "the runtime API"),
         (nvml.init_v2, "NVML"),
         (cufile.driver_open, "cuFile"),
     ],
@@ -59,8 +50,14 @@ def test_a_kernel_is_refused_when_it_is_looked_up_and_spares_its_neighbours():
 
 def test_each_simulated_call_takes_the_arguments_that_its_description_gives():
     from cuwire.sim._driver import calls
+    from cuwire.sim._runtime import calls as runtime_calls
 
     assert len(calls._implemented) > 200
-    for symbol, function in calls._implemented.items():
-        name, *_, params = calls.DESCRIBED[symbol]
-        inspect.signature(function).bind(*calls.Call(name, function, params, 1).inputs)
+    made = [calls.callable_for(symbol, 1)[0].__self__ for symbol in calls._implemented]
+    for call in (*made, *(make(1) for make in runtime_calls._makers.values())):
+        function = (
+            call.function.args[0]
+            if getattr(call.function, "func", None) is runtime_calls._in_context
+            else call.function
+        )
+        inspect.signature(function).bind(*call.inputs)

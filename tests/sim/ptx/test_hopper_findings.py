@@ -83,7 +83,8 @@ CHANGES = [  # a kernel, its text and what replaces that, and the finding
     ),
     ("cluster_histogram", "x[i] / 64)", "x[i] / 50)", OutOfBoundsError, "of rank [45], but the cluster has 4 block"),
     ("cluster_sums", "cluster.barrier_wait();", "", (RaceError, UninitializedError), "dynamic shared memory"),
-    ("cluster_sums", "= sum;\n    cluster.sync();", "= sum;", RaceError, "of rank 5, which may have exited"),
+    ("cluster_sums", "= sum;\n    cluster.sync();", "= sum;", RaceError, "of rank [1-5], which may have exited"),
+    ("cluster_histogram", "64, 1);\n    cluster.sync();", "64, 1); return;", RaceError, "own of the block of rank"),
     ("cluster_ring", "arrived[step].wait(0);", "", (RaceError, UninitializedError), "variable inbox"),
 ]
 

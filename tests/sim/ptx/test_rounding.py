@@ -8,7 +8,7 @@ import pytest
 
 import cuwire
 from conformance import test_instructions
-from conformance.sweep import GROUPS
+from conformance.sweep import FILES
 from cuwire.sim._ptx.native.executor import use_portable_operations
 
 TO_INTEGER = {"rn": round, "rz": math.trunc, "rm": math.floor, "rp": math.ceil}
@@ -129,6 +129,7 @@ class TestOnAnyProcessor:
     def test_halves(self, opcode, type_, device, portable):
         check(opcode, type_, "rn")
 
-    @pytest.mark.parametrize("opcode", GROUPS)
+    @pytest.mark.parametrize("opcode", [opcode for opcode, arch in FILES["instructions.xz"] if arch == 80])
     def test_an_instruction(self, opcode, device, portable):
-        test_instructions.test_an_instruction_agrees_with_the_record(opcode, device)
+        forms = FILES["instructions.xz"][opcode, 80]
+        test_instructions.test_an_instruction_agrees_with_the_record("instructions.xz", forms, device)

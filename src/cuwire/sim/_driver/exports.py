@@ -27,7 +27,7 @@ def _printing(function: Callable[..., int], *words: int) -> int:
         return function(*words)
     except CUDAError as error:
         print(f"cuwire: {type(error).__name__}: {error}", file=sys.stderr)
-        return int(error.status)
+        return int(error.status or STATUSES["UNKNOWN"])
 
 
 def exported(symbol: str, null_stream: int, addresses: Mapping[tuple[str, int], int]) -> int:

@@ -23,7 +23,7 @@ FUNCTION_SPACING = 16
 
 
 def _triple(lengths: list[int] | None) -> Triple | None:
-    x, y, z, *_ = *(lengths or ()), 1, 1, 1
+    x, y, z, *_ = *(lengths or []), 1, 1, 1
     return (x, y, z) if lengths else None
 
 

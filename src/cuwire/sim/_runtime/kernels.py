@@ -77,7 +77,18 @@ def cudaLaunchCooperativeKernel(
     _of_function("cuLaunchCooperativeKernel", handle, *_lengths(grid, block).values(), shared, stream, params)
 
 
-def node_params(params: runtime.cudaKernelNodeParams) -> driver.CUDA_KERNEL_NODE_PARAMS:
+@api
+def cudaLaunchKernelExC(config: runtime.cudaLaunchConfig_t, handle: int, params: int) -> None:
+    made = driver.CUlaunchConfig(sharedMemBytes=config.dynamicSmemBytes, hStream=config.stream)
+    for name, length in _lengths(config.gridDim, config.blockDim).items():
+        setattr(made, name, length)
+    made.attrs, made.numAttrs = [driver.CUlaunchAttribute(_ptr=each.getPtr()) for each in config.attrs], config.numAttrs
+    of_driver("cuLaunchKernelEx")(made, function_at(handle).handle, params, 0)
+
+
+def node_params(
+    params: runtime.cudaKernelNodeParams | runtime.cudaKernelNodeParamsV2,
+) -> driver.CUDA_KERNEL_NODE_PARAMS:
     made = driver.CUDA_KERNEL_NODE_PARAMS(func=function_at(params.func).handle, sharedMemBytes=params.sharedMemBytes)
     for name, length in _lengths(params.gridDim, params.blockDim).items():
         setattr(made, name, length)

@@ -60,7 +60,7 @@ for _name, _twin in {
 
 @api
 def cudaMallocPitch(width: int, height: int) -> tuple[int, int]:
-    return of_driver("cuMemAllocPitch")(width, height, 4) if width and height else (0, 0)  # type: ignore[no-any-return]
+    return of_driver("cuMemAllocPitch")(width, height, 4) if width and height else (0, 0)
 
 
 @api

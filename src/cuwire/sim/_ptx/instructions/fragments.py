@@ -109,7 +109,7 @@ def quad_pair_fragment(matrix: str, type_: str, is_by_rows: bool) -> Fragment:
 def table_of(fragment: Fragment) -> bytes:
     """Each element's place in the row-major matrix: register by register, and within one lane by lane."""
     places = np.array(fragment.places) @ (fragment.columns, 1)
-    return places.reshape(WARP, -1, fragment.in_a_register).swapaxes(0, 1).astype("<u2").tobytes()
+    return bytes(places.reshape(WARP, -1, fragment.in_a_register).swapaxes(0, 1).astype("<u2").tobytes())
 
 
 def _halves(register: int, lane: int, half: int) -> int:

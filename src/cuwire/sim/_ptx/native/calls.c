@@ -188,6 +188,7 @@ OPERATION(exit_thread) {
     warp->block->has_new_exits = true;
     settle_barriers(warp->launch, warp->block, warp);
     settle_cluster(warp->launch, warp->block->cluster);
+    if (!warp->block->warps_alive) check_last_visit(warp, warp->block);
     return NULL;
 }
 

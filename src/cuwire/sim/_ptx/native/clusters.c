@@ -31,6 +31,28 @@ void check_rank(Warp *warp, const Step *step, int lane, uint32_t address, const 
            rank, rank == MAX_CLUSTER ? " or more" : "", size);
 }
 
+/* A block's shared memory goes when the block does, so its exit must come after the others' last access. */
+void check_last_visit(Warp *warp, const Block *block) {
+    if (!block->visit.time) return;
+    for (const Warp *each = block->warps; each < block->warps + warp->launch->warps; each++)
+        if (block->visit.time <= each->acquired) return;
+    finding_of(warp, block->visit.place)->address = block->visit.variable;
+    report(warp, "RaceError",
+           "access to {memory} of the block of rank %u, which may have exited. End the kernel with cluster.sync()",
+           block->rank);
+}
+
+void visit(Warp *warp, const Step *step, int lane, const Region *region) {
+    Clock *clock = &warp->launch->clock;
+    if (clock->now >= clock->last) return;
+    Block *owner = region->block;
+    clock->has_stamps = true; /* so that it has a time of its own */
+    owner->visit.time = tick(warp->launch);
+    owner->visit.place = (Place){warp->block->number, warp->number * WARP + lane, site_of(warp, step)};
+    owner->visit.variable = region->memory.base;
+    if (!owner->warps_alive) check_last_visit(warp, owner);
+}
+
 OPERATION(map_address) {
     u64 addresses[WARP];
     widen(registers, step->operands[1], addresses);

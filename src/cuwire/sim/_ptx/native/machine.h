@@ -193,6 +193,11 @@ struct Block {
     Region *shared;
     LIST(Pending) pending;
     LIST(Phase) phases;
+    struct {
+        uint32_t time;
+        Place place;
+        uint64_t variable;
+    } visit; /* the last access to its shared memory by another block */
     Warp warps[];
 };
 
@@ -360,6 +365,8 @@ void update_barrier(Warp *warp, const Barrier *barrier, u32 arrivals, u32 drops,
 uint64_t address_in(const Warp *warp, uint64_t address, uint32_t rank);
 Region *shared_variable_at(const Warp *warp, uint32_t address);
 void check_rank(Warp *warp, const Step *step, int lane, uint32_t address, const char *what);
+void visit(Warp *warp, const Step *step, int lane, const Region *region);
+void check_last_visit(Warp *warp, const Block *block);
 void settle_cluster(Launch *launch, Cluster *cluster);
 void check_no_cluster_waits(Warp *warp);
 

@@ -174,12 +174,7 @@ void locate(Warp *warp, const Step *step, const Access *access, const uint64_t *
     s64 room = region && admits(region, access) ? room_in(region, step, access) : -1;
     if (room < 0) refuse(warp, step, access, addresses[first], first);
 
-    if (UNLIKELY(region->block && !region->block->warps_alive) && warp->launch->plan.checks_races) {
-        finding_at(warp, step, first)->address = region->memory.base;
-        report(warp, "RaceError",
-               "%s in {memory} of the block of rank %u, which may have exited. End the kernel with cluster.sync()",
-               access->verb, region->block->rank);
-    }
+    if (UNLIKELY(region->block && region->block != warp->block)) visit(warp, step, first, region);
 
     u64 base = base_of(warp, region), low_bits = access->alignment - 1, signs = 0, all_bits = 0;
     EACH_LANE(lane) {

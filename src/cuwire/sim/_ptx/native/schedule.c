@@ -215,6 +215,7 @@ static void start_block(Launch *launch, Cluster *cluster, u32 rank) {
     for (int axis = 0; axis < 3; axis++) block->index[axis] += cluster->index[axis] * launch->plan.cluster[axis];
     block->warps_alive = low_ones(launch->warps);
     block->synced = block->offered = block->last_barrier = block->pending.count = block->phases.count = 0;
+    block->visit.time = 0;
     block->has_new_exits = false;
     memset(block->full_warps, 0, sizeof block->full_warps);
     prepare_shared(launch, block);
