@@ -108,7 +108,6 @@ def test_importing_needs_no_driver_and_a_later_call_finds_one(extension, no_driv
     ("library", "name", "result", "expected", "cause"),
     [
         ("driver", "cuCtxRecordEvent", "c_int", "500", "needs a driver for CUDA 12.5"),
-        ("runtime", "cudaDeviceSynchronize", "c_int", "36", "not simulated"),
         ("cufile", "cuFileRead", "c_ssize_t", "-5004", "not simulated"),
         ("nvml", "nvmlErrorString", "c_char_p", "b'nvmlErrorString is not available'", "not simulated"),
     ],

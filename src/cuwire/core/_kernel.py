@@ -183,7 +183,7 @@ class Kernel(KernelBase, NoConstructor):
             config._accepted = Accepted(config._for_driver(0), extras, config.cluster or (1, 1, 1), queue.context.id)
         where = partial(checker.where, self._name, self._parameters)
         devices = [reach.check_reach(use, queue, where) for use in uses]
-        if None in devices and SIMULATION.devices:
+        if None in devices and SIMULATION.takes_host_arrays:
             reach.lend_to_simulator([use for use, device in zip(uses, devices, strict=True) if device is None])
         return devices
 

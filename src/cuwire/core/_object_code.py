@@ -14,6 +14,7 @@ from cuwire._images.elf import declared_size
 from cuwire._ownership.closing import NoConstructor
 from cuwire._ownership.contexts import ambient_context, root_of
 from cuwire.bindings import driver
+from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings.checked import CUDAError
 from cuwire.core._compiling import device_runtime
 from cuwire.core._compiling.library import Library, explained
@@ -141,14 +142,17 @@ class ObjectCode(NoConstructor):
         if not isinstance(name, str | bytes):
             raise TypeError(f"a kernel's name is a str, got {type(name).__name__}")
         symbol = self._symbol(name)
-        if not symbol.startswith("_Z") and symbol not in (known := self._loaded().symbols()):
+        can_load = SIMULATION.devices or not SIMULATION.is_expected  # a test's module may ask before there is a device
+        known = () if symbol.startswith("_Z") else self._loaded().symbols() if can_load else self._entries
+        if known and symbol not in known:
             matches = by_plain_name(known).get(os.fsdecode(name), [symbol])
             if len(matches) > 1:
                 message = f"several kernels are called {name!r}; choose by symbol: {', '.join(matches)}"
                 raise CUDAError(message, driver.CUresult.CUDA_ERROR_NOT_FOUND)
             (symbol,) = matches
         kernel = self._kernel(symbol)
-        kernel._load()
+        if can_load:
+            kernel._load()
         return kernel
 
     def get_global(self, name: str | bytes) -> Buffer:
