@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from cuwire._images import ptx
+from cuwire._images.contents import Contents
 from cuwire._images.demangle import by_plain_name
 from cuwire._images.elf import declared_size
 from cuwire._ownership.closing import NoConstructor
@@ -143,9 +144,9 @@ class ObjectCode(NoConstructor):
             raise TypeError(f"a kernel's name is a str, got {type(name).__name__}")
         symbol = self._symbol(name)
         can_load = SIMULATION.devices or not SIMULATION.is_expected  # a test's module may ask before there is a device
-        known = () if symbol.startswith("_Z") else self._loaded().symbols() if can_load else self._entries
-        if known and symbol not in known:
-            matches = by_plain_name(known).get(os.fsdecode(name), [symbol])
+        if not symbol.startswith("_Z"):
+            known = self._loaded().symbols() if can_load else Contents(self._image()).kernels
+            matches = [symbol] if symbol in known else by_plain_name(known).get(os.fsdecode(name), [symbol])
             if len(matches) > 1:
                 message = f"several kernels are called {name!r}; choose by symbol: {', '.join(matches)}"
                 raise CUDAError(message, driver.CUresult.CUDA_ERROR_NOT_FOUND)
