@@ -11,6 +11,7 @@ typedef struct {
     u8 rank, type, swizzle, fills_nan;
 } TensorMap;
 
+/* By CUtensorMapDataType. */
 static const struct {
     u8 size, format;
     bool is_signed, flushes;
