@@ -78,12 +78,20 @@ def test_allocate(device, stream):
     assert (buffer.is_closed, is_mapped(address), resource.allocate(0).size) == (True, False, 0)
 
 
+def is_free(address):
+    reserved = cu.cuMemAddressReserve(GRANULE, 0, address, 0)
+    cu.cuMemAddressFree(reserved, GRANULE)
+    return int(reserved) == address
+
+
 @pytest.mark.both
 @pytest.mark.parametrize("moves", [False, True])
 def test_a_grown_buffer_has_the_same_memory(resource, stream, blocked, moves):
     small = resource.allocate(GRANULE, stream=stream)
     if moves:
         blocked(small)
+    elif not is_free(int(small.handle) + GRANULE):
+        pytest.skip("something else has the addresses after the buffer")
     large = resource.modify_allocation(small, GRANULE + 1)
     assert (large.size, small.size, large.handle != small.handle) == (2 * GRANULE, GRANULE, moves)
     large.fill(4, stream=stream)
