@@ -13,6 +13,10 @@ PORTABLE_SIZE, MAX_SIZE = 8, 16
 NOT_GIVEN = 0, 0, 0
 
 
+def need_support(status: str = "NOT_SUPPORTED") -> None:
+    need(hardware.HAS_CLUSTERS, status, hardware.needs_arch("a cluster needs", 90))
+
+
 def largest(function: Function) -> int:
     most = MAX_SIZE if function.attribute("NON_PORTABLE_CLUSTER_SIZE_ALLOWED") else PORTABLE_SIZE
     return min(most, function.info.max_cluster_size or most)
@@ -24,9 +28,9 @@ def shape_for(function: Function, grid: Triple, given: Triple) -> Triple | None:
     shape = given if any(given) else (x, y, z)
     if not any(shape) and not function.info.needs_cluster:
         return None
-    if not hardware.HAS_CLUSTERS:
-        need(shape == (1, 1, 1), "INVALID_CLUSTER_SIZE", hardware.needs_arch("a cluster needs", 90))
+    if shape == (1, 1, 1) and not hardware.HAS_CLUSTERS:
         return None
+    need_support("INVALID_CLUSTER_SIZE")
     need(all(shape) and (x, y, z) in (shape, NOT_GIVEN), "INVALID_CLUSTER_SIZE", "the kernel needs another shape")
     need(math.prod(shape) <= largest(function), "INVALID_CLUSTER_SIZE", f"its limit is {largest(function)} blocks")
     is_whole = not any(blocks % length for blocks, length in zip(grid, shape, strict=True))

@@ -45,7 +45,8 @@ def _setting(attribute: int, value: int, kernel: Kernel) -> Settings:
     name = _name_of(attribute)
     if name == "SHARED_MEMORY_MODE":
         refuse(f"the attribute {name}")
-    need("CLUSTER" not in name or hardware.HAS_CLUSTERS, "NOT_SUPPORTED", hardware.needs_arch("a cluster needs", 90))
+    if "CLUSTER" in name:
+        clusters.need_support()
     compiled_in = zip(CLUSTER_AXES, kernel.info.required_cluster or (), strict=False)
     ranges = {
         "MAX_DYNAMIC_SHARED_SIZE_BYTES": range(hardware.MAX_SHARED - kernel.resources.shared_bytes + 1),

@@ -63,7 +63,7 @@ def cuOccupancyAvailableDynamicSMemPerBlock(handle: int, blocks: int, threads: i
 
 
 def _blocks_for_clusters(function: Function, config: driver.CUlaunchConfig) -> int:
-    need(hardware.HAS_CLUSTERS, "NOT_SUPPORTED", hardware.needs_arch("a cluster needs", 90))
+    clusters.need_support()
     _, block, shared = shape_of(config)
     need(all(block))
     return hardware.MULTIPROCESSORS * function.resident_blocks(math.prod(block), shared)

@@ -32,7 +32,7 @@ def _atom(form: Form) -> None:
     flags = memory.read_order(form) | Flag.STRONG | Flag.ATOMIC | Flag.ACQUIRES * has_result | _FLAGS.get(name, 0)
     count, space = 2 + has_result + (name == "cas"), read_space(form)
     operands = form.operands(count + memory.ignore_hints(form))[:count]
-    length, size = int((form.choice("v2", "v4", "v8") or "v1")[1]), SIZES[type_]
+    length, size = form.vector_length(2, 4, 8), SIZES[type_]
     if type_ in HALVES:
         form.need("noftz")
     address, offset = memory.read_address(form, operands[has_result], space)

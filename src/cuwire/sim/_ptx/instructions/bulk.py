@@ -65,7 +65,7 @@ def store(form: Form) -> None:
     """st.async and red.async."""
     form.need(COMPLETES)
     reduction = form.need(*atomics.REDUCTIONS) if form.opcode == "red" else None
-    type_, length = form.need(*BITS[2:], *INTEGERS, "f32", "f64"), int((form.choice("v2", "v4") or "v1")[1])
+    type_, length = form.need(*BITS[2:], *INTEGERS, "f32", "f64"), form.vector_length(2, 4)
     form.ignore("weak", "relaxed", *memory.SCOPES)
     target, data, barrier = form.operands(3)
     space, nothing = read_space(form), form.constant(0, "u32")

@@ -51,6 +51,10 @@ class Form:
             self.modifiers.remove(found)
         return found
 
+    def vector_length(self, *lengths: int) -> int:
+        """Takes a modifier such as v4. It is 1 without one."""
+        return int((self.choice(*(f"v{length}" for length in lengths)) or "v1")[1:])
+
     def flag(self, name: str) -> bool:
         return self.choice(name) is not None
 

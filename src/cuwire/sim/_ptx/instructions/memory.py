@@ -77,7 +77,7 @@ def _access(form: Form) -> None:
     flags, is_store = read_order(form), form.opcode == "st"
     first, second = form.operands(2 + ignore_hints(form))[:2]
     address, data = (first, second) if is_store else (second, first)
-    type_, space, length = form.need(*_TYPES), read_space(form), int((form.choice("v2", "v4", "v8") or "v1")[1])
+    type_, space, length = form.need(*_TYPES), read_space(form), form.vector_length(2, 4, 8)
     operation, items = "store" if is_store else "load", form.elements(data, length)
     sources: list[Value] = []
     if named := _by_name(form, address, SIZES[type_], length):

@@ -57,7 +57,7 @@ def _surface(form: Form) -> None:
     rank, (first, second) = _geometry(form), form.operands(2)
     form.need("b")
     form.ignore("ca", "cg", "cs", "cv", "wb", "wt")
-    count, type_ = int((form.choice("v2", "v4") or "v1")[1]), form.need(*BITS)
+    count, type_ = form.vector_length(2, 4), form.need(*BITS)
     settings = 0, SIZES[type_], count, form.index("trap", "clamp", "zero")
     if form.opcode == "suld":
         sources = _place(form, second, rank, "s32")
