@@ -186,3 +186,39 @@ def test_a_fence_passes_on_what_the_clusters_barrier_has_shown():
     x = cuwire.zeros(2, np.int32)
     cuwire.compile(source).k[4, 1](x, cuwire.zeros(1, np.int32))
     assert x.to_numpy().tolist() == [7, 7]
+
+
+# Many kernels don't mask a descriptor's address, since on a GPU it has no higher bits.
+UNMASKED = r"""
+__device__ long long descriptor(const void* tile) { return __cvta_generic_to_shared(tile) >> 4 | 8 << 16 | 16ll << 32; }
+__device__ int sum_of(const void* a, const void* b) {
+    int d[4];
+    asm volatile("fence.proxy.async; bar.sync 0; wgmma.fence.sync.aligned;"
+        "wgmma.mma_async.sync.aligned.m64n8k32.s32.s8.s8 {%0, %1, %2, %3}, %4, %5, 0;"
+        "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+        : "=r"(d[0]), "=r"(d[1]), "=r"(d[2]), "=r"(d[3]) : "l"(descriptor(a)), "l"(descriptor(b)) : "memory");
+    return d[0] + d[1] + d[2] + d[3];
+}
+"""
+TILES = """__shared__ alignas(128) char a[2048], bt[256], c[256], d[256], e[256]; __shared__ volatile int small[2];
+extern __shared__ char rest[];
+for (int i = t; i < 2048; i += 128) a[i] = i / 128 % 2 + 1;
+for (int i = t; i < 256; i += 128) bt[i] = i / 128, c[i] = 2, d[i] = 3, e[i] = 4, rest[i] = 5;
+small[t % 2] = 0;
+"""
+PRODUCTS = "out[t] = sum_of(a, bt); out[128 + t] = sum_of(a, c) + sum_of(a, d) + sum_of(a, e) + sum_of(a, rest);"
+WARPGROUP = {"block": 128, "shared_bytes": 256, "arch": "sm_90a"}
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_a_descriptor_need_not_mask_its_address(debug):
+    out = run(TILES + PRODUCTS, UNMASKED, debug=debug, **WARPGROUP)
+    assert out.tolist() == [4 * 16 * 2] * 128 + [4 * 16 * (1 + 2) * (2 + 3 + 4 + 5)] * 128
+
+
+@pytest.mark.parametrize(
+    ("name", "index"), [("a", 2048), ("a", -1), ("bt", 600), ("c", -300), ("d", 256), ("e", 256), ("small", 2)]
+)
+def test_variables_beside_wgmma_keep_their_own_bounds(name, index):
+    body = f"{TILES}{PRODUCTS}\n out[t] = {name}[in[1] * {index}]; // !"
+    finding(OutOfBoundsError, f"of the shared variable {name},", body, UNMASKED, **WARPGROUP)

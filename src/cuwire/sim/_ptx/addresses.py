@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import cycle
 from typing import NamedTuple
 
 from cuwire.sim._errors import NotSimulatedError
@@ -13,6 +14,8 @@ SHARED, LOCAL, PARAMETERS, FUNCTIONS = (0xB0 + index << 40 for index in range(4)
 WINDOWS = {"shared": SHARED, "local": LOCAL}
 WINDOW_SIZE, SLOT = 1 << 32, 1 << 20
 SLOTS = WINDOW_SIZE // SLOT // 2  # so that an address is positive as an int
+PLACES = 1 << 18  # all that a block's shared memory can have, and all that a descriptor of wgmma holds
+SMALLEST_OPERAND = 128  # of wgmma, in bytes
 MAX_VARIABLES_IN_CLUSTER = 100  # each block of a cluster has slots for its own
 MAX_LOCAL_BYTES = 1 << 24
 VECTOR = 16  # code often reads an array as vectors without declaring that alignment, and a GPU often has it
@@ -27,23 +30,29 @@ class Span(NamedTuple):
 
 
 class SharedLayout:
-    """A kernel's shared variables. The low bits of an address are its place in the block's memory, as on a GPU."""
+    """A kernel's shared variables. The low bits of an address are its place in the block's memory, as on a GPU.
 
-    def __init__(self, variables: Iterable[Variable]) -> None:
+    Code for wgmma may shift an address into a descriptor unmasked, where only the next two bits do no harm. So each
+    possible operand takes a quarter of the first slot in turn, and not a slot of its own.
+    """
+
+    def __init__(self, variables: Iterable[Variable], has_wgmma: bool) -> None:
         self.addresses: dict[Variable, int] = {}
-        end = 0
+        end, quarters = 0, cycle((PLACES, 2 * PLACES, 3 * PLACES, 0))
         for slot, variable in enumerate([*variables, DYNAMIC_SHARED], 1):
             start = end + -end % max(variable.align, VECTOR)
-            self.addresses[variable], end = slot * SLOT + start, start + variable.size
+            may_be_operand = has_wgmma and (variable is DYNAMIC_SHARED or variable.size >= SMALLEST_OPERAND)
+            base = next(quarters) if may_be_operand else slot * SLOT
+            self.addresses[variable], end = base + start, start + variable.size
         self.static_bytes = end
-        if len(self.addresses) >= SLOTS or end >= SLOT // 2:
+        if len(self.addresses) >= SLOTS or end >= PLACES:
             raise NotSimulatedError("it has too many shared variables, or ones too large")
 
     def address_of(self, variable: Variable) -> int:
         return self.addresses[DYNAMIC_SHARED if variable.is_extern else variable]
 
     def variable_at(self, address: int) -> Variable:
-        return list(self.addresses)[(address - SHARED) // SLOT - 1]
+        return next(variable for variable, start in self.addresses.items() if start == address - SHARED)
 
 
 class LocalLayout:

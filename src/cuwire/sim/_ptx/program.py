@@ -60,7 +60,11 @@ class KernelInfo:
             reached = list(self._program.reached_from(self._function, *others))
         variables = [each for each in reached if isinstance(each, Variable) and each.space == "shared"]
         has_reserved = any(isinstance(each, Function) and "%reserved_smem_offset_1" in each.symbols for each in reached)
-        return SharedLayout([RESERVED_SHARED] * has_reserved + [each for each in variables if not each.is_extern])
+        code = (instruction for each in reached if isinstance(each, Function) for instruction in each.body or ())
+        return SharedLayout(
+            [RESERVED_SHARED] * has_reserved + [each for each in variables if not each.is_extern],
+            has_wgmma=any(instruction.opcode == "wgmma" for instruction in code),
+        )
 
     @cached_property
     def local_bytes(self) -> int:

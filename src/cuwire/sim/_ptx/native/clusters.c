@@ -1,6 +1,7 @@
 /* The blocks of a cluster: their barrier, and the addresses of each other's shared memory.
  *
- * The shared window repeats. A block's own variables come first, and then those of each rank, after an empty slot.
+ * The shared window repeats. A block's own variables come first, and then those of each rank, each time after
+ * a slot that only the operands of wgmma use.
  */
 #include "machine.h"
 
@@ -17,10 +18,23 @@ uint64_t address_in(const Warp *warp, uint64_t address, uint32_t rank) {
     return (address & ~(WINDOW_SIZE - SLOT)) | (u32)(slot * SLOT);
 }
 
+/* The variable of the first slot that holds the address, or else is nearest to it. */
+static Region *operand_at(const Launch *launch, const Block *block, s32 address) {
+    Region *nearest = NULL;
+    s32 least = INT32_MAX;
+    for (Region *region = block->shared; region < block->shared + launch->plan.shared_count; region++) {
+        s32 start = region->memory.base - SHARED_WINDOW, last = start + region->memory.size - 1;
+        s32 distance = address < start ? start - address : address - last;
+        if (start < SLOT && distance < least) nearest = region, least = distance;
+    }
+    return nearest;
+}
+
 Region *shared_variable_at(const Warp *warp, uint32_t address) {
     u32 slots = slots_of_a_block(warp->launch), slot = address / SLOT, rank = rank_at(warp, address);
     if (slot >= slots && (rank >= warp->launch->cluster_size || rank == warp->block->rank)) return NULL;
-    return slot % slots ? &warp->block->cluster->blocks[rank]->shared[slot % slots - 1] : NULL;
+    const Block *block = warp->block->cluster->blocks[rank];
+    return slot % slots ? &block->shared[slot % slots - 1] : operand_at(warp->launch, block, address % SLOT);
 }
 
 void check_rank(Warp *warp, const Step *step, int lane, uint32_t address, const char *what) {

@@ -9,7 +9,7 @@
 #define LOCAL_WINDOW (UINT64_C(0xB1) << 40)
 #define PARAMETER_WINDOW (UINT64_C(0xB2) << 40)
 #define WINDOW_SIZE (UINT64_C(1) << 32)
-enum { SLOT = 1 << 20, SLOTS = 2048, MAX_ARGUMENTS = 8, MAX_LEVELS = 17, MAX_CLUSTER = 16 };
+enum { SLOT = 1 << 20, SLOTS = 2048, PLACES = 1 << 18, MAX_ARGUMENTS = 8, MAX_LEVELS = 17, MAX_CLUSTER = 16 };
 
 typedef struct Launch Launch;
 

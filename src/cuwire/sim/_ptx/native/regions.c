@@ -16,7 +16,7 @@ void prepare_shared(Launch *launch, Block *block) {
     for (u32 number = 0; number < plan->shared_count; number++) {
         SharedVariable variable = plan->shared[number];
         Region *region = &block->shared[number];
-        u32 start = variable.address % SLOT;
+        u32 start = variable.address % PLACES;
         region->memory =
             (Memory){SHARED_WINDOW + variable.address, variable.size, block->data + start, block->marks + start, false};
         region->space = SHARED;

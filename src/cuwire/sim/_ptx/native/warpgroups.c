@@ -32,7 +32,7 @@ static u32 place_of_chunk(const Layout *layout, u32 line, u32 k, u32 element_siz
 
 static Region *variable_at(Warp *warp, const Step *step, u32 place) {
     for (Region *region = warp->block->shared; region < warp->block->shared + warp->launch->plan.shared_count; region++)
-        if (place - region->memory.base % SLOT < region->memory.size) return region;
+        if (place - region->memory.base % PLACES < region->memory.size) return region;
     finding_at(warp, step, 0);
     report(warp, "OutOfBoundsError", "the descriptor points at byte %u of shared memory, outside every variable",
            place);
@@ -64,7 +64,7 @@ static void read_lines(Warp *warp, const Step *step, int matrix, u32 first, u32 
     bool is_checked = is_watched(warp->launch, region);
     for (u32 line = 0; line < count; line += layout.is_transposed ? each : 1) {
         for (u32 k = 0; k < product->k; k += layout.is_transposed ? 1 : each) {
-            s64 offset = (s64)place_of_chunk(&layout, first + line, k, size) - (s64)(region->memory.base % SLOT);
+            s64 offset = (s64)place_of_chunk(&layout, first + line, k, size) - (s64)(region->memory.base % PLACES);
             if (offset < 0 || offset + CHUNK > (s64)region->memory.size) {
                 finding_at(warp, step, 0)->address = region->memory.base;
                 report(warp, "OutOfBoundsError",
