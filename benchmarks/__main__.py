@@ -17,7 +17,7 @@ import cuwire
 from benchmarks.harness import Ratio, Table, run_part
 from cuwire.bindings.checked import driver as cu
 
-PARTS = ("bindings", "core", "launches", "startup", "editing", "transfers", "solver", "parsers")
+PARTS = ("bindings", "core", "launches", "startup", "editing", "transfers", "replays", "solver", "timing", "parsers")
 
 
 def verdict(ratio: Ratio) -> str:

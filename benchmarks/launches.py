@@ -59,6 +59,7 @@ OURS = {
     "torch": ("`kernel[grid, block]` on PyTorch tensors", 0.3),
     "cupy": ("`kernel[grid, block]` on CuPy arrays", None),
 }
+TORCH_OP = "`torch_op(kernel)[grid, block]` on PyTorch tensors"
 DEDUCED = {"cuwire": "A deduced template, on DeviceArrays", "torch": "A deduced template, on PyTorch tensors"}
 
 
@@ -162,6 +163,7 @@ def expressions() -> dict[str, Burst]:
         "C": from_c("saxpy", cuwire.core.LEGACY_DEFAULT_STREAM),
         **{OURS[name][0]: expression(brackets, cuwire.compile(SOURCE).saxpy, makers[name]) for name in OURS},
         **{title: expression(brackets, richer.generic, makers[name]) for name, title in DEDUCED.items()},
+        TORCH_OP: expression(brackets, cuwire.torch_op(cuwire.compile(SOURCE).saxpy), makers["torch"]),
         "The five in a dict for a struct, on DeviceArrays": expression(
             "kernel[1, 32]({'a': 2.0, 'x': x, 'y': y, 'out': out, 'n': n})", richer.fields, cuwire.to_device
         ),
@@ -209,4 +211,5 @@ def run(effort: float) -> Report:
         report.ratios.append(Ratio(f"{title}: overhead", "CuPy RawKernel", overhead_ratio(each, title, PEER), target))
     for name, title in DEDUCED.items():
         report.ratios.append(Ratio(f"{title}: time", "A plain kernel", each[title] / each[OURS[name][0]], 1.1))
+    report.ratios.append(Ratio(f"{TORCH_OP}: time", "A plain kernel", each[TORCH_OP] / each[OURS["torch"][0]], 1.3))
     return report

@@ -1,6 +1,6 @@
 """A whole program: examples/poisson.py, beside the same kernels and launches through cuda.core and CuPy.
 
-A solve is timed from the right-hand side in NumPy to the solution in NumPy. Compiling comes before that.
+A solve is timed from the right-hand side in NumPy to the solution in NumPy, with any capture. Compiling comes before.
 """
 
 import runpy
@@ -26,7 +26,15 @@ Grid = NDArray[np.float64]
 Solver = Callable[[Grid], tuple[Grid, int]]
 
 
-def with_cuda_core() -> Solver:
+def converge(iterate: Callable[[], object], residual: Callable[[], float]) -> int:
+    for iteration in range(poisson.BETWEEN_CHECKS, poisson.MOST_ITERATIONS, poisson.BETWEEN_CHECKS):
+        iterate()
+        if residual() < poisson.TOLERANCE:
+            return iteration
+    raise RuntimeError("the solver did not converge")
+
+
+def with_cuda_core(uses_graph: bool) -> Solver:
     core = import_module("cuda.core")
     device = core.Device()
     device.set_current()
@@ -48,19 +56,25 @@ def with_cuda_core() -> Solver:
         r.copy_from(on_host(b), stream=stream)
         p.copy_from(on_host(b), stream=stream)
 
+        def iterate(on: Any, rr: Any = rr, rr_before: Any = rr_before) -> None:
+            for _ in range(poisson.BETWEEN_CHECKS):
+                launch(on, each, laplacian, p, q, side)
+                launch(on, one, dot, p, q, pq, n)
+                launch(on, each, advance, x, r, p, q, rr, pq, n)
+                rr, rr_before = rr_before, rr
+                launch(on, one, dot, r, r, rr, n)
+                launch(on, each, turn, p, r, rr, rr_before, n)
+
+        def read_residual() -> float:
+            rr.copy_to(pinned, stream=stream)
+            stream.sync()
+            return float(residual[0])
+
         launch(stream, one, dot, r, r, rr, n)
-        for iteration in range(1, poisson.MOST_ITERATIONS + 1):
-            launch(stream, each, laplacian, p, q, side)
-            launch(stream, one, dot, p, q, pq, n)
-            launch(stream, each, advance, x, r, p, q, rr, pq, n)
-            rr, rr_before = rr_before, rr
-            launch(stream, one, dot, r, r, rr, n)
-            launch(stream, each, turn, p, r, rr, rr_before, n)
-            if iteration % poisson.BETWEEN_CHECKS == 0:
-                rr.copy_to(pinned, stream=stream)
-                stream.sync()
-                if residual[0] < poisson.TOLERANCE:
-                    break
+        if uses_graph:
+            iterate(builder := device.create_graph_builder().begin_building())
+        step = builder.end_building().complete().launch if uses_graph else iterate
+        iteration = converge(partial(step, stream), read_residual)
         solution = np.empty_like(b)
         x.copy_to(on_host(solution), stream=stream)
         stream.sync()
@@ -69,7 +83,7 @@ def with_cuda_core() -> Solver:
     return solve
 
 
-def with_cupy() -> Solver:
+def with_cupy(uses_graph: bool) -> Solver:
     cupy = import_module("cupy")
     laplacian, dot, advance, turn = (cupy.RawKernel(poisson.SOURCE, name) for name in KERNELS)
 
@@ -79,16 +93,22 @@ def with_cupy() -> Solver:
         x, q, r, p = cupy.zeros(b.shape), cupy.empty(b.shape), cupy.asarray(b), cupy.asarray(b)
         rr, rr_before, pq = cupy.empty(1), cupy.empty(1), cupy.empty(1)
 
+        def iterate(rr: Any = rr, rr_before: Any = rr_before) -> None:
+            for _ in range(poisson.BETWEEN_CHECKS):
+                laplacian(blocks, block, (p, q, side))
+                dot((1,), dot_block, (p, q, pq, n))
+                advance(blocks, block, (x, r, p, q, rr, pq, n))
+                rr, rr_before = rr_before, rr
+                dot((1,), dot_block, (r, r, rr, n))
+                turn(blocks, block, (p, r, rr, rr_before, n))
+
         dot((1,), dot_block, (r, r, rr, n))
-        for iteration in range(1, poisson.MOST_ITERATIONS + 1):
-            laplacian(blocks, block, (p, q, side))
-            dot((1,), dot_block, (p, q, pq, n))
-            advance(blocks, block, (x, r, p, q, rr, pq, n))
-            rr, rr_before = rr_before, rr
-            dot((1,), dot_block, (r, r, rr, n))
-            turn(blocks, block, (p, r, rr, rr_before, n))
-            if iteration % poisson.BETWEEN_CHECKS == 0 and rr.get()[0] < poisson.TOLERANCE:
-                break
+        if uses_graph:
+            with cupy.cuda.Stream(non_blocking=True) as stream:
+                stream.begin_capture()
+                iterate()
+                graph = stream.end_capture()
+        iteration = converge(graph.launch if uses_graph else iterate, lambda: rr.get()[0])
         return x.get(), iteration
 
     return solve
@@ -97,7 +117,9 @@ def with_cupy() -> Solver:
 def run(effort: float) -> Report:
     b = np.random.default_rng(0).standard_normal((SIDE, SIDE))
     ours = partial(poisson.solve, cuwire.compile(poisson.SOURCE))
-    solvers: dict[str, Solver] = {"cuwire": ours, "cuda.core": with_cuda_core(), "CuPy": with_cupy()}
+    solvers: dict[str, Solver] = {"cuwire": ours}
+    for name, make in ("cuda.core", with_cuda_core), ("CuPy", with_cupy):
+        solvers |= {name: make(False), f"{name}, with a graph": make(True)}
     expected, iterations = ours(b)
     poisson.check(expected, b)
 
@@ -113,5 +135,6 @@ def run(effort: float) -> Report:
     times = in_turns(contenders, max(round(100 * effort), 1), warm_up=3)
     header = [f"Conjugate gradients, {SIDE} x {SIDE}: {5 * iterations + 1:,} launches", "ms", "µs an iteration"]
     rows = [[name, f"{time:.2f}", f"{1000 * time / iterations:.1f}"] for name, time in times.items()]
-    ratios = [Ratio("A whole solver", peer, times["cuwire"] / times[peer]) for peer in ("cuda.core", "CuPy")]
+    peers = dict.fromkeys(list(solvers)[1:], None) | {"cuda.core": 0.6}
+    ratios = [Ratio("A whole solver", peer, times["cuwire"] / times[peer], target) for peer, target in peers.items()]
     return Report([Table(header, rows)], ratios)

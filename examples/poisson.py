@@ -1,4 +1,7 @@
-"""Solves Poisson's equation by conjugate gradients: five small kernels an iteration, with the scalars on the device."""
+"""Solves Poisson's equation by conjugate gradients: five small kernels an iteration, with the scalars on the device.
+
+Ten iterations are recorded once, and replayed until the residual is small.
+"""
 
 from typing import Any
 
@@ -64,14 +67,18 @@ def solve(module: Any, b: Grid) -> tuple[Grid, int]:
     rr, rr_before, pq = cuwire.empty(1), cuwire.empty(1), cuwire.empty(1)
 
     dot(r, r, rr, n)
-    for iteration in range(1, MOST_ITERATIONS + 1):
-        laplacian(p, q, side)
-        dot(p, q, pq, n)
-        advance(x, r, p, q, rr, pq, n)
-        rr, rr_before = rr_before, rr
-        dot(r, r, rr, n)
-        turn(p, r, rr, rr_before, n)
-        if iteration % BETWEEN_CHECKS == 0 and rr.to_numpy()[0] < TOLERANCE:
+    with cuwire.capture() as iterate:
+        for _ in range(BETWEEN_CHECKS):  # an even number, so that the two scalars end where they began
+            laplacian(p, q, side)
+            dot(p, q, pq, n)
+            advance(x, r, p, q, rr, pq, n)
+            rr, rr_before = rr_before, rr
+            dot(r, r, rr, n)
+            turn(p, r, rr, rr_before, n)
+
+    for iteration in range(BETWEEN_CHECKS, MOST_ITERATIONS + 1, BETWEEN_CHECKS):  # noqa: B007
+        iterate()
+        if rr.to_numpy()[0] < TOLERANCE:
             break
     return x.to_numpy(), iteration
 

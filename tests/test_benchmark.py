@@ -1,18 +1,16 @@
 """cuwire.benchmark(). What it times here is a wait of known length, which bounds a time from below only."""
 
-import ctypes
+import time
 
 import numpy as np
 import pytest
 
 import cuwire
-from cuwire._benchmark import FEWEST, MOST, Timing
+from cuwire._benchmark import FEWEST, MOST, SLEEP, Timing
 from cuwire.bindings.checked import driver as cu
 from cuwire.core.graph import GraphDefinition
 from support.graphs import HOST_FUNCTION, smallest_context
 from support.kernels import kernels
-
-SLEEP = ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value
 
 
 def test_the_median_and_the_spread():
@@ -46,6 +44,26 @@ def test_a_graph_on_a_green_contexts_stream_is_timed(device):
     definition.callback(HOST_FUNCTION(SLEEP), user_data=20_000)
     graph = definition.instantiate()
     assert cuwire.benchmark(lambda: graph.launch(stream), warmup=1, repeat=1).median >= 0.019
+
+
+@pytest.mark.parametrize("flush_l2", [False, True])
+def test_a_call_that_waits_for_the_device_ends_and_is_marked(device, flush_l2):
+    count = cuwire.zeros(1, np.int32)
+    timing = cuwire.benchmark(lambda: (kernels().add[1, 1](count, 1), device.sync()), repeat=7, flush_l2=flush_l2)
+    assert count.item() == 10 and timing.includes_host != cuwire.sim.is_enabled()
+
+
+@pytest.mark.gpu("the simulator has no time of its own")
+def test_the_hosts_time_is_left_out(device, stream):
+    count = cuwire.zeros(1, np.int32)
+
+    def call():
+        kernels().add[1, 1, stream](count, 1)
+        time.sleep(0.02)
+        kernels().add[1, 1](count, 1)
+
+    timing = cuwire.benchmark(call)
+    assert timing.median < 0.01 and not timing.includes_host
 
 
 def test_bad_arguments_and_a_failing_call(stream):

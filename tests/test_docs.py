@@ -14,6 +14,7 @@ from support.build import ROOT, code_of, run_python
 PAGES = [path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in path.read_text()]
 PAGES.remove(ROOT / "docs/system.md")  # it needs NVML, so tests/system runs it on a fake one
 PAGES.remove(ROOT / "docs/interop.md")
+PAGES.remove(ROOT / "docs/tutorial.md")  # tests/pytorch runs it
 
 
 @pytest.mark.gpu("PyTorch and CuPy use the real driver")

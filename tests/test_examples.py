@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.build import ROOT, run_python
+from support.build import ROOT, pytorch_environment, run_python
 
-PYTORCH = Path(sys.prefix, "pytorch")  # where the Makefile unpacks it
 SAYS = {
     "dask_workers": ["on device 0", "the longest way is that of 6171"],
     "find_a_bug": ["RaceError", "reverse.cu", "With the barrier, the kernel is right"],
@@ -44,9 +43,9 @@ def no_request_to_simulate(monkeypatch):
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("examples/*.py")))
 def test_an_example_runs_and_says_where(name, tmp_path, monkeypatch):
     if name == "torch_op" and not find_spec("torch"):
-        if not PYTORCH.exists():
+        if not pytorch_environment():
             pytest.skip("PyTorch is not installed")
-        monkeypatch.setenv("PYTHONPATH", str(PYTORCH), prepend=os.pathsep)
+        monkeypatch.setenv("PYTHONPATH", pytorch_environment()["PYTHONPATH"])
     if name == "dask_workers" and not find_spec("distributed"):
         pytest.skip("Dask is not installed")
     has_gpu = run_python("import cuwire; print(cuwire.is_available())").stdout == "True\n"

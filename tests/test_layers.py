@@ -14,8 +14,8 @@ LAYERS = [  # each may import itself and those before it
     "_images bindings",
     "_ownership",
     "core sim",
-    "_array _benchmark _building _device_code _instances _module _older_toolkit _reflection _reporting "
-    "_templates _translation_unit",
+    "_array _benchmark _building _capture _device_code _instances _module _older_toolkit _reflection _reporting "
+    "_snapshots _templates _torch _translation_unit _tuning",
     "compat cli _pytest_plugin __main__",
 ]
 APART = {("core", "sim"), ("sim", "core")}
@@ -24,7 +24,7 @@ HOOKS = {
     "bindings/_symbols.py": "CUWIRE_SIMULATE puts the simulator, which is built on the bindings, under them",
     "bindings/_catalogue.py": "a binding's errors are handwritten, and call that binding",
     "bindings/_library.py": "so are a few odd functions; a description is loaded late; the exit waits for launches",
-    "core/_upward.py": "streams, events and memory have a Device, and a Stream makes a GraphBuilder",
+    "core/_upward.py": "streams, events and memory have a Device, a Stream makes a GraphBuilder, and a Kernel links",
 }
 LATE_BUT_DOWNWARD = {
     "_names.py",

@@ -54,12 +54,23 @@ class Recipe(NamedTuple):
 
 def build(recipe: Recipe) -> Compiled:
     if recipe.options.arch is not None:
-        return recipe.compile(recipe.options._arch())
-    arch = (
-        device_arch() if SIMULATION.is_expected or is_available() else f"compute_{architectures.OLDEST[major_in_use()]}"
-    )
+        arch = recipe.options._arch()
+    elif SIMULATION.is_expected or is_available():
+        arch = device_arch()
+    else:
+        arch = f"compute_{architectures.OLDEST[major_in_use()]}"
     compiled = recipe.compile(arch)
-    return compiled._replace(code=PortableCode._of(compiled.code, recipe, _machine(arch), compiled.ptx))
+    code = compiled.with_origin(recipe.options)
+    code._declarations = partial(_declarations, recipe.source, replace(recipe.options, arch=arch))
+    if recipe.options.arch is not None:
+        return compiled
+    return compiled._replace(code=PortableCode._of(code, recipe, _machine(arch), compiled.ptx))
+
+
+def _declarations(source: str, options: ProgramOptions, kernel: str) -> list[str]:
+    from cuwire._device_code.templates import declarations_of
+
+    return declarations_of(Cxx(source, options), kernel)
 
 
 def plain(options: ProgramOptions) -> dict[str, Any]:
@@ -75,7 +86,6 @@ class PortableCode(ObjectCode):
 
     _recipe: Recipe
     _made_for: str
-    _ptx: bytes  # that the cubin was made from
     _has_travelled = False
 
     @classmethod

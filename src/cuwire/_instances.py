@@ -18,6 +18,7 @@ from cuwire._ownership.streams import create_queue, synchronize
 from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.core import Kernel, ObjectCode
+from cuwire.core._attribute import InstanceDoc
 from cuwire.core._compiling.forking import no_fork
 
 NOWHERE = 2**64 - 1  # the ID of no context
@@ -84,6 +85,9 @@ class Instance(Kernel):
         for owner in self._owners:
             owner._is_pickled_with_a_kernel = True
         return _restore_instance, (*super().__reduce__()[1], self._owners)
+
+
+Instance.__doc__ = InstanceDoc(Kernel.__doc__)  # type: ignore[assignment]
 
 
 def _restore_instance(code: ObjectCode, symbol: str, owners: Sequence[ObjectCode]) -> Instance:

@@ -90,7 +90,7 @@ class Module:
         except LookupError as error:
             raise AttributeError(str(error)) from None
         if kernel is None:
-            known = ", ".join(sorted({*dir(self), *(each.name for each in self.__unit.declared)})) or "none"
+            known = ", ".join(dir(self)) or "none"
             hint = f"For a template in a library's header, use module['{name}<T>']"
             raise AttributeError(f"no kernel {name!r}; the module has {known}. {hint}")
         return self.__dict__.setdefault(name, kernel)  # type: ignore[no-any-return]
@@ -125,13 +125,19 @@ class Module:
     __iter__ = None
 
     def __dir__(self) -> list[str]:
-        return sorted(name for name in self.__symbols if name.isidentifier() and not name.startswith("_Z"))
+        names = {*self.__symbols, *(each.name.rpartition("::")[2] for each in self.__unit.declared)}
+        return sorted(name for name in names if name.isidentifier() and not name.startswith("_Z"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore_module, self.__unit.state()
 
     def __repr__(self) -> str:
-        return f"<cuwire module with kernels: {', '.join(dir(self)) or 'none'}>"
+        templates = {
+            each.name.rpartition("::")[2]: f"<{', '.join(parameter.name for parameter in each.parameters)}>"
+            for each in self.__unit.declared
+        }
+        kernels = ", ".join(name + templates.get(name, "") for name in dir(self))
+        return f"<cuwire module with kernels: {kernels or 'none'}>"
 
 
 def _restore_module(*state: Any) -> Module:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from cuwire._device_code.templates import Declared, Parameter
 from cuwire._translation_unit import TranslationUnit
 from cuwire.core import Buffer, Kernel, NVRTCError
+from cuwire.core._attribute import InstanceDoc
 from cuwire.core._interop import elements as e
 from cuwire.core._interop import foreign
 from cuwire.core._launch import checker, scalars
@@ -138,7 +139,19 @@ class Template(TemplateBase):
         return _restore_template, (self._unit.state(), self._name, self._given)
 
     def __repr__(self) -> str:
-        return f"<Template {self._name}<{', '.join([*self._given, *(each.name for each in self._open)])}>>"
+        arguments = ", ".join([*self._given, *(each.name for each in self._open)])
+        return f"<Template {self._name}<{arguments}>({self._overloads[0].arguments})>"
+
+    def _help(self) -> str:
+        return "\n\n".join(self._unit.code._declarations(self._name))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        is_of_kernels = not name.startswith("_") and hasattr(Kernel, name)
+        hint = f', but an instance has: module["{self._name}", ...].{name}' if is_of_kernels else ""
+        raise AttributeError(f"a template has no attribute {name!r}{hint}")
+
+
+Template.__doc__ = InstanceDoc(Template.__doc__)  # type: ignore[assignment]
 
 
 def _c_name(parameter: Parameter, clue: int) -> str | None:

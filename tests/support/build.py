@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +30,14 @@ def _run(arguments, cwd, returncode, environment):
     done = subprocess.run(command, env=merged, cwd=cwd, capture_output=True, text=True, timeout=120)
     assert done.returncode == returncode, done.stdout + done.stderr
     return done
+
+
+def pytorch_environment():
+    """What a process needs to import the PyTorch that the Makefile unpacks, if it has no other."""
+    folder = Path(sys.prefix, "pytorch")
+    if find_spec("torch") or not folder.exists():
+        return {}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 
 
 def code_of(page):

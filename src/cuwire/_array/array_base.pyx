@@ -3,9 +3,9 @@
 from cpython.ref cimport PyObject
 
 from cuwire._array.pipeline cimport copy_memory
-from cuwire._ownership.contexts cimport current, is_lost
+from cuwire._ownership.contexts cimport current, is_lost, is_recording, this_recording
 from cuwire._ownership.driver cimport LEGACY_STREAM, cu
-from cuwire._ownership.ordering cimport become_array, captures, is_settled
+from cuwire._ownership.ordering cimport become_array, captures, is_settled, recording_queue
 from cuwire._ownership.streams cimport Queue, known_queue, legacy_queue
 from cuwire.core._device_base cimport allocate_for_array
 from cuwire.core._memory.buffer_base cimport ArrayBase, BufferBase, read_size
@@ -47,6 +47,8 @@ cdef class ShapedArray(ArrayBase):
 
     @classmethod
     def _allocate(cls, tuple shape not None, dtype, Queue queue not None):
+        if is_recording() and (queue is this_recording().queue or recording_queue(queue) is not None):
+            return this_recording().scratch(shape, dtype)
         return allocate(cls, shape, dtype, queue)
 
     @classmethod
@@ -58,7 +60,7 @@ cdef class ShapedArray(ArrayBase):
     @classmethod
     def _simple_copy_of(cls, host, stream):
         """None unless `host` is contiguous numbers, and the stream is one that an array can remember."""
-        if type(host) is not ndarray:
+        if type(host) is not ndarray or is_recording():
             return None
         dtype = host.dtype
         if dtype.kind not in "biufc" or not dtype.isnative or not host.flags.c_contiguous:
@@ -81,7 +83,7 @@ cdef class ShapedArray(ArrayBase):
         cdef Queue queue = (<object>self._last_use).home if stream is None else keyed_queue(stream)
         if type(host) is not ndarray or queue is None or not queue.key or (upward and stream is None and captures):
             return False
-        if not is_settled(<PyObject*>self._last_use, queue.key, self._device):
+        if is_recording() or not is_settled(<PyObject*>self._last_use, queue.key, self._device):
             return False
         dtype, flags = host.dtype, host.flags
         if (dtype is not self._dtype and dtype != self._dtype) or host.shape != self._shape:

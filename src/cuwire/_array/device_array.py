@@ -15,7 +15,7 @@ from cuwire._array.host import host_array, narrowed, one_element
 from cuwire._array.layout import Shape, description_of, native
 from cuwire._array.pipeline import refuse_capture
 from cuwire._ownership.closing import NoConstructor
-from cuwire._ownership.ordering import export_for_good, ordered, refuse_if_captured
+from cuwire._ownership.ordering import export_for_good, make_ready, ordered, recording_queue, refuse_if_captured, refuse_if_recording
 from cuwire._ownership.streams import Queue, as_queue, bound, capture_of, capturing_library_queue, default_queue
 from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.bindings.checked import driver as cu
@@ -160,7 +160,7 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
         if type(source) in (list, tuple, int, float, complex):
             host = narrowed(host, self._dtype)
         self._check_match(host, "source")
-        if stream is None:
+        if stream is None and not recording_queue():
             refuse_if_captured([self._last_use])
         copying.with_array(self._ready_on(stream), self._pointer, host, True)
 
@@ -204,19 +204,21 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
 
     def _queue_for(self, stream: IsStreamType | None, *others: DeviceArray) -> Queue:
         """With no stream, work joins a capture of PyTorch's or CuPy's, or else goes where the array was last used."""
-        if stream is not None:
-            return bound(as_queue(stream), self._device)
-        queue = capturing_library_queue(self._device) or self._home()
+        given = None if stream is None else bound(as_queue(stream), self._device)
+        if queue := recording_queue(given or self._home()) or given:
+            return queue
+        queue = recording_queue() or capturing_library_queue(self._device) or self._home()
         if not capture_of(queue):
             refuse_if_captured([array._last_use for array in (self, *others)])
         return queue
 
     def _ready_on(self, stream: IsStreamType | None) -> Queue:
         """For a copy with the host, which the caller is about to make and wait for. A capture doesn't allow that."""
+        refuse_if_recording(None, "a copy to or from the host")
         queue = self._home() if stream is None else self._queue_for(stream)
         refuse_capture(queue)
-        with ordered(queue, self):
-            return queue
+        make_ready(queue, self)
+        return queue
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return export.CUDA, self._device
@@ -246,8 +248,8 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         # Some consumers ignore "stream" and work on the legacy default stream, so order that one.
         queue = bound(default_queue(LEGACY_STREAM), self._device)
-        with ordered(queue, self):
-            export_for_good(self._last_use, queue)
+        make_ready(queue, self)
+        export_for_good(self._last_use, queue)
         return {
             "version": 3,
             "shape": self._shape,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Declared(NamedTuple):
     name: str  # with its namespaces
     parameters: list[Parameter]
     arity: int  # the number of the kernel's own parameters
+    arguments: str  # and their text
 
 
 def kernel_templates(backend: Cxx) -> list[Declared]:
@@ -44,6 +46,21 @@ def kernel_templates(backend: Cxx) -> list[Declared]:
     return list(found.values())
 
 
+def declarations_of(backend: Cxx, kernel: str) -> list[str]:
+    """The text of each kernel or template with that name, which may have a template's arguments."""
+    name, found = kernel.partition("<")[0].rpartition("::")[2], {}
+    with suppress(Malformed, ValueError, OSError):
+        for each in parse(words := adapting.words_of(backend)):
+            if each.kind is Kind.FUNCTION and KERNEL in each.spaces and each.name == name and each.body is not None:
+                found[_joined(words[each.start : each.body])] = None
+    return list(found)
+
+
+def _joined(words: list[str]) -> str:
+    """Spaced as people write it."""
+    return re.sub(r" (?=[,*&)\]>(\[]|::)|(?<=[(\[<]) |(?<=::) |(?<!template) (?=<)", "", " ".join(words))
+
+
 def _read(text: Bracketed, declaration: Declaration) -> Declared:
     opening, bracket = text.words.index("template", declaration.start) + 1, declaration.named_at + 1
     arguments = [_without_default(each)[0] for each in _listed(text, bracket + 1, text.after(bracket) - 1)]
@@ -55,7 +72,8 @@ def _read(text: Bracketed, declaration: Declaration) -> Declared:
         roles = [_role(argument, name) if is_type else None for argument in arguments]
         arrays, values = ([at for at, role in enumerate(roles) if role == wanted] for wanted in ("array", "value"))
         parameters.append(Parameter(name, is_type, "..." in words, default, arrays, values))
-    return Declared("::".join([*declaration.namespace, declaration.name]), parameters, len(arguments))
+    written = _joined(text.words[bracket + 1 : text.after(bracket) - 1])
+    return Declared("::".join([*declaration.namespace, declaration.name]), parameters, len(arguments), written)
 
 
 def _listed(text: Bracketed, at: int, stop: int) -> Iterator[list[str]]:

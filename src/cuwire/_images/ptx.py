@@ -9,6 +9,7 @@ SOURCE_COPY = pattern(r"/cuda-sources-[0-9]+/[0-9a-f]{16}/[^/]+$")  # what a deb
 
 _COMMENT = pattern(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)  # or a path, which may have the look of one
 _ENTRY = pattern(rb"\.entry\s+([\w$%]+)\s*(?:\(([^(){}]*)\))?")
+_BODY_SIGN = pattern(rb"[{};]")
 _TYPE = pattern(rb"\.([busf]\d+)\b")
 _LENGTH, _ALIGN = pattern(rb"\[\s*(\d{1,9})\s*\]"), pattern(rb"\.align\s+(\d{1,9})")
 _VARIABLE = pattern(rb"(?<![\w.])\.(?:global|const)\s++[^;=\[]{0,128}?(?<![\w$%])([\w$%]++)\s*+[;=\[]")
@@ -77,3 +78,20 @@ def grid_syncing(ptx: bytes) -> list[str]:
 def version(ptx: bytes) -> str | None:
     found = _VERSION.search(ptx)
     return found[1].decode() if found else None
+
+
+def with_only_kernel(ptx: bytes, kernel: str) -> bytes:
+    """Without the other kernels. A comment or a path that has a brace in it counts for nothing."""
+    blanked, kept, start = _COMMENT.sub(lambda found: b" " * len(found[0]), ptx), [], 0
+    for entry in _ENTRY.finditer(blanked):
+        if entry[1] == kernel.encode() or entry.start() < start:
+            continue
+        depth = 0
+        for sign in _BODY_SIGN.finditer(blanked, entry.end()):
+            depth += {b"{": 1, b"}": -1, b";": 0}[sign[0]]
+            if depth <= 0:
+                kept.append(ptx[start : max(ptx.rfind(b"\n", 0, entry.start()), start)])
+                start = sign.end()
+                break
+    others = re.compile(rb"[ \t]*// \.globl\s+(?!%s\s)\S+\n" % re.escape(kernel.encode()))
+    return others.sub(b"", b"".join([*kept, ptx[start:]]))

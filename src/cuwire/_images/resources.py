@@ -19,6 +19,11 @@ class Resources(NamedTuple):
     shared_bytes: int
 
 
+def architecture_of(cubin: Elf) -> int:
+    abi, flags = cubin.header.identity[8], cubin.header.flags
+    return (flags >> 8 if abi >= 8 else flags) & 0xFF
+
+
 def resources_in(cubin: Elf, arch: int) -> dict[str, Resources]:
     sections = dict(zip(elf.strings(cubin.names, (each.name for each in cubin.sections)), cubin.sections, strict=True))
     if ".nv.info" not in sections or ".symtab" not in sections:

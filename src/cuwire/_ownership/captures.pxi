@@ -201,3 +201,28 @@ cdef bint is_still_open(Capture capture) except -1:
     """Of other code's capture. A stream that we don't keep alive can't be asked."""
     cdef Queue queue = capture.queue
     return (queue.is_durable or queue.owner is not None) and capture_of(queue) == capture.number
+
+
+cpdef Queue recording_queue(Queue given=None):
+    """Where work goes in a block of cuwire.capture(), whichever stream it was given. None if it goes elsewhere.
+
+    One stream keeps the program's order, which is right for any streams that are rightly synchronized.
+    """
+    if not is_recording() or (given is not None and capture_of(given)):
+        return None
+    cdef Queue queue = this_recording().queue
+    if given is not None and given.context is not None and given.context.device != queue.context.device:
+        raise ValueError(
+            f"cuwire.capture() is recording on device {queue.device}, and this work is for device {given.device}"
+        )
+    return queue
+
+
+cpdef int refuse_if_recording(Queue queue, str what) except -1:
+    """A stream that is being captured takes or refuses the work itself."""
+    if is_recording() and (queue is None or not capture_of(queue)):
+        raise RuntimeError(
+            f"cuwire.capture() can't record {what}, which would happen once and not at each replay. It records "
+            "launches, and fills and copies on the device: do the rest before or after the block"
+        )
+    return 0

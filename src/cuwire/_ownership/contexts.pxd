@@ -5,6 +5,10 @@ from cuwire._engine.objects cimport published_object
 from cuwire._engine.raising cimport RAISED
 from cuwire._ownership.driver cimport Outcome, Word, check, cu, need_driver, went_well
 
+
+cdef extern from "Python.h":
+    Py_ssize_t dict_size "PyDict_GET_SIZE"(PyObject*)
+
 cdef enum:
     RELAXED_CAPTURE = 2
 
@@ -21,7 +25,7 @@ cdef class ContextRef:
 
 cdef int forks  # that lie between the first process and this one
 cdef PyObject* recent  # the ContextRef that was last looked up, unless it is green
-cdef dict known, greens
+cdef dict known, greens, recordings
 
 cdef ContextRef new_ref(Word handle, Word id, int device)
 cdef ContextRef look_up(Word handle, Word id, int status)
@@ -32,6 +36,7 @@ cpdef ContextRef context_for(int device)
 cpdef ContextRef ensure_context()
 cpdef bint is_running(int device) except -1
 cpdef wait_for_context(ContextRef context)
+cpdef object this_recording()
 cdef bint push(Word handle) except -1
 cdef int pop() except -1
 
@@ -66,8 +71,15 @@ cdef inline Word current_handle() except? 1:
     return handle
 
 
+cdef inline bint is_recording() except -1:
+    """Whether this thread is in a block of cuwire.capture()."""
+    return dict_size(<PyObject*>recordings) and this_recording() is not None
+
+
 cdef inline ContextRef current():
-    return ref_at(current_handle())
+    """In a block of cuwire.capture() the driver has none, and this is the block's."""
+    cdef Word handle = current_handle()
+    return this_recording().context if not handle and is_recording() else ref_at(handle)
 
 
 cdef inline bint enter(Word handle) except -1:

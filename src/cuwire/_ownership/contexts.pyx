@@ -5,6 +5,7 @@ in it then point at freed memory, on which the driver crashes. So the driver is 
 """
 
 cimport cython
+from cpython.pythread cimport PyThread_get_thread_ident
 
 from cuwire._engine.objects cimport publish_object
 from cuwire._ownership.driver cimport check_raised
@@ -26,6 +27,7 @@ cdef enum:
 known = {}  # by handle and ID. They are never dropped, so `recent` can borrow them
 cdef dict primaries = {}
 greens = {}  # weak references to those of our green contexts, by handle
+recordings = {}  # the open blocks of cuwire.capture(), by thread
 
 
 @cython.final
@@ -150,6 +152,26 @@ def current_context():
     return current()
 
 
+cpdef object this_recording():
+    with cython.critical_section(recordings):
+        return recordings.get(PyThread_get_thread_ident())
+
+
+def set_recording(recording):
+    """For this thread. None ends it."""
+    if recording is None:
+        recordings.pop(PyThread_get_thread_ident(), None)
+    else:
+        recordings[PyThread_get_thread_ident()] = recording
+
+
+def set_current(ContextRef context not None):
+    if not is_recording():
+        checked.cuCtxSetCurrent(context.handle)
+    elif context is not this_recording().context:
+        raise RuntimeError("a block of cuwire.capture() records in one context: make another current before or after")
+
+
 cpdef ContextRef context_for(int device):
     """The current context if it is on this device, else the device's primary one."""
     context = current()
@@ -227,21 +249,31 @@ cdef class entered:
 
 
 cdef class relaxed_capture_mode(entered):
-    """The same, for set-up and clean-up that may come at any time: it won't invalidate a stream capture."""
+    """The same, for set-up and clean-up that may come at any time.
+
+    It won't invalidate a stream capture, and a block of cuwire.capture() neither records nor refuses it.
+    """
 
     cdef int mode
     cdef bint is_relaxed
+    cdef object paused
 
     def __enter__(self):
         need_driver()
-        self.pushed, self.mode = self.context is not None and enter(self.context.handle), RELAXED_CAPTURE
+        self.paused = this_recording() if is_recording() else None
+        cdef ContextRef context = current() if self.context is None and self.paused is not None else self.context
+        self.pushed, self.mode = context is not None and enter(context.handle), RELAXED_CAPTURE
         try:
             self.is_relaxed = self.swap()
         except BaseException:
             leave(self.pushed)
             raise
+        if self.paused is not None:
+            set_recording(None)
 
     def __exit__(self, kind, error, traceback):
+        if self.paused is not None:
+            set_recording(self.paused)
         try:
             if self.is_relaxed:
                 self.swap()

@@ -9,10 +9,6 @@ import sys
 from cuwire.bindings import driver
 from cuwire.bindings._symbols import SIMULATION
 
-
-cdef extern from "Python.h":
-    Py_ssize_t dict_size "PyDict_GET_SIZE"(PyObject*)
-
 cdef dict OLDER_HANDLES = {"torch.cuda.streams": "cuda_stream", "cupy.cuda.stream": "ptr"}
 
 

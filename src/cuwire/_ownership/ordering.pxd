@@ -45,7 +45,7 @@ cdef class ordered:
     cdef list unguarded  # what has no LastUse, and so is kept until the work is done
     cdef list holds, locks, waited_for
     cdef Capture capture
-    cdef bint pushed, host_waits
+    cdef bint pushed, host_waits, queues_nothing
 
     cdef int begin(self) except -1
     cdef int end(self) except -1
@@ -63,6 +63,8 @@ cpdef LastUse last_use_of(object thing)
 cpdef bint wait_for_library(Queue queue, Queue other) except -1
 cdef int hold_for_graph(list holds, object thing, LastUse use) except -1
 cpdef int refuse_if_captured(object identities) except -1
+cpdef Queue recording_queue(Queue given=*)
+cpdef int refuse_if_recording(Queue queue, str what) except -1
 
 
 cdef inline bint is_settled(PyObject* use, uintptr_t key, int device) except -1:

@@ -11,7 +11,7 @@ Captured work runs later, so it waits for nothing outside its capture, and its g
 cimport cython
 
 from cuwire._ownership.closing cimport Anchor, Closable, count_quiet_calls, hold_on
-from cuwire._ownership.contexts cimport enter, is_lost, leave, wait_for_context
+from cuwire._ownership.contexts cimport enter, is_lost, is_recording, leave, this_recording, wait_for_context
 from cuwire._ownership.deferred cimport defer, sweep
 from cuwire._ownership.driver cimport NOT_READY, PER_THREAD_STREAM, check, check_raised, cu
 from cuwire._ownership.exit cimport note_work
@@ -196,6 +196,8 @@ cdef class ordered:
         cdef LastUse use
         try:
             check_queue(queue)
+            if is_recording() and not self.queues_nothing:
+                refuse_if_recording(queue, "this work")
             self.pushed = enter(queue.context.handle)
             if self.streams:
                 self.streams = [each for each in self.streams if wait_for_library(queue, each)]
@@ -224,6 +226,14 @@ cdef class ordered:
         finally:
             release(self)
         return sweep() if self.unguarded else 0
+
+
+cpdef int make_ready(Queue queue, object thing) except -1:
+    """Puts a stream's next work after the uses of an array."""
+    cdef ordered order = ordered(queue, thing)
+    order.queues_nothing = True
+    with order:
+        return 0
 
 
 cdef int release(ordered order) except -1:
@@ -315,8 +325,7 @@ cdef int become_array(LastUse use, Queue queue) except -1:
     """For a new Buffer, whose resource has made it ready on `queue`."""
     use.is_array, use.home = True, queue if queue.key or use.is_graph_memory else legacy_queue(queue.context)
     if not (queue.key and use.settled_on == queue.key):
-        with ordered(queue, use):
-            pass
+        make_ready(queue, use)
     return 0
 
 

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from cuwire._ownership.contexts cimport context_for, current, primary_context, ref_at
+from cuwire._ownership.contexts cimport context_for, current, dict_size, primary_context, ref_at
 from cuwire._ownership.driver cimport PER_THREAD_STREAM, check_raised, need_driver
 
 from _weakref import ref

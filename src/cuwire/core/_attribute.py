@@ -1,6 +1,7 @@
 """The attributes that the driver keeps of a device, a kernel or a pool."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar, overload
 
 Value = TypeVar("Value")
@@ -32,6 +33,23 @@ class Settable(Attribute[Value]):
 
 
 def shown(instance: object) -> str:
-    """A repr with the value of each attribute."""
-    names = sorted(name for name, value in vars(type(instance)).items() if isinstance(value, Attribute))
-    return f"{type(instance).__name__}({', '.join(f'{name}={getattr(instance, name)}' for name in names)})"
+    """A repr with the value of each attribute that the driver has."""
+    values = []
+    for name in sorted(name for name, value in vars(type(instance)).items() if isinstance(value, Attribute)):
+        with suppress(NotImplementedError):
+            values.append(f"{name}={getattr(instance, name)}")
+    return f"{type(instance).__name__}({', '.join(values)})"
+
+
+class InstanceDoc:
+    """A class's `__doc__`, which for an object starts with what its _help() returns."""
+
+    def __init__(self, text: str | None) -> None:
+        self.text = text
+
+    def __get__(self, instance: Any, owner: type) -> str | None:
+        if instance is None:
+            return self.text
+        from inspect import cleandoc
+
+        return f"{instance._help()}\n\n{cleandoc(self.text or '')}"

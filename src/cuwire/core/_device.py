@@ -9,6 +9,7 @@ from cuwire._ownership.contexts import ContextRef, context_for, current_context,
 from cuwire._ownership.devices import device_number
 from cuwire._ownership.driver import device_count
 from cuwire._ownership.streams import EventBase, as_queue, handle_of
+from cuwire._ownership.contexts import set_current
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._context import Context
 from cuwire.core._device_base import DeviceBase
@@ -147,14 +148,14 @@ class Device(DeviceBase):
     def set_current(self, ctx: Context | None = None) -> Context | None:
         """Makes the primary context current on this thread; or makes any `ctx` current and returns the one before."""
         if ctx is None:
-            cu.cuCtxSetCurrent(primary_context(self._id).handle)
+            set_current(primary_context(self._id))
             _made_current.contexts[-1] = None
             return None
         if not isinstance(ctx, Context):
             raise TypeError(f"set_current() argument 'ctx': expected a Context, got {type(ctx).__name__}")
         context, before = ctx._open_ref(), current_context()
         previous = None if before is None else _made_current.object_for(before)
-        cu.cuCtxSetCurrent(context.handle)
+        set_current(context)
         _made_current.contexts[-1] = ctx, context
         return previous
 

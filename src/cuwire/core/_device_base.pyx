@@ -5,10 +5,12 @@ from cpython.ref cimport PyObject
 
 from cuwire._engine.objects cimport PyVectorcall_NARGS, construct_slowly, set_constructor
 from cuwire._engine.sections cimport Section, begin_section, end_section
-from cuwire._ownership.contexts cimport ContextRef, context_for, current, enter, greens, leave
+from cuwire._ownership.contexts cimport (
+    ContextRef, context_for, current, enter, greens, leave, recordings, wait_for_context,
+)
 from cuwire._ownership.deferred cimport sweep
 from cuwire._ownership.driver cimport check, cu
-from cuwire._ownership.ordering cimport become_array
+from cuwire._ownership.ordering cimport become_array, refuse_if_recording
 from cuwire._ownership.streams cimport DISABLE_TIMING, NON_BLOCKING, bound_queue_of, create_event
 from cuwire.core._memory.buffer_base cimport BufferBase, read_size
 from cuwire.core._stream_base cimport create_stream
@@ -102,6 +104,10 @@ cdef class DeviceBase:
         cdef bint pushed = enter(context.handle)
         cdef int status
         try:
+            if recordings:  # the usual wait would spoil another thread's
+                refuse_if_recording(None, "a wait for the device")
+                wait_for_context(context)
+                return
             with nogil:
                 status = cu.cuCtxSynchronize()
             check(status, "cuCtxSynchronize")

@@ -17,6 +17,7 @@ from cuwire.bindings import driver
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.bindings.checked import CUDAError, FunctionNotFoundError
 from cuwire.bindings.checked import driver as cu
+from cuwire.core._attribute import InstanceDoc
 from cuwire.core._interop.arrays import Use
 from cuwire.core._launch import checker, plan, reach
 from cuwire.core._launch.attributes import KernelAttributes
@@ -24,12 +25,13 @@ from cuwire.core._launch.launch import Accepted, KernelBase, Plan
 from cuwire.core._launch.limits import Triple, broken_limit
 from cuwire.core._launch.occupancy import KernelOccupancy
 from cuwire.core._launch.places import places_of
-from cuwire.core._launch.signature import Parameter, signature
+from cuwire.core._launch.signature import Parameter, signature, type_names
 from cuwire.core._launch_config import LaunchConfig
 from cuwire.core._stream import check_priority
-from cuwire.core._upward import device_object
+from cuwire.core._upward import device_object, inspecting
 
 if TYPE_CHECKING:
+    from cuwire.core._compiling.inspecting import KernelResources
     from cuwire.core._object_code import ObjectCode
 
 Part = TypeVar("Part")
@@ -95,6 +97,26 @@ class Kernel(KernelBase, NoConstructor):
         if self._code is not None:
             self._code._loaded().give_out()
         return driver.CUkernel(handle)
+
+    @property
+    def ptx(self) -> str:
+        """The PTX of its code, without the other kernels."""
+        return inspecting().ptx_of(self._code_to_show(), self._symbol)  # type: ignore[no-any-return]
+
+    @property
+    def sass(self) -> str:
+        """Its machine code, as nvdisasm prints it."""
+        return inspecting().sass_of(self._code_to_show(), self._symbol)  # type: ignore[no-any-return]
+
+    @cached_property
+    def resources(self) -> KernelResources:
+        """Its registers, spills, local memory and static shared memory."""
+        return inspecting().resources_of(self._code_to_show(), self._symbol)  # type: ignore[no-any-return]
+
+    def _code_to_show(self) -> ObjectCode:
+        if self._code is None:
+            raise ValueError("a Kernel that was made from a bare handle has no code to show")
+        return self._code
 
     @property
     def attributes(self) -> KernelAttributes:
@@ -236,7 +258,20 @@ class Kernel(KernelBase, NoConstructor):
         return _restore_kernel, (self._code, self._symbol)
 
     def __repr__(self) -> str:
-        return f"<Kernel {self._name}>"
+        return f"<Kernel {self._signature}>"
+
+    @cached_property
+    def _signature(self) -> str:
+        names = type_names(self._symbol, *(self._code._facts(self._symbol) if self._code else ()))
+        return f"{self._name}({'...' if names is None else ', '.join(names)})"
+
+    def _help(self) -> str:
+        declarations = self._code._declarations(self._name) if self._code else []
+        is_said = len(declarations) == 1 and "template" not in declarations[0]
+        return "\n\n".join([f"__global__ void {self._signature}"] * (not is_said) + declarations)
+
+
+Kernel.__doc__ = InstanceDoc(Kernel.__doc__)  # type: ignore[assignment]
 
 
 def _restore_kernel(code: ObjectCode, symbol: str) -> Kernel:

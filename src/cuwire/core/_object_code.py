@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -50,6 +50,9 @@ class ObjectCode(NoConstructor):
     _kernels: WeakValueDictionary[str, Kernel]
     _found: dict[int, str]  # the symbols of the kernels that have been loaded, by handle
     _libraries: dict[None, Library]  # setdefault() on it settles a race to load
+    _ptx = b""  # that a cubin was made from, if we made it
+    _ptxas_settings: Mapping[str, Any] = {}  # the options with which it was, or would be
+    _declarations: Callable[[str], list[str]] = staticmethod(lambda kernel: [])  # from the source, for help()
     # Or with a module. Neither can use NVIDIA's class, so the switch leaves such a pickle alone.
     _is_pickled_with_a_kernel = False
     _made_by = "Program.compile() or one of the from_ methods"
@@ -251,12 +254,16 @@ class ObjectCode(NoConstructor):
             facts["entries"], facts["grid_syncing"] = self._entries, self._grid_syncing
             if isinstance(self._code, str):
                 facts["contents"] = self._image()
+        if self._is_pickled_with_a_kernel:
+            facts["assembly"] = self._ptx, dict(self._ptxas_settings)
         return facts
 
     def _learn(self, facts: Any) -> None:
         self._probes, self._layouts, self._contents = facts["probes"], facts.get("layouts", {}), facts.get("contents")
         if "grid_syncing" in facts:
             self._grid_syncing = facts["grid_syncing"]
+        if "assembly" in facts:
+            self._ptx, self._ptxas_settings = facts["assembly"]
         if facts["entries"]:
             self._entries = facts["entries"]
 

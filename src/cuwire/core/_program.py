@@ -82,7 +82,7 @@ class Program(Resource):
                 compiled = compile_with(cache, self._backend, target, names)
         if logs is not None and compiled.log:
             logs.write(compiled.log)
-        return compiled.code
+        return compiled.with_origin(self._backend.options)
 
     def __repr__(self) -> str:
         return f"<Program backend={str(self.backend)!r}>"

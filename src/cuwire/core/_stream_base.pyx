@@ -1,8 +1,10 @@
 """The everyday calls of a Stream."""
 
 from cuwire._engine.objects cimport blank_instance
+from cuwire._ownership.contexts cimport is_recording
 from cuwire._ownership.deferred cimport sweep
 from cuwire._ownership.driver cimport PER_THREAD_STREAM, Word, cu
+from cuwire._ownership.ordering cimport refuse_if_recording
 from cuwire._ownership.streams cimport (
     DISABLE_TIMING, NON_BLOCKING, EventBase, Queue, StreamBase, bound_queue_of, call_in, create_event, create_queue,
     mark, record_or_wait,
@@ -32,13 +34,13 @@ cdef class StreamCalls(StreamBase):
 
     def sync(self):
         """Waits until the stream's work has finished."""
-        cdef Queue queue = bound_queue_of(self, -1)
+        cdef Queue queue = queue_to_use(self, "a wait for a stream")
         call_in(context_needed(queue), cu.cuStreamSynchronize, queue.handle, "cuStreamSynchronize")
         sweep()
 
     def record(self, event=None, options=None):
         """Records an event after the stream's work so far: the one given, or a new one with these options."""
-        cdef Queue queue = bound_queue_of(self, -1)
+        cdef Queue queue = queue_to_use(self, "an event")
         if event is None:
             made = create_event(Event, queue.context, DISABLE_TIMING if options is None else event_flags(options))
             record_or_wait(queue, made, context_needed(queue), True)
@@ -50,13 +52,19 @@ cdef class StreamCalls(StreamBase):
 
     def wait(self, event_or_stream):
         """Makes the stream's later work wait for an event, or for another stream's work so far."""
-        cdef Queue queue = bound_queue_of(self, -1)
+        cdef Queue queue = queue_to_use(self, "a wait for an event or a stream")
         if isinstance(event_or_stream, EventBase):
             record_or_wait(queue, <EventBase>event_or_stream, queue.context.handle, False)
         elif isinstance(event_or_stream, StreamBase) or hasattr(event_or_stream, "__cuda_stream__"):
             record_or_wait(queue, mark(bound_queue_of(event_or_stream, -1)), queue.context.handle, False)
         else:
             raise ValueError(f"a stream can wait for an Event or a stream, got {type(event_or_stream).__name__}")
+
+
+cdef inline Queue queue_to_use(StreamCalls stream, str what):
+    if is_recording():
+        refuse_if_recording(bound_queue_of(stream, -1), what)
+    return bound_queue_of(stream, -1)
 
 
 cdef inline Word context_needed(Queue queue) noexcept:

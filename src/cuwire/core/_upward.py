@@ -1,10 +1,10 @@
-"""The two places where core's API leads back up its own imports. Each class is looked up when it is first needed."""
+"""The three places where core's API leads back up its own imports. Each is looked up when it is first needed."""
 
 from __future__ import annotations
 
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cuwire.core._device import Device
@@ -24,3 +24,8 @@ def device_object(number: int | None = None) -> Device:
 def graph_builder_class() -> type[GraphBuilder]:
     """A GraphBuilder makes streams, and a Stream has create_graph_builder()."""
     return import_module("cuwire.core.graph").GraphBuilder  # type: ignore[no-any-return]
+
+
+def inspecting() -> Any:
+    """A Linker makes code that has kernels, and a Kernel needs one to show what becomes of its PTX."""
+    return import_module("cuwire.core._compiling.inspecting")

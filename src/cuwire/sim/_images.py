@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cuwire._images import elf, fatbin
 from cuwire._images.elf import Damaged, Elf, Header, Read, Section, reader
-from cuwire._images.resources import Resources, resources_in
+from cuwire._images.resources import Resources, architecture_of, resources_in
 
 MAX_SIZE = 1 << 30  # of an image that is given by its address
 
@@ -60,11 +60,10 @@ class Cubin(Elf):
         return frozenset(name for name, kind in symbols.items() if kind == elf.FUNCTION or not is_relocatable)
 
     def code(self) -> Code:
-        abi, flags = self.header.identity[8], self.header.flags
         units = self.carried()
         known = exports(units)
         units += [unit for unit in self.debug_units() if not units or exports([unit]) - known]
-        arch = (flags >> 8 if abi >= 8 else flags) & 0xFF
+        arch = architecture_of(self)
         return Code(True, arch, units, self.symbols(), resources_in(self, arch))
 
 

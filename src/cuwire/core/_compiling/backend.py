@@ -23,6 +23,15 @@ class Compiled(NamedTuple):
     ptx: bytes = b""  # that a cubin was made from
     inputs: Inputs | None = None  # if the compile was watched, and they could be learned
 
+    def with_origin(self, options: ProgramOptions) -> ObjectCode:
+        """The code, with what its kernels need to show their PTX and their spills."""
+        code, given = self.code, options._given()
+        code._ptx = self.ptx
+        if not str(options.arch).startswith("compute_"):  # the driver assembles that, with none of the options
+            code._ptxas_settings = {name: given[name] for name in ("debug", "max_register_count") if name in given}
+            code._ptxas_settings |= {"ptxas_options": options._values("ptxas_options")}
+        return code
+
 
 class Backend(ABC):
     """A source and its options. Making one loads no library."""

@@ -5,6 +5,7 @@ class Use:
     owner: Any
     pointer: int
     device: int
+    stream: int
     element: int
     contiguous: bool
     readonly: bool
@@ -23,7 +24,8 @@ class Use:
 def is_versioned(capsule: object) -> bool: ...
 def read_capsule(capsule: object, readonly: bool = False) -> Use: ...
 
-class Reader: ...
+class Reader:
+    def stream_of(self, value: object) -> int: ...
 
 class ExchangeReader(Reader):
     def __init__(self, capsule: object, is_torch: bool) -> None: ...

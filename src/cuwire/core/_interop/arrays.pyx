@@ -58,6 +58,11 @@ cdef class Use:
         return self.memory.device
 
     @property
+    def stream(self):
+        """The handle of the one that has its pending work, or 0."""
+        return self.memory.stream
+
+    @property
     def element(self):
         return self.memory.element
 
@@ -155,6 +160,14 @@ def geometry_in(capsule):
 cdef class Reader:
     cdef int read(self, object value, Memory* memory, StreamCache* cache) except -1:
         raise NotImplementedError
+
+    def stream_of(self, value):
+        """The handle of its library's current stream, or 0."""
+        cdef Memory memory
+        cdef StreamCache cache
+        cache.reader = NULL
+        self.read(value, &memory, &cache)
+        return memory.stream
 
     cdef int element_in(self, object value) except -1:
         cdef Memory memory

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from cuwire._ownership.devices import device_number
-from cuwire._ownership.ordering import Export, ordered
+from cuwire._ownership.ordering import Export, make_ready
 from cuwire._ownership.streams import bound, foreign_queue, named_queue
 from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.core._memory.buffer_base import ArrayBase, BufferBase
@@ -56,8 +56,7 @@ def lent(owner: object, memory: BufferBase | ArrayBase, stream: int | None, devi
         return owner
     number = device[1] if device[0] == CUDA else device_number(None)
     if memory._last_use.is_array:
-        with ordered(bound(foreign_queue(handle or LEGACY_STREAM), number), memory):
-            pass
+        make_ready(bound(foreign_queue(handle or LEGACY_STREAM), number), memory)
     caller = sys._getframe(2).f_back
     is_for_jax = caller is not None and caller.f_globals.get("__name__", "").startswith("jax.")  # whose streams stay
     return Export(owner, memory._last_use, named_queue(handle, number, is_for_jax))

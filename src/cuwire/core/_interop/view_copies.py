@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cuwire._ownership.contexts import context_for, entered
+from cuwire._ownership.contexts import this_recording
 from cuwire._ownership.deferred import sweep
-from cuwire._ownership.ordering import last_use_of, ordered, refuse_if_captured
+from cuwire._ownership.ordering import last_use_of, ordered, recording_queue, refuse_if_captured
 from cuwire._ownership.streams import (
     Queue,
     as_queue,
@@ -113,7 +114,11 @@ def copy(
     """One side is a view, and the other a view or any array."""
     view: Any
     view, other = (to, from_) if isinstance(to, ViewMaking) else (from_, to)
-    if stream is None and view._place.kind == CUDA and (joined := capturing_library_queue(view.device_id)):
+    if recorded := recording_queue(None if stream is None else as_queue(stream)):
+        stream = Stream._of(recorded)
+        for each in to, from_:
+            this_recording().note_array(each)
+    elif stream is None and view._place.kind == CUDA and (joined := capturing_library_queue(view.device_id)):
         stream = Stream._of(joined)
     target, source = _viewed(to, view, stream), _viewed(from_, view, stream)
     _check(target, source)

@@ -10,7 +10,7 @@ from cuwire._ownership.devices import device_number, require_driver
 from cuwire.bindings import driver
 from cuwire.bindings.checked import CUDAError
 from cuwire.bindings.checked import driver as cu
-from cuwire.core._attribute import Attribute, Settable
+from cuwire.core._attribute import Attribute, Settable, shown
 from cuwire.core._upward import device_object
 
 if TYPE_CHECKING:
@@ -47,6 +47,9 @@ class KernelAttributes:
     required_cluster_depth = Settable(int)
     required_cluster_height = Settable(int)
     required_cluster_width = Settable(int)
+
+    def __repr__(self) -> str:
+        return shown(self)
 
     def _read(self, name: str) -> int:
         if name == "device_node_update_supported":

@@ -5,6 +5,7 @@ rule of _ownership/ordering.pyx, after the kernel's _get_ready(), in Python, has
 """
 
 cimport cython
+from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_XDECREF, PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.limits cimport INT_MAX
@@ -15,11 +16,13 @@ from cuwire._engine.objects cimport PyVectorcall_NARGS, allow_vectorcall
 from cuwire._engine.raising cimport RAISED
 from cuwire._engine.sections cimport Section, begin_section, end_section
 from cuwire._ownership.closing cimport Closable, drop_hold, hold_if_open
-from cuwire._ownership.contexts cimport ContextRef, current, ensure_context, enter, leave, primary_context
+from cuwire._ownership.contexts cimport (
+    ContextRef, current, dict_size, ensure_context, enter, leave, primary_context, this_recording,
+)
 from cuwire._ownership.driver cimport LEGACY_STREAM, check_raised, cu
 from cuwire._ownership.exit cimport note_work
 from cuwire._ownership.ordering cimport (
-    LastUse, add_use, captures, hold_for_graph, is_settled, ordered, refuse_if_captured,
+    LastUse, add_use, captures, hold_for_graph, is_settled, ordered, recording_queue, refuse_if_captured,
 )
 from cuwire._ownership.streams cimport (
     Queue, StreamBase, bound_to, capture_of, capturing_library_stream, foreign_queue, is_same, legacy_queue, queue_of,
@@ -46,6 +49,32 @@ cdef enum:
     BUFFER_SIZE = 2
     INVALID_CONTEXT = 201
     CAPTURING = -2  # not the driver's: nothing was launched
+
+cdef dict observers = {}  # by thread
+
+
+@cython.final
+cdef class observed:
+    """A block in which `observer(kernel, args)` is called before each of this thread's launches."""
+
+    cdef object observer, outer
+
+    def __cinit__(self, observer):
+        self.observer = observer
+
+    def __enter__(self):
+        self.outer, observers[PyThread_get_thread_ident()] = this_observer(), self.observer
+
+    def __exit__(self, kind, error, traceback):
+        if self.outer is None:
+            del observers[PyThread_get_thread_ident()]
+        else:
+            observers[PyThread_get_thread_ident()] = self.outer
+
+
+cdef object this_observer():
+    with cython.critical_section(observers):  # Cython's get() borrows its result
+        return observers.get(PyThread_get_thread_ident())
 
 
 cdef class KernelBase:
@@ -239,10 +268,25 @@ cdef int run(
     cdef Memory* memories = <Memory*>alloca((plan.pointer_count + 1) * sizeof(Memory))
     cdef Call call = Call(shape, args, count, packed, plan.size, NULL, memories, 0, 0, 0, 0, NULL)
     try:
+        if dict_size(<PyObject*>observers) and (observer := this_observer()) is not None:
+            return launch_observed(kernel, plan, &call, queue, config, observer)
         plan.pack(&call)
         return launch_at_once(kernel, &call, queue, config) or launch_in_order(kernel, plan, &call, queue, config)
     finally:
         finish(&call)
+
+
+cdef int launch_observed(
+    KernelBase kernel, Plan plan, Call* call, Queue queue, LaunchConfigBase config, object observer
+) except -1:
+    cdef Queue recorded = recording_queue(queue)
+    cdef bint pushed = recorded is not None and enter(recorded.context.handle)  # an array's library may need it
+    try:
+        plan.pack(call)
+        observer(kernel, [<object>call.args[index] for index in range(call.count)])
+        return launch_in_order(kernel, plan, call, recorded or queue, config)
+    finally:
+        leave(pushed)
 
 
 cdef inline bint launch_at_once(KernelBase kernel, Call* call, Queue queue, LaunchConfigBase config) except -1:
@@ -430,6 +474,8 @@ cdef int launch_in_order(KernelBase kernel, Plan plan, Call* call, Queue queue, 
         order.end()
     if has_pageable and plan is kernel.strict_plan and roles is None:  # NumPy would not wait before it reads
         synchronize(queue)
+    elif has_pageable and (recording := this_recording()) is not None:
+        recording.has_pageable = True
     return 0
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -73,6 +74,27 @@ def needs_layouts(symbol: str, probe: str | None) -> bool:
     return nodes is None or not all(classify(node).is_exact for node in nodes)
 
 
+def _candidates(symbol: str, probe: str | None, layouts: str | None) -> Iterator[list[CType]]:
+    """The fullest first."""
+    nodes = mangled_types(symbol, probe)
+    if layouts is not None:
+        from cuwire.core._launch.described import parameter_types
+
+        with suppress(ValueError, LookupError, TypeError):  # damaged in a user's cache; a launch then warns
+            yield parameter_types(layouts, nodes or ())
+    if nodes is not None:
+        yield [classify(node) for node in nodes]
+
+
+def type_names(
+    symbol: str, probe: str | None = None, ptx: tuple[str, ...] | None = None, layouts: str | None = None
+) -> list[str] | None:
+    """Of the parameters, as far as the code alone tells."""
+    if (types := next(_candidates(symbol, probe, layouts), None)) is not None:
+        return [each.name for each in types]
+    return None if ptx is None else [{"f32": "float", "f64": "double"}.get(kind, kind) for kind in ptx]
+
+
 def signature(
     symbol: str,
     places: list[tuple[int, int]],
@@ -86,13 +108,7 @@ def signature(
     def agree(types: list[CType]) -> bool:
         return len(types) == len(sizes) and all(t.size in (0, size) for t, size in zip(types, sizes, strict=True))
 
-    nodes = mangled_types(symbol, probe) or ()
-    types = [classify(node) for node in nodes]
-    if layouts is not None:
-        from cuwire.core._launch.described import parameter_types
-
-        with suppress(ValueError, LookupError, TypeError):  # damaged in a user's cache; a launch then warns
-            types = described if agree(described := parameter_types(layouts, nodes)) else types
+    types = next(filter(agree, _candidates(symbol, probe, layouts)), [])
     if ptx is None or len(ptx) != len(sizes):
         ptx = ("unknown",) * len(sizes)
     if not agree(types):  # numba-cuda, for one, mangles an array as one parameter and passes seven

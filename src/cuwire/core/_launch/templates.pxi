@@ -27,6 +27,9 @@ cdef class TemplateBase:
         launcher.kernel, launcher.is_template = self, True
         return launcher
 
+    def _instance_for(self, tuple args not None):
+        return self.instance_for(PySequence_Fast_ITEMS(args), len(args))
+
     cdef KernelBase instance_for(self, PyObject** args, Py_ssize_t count):
         cdef Py_ssize_t index, singles = len(self._positions)
         cdef Py_ssize_t total = singles + (max(count - self._pack_start, 0) if self._pack_start >= 0 else 0)

@@ -22,6 +22,7 @@ cdef class BufferBase(Closable):
 
     cdef int free_on(self, Queue queue) except -1
     cdef Queue bound(self, object stream)
+    cdef inline Queue queue_for_work(self, object stream)
 
 
 # What a launch reads of a DeviceArray.

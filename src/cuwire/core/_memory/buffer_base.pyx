@@ -8,13 +8,13 @@ from cuwire._engine.objects cimport blank_instance
 from cuwire._engine.values cimport read_int
 from cuwire._ownership.closing cimport begin_call, end_call, has_lost_context, hold_on
 from cuwire._ownership.contexts cimport (
-    RELAXED_CAPTURE, enter, has_ended, is_lost, is_running, leave, swap_capture_mode,
+    RELAXED_CAPTURE, enter, has_ended, is_lost, is_recording, is_running, leave, swap_capture_mode,
 )
 from cuwire._ownership.deferred cimport defer
 from cuwire._ownership.driver cimport LEGACY_STREAM, Outcome, check, check_raised, cu, went_well
 from cuwire._ownership.exit cimport note_work
 from cuwire._ownership.ordering cimport (
-    capture_before_free, inherit_uses, keep_until_unused, note_use, ordered, wait_before_free,
+    capture_before_free, inherit_uses, keep_until_unused, note_use, ordered, recording_queue, wait_before_free,
 )
 from cuwire._ownership.streams cimport (
     bound_queue_of, bound_to, default_queue, is_taken_by_capture, legacy_queue, may_be_captured, queue_of,
@@ -115,6 +115,10 @@ cdef class BufferBase(Closable):
             home = whole.resource._last_use.home
         return bound_to(queue, -1 if home is None or home.context is None else home.context.device)
 
+    cdef inline Queue queue_for_work(self, object stream):
+        cdef Queue queue = self.bound(stream)
+        return recording_queue(queue) or queue if is_recording() else queue
+
     def copy_to(self, dst=None, *, stream, options=None):
         """Copies to a buffer of the same size, or to a new one from the same resource, and returns that."""
         if dst is None:
@@ -140,7 +144,7 @@ cdef class BufferBase(Closable):
         if not (type(value) is int and read_int(value, &number) and 0 <= number < 256):
             pattern = fill_pattern(value)
             width, number = len(pattern), int.from_bytes(pattern, "little")
-        cdef Queue queue = self.bound(stream)
+        cdef Queue queue = self.queue_for_work(stream)
         begin_call(self)
         try:
             if self._size % width:
@@ -160,7 +164,7 @@ cdef inline BufferBase wrap(object cls, Word pointer, Word size, object resource
 
 
 cdef int copy(BufferBase dst, BufferBase src, object stream, object options) except -1:
-    cdef Queue queue = dst.bound(stream)  # first, as it may run Python, and so let another thread close them
+    cdef Queue queue = dst.queue_for_work(stream)  # first, as it may run Python, and so let another thread close them
     begin_call(dst)
     try:
         begin_call(src)

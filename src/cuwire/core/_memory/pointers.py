@@ -21,11 +21,9 @@ _ORDINARY = PointerFacts(False, True, False, -1, False)
 
 
 def pointer_facts(address: int) -> PointerFacts:
-    if not current_context():
-        with entered(ambient_context()):
-            return pointer_facts(address)
-    kind, managed, device, access = cu.cuPointerGetAttributes(len(_ASKED), _ASKED, address)
+    with entered(context := ambient_context()):
+        kind, managed, device, access = cu.cuPointerGetAttributes(len(_ASKED), _ASKED, address)
     if not kind:
         return _ORDINARY
-    reachable = bool(managed or access) or (kind != HOST_MEMORY and device == int(cu.cuCtxGetDevice()))
+    reachable = bool(managed or access) or (kind != HOST_MEMORY and device == context.device)
     return PointerFacts(True, managed or kind == HOST_MEMORY, managed, device, reachable)

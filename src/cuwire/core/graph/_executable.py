@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 from cuwire._ownership.closing import Anchor, Hold, NoConstructor, Resource
 from cuwire._ownership.contexts import current_context, entered, relaxed_capture_mode
 from cuwire._ownership.deferred import defer, sweep
-from cuwire._ownership.ordering import keep_if_captured, ordered
+from cuwire._ownership.ordering import LastUse, keep_if_captured, ordered
 from cuwire._ownership.streams import EventBase, as_queue, bound, capture_of
 from cuwire.bindings import driver
 from cuwire.bindings._catalogue import DRIVER
@@ -107,12 +107,16 @@ class Graph(_executable_base.ExecutableBase, Resource, NoConstructor):
             cu.cuGraphExecDestroy(self._handle)
         self._anchor, self._uses, self._event_context = Anchor(_Needs({})), None, None
 
-    def _launch_slowly(self, stream: IsStreamType) -> None:
-        queue = bound(as_queue(stream), None if current_context() else self._context.device)
+    def _array_uses(self) -> list[LastUse]:
         if self._uses is None:
             self._uses = list(set(uses_in(self._needs.holds)))
+        return self._uses
+
+    def _launch_slowly(self, stream: IsStreamType) -> None:
+        queue = bound(as_queue(stream), None if current_context() else self._context.device)
+        uses = self._array_uses()
         done = self._needs.done if self._event_context is queue.context else EventBase._create(queue.context)
-        with ordered(queue, *self._uses), explaining(None, queue.device):
+        with ordered(queue, *uses), explaining(None, queue.device):
             if self._is_for_device and capture_of(queue):  # only such a graph's launch can be captured
                 keep_if_captured(queue, False, captured=[self])
                 cu.cuGraphLaunch(self._handle, queue.handle)

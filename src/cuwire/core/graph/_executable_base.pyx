@@ -3,7 +3,7 @@
 from cpython.ref cimport PyObject
 
 from cuwire._ownership.closing cimport Closable, begin_call, end_call
-from cuwire._ownership.contexts cimport ContextRef, is_lost
+from cuwire._ownership.contexts cimport ContextRef, enter, is_lost, is_recording, leave
 from cuwire._ownership.driver cimport LEGACY_STREAM, Outcome, Word, check, cu, went_well
 from cuwire._ownership.ordering cimport LastUse, is_settled, note_use
 from cuwire._ownership.streams cimport EventBase, Queue, known_queue
@@ -84,14 +84,16 @@ cdef inline Outcome enqueue(ExecutableBase graph, Queue queue, Word event) noexc
 
 cdef inline bint launch_quickly(ExecutableBase graph, Queue queue) except -1:
     cdef LastUse use
-    if queue is None or not queue.key or queue.handle == LEGACY_STREAM or queue.context is not graph._event_context:
+    if queue is None or not queue.key or queue.context is not graph._event_context or is_recording():
         return False
     if queue.context is not graph._context and is_lost(queue.context):
         return False
     for use in graph._uses:
         if use.home is not None and not is_settled(<PyObject*>use, queue.key, queue.context.device):
             return False
+    cdef bint pushed = queue.handle == LEGACY_STREAM and enter(queue.context.handle)
     cdef Outcome outcome = enqueue(graph, queue, graph._event)
+    leave(pushed)
     for use in graph._uses:
         if use.home is not None:
             note_use(<PyObject*>use, queue)

@@ -1,0 +1,41 @@
+"""How well cuwire.benchmark() agrees with CUPTI, as torch.profiler shows it."""
+
+import statistics
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+import cuwire
+from benchmarks.harness import Ratio, Report, Table
+
+SOURCE = "__global__ void timed(float* x) { x[blockIdx.x * 256 + threadIdx.x] += 1; }"
+MICROSECONDS, SHARE = 1.5, 0.05  # it may differ by the greater
+
+
+def profiled(call: Callable[[], None], before: Callable[[], object]) -> float:
+    torch = import_module("torch")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True) as profile:
+        for _ in range(50):
+            before()
+            torch.cuda.synchronize()
+            call()
+            torch.cuda.synchronize()
+    return float(statistics.median(event.device_time for event in profile.events() if "timed" in event.name))
+
+
+def run(effort: float) -> Report:
+    kernel, device = cuwire.compile(SOURCE).timed, cuwire.core.Device()
+    filler = cuwire.empty(2 * device.properties.l2_cache_size, "u1")
+    calls = {}
+    for power in 8, 20, 22, 24, 28:
+        x = cuwire.zeros(2**power, "f4")
+        for place, stream in ("", None), (", on another stream", device.create_stream()):
+            calls[f"2^{power} floats{place}"] = partial(kernel[x.size // 256, 256, stream], x)
+    # All of ours come first, as CUPTI may slow launches once it has started.
+    cases = [(name, flush) for name in calls for flush in (False, True)]
+    ours = {(name, flush): 1e6 * cuwire.benchmark(calls[name], flush_l2=flush).median for name, flush in cases}
+    theirs = {(name, flush): profiled(calls[name], partial(filler.fill, 0) if flush else int) for name, flush in cases}
+    header = ["A kernel's time, in µs", "`benchmark`", "CUPTI", "With `flush_l2`", "CUPTI"]
+    rows = [[name, *(f"{of[name, flush]:.1f}" for flush in (False, True) for of in (ours, theirs))] for name in calls]
+    worst = max(abs(ours[case] - theirs[case]) / max(MICROSECONDS, SHARE * theirs[case]) for case in cases)
+    return Report([Table(header, rows)], [Ratio("`benchmark`'s worst difference from CUPTI", "1.5 µs or 5%", worst, 1)])
