@@ -27,6 +27,7 @@ template <class T> __global__ void backward(const T* gate, const T* x, const T* 
     dgate[i] = dy[i] * x[i] * sigmoid * (1 + gate[i] * (1 - sigmoid));
     dx[i] = dy[i] * gate[i] * sigmoid;
 }""")
+forward, backward = cuwire.torch_op(kernels.forward), cuwire.torch_op(kernels.backward)
 
 
 class GatedSilu(torch.autograd.Function):
@@ -35,14 +36,14 @@ class GatedSilu(torch.autograd.Function):
         gate, x = gate.contiguous(), x.contiguous()
         ctx.save_for_backward(gate, x)
         y, n = torch.empty_like(x), x.numel()
-        kernels.forward[(n + 255) // 256, 256](gate, x, y, n)
+        forward[(n + 255) // 256, 256](gate, x, y, n)
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor]:
         gate, x = ctx.saved_tensors
         dgate, dx, n = torch.empty_like(gate), torch.empty_like(x), x.numel()
-        kernels.backward[(n + 255) // 256, 256](gate, x, dy.contiguous(), dgate, dx, n)
+        backward[(n + 255) // 256, 256](gate, x, dy.contiguous(), dgate, dx, n)
         return dgate, dx
 
 

@@ -1,13 +1,11 @@
 """Every example runs. Each checks its own result, and fails if that is wrong."""
 
-import os
 import re
 import struct
 import subprocess
 import sys
 import zlib
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pytest

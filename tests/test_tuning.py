@@ -77,6 +77,7 @@ def test_a_choice_cannot_pass_with_the_result_of_another(module, x, output):
         assert is_doubled(run(N))
     tuning = cuwire.tune(run, n=[0, N, N // 2, 0], check=(lambda: is_doubled(kept)) if output == "kept" else is_doubled)
     assert [trial.choice["n"] for trial in tuning.trials if trial.timing] == [N]
+    assert is_doubled(kept) == (output == "returned")
 
 
 def test_a_check_that_cannot_fail_is_pointed_out(module, x):

@@ -69,6 +69,7 @@ class Stopwatch:
         contexts = [queue.context, *greens_in(queue.context)] if covers_context else []
         self.everything = [Event._create(context) for context in contexts]
         self.is_real = not SIMULATION.devices  # simulated work starts only when it is waited for
+        self.can_hold = self.is_real and (has_driver(12050) or not covers_context)  # or other streams start early
         self.hold, self.overruns, self.filler = 5 * SHORTEST_HOLD, 0, None
         if flush_l2 and self.is_real:
             device = self.stream.device
@@ -82,7 +83,7 @@ class Stopwatch:
         if not self.is_real:
             return 0
         with entered(self.context):
-            calls = [lambda: None, _empty_kernel()[1, 1, self.stream]]
+            calls: list[Callable[[], object]] = [lambda: None, _empty_kernel()[1, 1, self.stream]]
             return statistics.mean(statistics.median(self.sample(call)[0] for _ in range(FEWEST)) for call in calls)
 
     def sample(self, call: Callable[[], object]) -> tuple[float, bool]:
@@ -99,13 +100,13 @@ class Stopwatch:
         return (self.end - self.start) / 1000, is_late
 
     def _begin(self) -> None:
-        if self.is_real and self.hold:
+        if self.can_hold and self.hold:
             with entered(self.context):
                 cu.cuLaunchHostFunc(self.stream.handle, SLEEP, round(1e6 * self.hold))
         if self.filler is not None:
             self.filler.fill(0, stream=self.stream)
         self.stream.record(self.start)
-        for event in self.everything if self.is_real and has_driver(12050) else ():
+        for event in self.everything if self.can_hold else ():
             cu.cuCtxWaitEvent(event._context.handle, self.start.handle)
 
     def _end(self) -> None:
@@ -113,8 +114,8 @@ class Stopwatch:
             if has_driver(12050):
                 cu.cuCtxRecordEvent(event._context.handle, event.handle)
                 self.stream.wait(event)
-        if self.everything and not has_driver(12050):
-            wait_for_context(self.context)
+            else:
+                wait_for_context(event._context)
         self.stream.record(self.end)
 
 

@@ -30,6 +30,7 @@ class Snapshots:
 
     def __init__(self) -> None:
         self.saved: dict[range, Snapshot] = {}  # by their addresses, oldest first
+        self.unspoiled: dict[range, bytearray] = {}
 
     def take(self, function: Callable[[], Result]) -> Result:
         """Calls the function, and saves each array before the first launch that may write to it."""
@@ -44,10 +45,15 @@ class Snapshots:
                 self.saved[span] = Snapshot(value, data := bytearray(len(span)))
                 _copy(_address_of(data), span.start, len(span))
 
-    def restore(self) -> None:
+    def undo_launches(self) -> None:
         """The oldest comes last, as views may overlap."""
         for span, (_, data) in reversed(self.saved.items()):
-            _copy(span.start, _address_of(data), len(span))
+            _write(span, data)
+
+    def restore(self) -> None:
+        self.undo_launches()
+        for span in self.unspoiled.keys() & self.saved.keys():  # any other may be someone else's memory by now
+            _write(span, self.unspoiled[span])
 
     def has(self, result: object) -> bool:
         return bool(self._spans_in(result))
@@ -55,7 +61,8 @@ class Snapshots:
     def spoil(self, result: object) -> None:
         """Fills the saved arrays of a result with NaNs or -1, and lets go of those that nothing else holds."""
         for span in self._spans_in(result):
-            _copy(span.start, _address_of(garbage := bytearray(b"\xff" * len(span))), len(garbage))
+            self.unspoiled.setdefault(span, self.saved[span].data)
+            _write(span, bytearray(b"\xff") * len(span))
         self.saved.clear()
 
     def _spans_in(self, result: object) -> list[range]:
@@ -75,6 +82,10 @@ def _span_of(value: Any) -> range:
 
 def _address_of(data: bytearray) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(data))
+
+
+def _write(span: range, data: bytearray) -> None:
+    _copy(span.start, _address_of(data), len(span))
 
 
 def _copy(to: int, source: int, size: int) -> None:

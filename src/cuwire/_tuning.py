@@ -120,16 +120,17 @@ def _check(run: Callable[[], Any], check: Callable[..., object], snapshots: Snap
 
     A kernel that did nothing would then pass. So the check must also fail once the kernels' writes are undone.
     """
-    for _ in range(2):
+    for may_spoil in True, False:
         _require(check, result := snapshots.take(run))
-        snapshots.restore()
+        snapshots.undo_launches()
         if not (result is None or snapshots.has(result)):  # then undoing the writes tells nothing
             return
         try:
             _require(check, result)
         except Exception:
             return
-        snapshots.spoil(result)
+        if may_spoil:
+            snapshots.spoil(result)
         del result  # so that the next run gets that memory
     advice = "Clear the outputs first, or have the function return them."
     warnings.warn(f"the check passes even without the kernels' writes. {advice}", CUDAWarning, stacklevel=4)

@@ -109,4 +109,6 @@ import cuwire, pydoc
 kernel = cuwire.compile({SOURCE!r})["crowded<float, 4>"]
 print(cuwire.is_available(), "fma.rn" in kernel.ptx, "FFMA" in kernel.sass, kernel.resources.spill_bytes, kernel)
 print("float*, int" in pydoc.render_doc(kernel))"""
-    assert run_python(program, **no_driver).stdout == "False True True 0 <Kernel crowded<float, 4>(float*, int)>\nTrue\n"
+    assert (
+        run_python(program, **no_driver).stdout == "False True True 0 <Kernel crowded<float, 4>(float*, int)>\nTrue\n"
+    )

@@ -158,7 +158,7 @@ def test_files_and_graphs_are_refused(add, stream, tmp_path):
 
 def test_another_librarys_work_raises(device):
     x = scalar(1)
-    with pytest.raises(CUDAError, match="another library's work"), cuwire.capture():
+    with pytest.raises(CUDAError, match="another library's work"), cuwire.capture(), device:
         cu.cuMemsetD8Async(x._pointer, 0, 4, 0)
     assert x.item() == 1
     with pytest.raises(RuntimeError, match="another library used the device"), cuwire.capture() as step:
@@ -208,7 +208,8 @@ def test_other_threads_go_on_as_usual(add, device):
         while not (stop.is_set() and count):
             add(y, 1, slow=False)
             cu.cuMemsetD8Async((spare := cuwire.empty(4))._pointer, 0, spare.nbytes, 0)
-            assert y.item() == (count := count + 1)
+            count += 1
+            assert y.item() == count
         return count
 
     with ThreadPoolExecutor(2, initializer=device.set_current) as pool:
@@ -261,7 +262,9 @@ def test_a_block_records_on_the_current_device_alone(add):
             assert cuwire.zeros(1).device.device_id == 1
             with pytest.raises(ValueError, match="recording on device 1"):
                 other.fill(1)
-            with Device(0), pytest.raises(ValueError, match="device"):
+            with pytest.raises(ValueError, match="device"):
                 add(other, 1)
+            with pytest.raises(RuntimeError, match="records in one context"), Device(0):
+                pass
     step(), step()
     assert (x.item(), other.item()) == (2, 0)

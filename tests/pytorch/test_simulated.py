@@ -22,7 +22,9 @@ def run(*arguments):
 @pytest.mark.simulator("on a GPU they run with the rest")
 def test_torch_op_on_cpu_tensors(monkeypatch):
     monkeypatch.setenv("CUWIRE_SIMULATE_HOST_ARRAYS", "1")
-    assert " passed" in run("-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "tests/pytorch/test_torch_op.py")
+    assert " passed" in run(
+        "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "tests/pytorch/test_torch_op.py"
+    )
 
 
 def test_the_tutorial(monkeypatch, tmp_path):

@@ -15,7 +15,14 @@ from cuwire._array.host import host_array, narrowed, one_element
 from cuwire._array.layout import Shape, description_of, native
 from cuwire._array.pipeline import refuse_capture
 from cuwire._ownership.closing import NoConstructor
-from cuwire._ownership.ordering import export_for_good, make_ready, ordered, recording_queue, refuse_if_captured, refuse_if_recording
+from cuwire._ownership.ordering import (
+    export_for_good,
+    make_ready,
+    ordered,
+    recording_queue,
+    refuse_if_captured,
+    refuse_if_recording,
+)
 from cuwire._ownership.streams import Queue, as_queue, bound, capture_of, capturing_library_queue, default_queue
 from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.bindings.checked import driver as cu

@@ -60,7 +60,7 @@ def _pytorch_mode() -> Any:
     from torch.utils._python_dispatch import TorchDispatchMode
     from torch.utils._pytree import tree_leaves
 
-    class OnlyAllocations(TorchDispatchMode):
+    class OnlyAllocations(TorchDispatchMode):  # type: ignore[misc]
         """It stops an operation before that runs, and names it."""
 
         def __init__(self, context: ContextRef) -> None:

@@ -63,12 +63,12 @@ class Recording:
         with ExitStack() as block:
             self._builder = Stream._create(self.context, None).create_graph_builder()
             self.queue = as_queue(self._builder)
+            block.callback(set_recording, None)
+            set_recording(self)
             block.push(self._finish)
             self._builder.begin_building()
             block.enter_context(libraries.kept_off(self.context))
             block.enter_context(observed(self._note_launch))
-            block.callback(set_recording, None)
-            set_recording(self)
             self._block = block.pop_all()
         return self
 

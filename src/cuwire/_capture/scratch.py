@@ -1,7 +1,7 @@
 """The arrays that are made in a block of cuwire.capture().
 
-They get ordinary memory, which the graph keeps: allocation nodes would slow each replay, and leave an array with no
-memory between two. As a block's work runs in order, an array may have the memory of one that has been dropped.
+They get ordinary memory, which the graph keeps. As a block's work runs in order, an array may have the memory of one
+that has been dropped.
 """
 
 from __future__ import annotations

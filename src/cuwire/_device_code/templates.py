@@ -48,12 +48,12 @@ def kernel_templates(backend: Cxx) -> list[Declared]:
 
 def declarations_of(backend: Cxx, kernel: str) -> list[str]:
     """The text of each kernel or template with that name, which may have a template's arguments."""
-    name, found = kernel.partition("<")[0].rpartition("::")[2], {}
+    name, found = kernel.partition("<")[0].rpartition("::")[2], []
     with suppress(Malformed, ValueError, OSError):
         for each in parse(words := adapting.words_of(backend)):
             if each.kind is Kind.FUNCTION and KERNEL in each.spaces and each.name == name and each.body is not None:
-                found[_joined(words[each.start : each.body])] = None
-    return list(found)
+                found.append(_joined(words[each.start : each.body]))
+    return found
 
 
 def _joined(words: list[str]) -> str:

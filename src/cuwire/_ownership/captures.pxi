@@ -62,9 +62,10 @@ cdef class Capture:
         return 0
 
     cdef int keep_for_last_node(self, Queue queue, dict roles) except -1:
-        """Updating or destroying that node then lets go."""
+        """Updating or destroying that node then lets go. Nobody can do so to those of cuwire.capture()."""
         cdef Frontier frontier
-        return self.keep(frontier.node if self.is_ours and read_frontier(queue, &frontier) else 0, roles)
+        cdef bint is_by_node = self.is_ours and not (is_recording() and this_recording().queue is queue)
+        return self.keep(frontier.node if is_by_node and read_frontier(queue, &frontier) else 0, roles)
 
 
 cdef struct Frontier:

@@ -166,6 +166,7 @@ def set_recording(recording):
 
 
 def set_current(ContextRef context not None):
+    """In a block of cuwire.capture(), the driver must go on having none."""
     if not is_recording():
         checked.cuCtxSetCurrent(context.handle)
     elif context is not this_recording().context:

@@ -5,11 +5,19 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 
 from cuwire import core
-from cuwire._ownership.contexts import ContextRef, context_for, current_context, greens_in, primary_context, root_of
+from cuwire._ownership.contexts import (
+    ContextRef,
+    context_for,
+    current_context,
+    greens_in,
+    primary_context,
+    root_of,
+    set_current,
+    this_recording,
+)
 from cuwire._ownership.devices import device_number
 from cuwire._ownership.driver import device_count
 from cuwire._ownership.streams import EventBase, as_queue, handle_of
-from cuwire._ownership.contexts import set_current
 from cuwire.bindings.checked import driver as cu
 from cuwire.core._context import Context
 from cuwire.core._device_base import DeviceBase
@@ -160,12 +168,16 @@ class Device(DeviceBase):
         return previous
 
     def __enter__(self) -> Self:
-        cu.cuCtxPushCurrent(context_for(self._id).handle)
+        if this_recording() is None:
+            cu.cuCtxPushCurrent(context_for(self._id).handle)
+        else:
+            set_current(context_for(self._id))
         _made_current.contexts.append(None)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        cu.cuCtxPopCurrent()
+        if this_recording() is None:
+            cu.cuCtxPopCurrent()
         if len(_made_current.contexts) > 1:
             _made_current.contexts.pop()
 

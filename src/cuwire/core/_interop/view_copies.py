@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cuwire._ownership.contexts import context_for, entered
-from cuwire._ownership.contexts import this_recording
+from cuwire._ownership.contexts import context_for, entered, this_recording
 from cuwire._ownership.deferred import sweep
 from cuwire._ownership.ordering import last_use_of, ordered, recording_queue, refuse_if_captured
 from cuwire._ownership.streams import (

@@ -33,5 +33,5 @@ def _reached(type_: CType, value: Any) -> Iterator[tuple[Any, bool]]:
 
 
 def has_pointers(type_: CType) -> bool:
-    inner = [field.type for field in type_.fields or ()] or [type_.lane]
+    inner = [type_.lane, *(field.type for field in type_.fields or ())]
     return type_.kind == "pointer" or any(each is not None and has_pointers(each) for each in inner)

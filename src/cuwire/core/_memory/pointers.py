@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cuwire._ownership.contexts import ambient_context, current_context, entered
+from cuwire._ownership.contexts import ambient_context, entered
 from cuwire.bindings.checked import driver as cu
 
 HOST_MEMORY = 1

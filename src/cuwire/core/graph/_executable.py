@@ -109,7 +109,7 @@ class Graph(_executable_base.ExecutableBase, Resource, NoConstructor):
 
     def _array_uses(self) -> list[LastUse]:
         if self._uses is None:
-            self._uses = list(set(uses_in(self._needs.holds)))
+            self._uses = list(uses_in(self._needs.holds))
         return self._uses
 
     def _launch_slowly(self, stream: IsStreamType) -> None:
@@ -157,7 +157,7 @@ class Graph(_executable_base.ExecutableBase, Resource, NoConstructor):
         holds = self._needs.holds
         replaced = {role: holds[node][role] for role in roles if role in holds.get(node, ())}
         holds.setdefault(node, {}).update(roles)
-        if next(uses_in([replaced, roles]), None) is not None:
+        if uses_in([replaced, roles]):
             self._event_context, self._uses = None, None
         if replaced:
             self._retire(replaced)

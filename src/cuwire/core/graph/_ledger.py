@@ -7,6 +7,7 @@ cost of a launch, so it serves only where other code has the graph's handle. Our
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from cuwire._ownership.ordering import LastUse, attach
 from cuwire.bindings.checked import driver as cu
@@ -14,13 +15,15 @@ from cuwire.bindings.checked import driver as cu
 Roles = dict[str, list[object]]  # what one node holds, divided so that an update can replace a part
 
 
-def uses_in(holds: object) -> Iterator[LastUse]:
+def uses_in(holds: object) -> set[LastUse]:
     """Those of the DeviceArrays, with whose other uses a launch must be ordered."""
-    if type(holds) is LastUse:
-        yield holds
-    elif type(holds) is dict or type(holds) is list:
-        for each in holds.values() if isinstance(holds, dict) else holds:
-            yield from uses_in(each)
+    found: list[Any] = [holds]
+    for each in found:  # which grows
+        if type(each) is list:
+            found += each
+        elif type(each) is dict:
+            found += each.values()
+    return {each for each in found if type(each) is LastUse}
 
 
 class Ledger:
