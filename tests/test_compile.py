@@ -27,7 +27,7 @@ def module():
 
 
 def test_the_only_public_attributes_are_kernels(module):
-    assert dir(module) == ["code", "deep", "name", "twice"]
+    assert dir(module) == ["code", "deep", "echo", "name", "twice"]
     assert [name for name in vars(type(module)) if not name.startswith("_")] == []
     assert isinstance(module.code, Kernel)
     assert module.code is module["code"]

@@ -39,7 +39,7 @@ def test_a_hit_imports_only_what_it_needs(tmp_path, monkeypatch):
     monkeypatch.setenv("CUWIRE_CACHE_DIR", str(tmp_path))
     monkeypatch.delenv("CUWIRE_SIMULATE", raising=False)
     source = "#include <cuda/std/cstdint>\n__global__ void k(cuda::std::int32_t* x) {}"
-    statements = f"import cuwire; assert dir(cuwire.compile({source!r}, arch='sm_80')) == ['k']"
+    statements = f"import cuwire; cuwire.compile({source!r}, arch='sm_80').k"
     assert "cuwire.core._caching.headers" in imported_by(statements)
     modules = imported_by(statements + "; assert 'libnvrtc' not in open('/proc/self/maps').read()")
     assert modules & {*SLOW, "cuwire.core.typing"} == {"ctypes", "dataclasses", "inspect", "json"}

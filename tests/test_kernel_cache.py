@@ -353,7 +353,7 @@ def test_a_hit_in_a_new_process_does_not_load_nvrtc(major):
     code = f"""
         import cuwire
         module = cuwire.compile({"#include <cuda/std/cstdint>" + chr(10) + INCLUDING!r}, include_path=".")
-        print(dir(module), "libnvrtc" in open("/proc/self/maps").read())
+        print([module.k._name], "libnvrtc" in open("/proc/self/maps").read())
         from cuwire.bindings.checked import nvrtc
         from cuwire.pathfinder import load_nvidia_dynamic_lib
         print(f"compute_{{min(nvrtc.nvrtcGetSupportedArchs())}}", load_nvidia_dynamic_lib("nvrtc").found_via)

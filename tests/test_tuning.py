@@ -100,6 +100,15 @@ def test_a_finding_of_the_simulator_is_a_reason(module, x):
     assert tuning.best == {"block": N} and isinstance(tuning.trials[1].error, cuwire.sim.KernelError)
 
 
+@pytest.mark.gpu("the simulator has no time of its own")
+def test_a_function_that_compiles_is_timed_without_that(x):
+    def run(value):
+        cuwire.compile("__global__ void k(float* x) { *x = V; }", define_macro={"V": value}).k[1, 1](x)
+
+    assert not any(trial.timing.includes_host for trial in cuwire.tune(run, value=[1, 2]).trials)
+    assert cuwire.tune(lambda: (run(1), x.item(0))).trials[0].timing.includes_host
+
+
 def test_it_stops_at_a_choice_that_breaks_the_device():
     output = run_python("""
 import cuwire

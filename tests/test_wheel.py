@@ -151,16 +151,18 @@ def test_it_has_the_declarations_for_cython_and_none_of_its_own(home):
 
 def test_every_module_is_in_it(home):
     code = """if True:
-        import importlib, pkgutil, cuwire
+        import importlib.util, pkgutil, cuwire
         for module in pkgutil.walk_packages(cuwire.__path__, "cuwire."):
-            if module.name != "cuwire._pytest_plugin":
+            if module.name.startswith(("cuwire._pytest_plugin", "cuwire._torch.")):  # they need other packages
+                print(importlib.util.find_spec(module.name).origin)
+            else:
                 print(importlib.import_module(module.name).__file__)
     """
     loaded = {
         Path(line).relative_to(package(home)) for line in run("env/bin/python", "-c", code, cwd=home).splitlines()
     }
     sources = {path.relative_to(ROOT / "src/cuwire") for path in (ROOT / "src/cuwire").rglob("*.py")}
-    assert sources - loaded == {Path("__init__.py"), Path("_pytest_plugin.py")}
+    assert sources - loaded == {Path("__init__.py")}
 
 
 def test_mypy_sees_real_types(home):

@@ -8,6 +8,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from cuwire._benchmark import Timing, benchmark, unit_for
+from cuwire._capture import capture
 from cuwire._ownership.contexts import ensure_context
 from cuwire._ownership.ordering import refuse_if_recording
 from cuwire._snapshots import Snapshots
@@ -110,9 +112,20 @@ def _timed(run: Callable[[], Any], check: Callable[..., object] | None, flush_l2
             snapshots.take(run)
         else:
             _check(run, check, snapshots)
-        return benchmark(run, warmup=1, flush_l2=flush_l2)
+        timing = benchmark(run, warmup=1, flush_l2=flush_l2)
+        if timing.includes_host and (step := _recorded(run)):  # it may compile each time, for one
+            return benchmark(step, warmup=1, flush_l2=flush_l2)
+        return timing
     finally:
         snapshots.restore()
+
+
+def _recorded(run: Callable[[], Any]) -> Callable[[], None] | None:
+    with suppress(Exception):
+        with capture() as step:
+            run()
+        return step
+    return None
 
 
 def _check(run: Callable[[], Any], check: Callable[..., object], snapshots: Snapshots) -> None:

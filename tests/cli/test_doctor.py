@@ -168,7 +168,7 @@ def test_a_compiler_that_was_cut_short(tmp_path, monkeypatch):
 
 
 def test_a_tool_that_fails(tmp_path):
-    tool = tmp_path / "nvidia/cu13/bin/nvdisasm"
+    tool = tmp_path / "nvidia/cu13/bin/ptxas"
     tool.parent.mkdir(parents=True)
     tool.write_text("#!/bin/sh\necho broken >&2; exit 127")
     tool.chmod(0o755)

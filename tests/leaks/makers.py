@@ -283,6 +283,14 @@ def open_capture(bench):
     return made
 
 
+@maker(20_000)
+def recording(bench):
+    with cuwire.capture() as made:
+        bench.kernel[1, 1](cuwire.zeros(1, np.int32), 1)
+    made()
+    return made
+
+
 @maker()
 def graph_builder(bench):
     forks = open_capture(bench).split(2)

@@ -17,6 +17,10 @@ LITERALS = (bool, int, float, str, bytes, type(None))
 # Classes that no module exports, whose objects public functions return. Their members are public.
 RETURNED = (
     "_benchmark.Timing",
+    "_capture.recording.Recording",
+    "_tuning.Trial",
+    "_tuning.Tuning",
+    "core._compiling.inspecting.KernelResources",
     "core._launch.launch.Launcher",
     "core._interop.ipc.IPCAllocationHandle",
     "core._interop.ipc.IPCBufferDescriptor",

@@ -57,7 +57,7 @@ core.Device.memory_resource = property(core.Device.memory_resource.fget)
 """
     gone = current - describe(tmp_path, change)
     assert {entry for entry in gone if "LoadedDL ." not in entry and "LoadedDL:" not in entry} == {
-        "cuwire: benchmark(callable, *, stream=None, warmup=3, repeat=None)",
+        "cuwire: benchmark(callable, *, stream=None, warmup=3, repeat=None, flush_l2=False)",
         "cuwire.core: Device .can_access_peer(self, peer)",
         "cuwire.core: Device .memory_resource (settable)",
         "cuwire.core: Event .is_ipc_enabled",

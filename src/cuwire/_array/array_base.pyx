@@ -47,8 +47,8 @@ cdef class ShapedArray(ArrayBase):
 
     @classmethod
     def _allocate(cls, tuple shape not None, dtype, Queue queue not None):
-        if is_recording() and (queue is this_recording().queue or recording_queue(queue) is not None):
-            return this_recording().scratch(shape, dtype)
+        if is_recording() and (queue is this_recording()._queue or recording_queue(queue) is not None):
+            return this_recording()._new_array(shape, dtype)
         return allocate(cls, shape, dtype, queue)
 
     @classmethod

@@ -50,60 +50,59 @@ class Recording:
         self._block: ExitStack | None = None
         self._streams: dict[object, Callable[[], int]] = {}  # each tells where another library's work now goes
         self._storages: list[object] = []
-        self.has_pageable = False
+        self._has_pageable = False
 
     def __enter__(self) -> Self:
         if self._block is not None:
             raise RuntimeError("a recording is made once: call cuwire.capture() again")
         if this_recording() is not None:
             raise RuntimeError("blocks of cuwire.capture() don't nest. Record the inner one first, and call it here")
-        self.context = ensure_context()
+        self._context = ensure_context()
         self._default = Stream._of(bound(default_queue(LEGACY_STREAM)))
         self._scratch = Scratch(as_queue(self._default))
-        with ExitStack() as block:
-            self._builder = Stream._create(self.context, None).create_graph_builder()
-            self.queue = as_queue(self._builder)
-            block.callback(set_recording, None)
+        self._builder = Stream._create(self._context, None).create_graph_builder()
+        self._queue, self._block = as_queue(self._builder), ExitStack()
+        try:
             set_recording(self)
-            block.push(self._finish)
             self._builder.begin_building()
-            block.enter_context(libraries.kept_off(self.context))
-            block.enter_context(observed(self._note_launch))
-            self._block = block.pop_all()
+            self._block.enter_context(libraries.kept_off(self._context))
+            self._block.enter_context(observed(self._note_launch))
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         assert self._block is not None
-        self._block.__exit__(*exception)
-
-    def _finish(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
             needed = self._scratch.finish()
+            self._block.__exit__(kind, error, traceback)
             if error is None:
-                keep_if_captured(self.queue, False, captured=[*needed, *self._storages])
+                keep_if_captured(self._queue, False, captured=[*needed, *self._storages])
                 self._graph = self._builder.end_building().complete()
         finally:
+            set_recording(None)
             self._storages = []
             if self._graph is None:
                 self._streams.clear()
                 self._builder.close()
 
-    def scratch(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+    def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
         return self._scratch.allocate(shape, dtype)
 
     def _note_launch(self, kernel: Kernel, args: list[Any]) -> None:
         if not PLAIN.issuperset(map(type, args)):
             for value, _ in reached(kernel._parameters, args):
-                self.note_array(value)
+                self._note_array(value)
 
-    def note_array(self, array: Any) -> None:
+    def _note_array(self, array: Any) -> None:
         """A replay is ordered with our arrays by its graph, and with other libraries' by their streams."""
         if last_use_of(array) is not None:
             return
         if foreign.is_from(type(array), "torch", "Tensor"):
             self._storages.append(array.untyped_storage())  # which the tensor may exchange for another
         if foreign.is_view(type(array)):
-            self.note_array(array.exporting_obj)
+            self._note_array(array.exporting_obj)
         elif (reader := foreign.native_reader(type(array))) is not None:
             self._streams.setdefault(type(array), partial(reader.stream_of, array))
         elif foreign.describe(array) is not None:
@@ -114,7 +113,7 @@ class Recording:
 
         With no stream, it goes on PyTorch's or CuPy's current one if it has their arrays, or else on the default one.
         """
-        graph, device = self._finished(), self.context.device
+        graph, device = self._finished(), self._context.device
         if recording_queue(None if stream is None else as_queue(stream)):
             return self._embed_in(this_recording())
         if isinstance(stream, GraphBuilder):
@@ -123,7 +122,7 @@ class Recording:
             if capturing_library_queue(device):
                 raise RuntimeError("a recording can't be replayed while PyTorch or CuPy is capturing a graph")
             refuse_if_captured(graph._array_uses())
-        if self._streams or self.has_pageable:
+        if self._streams or self._has_pageable:
             return self._replay_with_libraries(graph, stream)
         return graph.launch(self._default if stream is None else stream)
 
@@ -135,10 +134,10 @@ class Recording:
     def _embed_in(self, outer: Recording) -> None:
         outer._builder.embed(self._builder)
         outer._streams |= self._streams
-        outer.has_pageable |= self.has_pageable
+        outer._has_pageable |= self._has_pageable
 
     def _replay_with_libraries(self, graph: Graph, stream: IsStreamType | None) -> None:
-        device = self.context.device
+        device = self._context.device
         handles = {key: handle for key, ask in self._streams.items() if (handle := ask())}
         queues = {handle: bound(foreign_queue(handle), device) for handle in handles.values()}
         if stream is None:
@@ -149,7 +148,7 @@ class Recording:
         graph.launch(stream)
         for other in others:
             wait(other, mark(queue))
-        if self.has_pageable:  # NumPy would not wait before it reads
+        if self._has_pageable:  # NumPy would not wait before it reads
             synchronize(queue)
 
     def __repr__(self) -> str:

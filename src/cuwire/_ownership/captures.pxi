@@ -64,7 +64,7 @@ cdef class Capture:
     cdef int keep_for_last_node(self, Queue queue, dict roles) except -1:
         """Updating or destroying that node then lets go. Nobody can do so to those of cuwire.capture()."""
         cdef Frontier frontier
-        cdef bint is_by_node = self.is_ours and not (is_recording() and this_recording().queue is queue)
+        cdef bint is_by_node = self.is_ours and not (is_recording() and this_recording()._queue is queue)
         return self.keep(frontier.node if is_by_node and read_frontier(queue, &frontier) else 0, roles)
 
 
@@ -211,7 +211,7 @@ cpdef Queue recording_queue(Queue given=None):
     """
     if not is_recording() or (given is not None and capture_of(given)):
         return None
-    cdef Queue queue = this_recording().queue
+    cdef Queue queue = this_recording()._queue
     if given is not None and given.context is not None and given.context.device != queue.context.device:
         raise ValueError(
             f"cuwire.capture() is recording on device {queue.device}, and this work is for device {given.device}"

@@ -79,7 +79,7 @@ cdef inline bint is_recording() except -1:
 cdef inline ContextRef current():
     """In a block of cuwire.capture() the driver has none, and this is the block's."""
     cdef Word handle = current_handle()
-    return this_recording().context if not handle and is_recording() else ref_at(handle)
+    return this_recording()._context if not handle and is_recording() else ref_at(handle)
 
 
 cdef inline bint enter(Word handle) except -1:

@@ -169,7 +169,7 @@ def set_current(ContextRef context not None):
     """In a block of cuwire.capture(), the driver must go on having none."""
     if not is_recording():
         checked.cuCtxSetCurrent(context.handle)
-    elif context is not this_recording().context:
+    elif context is not this_recording()._context:
         raise RuntimeError("a block of cuwire.capture() records in one context: make another current before or after")
 
 

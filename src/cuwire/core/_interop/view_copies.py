@@ -116,7 +116,7 @@ def copy(
     if recorded := recording_queue(None if stream is None else as_queue(stream)):
         stream = Stream._of(recorded)
         for each in to, from_:
-            this_recording().note_array(each)
+            this_recording()._note_array(each)
     elif stream is None and view._place.kind == CUDA and (joined := capturing_library_queue(view.device_id)):
         stream = Stream._of(joined)
     target, source = _viewed(to, view, stream), _viewed(from_, view, stream)

@@ -475,7 +475,7 @@ cdef int launch_in_order(KernelBase kernel, Plan plan, Call* call, Queue queue, 
     if has_pageable and plan is kernel.strict_plan and roles is None:  # NumPy would not wait before it reads
         synchronize(queue)
     elif has_pageable and (recording := this_recording()) is not None:
-        recording.has_pageable = True
+        recording._has_pageable = True
     return 0
 
 
