@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -30,13 +29,13 @@ class TorchOp:
         self._name = tracing.register(self)
 
     def __getitem__(self, brackets: Any) -> Callable[..., None]:
-        return partial(self._launch, brackets)
+        def launch(*args: Any) -> None:
+            if is_compiling():
+                tracing.trace(self._name, brackets, args)
+            else:
+                self._run(brackets, args)
 
-    def _launch(self, brackets: Any, *args: Any) -> None:
-        if is_compiling():
-            tracing.trace(self._name, brackets, args)
-        else:
-            self._run(brackets, args)
+        return launch
 
     def _run(self, brackets: Any, args: tuple[Any, ...]) -> None:
         kernel: Any = self.kernel._instance_for(args) if self._is_template else self.kernel  # type: ignore[union-attr]
