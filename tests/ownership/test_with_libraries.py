@@ -64,15 +64,24 @@ def test_cupys_stream_may_go_before_its_array(cupy, add):
     assert x.to_numpy() == 4
 
 
-def test_jax_takes_an_array_and_launches_stay_asynchronous(add, stream):
+@pytest.mark.parametrize("take", ["from_dlpack", "asarray", "array"])
+def test_jax_takes_an_array_and_launches_stay_asynchronous(add, stream, take):
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     numpy = pytest.importorskip("jax.numpy")
     x = ours(1)
     add(x, 2, stream)
-    theirs = numpy.from_dlpack(x)
+    theirs = getattr(numpy, take)(x)
     assert (theirs + 0).item() == 3
     add(x, 0, stream)
     assert not stream.record().is_done
+
+
+def test_jax_keeps_a_temporary_alive(device):
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    theirs = pytest.importorskip("jax.numpy").asarray(ours(3))
+    junk = [cuwire.zeros(1, "f4") for _ in range(8)]
+    device.sync()
+    assert (theirs.item(), junk[0].item()) == (3, 0)
 
 
 def test_a_launch_on_pinned_tensors_alone_goes_on_pytorchs_stream(torch, copy, device):

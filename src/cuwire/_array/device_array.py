@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from importlib import import_module
 from numbers import Number
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
@@ -266,6 +267,10 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
             "strides": None,
             "stream": LEGACY_STREAM,
         }
+
+    def __jax_array__(self) -> Any:
+        """For jnp.asarray, which would else take the interface above, and neither name its stream nor keep us alive."""
+        return import_module("jax.dlpack").from_dlpack(self)
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("a DeviceArray is not copied to the host implicitly: call to_numpy()")
