@@ -139,7 +139,7 @@ def _run(name: str, text: str, written: list[Tensor], read: list[Tensor], ints: 
         return tensors[index] if kind == "tensor" else tensors[index].numpy()[()] if dtype else next(numbers[kind])
 
     brackets, args = _build(layout, leaf)
-    _op_named(name)._run(brackets, args)
+    _op_named(name)._eager.run(brackets, args)
 
 
 _library = torch.library.Library("cuwire", "DEF")
