@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-from importlib import import_module
 from numbers import Number
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
@@ -270,7 +269,9 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
 
     def __jax_array__(self) -> Any:
         """For jnp.asarray, which would else take the interface above, and neither name its stream nor keep us alive."""
-        return import_module("jax.dlpack").from_dlpack(self)
+        from jax.dlpack import from_dlpack
+
+        return from_dlpack(self)
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("a DeviceArray is not copied to the host implicitly: call to_numpy()")
