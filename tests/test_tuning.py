@@ -94,6 +94,20 @@ def test_arrays_that_are_changed_in_place_are_restored(module, x):
     assert x.to_numpy().tolist() == list(range(1, N + 1))
 
 
+def test_the_arrays_of_a_replay_are_restored(module, x, device):
+    filled, closed = cuwire.zeros(2, "f4"), device.allocate(4, stream=device.default_stream)
+    with cuwire.capture() as inner:
+        module.increment[1, N // 2]({"y": x[N // 2 :]})
+        module.increment[1, 1]({"y": closed})
+    with cuwire.capture() as step:
+        inner()
+        filled.fill(7)
+    closed.close()
+    tuning = cuwire.tune(lambda n: [step() for _ in range(n)], n=[2, 1], check=lambda: x.item(N - 1) == N + 1)
+    assert tuning.best == {"n": 1} and not tuning.trials[1].timing
+    assert (x.to_numpy().tolist(), filled.to_numpy().tolist()) == (list(range(1, N + 1)), [0, 0])
+
+
 @pytest.mark.simulator("a GPU would not notice")
 def test_a_finding_of_the_simulator_is_a_reason(module, x):
     tuning = cuwire.tune(lambda block: module.increment[1, block]({"y": x}), block=[N + 1, N])

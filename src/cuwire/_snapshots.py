@@ -6,6 +6,8 @@ import ctypes
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from cuwire._capture.recording import replay_observer
+from cuwire._ownership.closing import Hold
 from cuwire._ownership.contexts import ambient_context, entered
 from cuwire._ownership.ordering import is_any_capture_known
 from cuwire.bindings.checked import driver as cu
@@ -16,6 +18,8 @@ from cuwire.core._launch import spans
 from cuwire.core._launch.launch import observed
 from cuwire.core._launch.reached import reached
 from cuwire.core._memory.buffer_base import ArrayBase, BufferBase
+from cuwire.core.graph import Graph
+from cuwire.core.graph._ledger import all_in
 
 Result = TypeVar("Result")
 
@@ -33,17 +37,30 @@ class Snapshots:
         self.unspoiled: dict[range, bytearray] = {}
 
     def take(self, function: Callable[[], Result]) -> Result:
-        """Calls the function, and saves each array before the first launch that may write to it."""
-        with observed(self._note_launch):
-            result = function()
+        """Calls the function, and saves each array before the first launch or replay that may write to it."""
+        token = replay_observer.set(self._note_replay)
+        try:
+            with observed(self._note_launch):
+                result = function()
+        finally:
+            replay_observer.reset(token)
         Device().sync()
         return result
 
     def _note_launch(self, kernel: Kernel, args: list[Any]) -> None:
         for value, is_written in () if is_any_capture_known() else reached(kernel._parameters, args):
-            if is_written and (span := _span_of(value)) and span not in self.saved:
-                self.saved[span] = Snapshot(value, data := bytearray(len(span)))
-                _copy(_address_of(data), span.start, len(span))
+            if is_written:
+                self._save(value)
+
+    def _note_replay(self, graph: Graph) -> None:
+        """A graph knows the memory that it keeps alive, but not which of it is only read."""
+        for held in () if is_any_capture_known() else all_in(graph._needs.holds):
+            self._save(held.resource if isinstance(held, Hold) else held)
+
+    def _save(self, value: object) -> None:
+        if (span := _span_of(value)) and span not in self.saved:
+            self.saved[span] = Snapshot(value, data := bytearray(len(span)))
+            _copy(_address_of(data), span.start, len(span))
 
     def undo_launches(self) -> None:
         """The oldest comes last, as views may overlap."""
@@ -71,13 +88,13 @@ class Snapshots:
 
 
 def _span_of(value: Any) -> range:
-    """Empty for what is no array."""
+    """Empty for what is no array, or can't be written."""
     if isinstance(value, ArrayBase | BufferBase):
         return spans.bytes_of(value, value._pointer)
     if spans.geometry_of(value) is None:
         return range(0)
     view = value if foreign.is_view(type(value)) else ViewMaking.from_any_interface(value, foreign.UNORDERED)
-    return spans.bytes_of(value, view.ptr)
+    return range(0) if view.readonly else spans.bytes_of(value, view.ptr)
 
 
 def _address_of(data: bytearray) -> int:

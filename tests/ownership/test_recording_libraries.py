@@ -92,3 +92,11 @@ def test_tuning_restores_its_arrays(library, add):
     x = library.zeros()
     tuning = cuwire.tune(lambda value: add(x, value, slow=False), value=[2, 1, 0], check=lambda: x.item() == 1)
     assert (tuning.best, x.item()) == ({"value": 1}, 0) and not tuning.trials[1].timing
+
+
+def test_tuning_restores_its_arrays_after_a_replay(library, add):
+    x = library.zeros()
+    with cuwire.capture() as step:
+        add(x, 1, slow=False)
+    cuwire.tune(lambda: step(), check=lambda: x.item() == 1)
+    assert x.item() == 0

@@ -75,6 +75,22 @@ def test_autograd_notices_a_write_to_a_saved_tensor_and_not_a_read(name, wrap):
         of_y.backward()
 
 
+@pytest.mark.gpu("the simulator can't capture host arrays")
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("name", LAUNCHES)
+def test_autograd_notices_the_writes_of_a_replay(name, is_nested):
+    weight, x, y = numbers(4).requires_grad_(), numbers(4), -numbers(4)
+    with cuwire.capture() as step:
+        LAUNCHES[name](x, y)
+    with cuwire.capture() as outer:
+        step()
+    of_x, of_y = (weight * x).sum(), (weight * y).sum()
+    outer() if is_nested else step()
+    of_x.backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        of_y.backward()
+
+
 def chain(x):
     n, y = x.numel(), torch.ones_like(x)
     axpy[(n + 31) // 32, 32](2.0, x + 1, y, n)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 PLAIN = frozenset({DeviceArray, int, float})
+replay_observer: ContextVar[Callable[[Graph], None] | None] = ContextVar("replay_observer", default=None)
 
 
 class Recording:
@@ -50,6 +52,8 @@ class Recording:
         self._block: ExitStack | None = None
         self._streams: dict[object, Callable[[], int]] = {}  # each tells where another library's work now goes
         self._storages: list[object] = []
+        self._versions: dict[Any, int] = {}  # autograd's, of each tensor before its first launch
+        self._overwritten: list[Any] = []  # the tensors that a torch_op writes
         self._has_pageable = False
 
     def __enter__(self) -> Self:
@@ -80,11 +84,12 @@ class Recording:
             if error is None:
                 keep_if_captured(self._queue, False, captured=[*needed, *self._storages])
                 self._graph = self._builder.end_building().complete()
+                self._overwritten += [tensor for tensor, before in self._versions.items() if tensor._version != before]
         finally:
             set_recording(None)
-            self._storages = []
+            self._storages, self._versions = [], {}
             if self._graph is None:
-                self._streams.clear()
+                self._streams, self._overwritten = {}, []
                 self._builder.close()
 
     def _new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
@@ -101,6 +106,8 @@ class Recording:
             return
         if foreign.is_from(type(array), "torch", "Tensor"):
             self._storages.append(array.untyped_storage())  # which the tensor may exchange for another
+            if not array.is_inference():
+                self._versions.setdefault(array, array._version)
         if foreign.is_view(type(array)):
             self._note_array(array.exporting_obj)
         elif (reader := foreign.native_reader(type(array))) is not None:
@@ -122,6 +129,8 @@ class Recording:
             if capturing_library_queue(device):
                 raise RuntimeError("a recording can't be replayed while PyTorch or CuPy is capturing a graph")
             refuse_if_captured(graph._array_uses())
+        if (observer := replay_observer.get()) is not None:
+            observer(graph)
         if self._streams or self._has_pageable:
             return self._replay_with_libraries(graph, stream)
         return graph.launch(self._default if stream is None else stream)
@@ -134,6 +143,7 @@ class Recording:
     def _embed_in(self, outer: Recording) -> None:
         outer._builder.embed(self._builder)
         outer._streams |= self._streams
+        outer._overwritten += self._overwritten
         outer._has_pageable |= self._has_pageable
 
     def _replay_with_libraries(self, graph: Graph, stream: IsStreamType | None) -> None:
@@ -146,6 +156,10 @@ class Recording:
         queue = bound(as_queue(stream), device)
         others = [other for other in queues.values() if wait_for_library(queue, other)]
         graph.launch(stream)
+        if self._overwritten:
+            from torch.autograd.graph import increment_version
+
+            increment_version(self._overwritten)
         for other in others:
             wait(other, mark(queue))
         if self._has_pageable:  # NumPy would not wait before it reads

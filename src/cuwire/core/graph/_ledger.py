@@ -15,15 +15,20 @@ from cuwire.bindings.checked import driver as cu
 Roles = dict[str, list[object]]  # what one node holds, divided so that an update can replace a part
 
 
-def uses_in(holds: object) -> set[LastUse]:
-    """Those of the DeviceArrays, with whose other uses a launch must be ordered."""
+def all_in(holds: object) -> list[Any]:
+    """Everything in nested lists and dicts, those included."""
     found: list[Any] = [holds]
     for each in found:  # which grows
         if type(each) is list:
             found += each
         elif type(each) is dict:
             found += each.values()
-    return {each for each in found if type(each) is LastUse}
+    return found
+
+
+def uses_in(holds: object) -> set[LastUse]:
+    """Those of the DeviceArrays, with whose other uses a launch must be ordered."""
+    return {each for each in all_in(holds) if type(each) is LastUse}
 
 
 class Ledger:
