@@ -25,7 +25,7 @@ export UBSAN_OPTIONS="print_stacktrace=1:log_path='$home/reports/undefined'"
 export PYTHONMALLOC=malloc PYTHONPATH="$home/lib${PYTHONPATH:+:$PYTHONPATH}"
 
 # These test another build, the generator and NVIDIA's packages.
-ignored=(--ignore=tests/{test_wheel.py,codegen,core/test_reference.py})
+ignored=(--ignore=tests/{package/test_wheel.py,codegen,core/test_reference.py})
 status=0
 LD_PRELOAD=$preload "$python" -m pytest "${ignored[@]}" "$@" || status=$?
 

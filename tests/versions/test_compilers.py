@@ -9,7 +9,7 @@ import pytest
 
 from support.build import ROOT, run_python
 
-TESTS = "device_code/test_kinds.py", "launch/test_structs.py", "launch/test_templates.py", "test_reflection.py"
+TESTS = "device_code/test_kinds.py", "launch/test_structs.py", "launch/test_templates.py", "module/test_reflection.py"
 
 
 @pytest.fixture(params=["12.6", "12.8"])

@@ -17,7 +17,7 @@ from cuwire.core._compiling.cxx import Cxx
 from cuwire.core.utils import FileStreamProgramCache
 from support.build import run_command
 
-FORMATS = Path(__file__).with_name("formats")
+FORMATS = Path(__file__).parent
 
 pytestmark = pytest.mark.usefixtures("device")
 
