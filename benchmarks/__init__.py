@@ -1,1 +1,1 @@
-"""cuwire beside its peers. `python -m benchmarks` runs every part that needs a GPU."""
+"""cuwire beside its peers. `python -m benchmarks` measures, and `python -m benchmarks.publish` writes the docs."""

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cuwire
-from benchmarks.harness import UNROLL, Burst, Ratio, Report, Table, bursts, c_library, overhead_ratio, time_calls
+from benchmarks.harness import UNROLL, Burst, bursts, c_library, overhead_ratio, time_calls
+from benchmarks.results import Ratio, Report, Table
 from cuwire.bindings.checked import driver as cu
 
 
@@ -21,7 +22,7 @@ class Row(NamedTuple):
 
 
 OURS, THEIRS = "cuwire.bindings", "cuda.bindings"
-ROUNDS, MEAN_TARGET, ROW_TARGET = 500, 0.35, 0.7
+ROUNDS = 500
 EVERYDAY = 8  # the first rows
 N = 32
 SOURCE = """
@@ -169,7 +170,7 @@ def run(effort: float) -> Report:
     operands.device.sync()
     ours = namespace(OURS, operands)
     columns = {"C": from_c(ours), THEIRS: from_python(namespace(THEIRS, operands)), OURS: from_python(ours)}
-    table, ratios = Table(["Call, in ns", *columns, "Overhead"], []), []
+    table, ratios = Table("bindings", ["Call, in ns", *columns, "Overhead"], []), []
     for key, row in ROWS.items():
         for column in columns.values():
             operands.check_work(row, column[key])
@@ -178,12 +179,12 @@ def run(effort: float) -> Report:
         table.rows.append([row.title, *(f"{times[name]:,.0f}" for name in columns), f"{ratios[-1]:.2f}"])
     everyday = ratios[:EVERYDAY]
     mean = statistics.geometric_mean(everyday) if min(everyday) > 0 else float("nan")  # else one is lost in the noise
-    # No target for NVML, where both packages' overhead is mostly the GIL's release, nor where it is making an int.
+    # Both packages' overhead is mostly the GIL's release in NVML's rows, and making an int in the read of a field.
     worst = max(ratio for key, ratio in zip(ROWS, ratios, strict=True) if not key.startswith(("nvml", "read")))
     return Report(
         [table],
         [
-            Ratio("Bindings' overhead, geometric mean of eight calls", THEIRS, mean, MEAN_TARGET),
-            Ratio("Bindings' overhead, worst row with a target", THEIRS, worst, ROW_TARGET),
+            Ratio("bindings.mean", "Bindings' overhead, geometric mean of eight calls", THEIRS, mean),
+            Ratio("bindings.worst", "Bindings' overhead, worst row outside NVML and a field's read", THEIRS, worst),
         ],
     )

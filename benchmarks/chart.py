@@ -1,22 +1,17 @@
-"""Draws the ratios that `python -m benchmarks --json FILE` wrote. It needs the `benchmarks` dependency group."""
+"""Draws ratios as bars. It needs the `benchmarks` dependency group."""
 
-import argparse
-import json
-from pathlib import Path
+import io
 from typing import Any
 
-import matplotlib.pyplot as plt
-from matplotlib.artist import Artist
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
-from benchmarks.harness import Ratio
+from benchmarks.results import Ratio
 
-INK, FAINT, GRID, BAR, MISSED = "#1f2328", "#59636e", "#e4e7eb", "#4c9be8", "#f0883e"
-ROW, ABOVE, BELOW = 0.3, 0.9, 0.55  # in inches
-WIDEST = 1.5  # a longer bar is cut short, so that the others stay readable
+INK, FAINT, GRID, FASTER, SLOWER = "#1f2328", "#59636e", "#e4e7eb", "#4c9be8", "#f0883e"
+ROW, ABOVE, BELOW = 0.3, 0.65, 0.4  # in inches
+WIDEST = 2  # a longer bar is cut short, so that the others stay readable
 STYLE: Any = {
     "font.size": 10,
     "text.color": INK,
@@ -25,15 +20,8 @@ STYLE: Any = {
 }
 
 
-def is_missed(ratio: Ratio) -> bool:
-    return ratio.target is not None and ratio.value > ratio.target
-
-
 def draw_row(axes: Axes, row: int, ratio: Ratio) -> None:
-    length = min(ratio.value, WIDEST)
-    axes.barh(row, length, height=0.62, color=MISSED if is_missed(ratio) else BAR)
-    if ratio.target is not None:
-        axes.vlines(ratio.target, row - 0.42, row + 0.42, color=INK, linewidth=2)
+    axes.barh(row, min(ratio.value, WIDEST), height=0.62, color=SLOWER if ratio.value > 1 else FASTER)
 
     def write(text: str, side: int, points: int, **style: Any) -> None:
         place = axes.get_yaxis_transform()
@@ -44,46 +32,28 @@ def draw_row(axes: Axes, row: int, ratio: Ratio) -> None:
     write("of " + ratio.peer.replace("`", ""), 1, 40, color=FAINT)
 
 
-def draw(machine: str, ratios: list[Ratio]) -> Figure:
+def draw(gpu: str, ratios: list[Ratio]) -> Figure:
     height = ROW * len(ratios) + ABOVE + BELOW
-    figure, axes = plt.subplots(figsize=(4.6, height))
+    figure = Figure(figsize=(4.6, height))
+    axes = figure.subplots()
     figure.subplots_adjust(left=0, right=1, bottom=BELOW / height, top=1 - ABOVE / height)
     for row, ratio in enumerate(ratios):
         draw_row(axes, row, ratio)
-    longest = max(1, *(max(ratio.value, ratio.target or 0) for ratio in ratios))
+    longest = max(1, *(ratio.value for ratio in ratios))
     axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "0.25", "0.5", "0.75", "1"])
     axes.set(xlim=(0, min(longest + 0.03, WIDEST)), ylim=(len(ratios) - 0.4, -0.6), yticks=[], axisbelow=True)
     axes.grid(axis="x", color=GRID)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, labelcolor=FAINT)
-
-    key: list[Artist] = [
-        Patch(color=BAR, label="cuwire"),
-        Line2D([], [], color=INK, marker="|", markersize=12, markeredgewidth=2, linestyle="", label="target"),
-        axes.axvline(1, color=FAINT, linestyle="--", linewidth=1.2, label="the peer"),
-    ]
-    key += [Patch(color=MISSED, label="target missed")] * any(map(is_missed, ratios))
-    axes.legend(handles=key, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(key), frameon=False)
+    axes.axvline(1, color=FAINT, linestyle="--", linewidth=1.2)
     figure.text(0.5, 1 - 0.15 / height, "cuwire's cost as a fraction of a peer's", ha="center", size=13, weight="bold")
-    figure.text(0.5, 1 - 0.4 / height, f"Shorter is better. {machine}", ha="center", color=FAINT)
+    figure.text(0.5, 1 - 0.4 / height, f"On an {gpu}. Shorter is better.", ha="center", color=FAINT)
     return figure
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.chart", description=__doc__)
-    parser.add_argument("results", type=Path, help="the JSON file")
-    parser.add_argument("--output", type=Path, default=Path("docs/speed.svg"), help="an SVG or PNG file")
-    options = parser.parse_args()
-    try:
-        results = json.loads(options.results.read_text())
-        machine, ratios = results["machine"], [Ratio(**ratio) for ratio in results["ratios"]]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        parser.error(f"{options.results} can't be read as what `python -m benchmarks --json` writes: {error!r}")
-    if not ratios:
-        parser.error(f"{options.results} has no ratios")
-    plt.rcParams.update(STYLE)
-    draw(machine, ratios).savefig(options.output, bbox_inches="tight", pad_inches=0.25, metadata={"Date": None})
-
-
-if __name__ == "__main__":
-    main()
+def svg(gpu: str, ratios: list[Ratio]) -> str:
+    text = io.StringIO()
+    with matplotlib.rc_context(STYLE):
+        metadata = {"Date": None, "Creator": None}
+        draw(gpu, ratios).savefig(text, format="svg", bbox_inches="tight", pad_inches=0.25, metadata=metadata)
+    return text.getvalue()

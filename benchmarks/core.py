@@ -6,7 +6,8 @@ import statistics
 from typing import Any
 
 import cuwire
-from benchmarks.harness import Burst, Ratio, Report, bursts, table_of_times, time_calls
+from benchmarks.harness import Burst, bursts, table_of_times, time_calls
+from benchmarks.results import Ratio, Report
 
 ROWS = {
     "device": "`Device()`",
@@ -95,14 +96,14 @@ def run(effort: float) -> Report:
     columns = {"cuda.core": core("cuda", tensor), "cuwire.core": core("cuwire", tensor), "CuPy": cupy(tensor)}
     times = {row: time_calls(columns, row, round(300 * effort), cuwire.core.Device(0).sync) for row in ROWS}
     ratios = [each["cuwire.core"] / each["cuda.core"] for each in times.values()]
-    table = table_of_times(ROWS, times, list(columns))
+    table = table_of_times("core", ROWS, times, list(columns))
     table.header.append("Against cuda.core")
     for cells, ratio in zip(table.rows, ratios, strict=True):
         cells.append(f"{ratio:.2f}")
     return Report(
         [table],
         [
-            Ratio("`core`: time, geometric mean", "cuda.core", statistics.geometric_mean(ratios), 0.75),
-            Ratio("`core`: time, worst row", "cuda.core", max(ratios), 1.1),
+            Ratio("core.mean", "`core`: time, geometric mean", "cuda.core", statistics.geometric_mean(ratios)),
+            Ratio("core.worst", "`core`: time, worst row", "cuda.core", max(ratios)),
         ],
     )

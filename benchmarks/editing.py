@@ -6,7 +6,8 @@ It needs no GPU: `python -m benchmarks.editing`.
 import tempfile
 from functools import partial
 
-from benchmarks.harness import Ratio, Report, Table, in_turns
+from benchmarks.harness import in_turns
+from benchmarks.results import Ratio, Report, Table
 from benchmarks.startup import sample
 
 SMALL = "__global__ void k(float* x) { x[threadIdx.x] += EDIT; }"
@@ -40,8 +41,8 @@ def run(effort: float) -> Report:
             first, again = in_turns(contenders, max(round(3 * effort), 1)).values()
             rows.append([title, f"{first:.0f}", f"{again:.0f}", f"{again / first:.2f}"])
             if title == "A CUB kernel":
-                report.ratios.append(Ratio("A CUB kernel after an edit", "its first compile", again / first, 0.25))
-    report.tables.append(Table(["Compiling, in ms", "First", "After an edit", "Ratio"], rows))
+                report.ratios.append(Ratio("edit", "A CUB kernel after an edit", "its first compile", again / first))
+    report.tables.append(Table("editing", ["Compiling, in ms", "First", "After an edit", "Ratio"], rows))
     return report
 
 

@@ -1,7 +1,8 @@
-"""What the parts of the benchmark share: taking turns, and the form of their results."""
+"""What the parts of the benchmark share: fresh processes, taking turns, and timing calls."""
 
 import ctypes
 import importlib
+import multiprocessing
 import os
 import random
 import statistics
@@ -9,47 +10,29 @@ import subprocess
 import tempfile
 import timeit
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 import cuwire
+from benchmarks.results import Report, Table
 
 Name = TypeVar("Name", bound=Hashable)
+Result = TypeVar("Result")
 Burst = Callable[[int], float]  # makes so many calls, and returns the nanoseconds that they took
 
 BURST = 200
 UNROLL = 10  # calls in each turn of the loop, so that the loop itself hardly counts
 
 
-@dataclass
-class Table:
-    header: list[str]
-    rows: list[list[str]]
-
-    def __str__(self) -> str:
-        lines = [self.header, ["---"] + ["---:"] * (len(self.header) - 1), *self.rows]
-        return "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
+def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    """So that no measurement inherits another's pools and threads."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
-@dataclass
-class Ratio:
-    """cuwire's cost as a fraction of a peer's, so less is better. `target` is the most that it should be."""
-
-    work: str
-    peer: str
-    value: float
-    target: float | None = None
-
-
-@dataclass
-class Report:
-    tables: list[Table] = field(default_factory=list)
-    ratios: list[Ratio] = field(default_factory=list)
-
-
-def run_part(name: str, effort: float) -> Report:
-    report: Report = importlib.import_module(f"benchmarks.{name}").run(effort)
+def run_part(name: str, *arguments: Any) -> Report:
+    report: Report = importlib.import_module(f"benchmarks.{name}").run(*arguments)
     return report
 
 
@@ -88,18 +71,24 @@ def overhead_ratio(times: Mapping[str, float], ours: str, theirs: str) -> float:
     return (times[ours] - times["C"]) / (times[theirs] - times["C"])
 
 
-def table_of_times(titles: Mapping[str, str], times: Mapping[str, Mapping[str, float]], names: list[str]) -> Table:
+def table_of_times(
+    name: str, titles: Mapping[str, str], times: Mapping[str, Mapping[str, float]], columns: list[str]
+) -> Table:
     def cells(row: str) -> list[str]:
-        return [f"{times[row][name]:,.0f}" if name in times[row] else "" for name in names]
+        return [f"{times[row][column]:,.0f}" if column in times[row] else "" for column in columns]
 
-    return Table(["Call, in ns", *names], [[title, *cells(row)] for row, title in titles.items()])
+    return Table(name, ["Call, in ns", *columns], [[title, *cells(row)] for row, title in titles.items()])
+
+
+def build_library(name: str, output: str, *flags: str) -> None:
+    """Builds a C file of this folder."""
+    source = Path(__file__).with_name(name)
+    subprocess.run([os.environ.get("CC", "cc"), "-O2", "-shared", "-fPIC", *flags, "-o", output, source], check=True)
 
 
 def c_library(name: str) -> ctypes.CDLL:
-    """Builds a C file of this folder."""
+    """Builds and loads a C file of this folder that includes CUDA's headers."""
     include = cuwire.pathfinder.find_nvidia_header_directory("cudart")
     with tempfile.TemporaryDirectory() as folder:
-        source, output = Path(__file__).with_name(name), f"{folder}/baseline.so"
-        command = [os.environ.get("CC", "cc"), "-O2", "-shared", "-fPIC", f"-I{include}", "-o", output, str(source)]
-        subprocess.run(command, check=True)
+        build_library(name, output := f"{folder}/baseline.so", f"-I{include}")
         return ctypes.CDLL(output)

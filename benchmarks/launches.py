@@ -9,18 +9,8 @@ from typing import Any
 import numpy as np
 
 import cuwire
-from benchmarks.harness import (
-    UNROLL,
-    Burst,
-    Ratio,
-    Report,
-    Table,
-    bursts,
-    c_library,
-    overhead_ratio,
-    table_of_times,
-    time_calls,
-)
+from benchmarks.harness import UNROLL, Burst, bursts, c_library, overhead_ratio, table_of_times, time_calls
+from benchmarks.results import Ratio, Report, Table
 from cuwire.bindings.checked import driver as cu
 
 N = 32
@@ -46,18 +36,18 @@ using cuda::std::span;
 __global__ void spans(float a, span<const float> x, span<const float> y, span<float> out) {
     if (threadIdx.x < out.size()) out[threadIdx.x] = a * x[threadIdx.x] + y[threadIdx.x];
 }"""
-PREPARED = {  # the kernel, how its arguments are passed, whether memory is given by its address, and the target
-    "`launch`, 5 prepared arguments": ("saxpy", "a, x, y, out, n", False, 0.35),
-    "`launch`, the same 5 with addresses as ints": ("saxpy", "a, x, y, out, n", True, 0.35),
-    "`launch`, the same 5 as `*args`": ("saxpy", "*args", False, None),
-    "`launch`, 64 prepared arguments as `*args`": ("wide", "*args", False, 0.35),
+PREPARED = {  # the kernel, how its arguments are passed, whether memory is given by its address, and the ratio's name
+    "`launch`, 5 prepared arguments": ("saxpy", "a, x, y, out, n", False, "prepared"),
+    "`launch`, the same 5 with addresses as ints": ("saxpy", "a, x, y, out, n", True, "addresses"),
+    "`launch`, the same 5 as `*args`": ("saxpy", "*args", False, "starred"),
+    "`launch`, 64 prepared arguments as `*args`": ("wide", "*args", False, "wide"),
 }
 CAPTURED = "`launch` of those 5 into a capture"
 PEER = "A CuPy `RawKernel`, on CuPy arrays"
 OURS = {
-    "cuwire": ("`kernel[grid, block]` on DeviceArrays", 0.2),
-    "torch": ("`kernel[grid, block]` on PyTorch tensors", 0.3),
-    "cupy": ("`kernel[grid, block]` on CuPy arrays", None),
+    "cuwire": "`kernel[grid, block]` on DeviceArrays",
+    "torch": "`kernel[grid, block]` on PyTorch tensors",
+    "cupy": "`kernel[grid, block]` on CuPy arrays",
 }
 TORCH_OP = "`torch_op(kernel)[grid, block]` on PyTorch tensors"
 DEDUCED = {"cuwire": "A deduced template, on DeviceArrays", "torch": "A deduced template, on PyTorch tensors"}
@@ -161,7 +151,7 @@ def expressions() -> dict[str, Burst]:
     warnings.filterwarnings("ignore", ".*Grid size")  # numba-cuda's, about so small a launch
     return {
         "C": from_c("saxpy", cuwire.core.LEGACY_DEFAULT_STREAM),
-        **{OURS[name][0]: expression(brackets, cuwire.compile(SOURCE).saxpy, makers[name]) for name in OURS},
+        **{OURS[name]: expression(brackets, cuwire.compile(SOURCE).saxpy, makers[name]) for name in OURS},
         **{title: expression(brackets, richer.generic, makers[name]) for name, title in DEDUCED.items()},
         TORCH_OP: expression(brackets, cuwire.torch_op(cuwire.compile(SOURCE).saxpy), makers["torch"]),
         "The five in a dict for a struct, on DeviceArrays": expression(
@@ -196,20 +186,21 @@ def run(effort: float) -> Report:
         columns[f"{package}.core"] = {title: prepared(package, *row[:3]) for title, row in PREPARED.items()}
         columns[f"{package}.core"][CAPTURED] = captured(package)
     times = {title: time_calls(columns, title, rounds, device.sync) for title in (*PREPARED, CAPTURED)}
-    report = Report([table_of_times({title: title for title in times}, times, list(columns))])
-    for title, (*_, target) in PREPARED.items():
+    report = Report([table_of_times("launch", {title: title for title in times}, times, list(columns))])
+    for title, (*_, name) in PREPARED.items():
         ratio = overhead_ratio(times[title], "cuwire.core", "cuda.core")
-        report.ratios.append(Ratio(f"{title}: overhead", "cuda.core", ratio, target))
-    report.ratios.append(
-        Ratio(f"{CAPTURED}: time", "cuda.core", times[CAPTURED]["cuwire.core"] / times[CAPTURED]["cuda.core"], 2)
-    )
+        report.ratios.append(Ratio(f"launch.{name}", f"{title}: overhead", "cuda.core", ratio))
+    ratio = times[CAPTURED]["cuwire.core"] / times[CAPTURED]["cuda.core"]
+    report.ratios.append(Ratio("launch.captured", f"{CAPTURED}: time", "cuda.core", ratio))
 
     each = time_calls({name: {"": burst} for name, burst in expressions().items()}, "", rounds, device.sync)
     rows = [[name, f"{time:,.0f}", f"{overhead_ratio(each, name, PEER):.2f}"] for name, time in each.items()]
-    report.tables.append(Table(["Launch in one expression", "ns", "Overhead against CuPy"], rows))
-    for title, target in OURS.values():
-        report.ratios.append(Ratio(f"{title}: overhead", "CuPy RawKernel", overhead_ratio(each, title, PEER), target))
+    report.tables.append(Table("expressions", ["Launch in one expression", "ns", "Overhead against CuPy"], rows))
+    for name, title in OURS.items():
+        ratio = overhead_ratio(each, title, PEER)
+        report.ratios.append(Ratio(f"brackets.{name}", f"{title}: overhead", "CuPy RawKernel", ratio))
+    plain = "a plain kernel"
     for name, title in DEDUCED.items():
-        report.ratios.append(Ratio(f"{title}: time", "A plain kernel", each[title] / each[OURS[name][0]], 1.1))
-    report.ratios.append(Ratio(f"{TORCH_OP}: time", "A plain kernel", each[TORCH_OP] / each[OURS["torch"][0]], 1.3))
+        report.ratios.append(Ratio(f"deduced.{name}", f"{title}: time", plain, each[title] / each[OURS[name]]))
+    report.ratios.append(Ratio("torch_op", f"{TORCH_OP}: time", plain, each[TORCH_OP] / each[OURS["torch"]]))
     return report

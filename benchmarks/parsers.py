@@ -1,6 +1,6 @@
 """What each parser costs for an input and for ten times as much, and what a refusal costs.
 
-It needs no GPU: `python -m benchmarks.parsers`. The times are the CPU's. tests/fuzz/ runs the same inputs.
+It needs no GPU: `python -m benchmarks parsers`. The times are the CPU's. tests/fuzz/ runs the same inputs.
 """
 
 import gc
@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cuwire
-from benchmarks.harness import Report, Table, in_turns
+from benchmarks.harness import in_turns
+from benchmarks.results import Report, Table
 from cuwire._array import npy
 from cuwire._device_code import declarations, macros
 from cuwire._device_code.adapting import ASSUMED, Adaptation
@@ -37,6 +38,7 @@ from cuwire.sim._ptx.reading import tokens
 from cuwire.sim._ptx.source import readable
 
 REFUSALS = InvalidPTX, NotSimulatedError, files.Unknowable, Malformed, ValueError
+SHOWN = 3  # of the slow inputs and of the refusals, the tables have only the worst
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
 KERNEL = """#if __has_include(<cuda_fp16.h>) // A header, and a kernel
 #endif
@@ -142,7 +144,7 @@ def usual(where: str) -> list[Case]:
         Case("A cache entry", lambda store: notes._parsed(store.read(b"key").note), partial(_stored, where), 5),
         Case("A mangled name: 20 templates", demangle.demangle, lambda n: "_Z1k" + "PKN3cub4PairIifEE" * n, 20),
         Case("An IPC descriptor: 100 allocations", unseal, lambda n: ipc._seal(bytes(72 * n), 1), 100),
-        Case("A .npy header: 20 fields", read_npy, lambda n: npy.make_header((5,), np.dtype("f4," * n)), 20),
+        Case("A `.npy` header: 20 fields", read_npy, lambda n: npy.make_header((5,), np.dtype("f4," * n)), 20),
     ]
 
 
@@ -231,16 +233,21 @@ def run(effort: float) -> Report:
     rounds = max(round(5 * effort), 1)
     gc.disable()  # as timeit does: a collection costs as much as the whole heap, whatever the input
 
-    def scaling(title: str, cases: list[Case]) -> Table:
+    def scaling(cases: list[Case]) -> list[list[str]]:
         times = {case.title: _times(case, (1, 10), rounds) for case in cases}
-        rows = [[name, f"{one:.3f}", f"{ten:.3f}", f"{ten / one:.1f}"] for name, (one, ten) in times.items()]
-        return Table([f"{title}, in ms", "1x", "10x", "Ratio"], rows)
+        return [[title, f"{one:.3f}", f"{ten:.3f}", f"{ten / one:.1f}"] for title, (one, ten) in times.items()]
+
+    def worst(rows: list[list[str]]) -> list[list[str]]:
+        return sorted(rows, key=lambda cells: float(cells[-1]), reverse=True)[:SHOWN]
 
     with tempfile.TemporaryDirectory() as where:
-        tables = [scaling("Usual input", usual(where)), scaling("Worst input", WORST)]
-    refusals = [[case.title, f"{_times(case, (1,), rounds)[0]:.3f}"] for case in BEYOND_THE_LIMITS]
-    return Report([*tables, Table(["Refusal", "ms"], refusals)])
-
-
-if __name__ == "__main__":
-    print(*run(1).tables, sep="\n\n")
+        usual_rows, slow_rows = scaling(usual(where)), scaling(WORST)
+    refusals = [[case.title, f"{_times(case, (1,), rounds)[0]:.1f}"] for case in BEYOND_THE_LIMITS]
+    columns = "1x", "10x", "Ratio"
+    return Report(
+        [
+            Table("usual", ["Usual input, in ms", *columns], usual_rows),
+            Table("slow", [f"The worst of {len(WORST)} slow inputs, in ms", *columns], worst(slow_rows)),
+            Table("refusals", [f"The slowest of {len(refusals)} refusals", "ms"], worst(refusals)),
+        ]
+    )

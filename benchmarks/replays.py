@@ -7,7 +7,8 @@ from time import perf_counter
 import numpy as np
 
 import cuwire
-from benchmarks.harness import Ratio, Report, Table, in_turns
+from benchmarks.harness import in_turns
+from benchmarks.results import Ratio, Report, Table
 
 LAUNCHES, REPLAYS = 50, 100
 
@@ -41,4 +42,5 @@ def run(effort: float) -> Report:
     header = [f"{LAUNCHES} small launches, {REPLAYS} times", "ms", "µs a launch"]
     rows = [[name, f"{time:.2f}", f"{1000 * time / LAUNCHES / REPLAYS:.2f}"] for name, time in times.items()]
     ratio = times["Captured and replayed"] / times["One by one"]
-    return Report([Table(header, rows)], [Ratio(f"{LAUNCHES} launches, replayed", "one by one", ratio, 0.35)])
+    ratios = [Ratio("replay", f"{LAUNCHES} launches, replayed", "one by one", ratio)]
+    return Report([Table("replays", header, rows)], ratios)

@@ -1,27 +1,22 @@
 """Times the simulator on one core, and shows that its memory does not grow with the grid. It needs no GPU.
 
 Each measurement runs in a fresh process. A time is of a launch and the wait for it, without compiling or copying.
-With --against, another build is timed in the same run.
 """
 
-import argparse
-import multiprocessing
 import os
-import platform
 import statistics
-import sys
 import time
 import tracemalloc
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import cuwire
+from benchmarks.harness import in_fresh_process
+from benchmarks.results import Report, Table
 from cuwire.core import LaunchConfig
 from cuwire.core.graph import GraphDefinition
 
@@ -164,7 +159,6 @@ __global__ void count_threads(unsigned* counts) {
     atomicAdd(counts + threadIdx.x, ones[255 - threadIdx.x]);
 }"""
 CHECKS = {"Bounds checks": [], "All checks": ["barriers", "races", "uninitialized"]}
-Result = TypeVar("Result")
 
 
 class Job(NamedTuple):
@@ -314,71 +308,53 @@ def peak_memory(threads: int, checks: list[str]) -> float:
     return tracemalloc.get_traced_memory()[1] / 2**20
 
 
-def in_fresh_process(function: Callable[..., Result], *arguments: Any, build: str | None = None) -> Result:
-    """`build` is a folder to import cuwire from. The new process starts with this one's path."""
-    path, sys.path = sys.path, [build, *sys.path] if build else sys.path
-    try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(function, *arguments).result()
-    finally:
-        sys.path = path
-
-
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def print_heading(*cells: str) -> None:
-    print()
-    print_row(*cells)
-    print_row("---", *["---:"] * (len(cells) - 1))
-
-
 def in_ms(seconds: float) -> str:
     return f"{1000 * seconds:,.{int(seconds < 0.01)}f} ms"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=15, help="how many launches each median is of")
-    parser.add_argument("--against", metavar="FOLDER", help="a folder that holds another build of the package")
-    options = parser.parse_args()
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # the processes that this one starts inherit it
-    processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t: ")
-    print(f"One core of {processor or platform.machine()}; Python {platform.python_version()}, NumPy {np.__version__}")
-
-    others = ["The other build, all checks", "Times faster"] if options.against else []
-    print_heading(f"Median of {options.runs} launches", *CHECKS, *others)
+def kernels_table(runs: int) -> Table:
+    table = Table("kernels", [f"Median of {runs} launches", *CHECKS], [])
     for title, make_job in JOBS.items():
-        cases = [(make_job, checks) for checks in CHECKS.values()]
-        times = in_fresh_process(median_times, cases, options.runs)
-        if options.against:
-            (other,) = in_fresh_process(median_times, cases[-1:], options.runs, build=options.against)
-            others = [in_ms(other), f"{other / times[-1]:.1f}"]
-        print_row(title, *map(in_ms, times), *others)
+        times = in_fresh_process(median_times, [(make_job, checks) for checks in CHECKS.values()], runs)
+        table.rows.append([title, *map(in_ms, times)])
+    return table
 
-    print_heading("All checks", *(f"`{type_}`" for type_ in TYPES))
+
+def types_table(runs: int) -> Table:
+    table = Table("types", ["All checks", *(f"`{type_}`" for type_ in TYPES)], [])
     for title, of_type in OF_ANY_TYPE.items():
         cases = [(partial(of_type, type_), CHECKS["All checks"]) for type_ in TYPES]
-        first, *rest = in_fresh_process(median_times, cases, options.runs)
-        print_row(title, in_ms(first), *(f"{in_ms(each)} ({each / first:.2f}x)" for each in rest))
+        first, *rest = in_fresh_process(median_times, cases, runs)
+        table.rows.append([title, in_ms(first), *(f"{in_ms(each)} ({each / first:.2f}x)" for each in rest)])
+    return table
 
-    print_heading("512 x 512 x 512", "Tiled, `float`", "`mma.sync`, `__half`")
+
+def mma_table(runs: int) -> Table:
+    table = Table("mma", ["512 x 512 x 512", "Tiled, `float`", "`mma.sync`, `__half`"], [])
     for title, checks in CHECKS.items():
         cases = [(partial(matmul, n=512), checks), (partial(matmul_by_mma, 512), checks)]
-        plain, by_mma = in_fresh_process(median_times, cases, options.runs)
-        print_row(title, in_ms(plain), f"{in_ms(by_mma)} ({by_mma / plain:.2f}x)")
+        plain, by_mma = in_fresh_process(median_times, cases, runs)
+        table.rows.append([title, in_ms(plain), f"{in_ms(by_mma)} ({by_mma / plain:.2f}x)"])
+    return table
 
-    print_heading("A chain of nodes", "500", "5,000", "Ratio")
+
+def graphs_table() -> Table:
+    table = Table("graphs", ["A chain of graph nodes", "500", "5,000", "Ratio"], [])
     few, many = (in_fresh_process(graph_times, count) for count in (500, 5000))
     for title, small, large in zip(("Building", "Destroying"), few, many, strict=True):
-        print_row(title, in_ms(small), in_ms(large), f"{large / small:.1f}")
+        table.rows.append([title, in_ms(small), in_ms(large), f"{large / small:.1f}"])
+    return table
 
-    print_heading("Peak memory of a launch", *CHECKS)
-    for power in range(16, 25, 2):
+
+def memory_table() -> Table:
+    table = Table("memory", ["Peak memory of a launch", *CHECKS], [])
+    for power in 16, 20, 24:
         peaks = [in_fresh_process(peak_memory, 1 << power, checks) for checks in CHECKS.values()]
-        print_row(f"2^{power} threads", *(f"{peak:.2f} MiB" for peak in peaks))
+        table.rows.append([f"2^{power} threads", *(f"{peak:.2f} MiB" for peak in peaks)])
+    return table
 
 
-if __name__ == "__main__":
-    main()
+def run(effort: float) -> Report:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # the processes that this one starts inherit it
+    runs = max(round(15 * effort), 1)
+    return Report([kernels_table(runs), types_table(runs), mma_table(runs), graphs_table(), memory_table()])

@@ -16,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cuwire
-from benchmarks.harness import Ratio, Report, Table, in_turns
+from benchmarks.harness import in_turns
+from benchmarks.results import Ratio, Report, Table
 
 SIDE = 64
 KERNELS = ("laplacian", "dot", "advance", "turn")
@@ -135,6 +136,8 @@ def run(effort: float) -> Report:
     times = in_turns(contenders, max(round(100 * effort), 1), warm_up=3)
     header = [f"Conjugate gradients, {SIDE} x {SIDE}: {5 * iterations + 1:,} launches", "ms", "µs an iteration"]
     rows = [[name, f"{time:.2f}", f"{1000 * time / iterations:.1f}"] for name, time in times.items()]
-    peers = dict.fromkeys(list(solvers)[1:], None) | {"cuda.core": 0.6}
-    ratios = [Ratio("A whole solver", peer, times["cuwire"] / times[peer], target) for peer, target in peers.items()]
-    return Report([Table(header, rows)], ratios)
+    peers = {peer.replace(", with a ", "_"): peer for peer in solvers if peer != "cuwire"}
+    ratios = [
+        Ratio(f"solver.{name}", "A whole solver", peer, times["cuwire"] / times[peer]) for name, peer in peers.items()
+    ]
+    return Report([Table("solver", header, rows)], ratios)

@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
 
-from benchmarks.harness import Name, Ratio, Report, Table, in_turns
+from benchmarks.harness import Name, in_turns
+from benchmarks.results import Ratio, Report, Table
 
 PACKAGES = ("cuda", "cuwire")
 SAMPLE = """
@@ -28,10 +29,10 @@ os._exit(0)  # tearing down is not timed, so don't wait for it
 Script = tuple[str, str]  # what is timed, and what then checks it
 
 SIX_NAMES = "from {}.core import Device, Stream, Buffer, LaunchConfig, Program, launch"
-TARGETS = {
-    "import {}.bindings.driver": ("Importing bindings.driver", "cuda.bindings", 0.2),
-    "import {}.core": ("Importing core", "cuda.core", 0.1),
-    SIX_NAMES: ("Importing six names from core", "cuda.core", 0.1),
+MAIN_IMPORTS = {  # with each one's ratio: its name, its work and its peer
+    "import {}.bindings.driver": ("import.driver", "Importing bindings.driver", "cuda.bindings"),
+    "import {}.core": ("import.core", "Importing core", "cuda.core"),
+    SIX_NAMES: ("import.six_names", "Importing six names from core", "cuda.core"),
 }
 OTHER_IMPORTS = ("import {}.bindings.runtime", "import {}.bindings.nvml", "import {}.bindings.cufile")
 
@@ -118,7 +119,7 @@ def imports(folder: str, effort: float, report: Report) -> None:
             return partial(sample, folder, (statement, ""), "-S", PYTHONPATH=path)
         return partial(sample, folder, (statement, ""))
 
-    cases = [*product(TARGETS, (False, True)), *product(OTHER_IMPORTS, [False])]
+    cases = [*product(MAIN_IMPORTS, (False, True)), *product(OTHER_IMPORTS, [False])]
     contenders = {(each, bare, name): contender(each.format(name), bare) for each, bare in cases for name in PACKAGES}
     times = measure(contenders, 3 * effort)
     rows, ratios = [], {}
@@ -126,11 +127,11 @@ def imports(folder: str, effort: float, report: Report) -> None:
         theirs, ours = (times[statement, is_bare, package] for package in PACKAGES)
         ratios[statement, is_bare] = ours / theirs
         title = "The same, with no `.pth` files" if is_bare else f"`{statement.format('cuwire')}`"
-        rows.append([title, f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.3f}"])
-    report.tables.append(Table(["Import, in ms", "NVIDIA's", "cuwire", "Ratio"], rows))
-    for statement, (work, peer, target) in TARGETS.items():
-        report.ratios.append(Ratio(work, peer, ratios[statement, False], target))
-    report.ratios.append(Ratio("The same six, with no .pth files", "cuda.core", ratios[SIX_NAMES, True]))
+        rows.append([title, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.3f}"])
+    report.tables.append(Table("imports", ["Import, in ms", "cuwire", "NVIDIA's", "Ratio"], rows))
+    for statement, (name, work, peer) in MAIN_IMPORTS.items():
+        report.ratios.append(Ratio(name, work, peer, ratios[statement, False]))
+        report.ratios.append(Ratio(f"{name}_bare", f"{work}, with no .pth files", peer, ratios[statement, True]))
 
 
 def first_launch(folder: str, effort: float, report: Report) -> None:
@@ -147,10 +148,10 @@ def first_launch(folder: str, effort: float, report: Report) -> None:
     }
     times = measure({name: partial(sample, folder, script) for name, script in scripts.items()}, 3 * effort)
     rows = [[name, f"{time:.0f}"] for name, time in times.items()]
-    report.tables.append(Table(["From a new process to a finished launch", "ms"], rows))
+    report.tables.append(Table("first_launch", ["From a new process to a finished launch", "ms"], rows))
     for peer in ("cuda.core", "CuPy"):
         ratio = times["cuwire.compile, cached"] / times[f"{peer}, cached"]
-        report.ratios.append(Ratio("A new process's first launch, cached", peer, ratio))
+        report.ratios.append(Ratio(f"first_launch.{peer}", "A new process's first launch, cached", peer, ratio))
 
 
 def cached_compile(folder: str, effort: float, report: Report) -> None:
@@ -162,9 +163,9 @@ def cached_compile(folder: str, effort: float, report: Report) -> None:
     }
     times = in_turns(contenders, max(round(effort), 1), warm_up=0)
     rows = [[name, f"{time:.0f}"] for name, time in times.items()]
-    report.tables.append(Table(["Importing cuwire and compiling a CUB kernel", "ms"], rows))
+    report.tables.append(Table("warm_cache", ["Importing cuwire and compiling a CUB kernel", "ms"], rows))
     cold, warm = times.values()
-    report.ratios.append(Ratio("A CUB kernel from a warm cache", "a compile", warm / cold, 0.1))
+    report.ratios.append(Ratio("warm_cache", "A CUB kernel from a warm cache", "a compile", warm / cold))
 
 
 def run(effort: float) -> Report:

@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import Any
 
 import cuwire
-from benchmarks.harness import Ratio, Report, Table
+from benchmarks.results import Ratio, Report, Table
 
 SOURCE = """__global__ void timed(float* x, int n) {
     for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256) x[i] += 1;
 }"""
 MOST_BLOCKS = 1024  # CUPTI slows each block a little, which the last row shows
-MICROSECONDS, SHARE = 1.5, 0.05  # it may differ by the greater
+MICROSECONDS, SHARE = 1.5, 0.05  # a difference from CUPTI is measured in units of the greater
 
 
 def profiler() -> Any:
@@ -61,4 +61,5 @@ def run(effort: float) -> Report:
         ]
     )
     worst = max(abs(ours[case] - theirs[case]) / max(MICROSECONDS, SHARE * theirs[case]) for case in cases)
-    return Report([Table(header, rows)], [Ratio("`benchmark`'s worst difference from CUPTI", "1.5 µs or 5%", worst, 1)])
+    ratio = Ratio("timing.worst", "`benchmark`'s worst difference from CUPTI", "1.5 µs or 5%", worst)
+    return Report([Table("timing", header, rows)], [ratio])

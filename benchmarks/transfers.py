@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import cuwire
-from benchmarks.harness import Ratio, Report, Table, in_turns
+from benchmarks.harness import in_turns
+from benchmarks.results import Ratio, Report, Table
 
 cupy: Any = importlib.import_module("cupy")
 torch: Any = importlib.import_module("torch")
@@ -40,7 +41,6 @@ CALLS = {
         PINNED: "pinned.copy_(tensor)",
     },
 }
-TARGETS = {"to_device": 1 / 3.5, "copy_from": 1 / 3.5, "to_numpy(out=)": 1 / 2.5}
 HOLDERS = {"cuwire": "ours", "PyTorch": "tensor", "CuPy": "array"}
 
 Times = dict[str, float]
@@ -122,8 +122,40 @@ def time_files(source: Any, folder: str, rounds: int) -> dict[str, Times]:
     return {"from_file": read, "to_file": written}
 
 
+def shown(times: Times) -> Times:
+    """A call's columns in the table."""
+    pinned = {"Pinned": times[PINNED]} if PINNED in times else {}
+    return {"cuwire": times["cuwire"], "Faster peer": min(times[peer] for peer in PEERS), **pinned}
+
+
 def ratio(times: Times) -> float:
     return times["cuwire"] / min(times[peer] for peer in PEERS)
+
+
+def rate(size: int, seconds: float) -> str:
+    return f"{size / seconds / 1e9:#.3g}".removesuffix(".")
+
+
+def report_copies(results: dict[int, dict[str, Times]], report: Report) -> None:
+    header = [f"`{call}`" if name == "cuwire" else name for call in CALLS for name in shown(results[GIB][call])]
+    rows = [
+        [name_of(size), *(rate(size, seconds) for call in CALLS for seconds in shown(calls[call]).values())]
+        for size, calls in results.items()
+    ]
+    report.tables.append(Table("copies", ["GB/s", *header], rows))
+    peer = "the faster of PyTorch and CuPy"
+    for call, times in results[GIB].items():
+        report.ratios.append(Ratio(f"transfers.{call.partition('(')[0]}", f"`{call}`, 1 GiB", peer, ratio(times)))
+    worst = max(ratio(times) for calls in results.values() for times in calls.values())
+    report.ratios.append(Ratio("transfers.worst", "The worst copy, at any size from 1 KiB", peer, worst))
+
+
+def report_files(files: dict[str, Times], report: Report) -> None:
+    rows = [[f"`{call}`", *(rate(GIB, seconds) for seconds in times.values())] for call, times in files.items()]
+    report.tables.append(Table("files", ["1 GiB in the page cache, in GB/s", "cuwire", "NumPy and CuPy"], rows))
+    for call, times in files.items():
+        share = times["cuwire"] / times["NumPy and CuPy"]
+        report.ratios.append(Ratio(f"files.{call}", f"`{call}`, 1 GiB", "NumPy and CuPy", share))
 
 
 def run(effort: float) -> Report:
@@ -136,25 +168,7 @@ def run(effort: float) -> Report:
         results[size] = time_copies(names, effort)
     with tempfile.TemporaryDirectory() as folder:
         files = time_files(source, folder, max(round(3 * effort), 1))
-
-    report, peer = Report(), "the faster of PyTorch and CuPy"
-    for call, statements in CALLS.items():
-        rows = [
-            [
-                name_of(size),
-                *(f"{size / times[call][name] / 1e9:#.3g}" for name in statements),
-                f"{ratio(times[call]):.2f}",
-            ]
-            for size, times in results.items()
-        ]
-        report.tables.append(Table([f"`{call}`, in GB/s", *statements, "Ratio of times"], rows))
-        report.ratios.append(Ratio(f"`{call}`, 1 GiB", peer, ratio(results[GIB][call]), TARGETS[call]))
-    worst = max(ratio(times) for calls in results.values() for times in calls.values())
-    report.ratios.append(Ratio("The worst of those three, at any size from 1 KiB", peer, worst, 1))
-
-    rows = [[f"`{call}`", *(f"{GIB / each / 1e9:#.3g}" for each in times.values())] for call, times in files.items()]
-    report.tables.append(Table(["1 GiB in the page cache, in GB/s", "cuwire", "NumPy and CuPy"], rows))
-    for (call, times), target in zip(files.items(), (1 / 3, 1), strict=True):
-        share = times["cuwire"] / times["NumPy and CuPy"]
-        report.ratios.append(Ratio(f"`{call}`, 1 GiB", "NumPy and CuPy", share, target))
+    report = Report()
+    report_copies(results, report)
+    report_files(files, report)
     return report
