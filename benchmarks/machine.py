@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -34,12 +35,19 @@ def versions() -> dict[str, str]:
     return found
 
 
+def driver_release() -> str:
+    try:
+        nvml.init_v2()
+        return nvml.system_get_driver_version()
+    except Exception as error:  # most parts don't need NVML, so its absence should not end the run
+        print(f"NVML did not give the driver's version: {error}", file=sys.stderr)
+        return "unknown"
+
+
 def find_setup(with_gpu: bool) -> Setup:
     setup = Setup(processor(), len(os.sched_getaffinity(0)), versions())
     if with_gpu:
         cuda = driver.cuDriverGetVersion()
         setup.gpu, setup.cuda = cuwire.core.Device(0).name, f"{cuda // 1000}.{cuda % 1000 // 10}"
-        nvml.init_v2()
-        setup.driver = nvml.system_get_driver_version()
-        nvml.shutdown()
+        setup.driver = driver_release()
     return setup
