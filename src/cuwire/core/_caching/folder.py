@@ -1,4 +1,4 @@
-"""Entries on disk, shared by processes without locks. docs/compiling.md gives the format, which is a promise.
+"""Entries on disk, shared by processes without locks. docs/cache.md gives the format, which is a promise.
 
 An entry is written under another name and renamed, so it is there whole or not at all. Nothing is flushed to the disk:
 what a power cut leaves fails its checksum.
