@@ -2,10 +2,14 @@
 
 import gc
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
 
+import cuwire
+from cuwire.core.texture import ResourceDescriptor
+from cuwire.core.utils import StridedMemoryView
 from support import opengl
 from support.api import core
 from support.fakes import FakeGraphics
@@ -134,3 +138,33 @@ def test_an_opengl_texture(stream, gl):
         array = resource.map_array(stream=stream)
         assert (array.shape, array.format, array.num_channels) == ((4, 3), "float32", 1)
         assert np.array_equal(array.copy_to(np.empty_like(DATA), stream=stream), DATA)
+
+
+def test_what_was_made_from_a_mapped_buffer_is_refused_after_the_unmap(stream, fake):
+    with Graphics.from_gl_buffer(3) as resource:
+        buffer = resource.map(stream=stream)
+        part = buffer[:32][:16]
+        views = [StridedMemoryView.from_buffer(each, (4,), dtype="f4") for each in (buffer, part)]
+        views.append(StridedMemoryView.from_dlpack(buffer, stream).view(dtype="u1"))
+        views[1].copy_to(seen := np.empty(4, "f4"), stream)
+        assert seen.tolist() == [0, 1, 2, 3]
+        resource.unmap()
+        resource.map(stream=stream)
+        assert part.is_closed
+        for view in views:
+            for use in (view.__dlpack__, partial(view.copy_to, seen), partial(takes_a_pointer()[1, 1], view)):
+                with pytest.raises(RuntimeError, match="has been unmapped"):
+                    use()
+
+
+def takes_a_pointer():
+    return cuwire.compile("__global__ void k(void*) {}").k
+
+
+def test_a_texture_of_a_mapped_image_is_closed_by_the_unmap(device, stream, fake):
+    with Graphics.from_gl_image(4, opengl.TEXTURE_2D) as resource:
+        array = resource.map_array(stream=stream)
+        texture = device.create_texture_object(resource=ResourceDescriptor.from_opaque_array(array))
+        assert not texture.is_closed
+        resource.unmap()
+        assert texture.is_closed

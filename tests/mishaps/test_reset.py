@@ -12,6 +12,7 @@ from cuwire.bindings import driver
 from cuwire.bindings.checked import driver as cu
 from cuwire.bindings.checked import runtime
 from cuwire.core.texture import _arrays
+from cuwire.core.utils import StridedMemoryView
 from leaks.census import ENDING, Census
 from leaks.makers import mipmap_level
 from mishaps.world import World, assert_all_say, assert_work_runs, run
@@ -159,3 +160,17 @@ def pool_memory_across_a_reset():
 def test_a_pools_memory_outlives_the_reset_and_its_free_waits_for_new_work():
     done = run(pool_memory_across_a_reset)
     assert (done.stdout, done.stderr) == ("CUDA_ERROR_NOT_PERMITTED\nactive: 0\n9 1024\n", "")
+
+
+def a_view_across_a_reset():
+    core.Device(0).set_current()
+    view = StridedMemoryView.from_buffer(core.LegacyPinnedMemoryResource().allocate(16), (4,), dtype="f4")
+    kernel = cuwire.compile("__global__ void k(float*) {}").k
+    cu.cuDevicePrimaryCtxReset(0)
+    for use in view.__dlpack__, lambda: view.copy_to(np.empty(4, "f4")), lambda: kernel[1, 1](view):
+        with pytest.raises(core.CUDAError, match="was reset"):
+            use()
+
+
+def test_a_view_of_memory_that_a_reset_took_is_refused():
+    assert "Warning" not in run(a_view_across_a_reset).stderr

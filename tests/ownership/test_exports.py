@@ -138,3 +138,27 @@ def test_a_cupy_that_cannot_start_does_not_stop_a_launch(add, make_current):
     make_current(0)
     add(x, 2, slow=False)
     assert x.to_numpy()[0] == 2
+
+
+@pytest.mark.parametrize("is_foreign", [False, True])
+def test_a_views_export_is_ordered_as_its_arrays_is(add, copy, consumer, stream, is_foreign):
+    x, seen = ours(1), ours(0)
+    address = x.__cuda_array_interface__["data"][0] if is_foreign else None
+
+    class Foreign:
+        @property
+        def __cuda_array_interface__(self):
+            return {
+                "version": 3,
+                "shape": (2,),
+                "typestr": "<f4",
+                "data": (address, False),
+                "stream": int(stream.handle),
+            }
+
+    view = StridedMemoryView.from_any_interface(Foreign() if is_foreign else x, stream)
+    stream.sync(), seen.to_numpy()
+    add(view, 2, stream)
+    copy(export(view, consumer).ptr, seen, consumer, slow=False)
+    assert seen.to_numpy()[0] == 3
+    stream.sync()

@@ -76,6 +76,14 @@ def test_jax_takes_an_array_and_launches_stay_asynchronous(add, stream, take):
     assert not stream.record().is_done
 
 
+def test_a_later_kernel_does_not_change_what_jax_has_converted(add, device):
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    theirs = pytest.importorskip("jax.numpy").asarray(x := ours(1))
+    add(x, 2)
+    device.sync()
+    assert (theirs.item(), x.item()) == (1, 3)
+
+
 def test_jax_keeps_a_temporary_alive(device):
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     theirs = pytest.importorskip("jax.numpy").asarray(ours(3))

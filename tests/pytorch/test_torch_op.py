@@ -10,6 +10,7 @@ import pytest
 import cuwire
 from cuwire.bindings._symbols import SIMULATION
 from cuwire.core import LaunchConfig
+from cuwire.core.utils import StridedMemoryView
 
 torch = pytest.importorskip("torch")
 if cuwire.sim.is_enabled() and not SIMULATION.takes_host_arrays:
@@ -203,3 +204,20 @@ def test_inference_tensors_and_our_arrays():
         axpy[1, 1](2, cuwire.to_device(np.ones(1, np.float32)), y := numbers(1), 1)
         axpy[1, 1](2, y, ours := cuwire.zeros(1, np.float32), 1)
     assert ours.item() == 6
+
+
+@pytest.mark.parametrize(
+    "change", [lambda t: t.resize_(1 << 20), lambda t: t.set_(t.clone()), lambda t: t.untyped_storage().resize_(0)]
+)
+def test_a_view_of_a_tensor_that_has_lost_its_memory_is_refused(change):
+    tensor, seen = torch.arange(8.0, device=DEVICE), np.empty(4, "f4")
+    whole = StridedMemoryView.from_dlpack(tensor, 1)
+    view = whole.view(whole._layout[4:])
+    tensor.resize_(2)  # which keeps the memory
+    view.copy_to(seen)
+    assert seen.tolist() == [4, 5, 6, 7]
+    change(tensor)
+    kernel = cuwire.compile("__global__ void k(float*) {}").k
+    for use in view.__dlpack__, lambda: view.copy_to(seen), lambda: kernel[1, 1](whole):
+        with pytest.raises(RuntimeError, match="resized or given other memory"):
+            use()

@@ -268,10 +268,10 @@ class DeviceArray(ShapedArray, export.Exportable, NoConstructor):
         }
 
     def __jax_array__(self) -> Any:
-        """For jnp.asarray, which would else take the interface above, and neither name its stream nor keep us alive."""
+        """A copy for jnp.asarray, since JAX takes its arrays to be immutable and a later kernel may write to ours."""
         from jax.dlpack import from_dlpack
 
-        return from_dlpack(self)
+        return from_dlpack(self.copy())
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("a DeviceArray is not copied to the host implicitly: call to_numpy()")

@@ -135,6 +135,7 @@ def _alignment(options: TensorMapDescriptorOptions) -> int:
 
 
 def _check_memory(view: StridedMemoryView, options: TensorMapDescriptorOptions) -> None:
+    view._check_memory()
     if not view.is_device_accessible:
         raise ValueError("the tensor is in ordinary host memory: it must be device-accessible")
     if view.ptr % _alignment(options):
@@ -229,6 +230,8 @@ class TensorMapDescriptor(Resource, NoConstructor):
     def _as_argument(self) -> Use:
         """A launch or a graph has a copy of the descriptor, which needs the tensor of that time."""
         with Hold(self):
+            assert self._view is not None
+            self._view._check_memory()
             return Use.of_value(self._view, bytes(self._map))
 
     @property

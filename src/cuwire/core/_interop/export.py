@@ -8,7 +8,6 @@ from cuwire._ownership.devices import device_number
 from cuwire._ownership.ordering import Export, make_ready
 from cuwire._ownership.streams import bound, foreign_queue, named_queue
 from cuwire.bindings._symbols import LEGACY_STREAM
-from cuwire.core._memory.buffer_base import ArrayBase, BufferBase
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 
@@ -47,7 +46,7 @@ def _pair(name: str, given: object) -> tuple[int, int]:
     raise BufferError(f"{name} must be a tuple of two integers, got {given!r}")
 
 
-def lent(owner: object, memory: BufferBase | ArrayBase, stream: int | None, device: tuple[int, int]) -> object:
+def lent(owner: object, memory: Any, stream: int | None, device: tuple[int, int]) -> object:
     """What the consumer must hold. None is the legacy stream, or none for host memory; -1 asks for no ordering."""
     handle = LEGACY_STREAM if stream is None else operator.index(stream)
     if handle < -1:

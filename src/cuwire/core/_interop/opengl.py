@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 from cuwire._ownership.closing import NoConstructor, Resource
 from cuwire._ownership.contexts import ambient_context, entered, relaxed_capture_mode, root_of
@@ -30,7 +30,43 @@ def _flag_bits(flags: Flags) -> int:
     return sum(FLAGS[name] for name in set(names))
 
 
-class MappedBuffer(Buffer):
+class _Mapping:
+    """The time from a map() to its unmap(), which closes whatever gives access to the memory."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.queue, self.has_ended = queue, False
+        self._lent: list[weakref.ref[Resource]] = []
+
+    def lend(self, resource: Any) -> Any:
+        resource._mapping = self
+        self._lent.append(weakref.ref(resource))
+        return resource
+
+    def end(self) -> None:
+        self.has_ended = True
+        for reference in reversed(self._lent):  # a texture goes before its array
+            if (each := reference()) is not None:
+                Resource.close(each)
+
+
+class _MappedSlice(Buffer):
+    __slots__ = ("_mapping",)
+    _mapping: _Mapping
+
+    def __getitem__(self, part: slice) -> Buffer:
+        return self._mapping.lend(super().__getitem__(part))  # type: ignore[no-any-return]
+
+    @classmethod
+    def _plain_class(cls) -> type[Buffer]:
+        return _MappedSlice
+
+    def _check_memory(self) -> None:
+        super()._check_memory()
+        if self._mapping.has_ended:
+            raise RuntimeError("the viewed OpenGL buffer has been unmapped")
+
+
+class MappedBuffer(_MappedSlice):
     """A mapped resource's memory. Closing it unmaps that at once, whoever holds it; dropping it does not."""
 
     __slots__ = ("_graphics",)
@@ -42,11 +78,6 @@ class MappedBuffer(Buffer):
 
     def __del__(self) -> None:
         pass
-
-
-class _Mapping(NamedTuple):
-    queue: Queue
-    lent: list[weakref.ref[Resource]]  # what must be closed when it ends
 
 
 class GraphicsResource(Resource, NoConstructor):
@@ -100,7 +131,7 @@ class GraphicsResource(Resource, NoConstructor):
         queue = self._queue(stream)
         with entered(queue.context):
             cu.cuGraphicsMapResources(1, [self._handle], queue.handle)
-        self._mapping = _Mapping(queue, [])
+        self._mapping = _Mapping(queue)
         try:
             return self._lend(lend)
         except BaseException:
@@ -110,9 +141,7 @@ class GraphicsResource(Resource, NoConstructor):
     def _lend(self, make: Callable[[], Resource]) -> Resource:
         assert self._mapping is not None
         with entered(self._context):
-            lent = make()
-        self._mapping.lent.append(weakref.ref(lent))
-        return lent
+            return self._mapping.lend(make())  # type: ignore[no-any-return]
 
     def _buffer(self) -> Buffer:
         pointer, size = cu.cuGraphicsResourceGetMappedPointer(self._handle)
@@ -151,10 +180,8 @@ class GraphicsResource(Resource, NoConstructor):
         assert self._mapping is not None
         with entered(queue.context):
             cu.cuGraphicsUnmapResources(1, [self._handle], queue.handle)
-        lent, self._mapping = self._mapping.lent, None
-        for reference in lent:
-            if (each := reference()) is not None:
-                Resource.close(each)
+        mapping, self._mapping = self._mapping, None
+        mapping.end()
 
     def close(self, stream: IsStreamType | None = None) -> None:
         """Unmaps, on `stream` if one is given, and ends the registration."""

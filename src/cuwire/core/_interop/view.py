@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
+from cuwire._ownership.ordering import last_use_of
+from cuwire.bindings._symbols import LEGACY_STREAM
 from cuwire.core._interop import export, view_base, view_copies
 from cuwire.core._interop.arrays import Use
 from cuwire.core._interop.elements import OF_DTYPE, OPAQUE, name_of
-from cuwire.core._interop.foreign import HOST, Place, StreamPointer
+from cuwire.core._interop.foreign import HOST, UNORDERED, Place, StreamPointer, is_from
 from cuwire.core._interop.layout import StridedLayout
-from cuwire.core._interop.view_making import ViewMaking, check_itemsize, check_viewable
-from cuwire.core._memory.buffer import MemoryResource
+from cuwire.core._interop.view_making import ViewMaking, check_itemsize, check_viewable, is_viewable
+from cuwire.core._memory.buffer import Buffer, MemoryResource
 from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
@@ -54,6 +56,16 @@ class StridedMemoryView(ViewMaking, export.Exportable):
         if self._element != OPAQUE:
             return name_of(self._element)
         return None if self._known_dtype is None else str(self._known_dtype)
+
+    def _check_memory(self) -> None:
+        """Holding an array doesn't always hold its memory: a tensor can be resized, and a context reset."""
+        source = self.exporting_obj
+        if isinstance(source, StridedMemoryView | Buffer):
+            source._check_memory()
+        elif is_from(type(source), "torch", "Tensor") and source.data_ptr() != self.ptr:
+            storage, span = source.untyped_storage(), self._layout.span(self.ptr)
+            if span and not 0 <= span.start - storage.data_ptr() <= storage.nbytes() - len(span):
+                raise RuntimeError("the viewed tensor has been resized or given other memory: make a new view")
 
     @property
     def size(self) -> int:
@@ -139,11 +151,18 @@ class StridedMemoryView(ViewMaking, export.Exportable):
 
     def _as_use(self, wanted: int) -> Use:
         """As a kernel's argument. Elements of no dtype suit any type, and its user has ordered its pending work."""
+        self._check_memory()
         return Use(self, self.ptr, self._launch_element or wanted, self._layout.is_contiguous_c, self.readonly, 0)
 
     def _to_capsule(self, stream: int | None, device: tuple[int, int], versioned: bool) -> object:
-        """A view doesn't know who is using the memory, so `stream` orders nothing."""
-        return self._export(device, versioned)
+        """Orders `stream` as an export of the viewed array itself would."""
+        self._check_memory()
+        owner: object = self
+        if last_use_of(self) is not None:
+            owner = export.lent(self, self, stream, device)
+        elif device[0] == export.CUDA and stream != UNORDERED and is_viewable(self.exporting_obj):
+            owner = self, self.from_any_interface(self.exporting_obj, stream or LEGACY_STREAM)
+        return self._export(owner, device, versioned)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a StridedMemoryView is an address in this process, and can't be copied or pickled")

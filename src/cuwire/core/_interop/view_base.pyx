@@ -38,7 +38,7 @@ def use_exchange_api(cls):
 
 
 cdef class ViewBase:
-    """A subclass provides _way_for(), _from_dlpack() and _from_interfaces(), for what isn't done here."""
+    """A subclass provides _way_for(), _from_dlpack(), _from_interfaces() and _check_memory()."""
 
     cdef Tensor tensor  # it owns its shape and strides, and its byte offset is 0
     cdef bint has_strides
@@ -184,17 +184,18 @@ cdef class ViewBase:
     cdef int describe(self, Tensor* tensor) except -1:
         if self._element == OPAQUE:
             raise BufferError("DLPack can't describe the view's elements: they need a numeric dtype in native order")
+        self._check_memory()
         tensor[0] = self.tensor
         tensor.code, tensor.bits = self._element >> 8, self._element & 255
         return 0
 
-    def _export(self, tuple device, bint versioned):
+    def _export(self, owner, tuple device, bint versioned):
         cdef Tensor tensor
         self.describe(&tensor)
         if self.readonly and not versioned:
             raise BufferError("the view is read-only, which only a capsule of DLPack 1.0 can say: pass max_version")
         tensor.device_type, tensor.device_id = device
-        return as_capsule(lend(self, &tensor, self.readonly), versioned)
+        return as_capsule(lend(owner, &tensor, self.readonly), versioned)
 
 
 cdef tuple as_tuple(const int64_t* numbers, int count):
@@ -252,7 +253,7 @@ cdef ViewBase of_tensor(cls, obj, stream_ptr):
     return view
 
 
-# DLPack's C exchange API, by which other libraries read a view without running Python.
+# DLPack's C exchange API, by which other libraries read a view without a capsule.
 
 cdef int refuse_to_allocate(Tensor* prototype, Versioned** out, void* context, SetError set_error) noexcept nogil:
     if out != NULL:

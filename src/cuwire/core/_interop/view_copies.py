@@ -62,6 +62,8 @@ def _walk(target: Side, source: Side) -> copy_routes.Walk:
 
 
 def _check(target: StridedMemoryView, source: StridedMemoryView) -> None:
+    target._check_memory()
+    source._check_memory()
     if target.readonly:
         raise ValueError("the target of the copy is read-only")
     if target.shape != source.shape:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from cuwire._ownership.closing import Hold, NoConstructor, Resource
-from cuwire._ownership.contexts import context_for, current_context, entered
+from cuwire._ownership.contexts import context_for, current_context, entered, lost_error
 from cuwire._ownership.driver import device_count
 from cuwire._ownership.ordering import is_any_capture_known, ordered
 from cuwire._ownership.streams import Queue, as_queue, bound, capture_of, default_queue
@@ -106,6 +106,11 @@ class Buffer(BufferBase, Resource, export.Exportable, NoConstructor):
         """The buffer that this is a slice of, or else this one."""
         whole = self._whole
         return self if whole is None else whole.resource
+
+    def _check_memory(self) -> None:
+        """For a view, which keeps the memory of a closed buffer but not that of a context that was reset."""
+        if self._is_lost:
+            raise lost_error("the viewed Buffer")
 
     def _open_resource(self) -> MemoryResource | None:
         resource = self._resource  # first, as another thread's close() clears it

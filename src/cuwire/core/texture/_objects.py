@@ -75,6 +75,8 @@ class _Object(InContext):
             raise
         self = cls._wrap(handle, context, hold)
         self._resource = resource
+        if mapping := getattr(resource.source, "_mapping", None):
+            mapping.lend(self)
         return self
 
     def close(self) -> None:

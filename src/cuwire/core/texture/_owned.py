@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class InContext(Resource, NoConstructor):
     """A handle in a context, which holds what it was made from."""
 
-    __slots__ = ("_handle", "_parent")
+    __slots__ = ("_handle", "_mapping", "_parent")  # only what is made from OpenGL's memory has a mapping
     _handle: int
     _parent: Anchor | None
 
