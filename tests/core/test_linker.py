@@ -378,3 +378,29 @@ class TestOnTheDriver:
         thread.start()
         thread.join()
         assert (run(made[0]), int(made[1])) == ([42], 0)
+
+
+@pytest.mark.parametrize("kind", ["ptx", "cubin", "fatbin", "object"])
+@pytest.mark.parametrize(
+    ("again", "name"),
+    [
+        ("__device__ int twice(int x) { return x; }", "_Z5twicei"),
+        ("__constant__ int base = 3;", "base"),
+        ('extern "C" __global__ void k(int* out) { *out = 1; }', "k"),
+    ],
+)
+def test_a_name_with_two_definitions_is_refused(kind, again, name):
+    if kind in ("fatbin", "object"):
+        needs_nvjitlink(13, 2)
+    with refused(f"Multiple definitions of '{name}'"):
+        link(unit(CALLER), unit(CALLEE, "cubin"), unit(again, kind))
+
+
+@pytest.mark.parametrize("kind", ["ptx", "cubin", "object"])
+def test_what_each_unit_may_define_is_linked(kind):
+    shared = """
+    static __device__ int own; template <class T> __device__ T each = 1;
+    inline __device__ __noinline__ double slow(double x) { printf("%d", own++); return pow(x, 1 / x) + each<int>; }
+    """
+    first, second = (f"{shared} __global__ void {name}(double* x) {{ *x = slow(*x); }}" for name in "ab")
+    assert run(link(unit(CALLER + first, kind), unit(CALLEE + second, kind))) == [42]

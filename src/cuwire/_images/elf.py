@@ -12,6 +12,7 @@ ELF_MAGIC, FATBIN_MAGIC = b"\x7fELF", b"\x50\xed\x55\xba"
 RELOCATABLE, EXECUTABLE = 1, 2
 PROGBITS, SYMTAB, STRTAB = IN_THE_FILE = 1, 2, 3  # some other kinds of section have a size but no bytes
 FUNCTION, OF_A_SECTION = 2, 3  # types of symbol
+GLOBAL, RESERVED_SECTIONS = 1, 0xFF00  # a binding; and where the numbers start that mean "common" and the like
 MAX_NAME_REUSE = 16  # symbols may share the ends of their names, and so add up to this many times their table
 SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, and section
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
@@ -88,14 +89,16 @@ class Elf:
             raise Damaged("its sections overlap")
         return b"".join(map(self.contents, found))
 
-    def defined(self) -> dict[str, int] | None:
+    def defined(self, only_strong: bool = False) -> dict[str, int] | None:
         """The name and the type of each symbol that it defines, but for sections'. None if it has no table of them."""
         table = next((each for each in self.sections if each.kind == SYMTAB), None)
         if table is None:
             return None
         if table.size % SYMBOL.size:
             raise Damaged("the table of symbols is cut short")
-        entries = SYMBOL.iter_unpack(self.contents(table))
+        entries = list(SYMBOL.iter_unpack(self.contents(table)))
+        if only_strong:
+            entries = [(name, kind, at) for name, kind, at in entries if kind >> 4 == GLOBAL and at < RESERVED_SECTIONS]
         kinds = {name: kind & 0xF for name, kind, section in entries if section and kind & 0xF != OF_A_SECTION}
         return dict(zip(strings(self.numbered(table.link), kinds), kinds.values(), strict=True))
 

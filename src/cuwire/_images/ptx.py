@@ -14,6 +14,7 @@ _TYPE = pattern(rb"\.([busf]\d+)\b")
 _LENGTH, _ALIGN = pattern(rb"\[\s*(\d{1,9})\s*\]"), pattern(rb"\.align\s+(\d{1,9})")
 _VARIABLE = pattern(rb"(?<![\w.])\.(?:global|const)\s++[^;=\[]{0,128}?(?<![\w$%])([\w$%]++)\s*+[;=\[]")
 _FUNCTION = pattern(rb"\.(entry|func)\b\s*(?:\.attribute\([^{;]*?\)\s+)?(?:\([^()]*\)\s*)?([\w$%]+)")
+_VISIBLE = pattern(rb"\.visible\s+")
 _CALL = pattern(rb"\bcall(?:\.uni)?\s+(?:\([^()]*\)\s*,\s*)?([\w$%]+)")
 # grid.sync() is inlined. It finds its counter through these registers, flips the counter's top bit, and spins on it.
 _SIGNS_OF_GRID_SYNC = pattern(rb"%envreg[12]\b"), pattern(rb"-214748364[78]\b"), pattern(rb"ld\.(?:acquire|volatile)")
@@ -44,6 +45,13 @@ def size_and_alignment(declaration: bytes) -> tuple[int, int]:
 
 def variables(ptx: bytes) -> set[str]:
     return {name.decode() for name in _VARIABLE.findall(_COMMENT.sub(b"", ptx))}
+
+
+def strong_names(ptx: bytes) -> set[str]:
+    """The functions and variables that no other unit of a link may define."""
+    text = _COMMENT.sub(b"", ptx)
+    found = (_FUNCTION.match(text, at.end()) or _VARIABLE.match(text, at.end()) for at in _VISIBLE.finditer(text))
+    return {each.groups()[-1].decode() for each in found if each}
 
 
 def _kind(declaration: bytes) -> str:

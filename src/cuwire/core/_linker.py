@@ -9,8 +9,9 @@ from typing import Any
 from cuwire._ownership.closing import Resource
 from cuwire.bindings import driver, nvjitlink
 from cuwire.bindings.checked import CUDAError
+from cuwire.core._compiling.definitions import check_definitions
 from cuwire.core._compiling.forking import no_fork
-from cuwire.core._compiling.linkers import DriverLink, JitLink, has_nvjitlink
+from cuwire.core._compiling.linkers import DriverLink, Input, JitLink, has_nvjitlink
 from cuwire.core._compiling.probes import without_probes
 from cuwire.core._linker_options import LinkerOptions
 from cuwire.core._object_code import ObjectCode
@@ -18,6 +19,13 @@ from cuwire.core._options import as_options
 from cuwire.core.typing import CompilerBackendType, ObjectCodeFormatType
 
 TARGETS = ("cubin", "ptx", "ltoir")
+
+
+def _as_input(code: ObjectCode, position: int) -> Input:
+    image = code._image()
+    if code.code_type == "ptx" and not image.endswith(b"\0"):
+        image += b"\0"
+    return code.code_type, image, code._label() or f"input {position}"
 
 
 class Linker(Resource):
@@ -39,12 +47,12 @@ class Linker(Resource):
         try:
             self._backend = backend = (JitLink if has_nvjitlink() else DriverLink)(self._options)
             self._context = backend.context  # type: ignore[assignment]
-            for position, code in enumerate(object_codes, 1):
-                image = code._image()
-                if code.code_type == "ptx" and not image.endswith(b"\0"):
-                    image += b"\0"
-                with no_fork():
-                    backend.add(code.code_type, image, code._label() or f"input {position}")
+            inputs = [_as_input(code, position) for position, code in enumerate(object_codes, 1)]
+            with no_fork():
+                if isinstance(backend, JitLink):
+                    check_definitions(inputs, self._options)
+                for each in inputs:
+                    backend.add(*each)
         except BaseException as error:
             self._advise(error, None)
             self.close()

@@ -17,6 +17,7 @@ from cuwire.core._linker_options import LinkerOptions
 from cuwire.pathfinder import DynamicLibNotFoundError
 
 LOG_BYTES = 1 << 18
+Input = tuple[str, bytes, str]  # its kind, its image and its name
 
 
 def has_nvjitlink() -> bool:
@@ -51,7 +52,7 @@ class JitLink:
         self._flags = options.as_bytes()
         if options.incremental and nvjitlink.version() < (13, 2):
             raise RuntimeError("incremental=True needs nvJitLink 13.2, and this is {}.{}".format(*nvjitlink.version()))
-        self._inputs: list[tuple[str, bytes, str]] = []
+        self._inputs: list[Input] = []
         self._is_complete = False
         self.handle, self._home = self._create(), _thread.abandoned
 
