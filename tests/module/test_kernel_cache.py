@@ -155,6 +155,31 @@ def test_what_cannot_be_followed_is_not_cached(build, text, cache):
     assert not cache.exists()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "__device__ char at[] = JOIN(__TI, ME__);",
+        "#define BUILTIN(name) __##name##__\n__device__ char at[] = BUILTIN(DATE);",
+        '#if JOIN(__has_, include)("later.h")\n#endif',
+    ],
+)
+def test_a_builtin_name_that_is_pasted_together_is_not_cached(build, text):
+    write("value.h", join := "#define JOIN(a, b) a##b\n#define VALUE JOIN(0, 1)\n")
+    for start in join, "#include <value.h>\n":
+        assert [build(start + text + KERNEL, include_path=".") for _ in range(2)] == [(1, MISS)] * 2
+        assert [build(start + KERNEL, include_path=".") for _ in range(2)] == [(1, MISS), (1, HIT)]
+
+
+def test_a_change_during_the_compile_on_a_server_whose_clock_is_behind(build, monkeypatch):
+    write("value.h", 1)
+    monkeypatch.setattr(files, "begin", lambda: time.time_ns() + 600 * files.SECOND)
+    with monkeypatch.context() as patch:
+        real = Unit.compile
+        patch.setattr(Unit, "compile", lambda *arguments: real(*arguments) or write("value.h", 2))
+        assert build(INCLUDING, include_path=".") == (1, MISS)
+    assert [build(INCLUDING, include_path=".") for _ in range(2)] == [(2, MISS), (2, HIT)]
+
+
 def test_relative_paths_follow_the_working_directory(build, monkeypatch, tmp_path):
     for value in 1, 2:
         write(tmp_path / f"{value}/value.h", value)

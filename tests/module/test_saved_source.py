@@ -24,6 +24,8 @@ SAVED = {
     "a mark": SOURCE.encode("utf-8-sig"),
     "CRLF": SOURCE.replace("\n", "\r\n").encode(),
     "Latin-1": SOURCE.encode("latin-1"),
+    "Shift-JIS": SOURCE.replace("café", "変換表").encode("shift_jis"),  # its last byte is that of a backslash
+    "Big5 and CRLF": SOURCE.replace("café", "成功").replace("\n", "\r\n").encode("big5"),
     "no last newline": SOURCE.strip().encode(),
 }
 WIDE = ["utf-16", "utf-16-be", "utf-32"]

@@ -46,7 +46,7 @@ class Compiler(Cxx):
         texts = screening.users_texts(self)
         is_large, is_suspect = screening.include_a_large_header(texts), screening.may_be_misread(texts)
         is_large &= not self.options.use_bundled_headers  # they may not have been unpacked yet
-        if screening.have_a_lone_cr(texts[1:]):
+        if screening.have_false_line_ends(texts[1:]):
             return None
         try:
             if is_large or is_suspect:

@@ -12,8 +12,8 @@ from fnmatch import translate
 from functools import cache
 from typing import Any, NamedTuple
 
-from cuwire._device_code.screening import is_system, is_toolkit
 from cuwire.core._caching import files
+from cuwire.core._caching.headers import is_system, is_toolkit
 from cuwire.core._compiling.source import decoded
 from cuwire.pathfinder import _files, _search
 from cuwire.pathfinder._file_catalogue import HEADERS

@@ -59,6 +59,7 @@ def compile_quickly(plain: Cxx, target: str, names: list[str], watch: bool) -> C
     head, rest = plain.source[:end], plain.source[end:]
     is_barred = options.no_cache or plain.options_that_defy_caching() or options._has_options_file()
     is_separate = head and not directives.names_files(code := os.fsencode(rest)) and directives.is_repeatable(code)
+    is_barred = is_barred or directives.may_paste_a_builtin([os.fsencode(plain.source)])
     if is_barred or not is_separate or not _has_room():
         return plain.build(target, names, watch)
     setting = [plain.name, str(SIMULATION.is_compiled_for), *plain.setting(), *plain.folders]

@@ -6,10 +6,8 @@ import os
 
 from cuwire._patterns import pattern
 from cuwire.core._caching import directives
+from cuwire.core._caching.headers import users_folders
 from cuwire.core._compiling.cxx import Cxx
-
-TOOLKIT_SIGNS = "cuda_runtime_api.h", "cuda/std/version"
-SYSTEM_FOLDERS = "/usr/include", "/usr/local/include"  # their C library is of no use to NVRTC
 
 _LARGE = pattern(
     r"(?:cub|cuda|thrust|cute|cutlass)/(?!std/c(?:assert|float|limits|stddef|stdint))|cooperative_groups|curand_k"
@@ -17,6 +15,7 @@ _LARGE = pattern(
 _LAYOUT_MACRO = pattern(rb"(?m)^[ \t]*#[ \t]*define[ \t]+(\w++).*?(?:packed|aligned|__align__)")
 _AFTER_A_BRACE = pattern(rb"\}\s*+(\w+)")
 _LONE_CR = pattern(rb"\r(?!\n)")
+_HALF_A_CHARACTER = pattern(rb"\\(?<=[\x81-\xfe]\\)[ \t\r]*\n")
 
 
 def is_large(header: str) -> bool:
@@ -24,17 +23,9 @@ def is_large(header: str) -> bool:
     return bool(_LARGE.match(header))
 
 
-def is_system(folder: str) -> bool:
-    return os.path.normpath(folder) in SYSTEM_FOLDERS
-
-
-def is_toolkit(folder: str) -> bool:
-    return not is_system(folder) and any(os.path.isfile(os.path.join(folder, sign)) for sign in TOOLKIT_SIGNS)
-
-
 def users_texts(backend: Cxx) -> list[bytes]:
     """The source and the user's headers that it names, whether or not an #if leaves them out."""
-    folders = [each for each in backend.options._values("include_path") if not (is_system(each) or is_toolkit(each))]
+    folders = users_folders(backend.options._values("include_path"))
     first = "".join(f'#include "{each}"\n' for each in backend.options._values("pre_include"))
     source, macros = backend.texts()
     headers = directives.nearby(os.fsencode(first) + source, os.path.dirname(backend.name), folders)
@@ -45,9 +36,12 @@ def include_a_large_header(texts: list[bytes]) -> bool:
     return any(is_large(name[1:-1]) for text in texts for name in directives.included(text))
 
 
-def have_a_lone_cr(texts: list[bytes]) -> bool:
-    """NVRTC would take such a header for one long line, which may be a comment."""
-    return any(b"\n" not in text.rstrip() and _LONE_CR.search(text.rstrip()) for text in texts)
+def have_false_line_ends(texts: list[bytes]) -> bool:
+    """NVRTC would take a header with CR alone for one line, and may take half a character for a continuation."""
+    return any(
+        (b"\n" not in text.rstrip() and _LONE_CR.search(text.rstrip())) or _HALF_A_CHARACTER.search(text)
+        for text in texts
+    )
 
 
 def may_be_misread(texts: list[bytes]) -> bool:

@@ -10,6 +10,8 @@ from cuwire._patterns import pattern
 from cuwire.core._caching import files
 
 MAX_ASKERS = 32  # __has_include and the macros that wrap it, each of which takes a pass
+MAX_PIECES = 5  # with no bound, any source that has many names of one letter could spell a builtin
+_BUILTINS = b"__DATE__", b"__TIME__", b"__TIMESTAMP__", b"__has_include", b"__has_include_next", b"__has_embed"
 
 # What is left open runs to the end. Failing to match it would scan the rest again for each such start.
 _CONTINUATION = pattern(rb"\\[ \t]*\r?\n")
@@ -29,6 +31,19 @@ def is_repeatable(text: bytes) -> bool:
     """False if it uses the date or the time, or embeds a file."""
     is_suspect = b"__DATE__" in text or b"__TIME" in text or b"embed" in text
     return not (is_suspect and _UNREPEATABLE.search(_code(text)))
+
+
+def may_paste_a_builtin(texts: Sequence[bytes]) -> bool:
+    """Whether ## could join their words into __TIME__, __has_include or the like, which would then go unseen."""
+    if not any(b"##" in text for text in texts):
+        return False
+    words = set().union(*(_words(_code(text)) for text in texts)) - set(_BUILTINS)
+
+    def is_spelled(name: bytes, pieces: int) -> bool:
+        cuts = (cut for cut in range(1, len(name)) if name[:cut] in words)
+        return name in words or (pieces > 1 and any(is_spelled(name[cut:], pieces - 1) for cut in cuts))
+
+    return any(is_spelled(name, MAX_PIECES) for name in _BUILTINS)
 
 
 def may_include(text: bytes) -> bool:

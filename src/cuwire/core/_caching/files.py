@@ -58,7 +58,7 @@ def record(texts: Mapping[str, bytes], passed_over: Iterable[str], tested: Itera
     inputs = nothing()
     for path, text in texts.items():
         status = os.stat(path)
-        is_settled = status.st_ctime_ns < start - SETTLED_NS
+        is_settled = status.st_ctime_ns < start - SETTLED_NS and read(path) == text  # its clock may be behind ours
         inputs["read"][path] = _stamp(status) if is_settled else "", sha256(text).hexdigest()
     tested = set(tested)
     known: dict[str, str] = {}

@@ -7,13 +7,27 @@ whatever is unexpected makes the compile one that is not cached.
 
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple, Self
 
 from cuwire.core._caching import directives, files
 
 FIRST, LAST = "__nv_nvrtc_builtin_header.h", "__nv_name_map"  # NVRTC's own, and in no file
+TOOLKIT_SIGNS = "cuda_runtime_api.h", "cuda/std/version"
+SYSTEM_FOLDERS = "/usr/include", "/usr/local/include"  # their C library is of no use to NVRTC
+
+
+def is_system(folder: str) -> bool:
+    return os.path.normpath(folder) in SYSTEM_FOLDERS
+
+
+def is_toolkit(folder: str) -> bool:
+    return not is_system(folder) and any(os.path.isfile(os.path.join(folder, sign)) for sign in TOOLKIT_SIGNS)
+
+
+def users_folders(path: Iterable[str]) -> list[str]:
+    return [each for each in path if not (is_system(each) or is_toolkit(each))]
 
 
 class Search(NamedTuple):
@@ -38,6 +52,7 @@ class Watch:
             self.listing = tempfile.TemporaryFile(buffering=0)  # it has no name, so that a kill leaves nothing behind
             if os.access(path := f"/proc/self/fd/{self.listing.fileno()}", os.W_OK):
                 self.working_dir, self.start = os.stat("."), files.begin()
+                self.before = self._users_texts()
                 self.flags = [b"-Xcudafe=-H", f"-Xcudafe=--error_output={path}".encode()]
         return self
 
@@ -52,14 +67,21 @@ class Watch:
                 return self._inputs(os.fsdecode(self.listing.read()).split("\n"))
         return None
 
+    def _users_texts(self) -> list[bytes]:
+        first = os.fsencode("".join(f'#include "{each}"\n' for each in self.search.pre_included))
+        folders = [*users_folders(self.search.path), *["."] * bool(first)]
+        return [*self.texts, *directives.nearby(first + self.texts[0], self.search.source_dir, folders)]
+
     def _inputs(self, lines: list[str]) -> files.Inputs:
         if lines[0] != FIRST or lines[-2:] != [LAST, ""]:
             raise files.Unknowable("the list of headers is not whole")
         includes = set(self._includes(lines[1:-2]))
         headers = {path: files.read(path) for path in {path for _, path in includes}}
         texts = [*self.texts, *headers.values()]
-        if not all(map(directives.is_repeatable, texts)):
+        if not all(map(directives.is_repeatable, texts)) or directives.may_paste_a_builtin(self.before):
             raise files.Unknowable("the code depends on when it is compiled")
+        if self._users_texts() != self.before:  # a file's time may not show it, if a server's clock is behind
+            raise files.Unknowable("a header changed during the compile")
         passed_over = [other for beside, path in includes for other in _rivals(path, [beside, *self.search.path])]
         everywhere = {self.search.source_dir, *map(os.path.dirname, headers)}  # a macro may ask from any file
         tested = [

@@ -41,7 +41,9 @@ def make_program_cache_key(
     if extra_digest is not None:
         return digest([program_key(backend, target, names), bytes(memoryview(extra_digest))])
     reasons = backend.options_that_read()
-    for text in backend.nearby_texts():
+    texts = backend.nearby_texts()
+    reasons += ["a builtin name that ## makes"] if directives.may_paste_a_builtin(texts) else []
+    for text in texts:
         reasons += ["an #include of a macro"] if "" in directives.included(text) else []
         reasons += [] if directives.is_repeatable(text) else ["the date or the time"]
     if reasons:

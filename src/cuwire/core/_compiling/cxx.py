@@ -270,7 +270,7 @@ class Cxx(Backend):
     def is_self_contained(self) -> bool:
         texts = self.texts()
         has_files = self.options.pre_include or any(map(directives.may_include, texts))
-        return not has_files and all(map(directives.is_repeatable, texts))
+        return not (has_files or directives.may_paste_a_builtin(texts)) and all(map(directives.is_repeatable, texts))
 
     def options_that_write(self) -> list[str]:
         return [name for name in self.options._asked() if name in WRITING]

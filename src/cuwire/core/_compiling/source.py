@@ -6,7 +6,12 @@ import re
 from contextlib import suppress
 from typing import BinaryIO
 
+from cuwire._patterns import pattern
+
 MAX_SIZE = 256 << 20  # characters
+
+_NOT_UTF_8 = pattern(r"[\udc80-\udcff]")
+_LAST_BACKSLASH = pattern(r"(?m)^(.*[^\0-\x7f])\\(?=[ \t\r]*$)")
 
 
 def read_source(path: os.PathLike[str]) -> str:
@@ -28,7 +33,14 @@ def text_of(code: object, name: str = "the source") -> str:
     text = code.removeprefix("\ufeff").rstrip("\0")
     if "\0" in text:
         raise ValueError(f"{name} has NUL characters, so it is UTF-16 or is not text: save it as UTF-8")
-    return text
+    return text if text.isascii() else without_false_continuations(text)
+
+
+def without_false_continuations(text: str) -> str:
+    """In Shift-JIS, GBK and Big5 a character may end in the byte of a backslash, which would continue a comment."""
+    if not _NOT_UTF_8.search(text):
+        return text
+    return _LAST_BACKSLASH.sub(lambda found: found[1] + "?" if "//" in found[1] else found[0], text)
 
 
 def for_debugger(source: str, name: str) -> str:
