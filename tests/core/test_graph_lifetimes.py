@@ -9,6 +9,7 @@ import pytest
 
 import cuwire
 from cuwire.bindings.checked import driver as cu
+from leaks.census import Census
 from support.api import compile_code, core
 from support.build import run_python
 from support.graphs import Callback, comes_true, ints, kernels, one, pinned, run
@@ -290,3 +291,42 @@ def test_tensors_are_held_unless_pytorch_runs_the_capture(stream):
     assert alive().item() == 3
     ours.close()
     assert alive() is None
+
+
+class Owner:
+    """Its method is a host function of its own graph."""
+
+    def __init__(self, device, seen, finishes=True):
+        self.memory, self.seen = pinned(7), seen
+        self.builder = device.create_graph_builder().begin_building()
+        self.builder.callback(self.look)
+        if finishes:
+            self.graph = self.builder.end_building().complete()
+
+    def look(self):
+        self.seen.append(self.memory.is_closed)
+
+
+@pytest.mark.parametrize("finishes", [True, False])
+def test_a_callback_that_refers_to_its_graph_or_builder_is_collected(device, finishes):
+    with Census() as census:
+        weak = weakref.ref(Owner(device, [], finishes))
+        gc.collect(), gc.collect()
+        device.sync()
+    assert weak() is None
+    assert census.alive()["graph"] == 0
+    assert not [each for each in gc.get_objects() if type(each) is Owner]
+
+
+def test_such_a_cycle_stays_whole_until_its_launches_have_run(device, stream):
+    owner, gate = Owner(device, seen := []), threading.Event()
+    core.host_launch(stream, gate.wait)
+    for _ in range(2):
+        owner.graph.launch(stream)
+    weak = weakref.ref(owner)
+    del owner
+    gc.collect()
+    gate.set()
+    stream.sync()
+    assert seen == [False, False]
+    assert comes_true(lambda: (gc.collect(), weak() is None)[1])

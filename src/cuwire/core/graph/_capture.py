@@ -68,7 +68,7 @@ class GraphCapture(Resource):
         """Once the capture has begun."""
         if self.definition is None:
             with entered(self.queue.context):
-                self.needs.held.append(tree := Tree(self.capture.graph, is_owner=False))
+                tree = Tree(self.capture.graph, is_owner=False)
             self.definition = GraphDefinition._wrap(tree, tree.top)
         return self.definition
 
@@ -95,6 +95,10 @@ class GraphCapture(Resource):
                     each._strand()
         elif tree.top.handle:
             tree.is_owner = tree.is_owner or not self.ancestors
+            if tree.is_closed and not self.ancestors:  # the collector has finalized it first, in a dead cycle
+                tree._free()
+                tree.abandon()
+                held.clear()
             for node, roles in held.items():
                 if node and node not in tree.ledger.entries:
                     tree.ledger.put(node, roles)
@@ -106,7 +110,7 @@ class GraphCapture(Resource):
     def _strand(self) -> None:
         self.capture.forget()
         self.capture.held.clear()
-        _stranded.append(self.needs)
+        _stranded.append((self.needs, self.definition))
         warnings.warn(
             "a capture failed together with that of a conditional node's body inside it, and the driver can't end "
             "both. Streams still work, but synchronizing the whole device will fail until the process ends",

@@ -2,11 +2,13 @@ from __future__ import annotations
 
 import ctypes
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+from weakref import WeakKeyDictionary
 
 from cuwire._ownership.closing import Anchor, Hold, NoConstructor, Resource
 from cuwire._ownership.contexts import current_context, entered, relaxed_capture_mode
 from cuwire._ownership.deferred import defer, sweep
+from cuwire._ownership.host_calls import HostCall
 from cuwire._ownership.ordering import LastUse, keep_if_captured, ordered
 from cuwire._ownership.streams import EventBase, as_queue, bound, capture_of
 from cuwire.bindings import driver
@@ -16,7 +18,7 @@ from cuwire.bindings.checked import driver as cu
 from cuwire.core._memory.shortage import explaining
 from cuwire.core._options import expect
 from cuwire.core.graph import _executable_base, _executable_nodes
-from cuwire.core.graph._ledger import Roles, uses_in
+from cuwire.core.graph._ledger import Roles, all_in, uses_in
 from cuwire.core.graph._node import GraphNode
 from cuwire.core.graph._options import GraphCompleteOptions
 from cuwire.core.graph._tree import id_from
@@ -24,6 +26,8 @@ from cuwire.core.typing import IsStreamType
 
 if TYPE_CHECKING:
     from cuwire.core import graph as g
+
+Holds = TypeVar("Holds")
 
 NOT_INSTANTIATED = {  # by CUgraphInstantiateResult
     2: "its edges form a cycle, or its structure is otherwise not valid",
@@ -42,6 +46,13 @@ NOT_UPDATED = {  # by CUgraphExecUpdateResult
 }
 
 
+class _StandIn:
+    """Takes a host function's place behind the anchor.
+
+    The function may refer to the Graph, as a method of its owner does, and the garbage collector must see that cycle.
+    """
+
+
 @dataclass
 class _Needs:
     holds: dict[int, Roles]
@@ -51,9 +62,10 @@ class _Needs:
 class Graph(_executable_base.ExecutableBase, Resource, NoConstructor):
     """An executable graph. It keeps alive what its nodes use, until it is closed and its launches have finished."""
 
-    __slots__ = ("_anchor", "_is_for_device")
+    __slots__ = ("_anchor", "_calls", "_is_for_device")
     __iter__ = None  # __getitem__ takes nodes
     _anchor: Anchor
+    _calls: WeakKeyDictionary[_StandIn, HostCall] | None
     _is_for_device: bool
     _made_by = "GraphBuilder.complete() or GraphDefinition.instantiate()"
 
@@ -81,8 +93,25 @@ class Graph(_executable_base.ExecutableBase, Resource, NoConstructor):
                 raise
         self = cls.__new__(cls)
         self._handle, self._context, self._is_for_device = handle, context, bool(options.device_launch)
-        self._anchor = Anchor(_Needs(tree.ledger.copy()))
+        self._calls = None
+        self._anchor = Anchor(_Needs(self._without_calls(tree.ledger.copy())))
         return self
+
+    def _without_calls(self, holds: Holds) -> Holds:
+        """The same, with its host functions moved to _calls."""
+        if HostCall not in map(type, all_in(holds)):
+            return holds
+        calls = self._calls = self._calls or WeakKeyDictionary()
+
+        def copy(held: Any) -> Any:
+            if type(held) is HostCall:
+                calls[stand_in := _StandIn()] = held
+                return stand_in
+            if type(held) is dict:
+                return {key: copy(each) for key, each in held.items()}
+            return list(map(copy, held)) if type(held) is list else held
+
+        return copy(holds)  # type: ignore[no-any-return]
 
     @property
     def _needs(self) -> _Needs:
@@ -120,6 +149,13 @@ class Graph(_executable_base.ExecutableBase, Resource, NoConstructor):
             if self._is_for_device and capture_of(queue):  # only such a graph's launch can be captured
                 keep_if_captured(queue, False, captured=[self])
                 cu.cuGraphLaunch(self._handle, queue.handle)
+            elif self._calls:  # only a launch that is in flight hides them from the collector
+                done, self._event_context = EventBase._create(queue.context), None
+                sweep()
+                try:
+                    self._launch_and_record(queue, done, self._needs)
+                finally:
+                    defer(list(self._calls.values()), done._has_passed, self._handle)
             else:
                 self._launch_and_record(queue, done, self._needs)
                 self._event_context = None if self._is_for_device else queue.context
@@ -149,15 +185,15 @@ class Graph(_executable_base.ExecutableBase, Resource, NoConstructor):
                     error.args = (f"Graph update failed: {_why_not_updated(handle, graph)} ({error.status.name})",)
                 raise
         # graph[node] goes on taking the nodes of the first graph, which don't tell us which of these they replace.
-        replaced, self._needs.holds = self._needs.holds, {0: {"source": [ledger.copy()]}}
+        replaced, self._needs.holds = self._needs.holds, {0: {"source": [self._without_calls(ledger.copy())]}}
         self._event_context, self._uses = None, None
         self._retire(replaced)
 
     def _replace_holds(self, node: int, roles: Roles) -> None:
         holds = self._needs.holds
         replaced = {role: holds[node][role] for role in roles if role in holds.get(node, ())}
-        holds.setdefault(node, {}).update(roles)
-        if uses_in([replaced, roles]):
+        holds.setdefault(node, {}).update(self._without_calls(roles))
+        if self._calls or uses_in([replaced, roles]):
             self._event_context, self._uses = None, None
         if replaced:
             self._retire(replaced)
