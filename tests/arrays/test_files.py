@@ -334,3 +334,11 @@ def test_replacing_keeps_extended_attributes():
         pytest.skip("the file system has no extended attributes")
     cuwire.zeros(2).to_file("a.npy")
     assert (os.getxattr("a.npy", "user.origin"), np.load("a.npy").shape) == (b"run 7", (2,))
+
+
+def test_new_data_is_on_the_disk_before_it_replaces_the_old(folder, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file).st_size, os.path.getsize("x"))))
+    cuwire.to_device(GRID[0]).to_file("x")
+    cuwire.to_device(GRID).to_file("x")
+    assert synced == [(GRID.nbytes, GRID[0].nbytes)]

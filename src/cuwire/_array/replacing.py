@@ -37,6 +37,7 @@ def replace(path: str, write: Callable[[int], None], needs_a_name: bool) -> None
             write(file.fileno())
             if old is not None:
                 _inherit(file.fileno(), target, old)
+                os.fsync(file.fileno())  # or a power failure could leave neither the old data nor the new
             if unnamed:
                 os.link(f"/proc/self/fd/{file.fileno()}", temporary, src_dir_fd=file.fileno())  # so that it is linkat()
             os.close(os.dup(file.fileno()))  # a network file system reports a failed write only at a close
