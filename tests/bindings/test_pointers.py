@@ -69,8 +69,9 @@ def test_a_short_or_read_only_buffer_is_refused(cu):
         cu.cuMemcpyDtoH(frozen, 0, 4)
 
 
-def test_a_one_byte_bytes_is_left_alone(cu):
-    cu.cuMemcpyDtoH(b"q", 0, 1)
+def test_a_one_byte_bytes_is_refused_as_an_output(cu):
+    with pytest.raises(ValueError, match="use a bytearray"):
+        cu.cuMemcpyDtoH(b"q", 0, 1)
     assert bytes([113])[0] == 113
 
 

@@ -82,6 +82,8 @@ cdef class BufferIn(Param):
             # Filling a bytes object is a convention of cuda.bindings, but CPython shares the one-byte ones.
             if type(value) is not bytes:
                 raise ValueError(f"the call writes to the buffer, but this {type(value).__name__} is read-only")
+            if have == 1 and need and self.size_call is None:  # with a size_call, the one byte is an empty text's NUL
+                raise ValueError("a bytes of one byte is shared by all of Python, and can't be filled: use a bytearray")
         if self.written and have <= (1 if buffer.view.readonly else 0):  # nvJitLink ends even an empty log with a NUL
             frame.words[self.word] = <uintptr_t>&discarded_byte
         return 0

@@ -194,7 +194,7 @@ cdef inline int put_output(Param param, Frame* frame, CType ctype) except -1:
 cdef inline object get_output(Param param, Frame* frame, CType ctype):
     if not ctype.is_struct:
         return ctype.load(<char*>frame.words[param.word], None)
-    if (<StructType>ctype).lists:
+    if (<StructType>ctype).lists or (<StructType>ctype).members:
         (<StructType>ctype).adopt_lists(<Struct>frame.held[param.index])
     return <object>frame.held[param.index]
 

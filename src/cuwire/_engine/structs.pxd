@@ -9,6 +9,7 @@ cdef class StructType(CType):
     cdef object family
     cdef readonly dict fields
     cdef list lists, ones
+    cdef dict members
 
     cdef bint is_plain(self)
     cdef Struct create(self)

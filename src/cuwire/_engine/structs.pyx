@@ -248,6 +248,7 @@ cdef class StructType(CType):
         self.fields = {} if base is None else base.fields
         self.lists = [] if base is None else base.lists
         self.ones = [] if base is None else base.ones
+        self.members = {} if base is None else base.members
 
     def move_to(self, str module):
         """Changes the module that the class says it is of, to Python and to C."""
@@ -259,6 +260,10 @@ cdef class StructType(CType):
     def start_at_one(self, offsets):
         """Makes the integers at these offsets 1 in a new instance."""
         self.ones.extend(offsets)
+
+    def choose_by_type(self, members):
+        """Names the member of a union that each value of the field `type` stands for, where that has arrays."""
+        self.members.update(members)
 
     def add_field(self, str name, Py_ssize_t offset, CType ctype):
         field = self.fields[name] = Field(name, offset, ctype)
@@ -301,6 +306,8 @@ cdef class StructType(CType):
         for field in self.lists:
             if (<char**>field.locate(value))[0] != NULL:
                 setattr(value, field.name, getattr(value, field.name))
+        if self.members and (name := self.members.get(value.type)) in self.fields:
+            (<StructType?>(<Field>self.fields[name]).ctype).adopt_lists(getattr(value, name))
         return 0
 
     cdef object store(self, object value, char* at):

@@ -167,6 +167,7 @@ class Types:
         if ones := self.api.LIBRARY.get("starts_at_one"):
             starts = [0] if name == ones else [offset for _, offset, type_, _ in fields if type_ == ones]
             ctype.start_at_one(start + offset for start in starts for _, offset, *_ in self.api.STRUCTS[ones][2])
+        ctype.choose_by_type({tag: member for member, tag in self.api.LIBRARY.get("unions", {}).get(name, {}).items()})
         counts = {field: dict(options).get("count") for field, _, _, options in fields}
         for setter, names in self.api.JOINT_SETTERS.get(name, {}).items():
             setattr(ctype.cls, setter, _joint_setter(names, counts[names[0]]))  # type: ignore[arg-type]

@@ -1,5 +1,6 @@
 """User objects, conditional nodes and nodes' attributes, as a GPU's driver has them."""
 
+import ctypes
 import time
 
 import pytest
@@ -123,6 +124,17 @@ def test_any_nodes_parameters_can_be_read():
     assert cu.cuGraphNodeGetParams(node).kernel.kern == kernels().nothing.handle
     params = cu.cuGraphNodeGetParams(conditional).conditional
     assert (params.type, list(params.phGraph_out)) == (WHILE, [body])
+
+
+@pytest.mark.simulator("it needs a driver for CUDA 13.2")
+def test_an_array_in_the_union_is_not_the_drivers_own():
+    graph, _ = with_kernel()
+    _, conditional, body = add_conditional(graph, WHILE)
+    first, second = (cu.cuGraphNodeGetParams(conditional).conditional for _ in range(2))
+    arrays = [ctypes.c_void_p.from_address(each.getPtr() + 16).value for each in (first, second)]
+    assert arrays[0] != arrays[1]
+    cu.cuGraphDestroy(graph)
+    assert list(first.phGraph_out) == [body]
 
 
 @pytest.mark.simulator("a GPU would loop for ever")

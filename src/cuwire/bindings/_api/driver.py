@@ -10,6 +10,7 @@ LIBRARY = {
     "name": "driver",
     "not_ready": "CUDA_ERROR_NOT_READY",
     "status": "CUresult",
+    "unions": {"CUgraphNodeParams_st": {"extSemSignal": 8, "extSemWait": 9, "alloc": 10, "memOp": 12, "conditional": 13, "memcpyBatch": 14, "fabricCpyBatch": 18}},
 }
 
 CONSTANTS = {

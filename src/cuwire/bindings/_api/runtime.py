@@ -13,6 +13,7 @@ LIBRARY = {
     "starts_at_one": "dim3",
     "status": "cudaError_t",
     "subclasses": {"cudaEglStreamConnection": "CUeglStreamConnection", "cudaEvent_t": "CUevent", "cudaFunction_t": "CUfunction", "cudaGraphExec_t": "CUgraphExec", "cudaGraphNode_t": "CUgraphNode", "cudaGraph_t": "CUgraph", "cudaMemPool_t": "CUmemoryPool", "cudaStream_t": "CUstream", "cudaUserObject_t": "CUuserObject"},
+    "unions": {"cudaGraphNodeParams": {"extSemSignal": 8, "extSemWait": 9, "alloc": 10, "conditional": 13, "memcpyBatch": 14}},
 }
 
 CONSTANTS = {
