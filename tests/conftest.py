@@ -1,16 +1,25 @@
-"""Chooses the driver: the machine's own if it has a GPU, otherwise two simulated devices."""
+"""Chooses the driver: the machine's own if it has a GPU, otherwise two simulated devices.
 
+It also backs up the time limit that pytest-timeout gives each test.
+"""
+
+import faulthandler
+import gc
 import os
 import sys
 import tempfile
 from functools import cache
 
 import pytest
+import pytest_timeout
 
 from cuwire import sim
 from cuwire._pytest_plugin import _wait_for_devices
 from support import api, build
 from support.recorder import Recorder
+
+TERMINAL = pytest.StashKey[int]()
+TIME_LIMIT = pytest.StashKey[pytest_timeout.Settings]()
 
 
 def pytest_addoption(parser):
@@ -18,6 +27,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.stash[TERMINAL] = os.dup(2)  # pytest redirects 2 during a test
     cache_folder = tempfile.TemporaryDirectory(prefix="cuwire-cache-")
     config.add_cleanup(cache_folder.cleanup)
     os.environ["CUWIRE_CACHE_DIR"] = cache_folder.name  # never the user's own
@@ -25,12 +35,20 @@ def pytest_configure(config):
         os.environ.pop(setting, None)
     if config.getoption("dist", None) == "load":  # or each of pytest-xdist's workers repeats a module's costly set-up
         config.option.dist = "loadfile"
+        # In that mode each new worker would run the test that crashed or hung once more.
+        config.option.maxworkerrestart = config.option.maxworkerrestart or "0"
     if sim.is_enabled():
         return
     has_gpu = "import cuwire; print(cuwire.is_available())"
     if config.getoption("--simulate") or build.run_python(has_gpu).stdout.strip() != "True":
         os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # it was meant for real cards
         sim.enable(devices=2)
+
+
+def pytest_collection_finish():
+    """Many tests call gc.collect(), which would otherwise go through all that pytest has collected."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_report_header():
@@ -58,6 +76,27 @@ def pytest_runtest_setup(item):
         pytest.skip("needs compute capability 9.0: sim/test_architectures.py runs it on such a simulated device")
     if item.get_closest_marker("two_devices") and device_count() < 2:
         pytest.skip("needs two devices: run with --simulate")
+
+
+def pytest_timeout_set_timer(item, settings):
+    """The plugin's signal can't stop native code, and its thread needs the GIL. faulthandler needs neither.
+
+    If the signal has not ended the test a little after the limit, this prints every stack and ends the process.
+    """
+    item.stash[TIME_LIMIT] = settings
+    if not pytest_timeout.is_debugging():
+        faulthandler.dump_traceback_later(1.1 * settings.timeout, exit=True, file=item.config.stash[TERMINAL])
+
+
+def pytest_timeout_cancel_timer():
+    faulthandler.cancel_dump_traceback_later()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item):
+    """A failure stops both timers, and the teardown may wait for the very work that hung."""
+    if TIME_LIMIT in item.stash:
+        item.ihook.pytest_timeout_set_timer(item=item, settings=item.stash[TIME_LIMIT])
 
 
 @pytest.fixture(autouse=True)

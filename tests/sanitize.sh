@@ -23,6 +23,7 @@ export ASAN_OPTIONS="detect_leaks=0 protect_shadow_gap=0 allocator_may_return_nu
     malloc_context_size=4 log_path='$home/reports/address'"
 export UBSAN_OPTIONS="print_stacktrace=1:log_path='$home/reports/undefined'"
 export PYTHONMALLOC=malloc PYTHONPATH="$home/lib${PYTHONPATH:+:$PYTHONPATH}"
+export PYTEST_TIMEOUT=${PYTEST_TIMEOUT:-3000}  # everything is several times slower, nested runs of pytest too
 
 # These test another build, the generator and NVIDIA's packages.
 ignored=(--ignore=tests/{package/test_wheel.py,codegen,core/test_reference.py})
