@@ -302,6 +302,7 @@ def test_a_file_that_is_saved_again_during_the_read(array, is_cut):
         cuwire.from_file("a.npy", progress=lambda *_: np.save("a.npy", array[:1] if is_cut else 2 * array))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_unnamed_files", [True, False])
 def test_a_killed_write_leaves_no_file_for_good(folder, has_unnamed_files):
     code = f"""

@@ -50,6 +50,7 @@ def test_sizes_and_tags_are_read_once(cu):
     assert cu.cuMemRangeGetAttributes([Fickle(8)], [Fickle(3)], 1, 0, 0) == [[-1, 0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "args"),
     [

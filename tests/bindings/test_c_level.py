@@ -15,6 +15,8 @@ from cuwire._engine import stubs
 from support import build
 from support.reference import needs_reference
 
+pytestmark = pytest.mark.slow
+
 LIBRARIES = "driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "nvfatbin", "cufile", "nvml", "cudla"
 START = """
 import cuwire, extension
@@ -69,6 +71,7 @@ def test_every_capsule_of_the_reference_has_its_twin(library):
     assert {name: ours.get(name) for name in theirs} == theirs
 
 
+@pytest.mark.quick
 def test_an_extension_of_ours_calls_the_libraries(extension):
     code = START + "print(extension.count_up(image, 8), *extension.versions(), *extension.small_structs())"
     output = build.run_python(code, cwd=extension, CUWIRE_CUDA_MAJOR=13).stdout

@@ -165,6 +165,7 @@ def test_a_field_refuses_a_struct_without_room_for_it():
         _ = d.CUmemLocation.__new__(d.CUmemLocation).id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["directly", "as a kernel's parameter", "through another object"])
 def test_a_struct_that_points_to_itself_is_collected(way):
     class Params(d.CUDA_KERNEL_NODE_PARAMS):

@@ -15,6 +15,8 @@ from codegen.generate import read_headers
 from codegen.model import GeneratorError
 from codegen.rules import Rules
 
+pytestmark = pytest.mark.slow
+
 
 def c_facts(library, source):
     """Yields (C expression, the value that the Python classes have)."""

@@ -75,6 +75,7 @@ def test_a_python_callback_cancels_a_compile(program):
     assert set(payloads) == {17}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("major", "wheel"), [(12, "nvidia-cuda-nvrtc-cu12"), (13, "nvidia-cuda-nvrtc")])
 def test_one_build_serves_both_major_versions(major, wheel):
     if not list(metadata.distributions(name=wheel)):

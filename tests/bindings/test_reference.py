@@ -9,6 +9,8 @@ import pytest
 from support import build
 from support.reference import has_reference
 
+pytestmark = pytest.mark.slow
+
 if not has_reference():
     pytest.skip("needs cuda-bindings 13.5.1", allow_module_level=True)
 

@@ -13,6 +13,8 @@ from cuwire.bindings import _catalogue
 from cuwire.bindings._records import RecordArray
 from support.references import leaks
 
+pytestmark = pytest.mark.slow
+
 LIBRARIES = ["driver", "runtime", "nvrtc", "cufile", "nvml", "cudla"]  # the others have no structs
 CODES = {"i8": "b", "u8": "B", "i16": "h", "u16": "H", "i32": "i", "u32": "I", "i64": "q", "u64": "Q", "f32": "f"}
 CODES |= {"f64": "d", "void*": "Q", "void**": "Q", "handle": "Q"}

@@ -105,6 +105,7 @@ def test_on_a_gpu(run, per_thread):
     ]
 
 
+@pytest.mark.slow
 def test_the_queries_that_keep_the_gil_do_not_wait_for_a_call_that_waits_for_python(run):
     """If one did, the callback could never take the GIL back, and the process would hang."""
     code = """

@@ -120,6 +120,7 @@ def test_a_new_struct_inherits_nothing_from_a_dead_one():
     assert pickle.loads(pickle.dumps(driver.CUDA_MEMCPY2D())).Height == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["CUstream", "CUmemLocation"])
 def test_instances_leak_no_references_to_their_class(name):
     base = getattr(driver, name)

@@ -9,6 +9,8 @@ import pytest
 from cuwire import core, sim
 from support.build import NATIVE, run_command, run_python, shared_library
 
+pytestmark = pytest.mark.slow
+
 UNSET = dict.fromkeys(["CUDA_HOME", "CUDA_PATH", "CUWIRE_CUDA_MAJOR"])
 
 
@@ -67,6 +69,7 @@ def test_a_working_machine():
     assert all(part["version"] for part in report["parts"] if part["path"])
 
 
+@pytest.mark.quick
 def test_the_text_has_the_same_facts_and_it_leaves_no_files(tmp_path):
     done = run_command(
         "doctor", cwd=tmp_path, CUWIRE_CACHE_DIR=tmp_path / "cache", CUDA_HOME="/no/such/\udcff", CUDA_PATH=None

@@ -11,6 +11,8 @@ from cuwire import sim
 from support.build import run_command, run_python
 from support.reference import needs_numba, needs_reference
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 WITNESSED = """
 import json, runpy, sys

@@ -82,6 +82,7 @@ def releases(folders):
     return {version: parse(["toy.h"], [folder]) for version, folder in folders.items()}
 
 
+@pytest.mark.slow
 def test_regenerating_changes_nothing():
     files = generate()
     assert len(files) == 40

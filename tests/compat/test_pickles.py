@@ -10,6 +10,8 @@ import cuwire
 from support.build import IS_SANITIZED, ROOT, run_command, run_python
 from support.reference import needs_numba, needs_reference
 
+pytestmark = pytest.mark.slow
+
 SOURCE = 'extern "C" __global__ void put(float* x, float value) { *x = value; }'
 ON_REFERENCE = f"import sys; sys.path.append({str(ROOT / 'tests')!r}); from support.api import core\n"
 WRITE = f"""
@@ -66,6 +68,7 @@ def test_object_code_crosses(tmp_path, write, read):
     read(READ, tmp_path)
 
 
+@pytest.mark.quick
 def test_it_needs_no_cuwire_and_yet_keeps_the_parameters_types(tmp_path):
     on_cuwire(WRITE, tmp_path)
     with (tmp_path / "stored").open("rb") as file:

@@ -8,6 +8,8 @@ from conformance.corpus.messages import MESSAGES
 from cuwire.bindings.driver import CUresult
 from cuwire.core import CUDAError
 
+pytestmark = pytest.mark.slow
+
 
 def with_marks(case):
     return pytest.param(case, id=case.name, marks=[pytest.mark.hopper] * ("sm_90a" in case.name))

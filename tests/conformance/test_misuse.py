@@ -11,6 +11,8 @@ import pytest
 from conformance.misuse_cases import CASES
 from cuwire import core, sim
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / "recorded/misuse.json").read_text())["cases"]
 OF_THE_CARD = ("resources", "hopper", "runtime: attributes", "runtime: properties", "runtime: kernels")

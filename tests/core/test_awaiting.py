@@ -190,6 +190,7 @@ def test_a_failed_kernel_ends_the_wait():
     assert run_python(code).stdout.startswith("CUDA_ERROR_")
 
 
+@pytest.mark.slow
 def test_the_process_ends_cleanly_with_a_wait_pending():
     code = """
         import asyncio, cuwire

@@ -234,6 +234,7 @@ def test_callbacks_last_as_long_as_the_graph(stream, is_captured):
     assert comes_true(lambda: alive() is None)
 
 
+@pytest.mark.slow
 def test_the_process_ends_cleanly_with_everything_pending():
     done = run_python("""
 import ctypes, time

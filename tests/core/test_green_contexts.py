@@ -221,6 +221,7 @@ def while_current(make):
     return made
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

@@ -50,6 +50,7 @@ def test_the_ptx_is_of_that_kernel_alone_and_can_be_assembled(module):
     assert "fma.rn.f64" in module["crowded", np.float64, 4].ptx
 
 
+@pytest.mark.slow
 def test_the_sass_is_of_that_kernel_alone(module):
     assert "BAR.SYNC" in module.plain.sass and "STL" not in module.plain.sass
     assert "STL" in module.plain_too.sass and "BAR.SYNC" not in module.plain_too.sass

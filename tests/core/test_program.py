@@ -117,6 +117,7 @@ def test_nvrtc_cannot_be_told_not_to_optimize():
     assert [each.filename for each in caught] == [__file__]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("header", ["cuda_fp16.h", "cooperative_groups.h", "mma.h", "cub/block/block_scan.cuh"])
 def test_the_toolkits_headers_are_found(header):
     assert compiled(f"#include <{header}>\n" + SOURCE).code

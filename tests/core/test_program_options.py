@@ -139,6 +139,7 @@ def test_each_option_gives_its_flag():
     }
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("name", OPTIONS)
 def test_nvrtc_takes_each_option(name, plain):

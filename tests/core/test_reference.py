@@ -4,8 +4,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from support.build import ROOT
 from support.reference import needs_reference
+
+pytestmark = pytest.mark.slow
 
 CHOSEN = ["-m", "both", "tests/core", "tests/sim/driver"]
 

@@ -238,6 +238,7 @@ def test_an_empty_buffer(pool, stream):
         assert core.Buffer.from_ipc_descriptor(resource, descriptor, stream=stream).size == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", RESOURCES)
 def test_no_file_is_left_open(stream, elsewhere, kind):
     def share():
@@ -322,6 +323,7 @@ def test_a_process_that_numbers_the_devices_differently(pool, stream, monkeypatc
     child.join(TIMEOUT)
 
 
+@pytest.mark.slow
 def test_the_manuals_example(tmp_path):
     (example,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/sharing.md").read_text(), re.DOTALL)
     (tmp_path / "example.py").write_text(example)

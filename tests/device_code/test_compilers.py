@@ -51,6 +51,7 @@ def test_a_device_that_is_newer_than_nvrtc_gets_ptx(monkeypatch):
         code_of(ARCH, arch=f"sm_{newest + 10}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "major"), [("", 12), ("nvrtc.nvrtcVersion()", 13)])
 def test_a_device_that_is_too_old_gets_toolkit_12(first, major):
     if not (has_library("nvrtc", 12) and has_library("nvrtc", 13)):
@@ -81,6 +82,7 @@ def test_without_toolkit_12_the_error_names_the_extra(monkeypatch):
         code_of(ARCH)
 
 
+@pytest.mark.slow
 def test_a_child_that_is_forked_during_compiles_can_compile():
     Path("large.cu").write_text("".join(f"__global__ void k{n}(float* x) {{ *x = sinf(*x); }}\n" for n in range(20)))
     code = f"""

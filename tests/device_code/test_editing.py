@@ -14,6 +14,8 @@ from cuwire._device_code import precompiled
 from cuwire.bindings.checked import nvrtc
 from cuwire.core import NVRTCError
 
+pytestmark = pytest.mark.slow
+
 HEADER = "#include <cuda/std/type_traits>\n__device__ int warns() { int unused; return %d; }\n"
 KERNEL = "__global__ void k(double* o) { o[0] = warns() * cuda::std::is_signed_v<int> + %s; o[1] = __LINE__; }\n"
 

@@ -13,12 +13,14 @@ from support.build import has_library, run_python
 pytestmark = pytest.mark.filterwarnings("error::cuwire.CompilerWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*HOST_CODE, *LIBRARIES])
 def test_a_source(kind, stored):
     values, source = (HOST_CODE | LIBRARIES)[kind]
     assert stored(source, len(values)) == values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", HOST_CODE)
 def test_a_header_as_windows_saves_it(kind, stored):
     values, source = HOST_CODE[kind]
@@ -34,6 +36,7 @@ def test_with_debugging_information(kind, stored):
     assert stored(source, len(values), debug=True) == values
 
 
+@pytest.mark.slow
 def test_on_toolkit_12():
     if not has_library("nvrtc", 12):
         pytest.skip("needs NVRTC 12")

@@ -120,6 +120,7 @@ WRONG = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["sm_80", "compute_80"])
 @pytest.mark.parametrize("case", WRONG)
 def test_what_is_wrong_is_never_passed_over(case, arch):

@@ -36,6 +36,7 @@ def reverses(launcher, count=64):
     return np.array_equal(out.to_numpy(), np.arange(count)[::-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["direct", "called"])
 def test_a_kernel_that_synchronizes_its_grid_is_launched_cooperatively(module, stream, name):
     kernel, config = module[name], core.LaunchConfig(grid=2, block=32)
@@ -46,12 +47,14 @@ def test_a_kernel_that_synchronizes_its_grid_is_launched_cooperatively(module, s
         reverses(kernel[1 << 20, 32])
 
 
+@pytest.mark.slow
 def test_a_kernel_that_only_uses_the_grid_may_have_any_size(module, device):
     blocks = 2 * device.properties.multiprocessor_count + 1
     module.ranks[blocks, 1024](out := cuwire.zeros(1, "i4"))
     assert out.item() == 1024 * blocks - 1
 
 
+@pytest.mark.slow
 def test_ptx_shows_it_too(device):
     ptx = core.Program(SOURCE, "c++", {"arch": f"compute_{device.arch}"}).compile("ptx").code
     assert reverses(core.ObjectCode.from_ptx(ptx).get_kernel("called")[2, 32])

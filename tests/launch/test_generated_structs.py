@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import cuwire
 from support.generated import quickly
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("device")]
 
 INTEGERS = {"signed char": "i1", "unsigned short": "u2", "int": "i4", "unsigned": "u4", "long long": "i8", "Mode": "i2"}
 

@@ -11,7 +11,7 @@ import cuwire
 from cuwire import core
 from support import echo
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("device")]
 KERNELS, LAUNCHES = 8, 6  # for each seed, and for each kernel
 
 SCALARS = {"bool": "?", "signed char": "i1", "unsigned char": "u1", "short": "i2", "unsigned short": "u2", "int": "i4"}

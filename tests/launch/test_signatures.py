@@ -112,6 +112,7 @@ def test_a_name_that_disagrees_with_the_driver_is_not_trusted(sizes):
     assert kinds == {"unknown"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["compute_75", "compute_90a", "compute_100", "compute_120"])
 def test_each_generation_of_the_compiler_gives_layouts_and_shows_a_grid_sync(arch):
     source = """#include <cooperative_groups.h>

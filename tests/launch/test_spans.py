@@ -10,7 +10,7 @@ from cuwire import core
 from cuwire.core.utils import StridedMemoryView
 from support.generated import quickly
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("device")]
 
 SOURCE = """
 #include <cuda/std/mdspan>

@@ -24,6 +24,7 @@ def test_the_code_for_pytorch_and_cupy_runs():
     assert run_python(code_of(ROOT / "docs/interop.md")).stderr == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs(page):
     check = "\nassert np.array_equal(y.to_numpy(), 2 * np.arange(n))" if page.name == "README.md" else ""
@@ -62,6 +63,7 @@ def test_the_readme_lists_every_page():
     assert {*listed, "index"} == {page.stem for page in ROOT.glob("docs/*.md")}
 
 
+@pytest.mark.slow
 def test_the_manual_builds_with_its_links_and_api_reference(tmp_path):
     for package in "sphinx", "myst_parser", "furo":
         if not find_spec(package):
@@ -75,6 +77,7 @@ def test_the_manual_builds_with_its_links_and_api_reference(tmp_path):
     assert "def cuMemAlloc(" in (tmp_path / "api/bindings/driver.txt").read_text()
 
 
+@pytest.mark.slow
 def test_type_checkers_see_real_types(tmp_path):
     pytest.importorskip("mypy")
     mistakes = """

@@ -12,6 +12,8 @@ import pytest
 
 from support.build import ROOT, pytorch_environment, run_python
 
+pytestmark = pytest.mark.slow
+
 SAYS = {
     "dask_workers": ["on device 0", "the longest way is that of 6171"],
     "find_a_bug": ["RaceError", "reverse.cu", "With the barrier, the kernel is right"],

@@ -11,6 +11,8 @@ from leaks.makers import MAKERS
 from mishaps.world import World, run
 from support.build import run_python
 
+pytestmark = pytest.mark.slow
+
 SLOW = "__global__ void slow() { for (int i = 0; i < 300; i++) __nanosleep(1000000); }"
 LATE = '__global__ void late() { for (int i = 0; i < 200; i++) __nanosleep(1000000); printf("kernel\\n"); }'
 GIVEN_UP = "that work was given up"
@@ -43,6 +45,7 @@ def leave(how):
     sys.exit(3)
 
 
+@pytest.mark.quick
 def test_the_exit_is_quiet_and_keeps_its_status():
     assert run(leave, "with busy threads", returncode=3).stderr == ""
 

@@ -3,8 +3,12 @@
 import multiprocessing
 import warnings
 
+import pytest
+
 from leaks.makers import MAKERS
 from mishaps.world import World, assert_all_say, assert_work_runs, message_of, run
+
+pytestmark = pytest.mark.slow
 
 
 def in_the_child(world):

@@ -1,9 +1,13 @@
 """A kernel writes through a null pointer, which ends the context for good."""
 
+import pytest
+
 import cuwire
 from cuwire import sim
 from leaks.makers import MAKERS
 from mishaps.world import World, assert_all_say, message_of, run
+
+pytestmark = pytest.mark.slow
 
 LOST = "the context is lost: the process must restart"
 

@@ -5,6 +5,8 @@ import pytest
 from support import build
 from support.build import run_python
 
+pytestmark = pytest.mark.slow
+
 
 def test_without_a_driver_compiling_works_and_a_device_says_what_is_missing(no_driver):
     code = """
@@ -55,6 +57,7 @@ def test_a_mask_that_hides_every_device():
     assert "check CUDA_VISIBLE_DEVICES" in done.stderr
 
 
+@pytest.mark.quick
 def test_a_forked_child_frees_nothing_and_is_told_to_spawn():
     code = """
         import os, sys, warnings, cuwire
@@ -129,6 +132,7 @@ def test_a_kernel_works_in_each_context_and_after_one_is_made_again():
     assert run_python(code).stdout == "333333"
 
 
+@pytest.mark.quick
 def test_the_per_thread_default_stream():
     code = """
         import threading, cuwire
@@ -143,6 +147,7 @@ def test_the_per_thread_default_stream():
     assert run_python(code, CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1).stdout == "2\n[5]\n"
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "work", ["slow[1, 1, stream](array)", "slow[1, 1, stream](cuwire.zeros(1, 'i', stream=stream))"]
 )

@@ -18,6 +18,8 @@ from leaks.makers import mipmap_level
 from mishaps.world import World, assert_all_say, assert_work_runs, run
 from support.graphs import smallest_context
 
+pytestmark = pytest.mark.slow
+
 STILL_TO_FREE = {"cuLibraryUnload", "cuMemFreeAsync", "cuMemPoolDestroy", "cuMemUnmap", "cuMemRelease"}
 STILL_TO_FREE |= {"cuMemAddressFree", "nvJitLinkDestroy", "nvrtcDestroyProgram", "nvvmDestroyProgram"}
 FOR_A_MOMENT = {"cuCtxPopCurrent", "cuEventDestroy", "cuArrayDestroy"}  # which the frees use to wait
@@ -46,6 +48,7 @@ def reset_with_everything_alive():
     return old, new
 
 
+@pytest.mark.quick
 def test_old_objects_name_the_reset_and_free_nothing_of_the_new_ones():
     assert run(reset_with_everything_alive).stderr.count("Warning") == 0
 

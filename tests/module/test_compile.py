@@ -155,6 +155,7 @@ def test_bad_sources(tmp_path):
         cuwire.compile("", fast_math=True)
 
 
+@pytest.mark.slow
 def test_cub(device):
     module = cuwire.compile(
         """

@@ -370,6 +370,7 @@ def test_a_full_disk_only_warns_and_is_left_clean(cache):
     assert (done.stdout, done.stderr.count("can't be cached"), os.listdir(cache)) == ("['k']\n" * 2, 1, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("major", [12, 13])
 def test_a_hit_in_a_new_process_does_not_load_nvrtc(major):
     if not has_library("nvrtc", major):
@@ -390,6 +391,7 @@ def test_a_hit_in_a_new_process_does_not_load_nvrtc(major):
     assert second.stdout.startswith(f"['k'] {found_via == 'system-search'}")  # only loading shows the loader's choice
 
 
+@pytest.mark.slow
 def test_processes_share_it_while_it_evicts(cache):
     code = f"""
         import cuwire

@@ -10,6 +10,8 @@ import pytest
 import cuwire
 from cuwire.core import Buffer, LaunchConfig, launch
 
+pytestmark = pytest.mark.slow
+
 PACKAGE = str(Path(cuwire.__file__).parent)
 SIMULATOR = str(Path(cuwire.sim.__file__).parent)
 WARM = [

@@ -126,6 +126,7 @@ def test_every_import_by_name_has_its_reason(sources):
     assert by_name == {*HOOKS, *LATE_BUT_DOWNWARD}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "addition"),
     [

@@ -15,6 +15,8 @@ import pytest
 from support.build import ROOT, code_of
 from support.reference import needs_numba
 
+pytestmark = pytest.mark.slow
+
 PYRIGHT = Path(sys.prefix, "node/node_modules/.bin/pyright")
 PYTEST = "pytest", "_pytest", "py.py", "pluggy*", "iniconfig", "pygments", "packaging"
 

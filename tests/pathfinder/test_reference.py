@@ -20,6 +20,8 @@ from cuwire import pathfinder
 from cuwire.pathfinder._catalogue import DRIVER_LIBRARIES, LIBRARIES, TARGETS
 from cuwire.pathfinder._file_catalogue import BITCODE_LIBRARIES, HEADERS, STATIC_LIBRARIES, TOOLS
 
+pytestmark = pytest.mark.slow
+
 reference = pytest.importorskip("cuda.pathfinder")
 
 COMPARE = Path(__file__).with_name("compare.py")

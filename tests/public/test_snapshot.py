@@ -46,6 +46,7 @@ def test_everything_public_is_on_record(current):
     assert sorted(current - entries(RECORDED)) == [], "make these private, or run: python tests/public/snapshot.py"
 
 
+@pytest.mark.slow
 def test_a_break_shows(current, tmp_path):
     change = """
 import cuwire, cuwire.core as core, cuwire.pathfinder

@@ -10,6 +10,8 @@ import pytest
 
 from support.build import run_python
 
+pytestmark = pytest.mark.slow
+
 KERNEL_TESTS = """
     import numpy as np
     import pytest
@@ -88,6 +90,7 @@ def test_a_suite_that_does_not_ask_for_it_loads_nothing(run_pytest):
     assert "ran on" not in output
 
 
+@pytest.mark.quick
 def test_a_finding_fails_the_test_that_caused_it(run_pytest):
     buggy = """
     def test_never_waits(cuwire_device):

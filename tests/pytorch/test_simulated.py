@@ -9,6 +9,8 @@ import pytest
 
 from support.build import ROOT, code_of, pytorch_environment
 
+pytestmark = pytest.mark.slow
+
 
 def run(*arguments):
     if find_spec("torch") is None and not pytorch_environment():

@@ -8,6 +8,8 @@ from recording.differences import DELIBERATE, UNSAFE
 from recording.library import LIBRARIES
 from support.reference import has_reference, needs_reference
 
+pytestmark = pytest.mark.slow
+
 
 def bound(name):
     """The functions in a description. One that is private has a public one around it."""
@@ -20,6 +22,7 @@ def newest(request, sweep):
     return request.param, sweep(request.param, 13, compare=has_reference())
 
 
+@pytest.mark.quick
 def test_cuda_13(newest):
     name, findings = newest
     functions, older_forms = bound(name)

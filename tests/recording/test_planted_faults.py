@@ -6,6 +6,8 @@ import pytest
 
 from support.reference import has_reference
 
+pytestmark = pytest.mark.slow
+
 SETUP = """
     from cuwire.bindings._api import {name} as api
 

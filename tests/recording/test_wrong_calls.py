@@ -7,6 +7,8 @@ import pytest
 from recording.library import LIBRARIES
 from recording.test_every_function import bound
 
+pytestmark = pytest.mark.slow
+
 # Each of these functions is replaced by one with a fault.
 PLANTED = """
     import ctypes, functools

@@ -22,6 +22,7 @@ LIMITS = """if True:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arch", "codes", "expected"),
     [
@@ -66,6 +67,7 @@ def test_the_choice_is_checked_and_then_stays(device):
     )
 
 
+@pytest.mark.slow
 def test_the_tests_that_need_hopper_pass_on_a_simulated_one(monkeypatch):
     monkeypatch.setenv("CUWIRE_SIMULATE_ARCH", "sm_90")
     files = [path for path in ROOT.glob("tests/**/test_*.py") if "mark." + "hopper" in path.read_text()]

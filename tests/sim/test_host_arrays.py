@@ -8,7 +8,7 @@ from cuwire.core import LaunchConfig, launch
 from cuwire.core.graph import GraphDefinition
 from cuwire.sim import OutOfBoundsError, RaceError, UseAfterFreeError
 
-pytestmark = pytest.mark.simulator("a GPU refuses them")
+pytestmark = [pytest.mark.slow, pytest.mark.simulator("a GPU refuses them")]
 SOURCE = """
 #include <cuda/std/mdspan>
 using Grid = cuda::std::mdspan<int, cuda::std::dextents<int, 2>, cuda::std::layout_stride>;

@@ -5,6 +5,8 @@ import pytest
 from cuwire import sim
 from support import build
 
+pytestmark = pytest.mark.slow
+
 OFF = {"CUWIRE_SIMULATE": None, "CUWIRE_SIMULATE_CHECKS": None, "CUDA_VISIBLE_DEVICES": None}
 MAIN_JOB = """
         kernel = cuwire.compile('extern "C" __global__ void k(int* out) { *out = 7; }').k

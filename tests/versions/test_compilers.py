@@ -9,6 +9,8 @@ import pytest
 
 from support.build import ROOT, run_python
 
+pytestmark = pytest.mark.slow
+
 TESTS = "device_code/test_kinds.py", "launch/test_structs.py", "launch/test_templates.py", "module/test_reflection.py"
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from support.build import has_library, run_python
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = Path(__file__).with_name("everyday_program.py").read_text()
 START = """
 import cuwire, cuwire.core.graph

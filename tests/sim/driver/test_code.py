@@ -93,6 +93,7 @@ def test_a_file_that_is_cut_short_is_refused(plain, tmp_path):
                 cu.cuModuleLoad(str(tmp_path / "short"))
 
 
+@pytest.mark.slow
 @needs_ptx
 @pytest.mark.parametrize(("major", "wheel"), [(12, "nvidia-cuda-nvrtc-cu12"), (13, "nvidia-cuda-nvrtc")])
 def test_each_compiler_gives_code_with_lines(major, wheel):

@@ -46,6 +46,7 @@ def test_the_driver_answers_while_a_kernel_runs(cells, device, new_stream):
     assert cu.cuStreamQuery(spinning) is True
 
 
+@pytest.mark.slow
 def test_destructors_that_wait_and_free_may_run_at_any_time(device, stream):
     total, before, freed = cuwire.zeros(1, np.int32, stream=stream), gc.get_threshold(), []
 
@@ -126,6 +127,7 @@ def test_ctrl_c_drops_an_endless_kernel_and_leaves_the_driver_usable():
     assert (done.stdout, done.stderr) == ("stopped 7 True\n" * 3, "")
 
 
+@pytest.mark.slow
 @pytest.mark.simulator("only a driver in Python can be interrupted")
 def test_an_interrupt_at_any_point_of_any_call_does_no_harm():
     code = """

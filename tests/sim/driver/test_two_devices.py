@@ -119,6 +119,7 @@ def test_each_device_has_its_own_variables_and_shares_managed_ones(cells):
     assert seen == [(11, 101), (12, 102), (11, 103)]
 
 
+@pytest.mark.slow
 @pytest.mark.simulator("a real machine's devices may be hidden already")
 @pytest.mark.parametrize("mask", ["1,0", "1", "GPU-{1},GPU-{0}", "1,7,0"])
 def test_a_mask_renumbers_devices_and_keeps_their_identity(mask):

@@ -130,6 +130,7 @@ def test_wild_calls():
     finding(sim.OutOfBoundsError, "read of an argument", 'printf("%s", (char*)(long)in[8]); // !')
 
 
+@pytest.mark.slow
 def test_an_atomic_on_the_last_byte_may_use_its_whole_word():
     source = """#include <cuda/atomic>
     __global__ void count(unsigned char* c) { cuda::atomic_ref<unsigned char>(c[threadIdx.x % 3]).fetch_add(1); }"""

@@ -37,6 +37,7 @@ def test_data_that_is_used_too_soon(body, match):
     finding(sim.RaceError, match, SHARED + body, BEFORE)
 
 
+@pytest.mark.slow
 @pytest.mark.simulator("a GPU keeps quiet")
 def test_a_copy_that_a_barrier_tracks_needs_the_wait_for_that_barrier():
     body = """__shared__ alignas(16) int s[64]; __shared__ cuda::barrier<cuda::thread_scope_block> meeting;

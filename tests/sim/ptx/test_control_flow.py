@@ -9,6 +9,8 @@ import pytest
 import cuwire
 from support import build
 
+pytestmark = pytest.mark.slow
+
 THREADS, FUNCTIONS = 150, 6
 
 

@@ -101,6 +101,7 @@ CORRECT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("debug", [False, True])
 @pytest.mark.parametrize(("body", "expected"), CORRECT.values(), ids=CORRECT)
 def test_correct_code_raises_nothing(body, expected, debug):
@@ -117,10 +118,12 @@ def run_in_phases(device, between):
     return out.to_numpy()
 
 
+@pytest.mark.slow
 def test_a_grid_sync_orders_the_blocks(device):
     assert (run_in_phases(device, "grid.sync();") == (ALL + 192) % 256).all()
 
 
+@pytest.mark.slow
 @simulated
 def test_a_grid_sync_that_is_missing_between_others(device):
     with pytest.raises(sim.RaceError, match="nothing to order the two blocks"):

@@ -47,6 +47,7 @@ def test_a_thread_waits_for(body, grid, expected, debug):
     assert run(FLAG + body, grid=grid, block=256, debug=debug)[0] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.simulator("a GPU may or may not hang")
 def test_a_wait_on_a_plain_flag_ends_with_its_race():
     body = 'if (b) *out = in[t / 64 + 1]; else while (!*out) asm volatile("" ::: "memory");'

@@ -129,6 +129,7 @@ class TestOnAnyProcessor:
     def test_halves(self, opcode, type_, device, portable):
         check(opcode, type_, "rn")
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("opcode", [opcode for opcode, arch in FILES["instructions.xz"] if arch == 80])
     def test_an_instruction(self, opcode, device, portable):
         forms = FILES["instructions.xz"][opcode, 80]

@@ -156,6 +156,7 @@ CORRECT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("debug", [False, True])
 @pytest.mark.parametrize(("body", "expected"), CORRECT.values(), ids=CORRECT)
 def test_correct_code_raises_nothing(body, expected, debug):
@@ -164,6 +165,7 @@ def test_correct_code_raises_nothing(body, expected, debug):
     assert run(SHARED + body, before, grid=3, debug=debug)[:64].tolist() == list(expected)
 
 
+@pytest.mark.slow
 @simulated
 def test_a_grid_sync_without_a_cooperative_launch_says_so():
     code = """import cuwire
@@ -175,6 +177,7 @@ def test_a_grid_sync_without_a_cooperative_launch_says_so():
     assert "is_cooperative=True" in errors and "CUDA_ERROR_LAUNCH_FAILED" in errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["mbarrier", "pipeline"])
 def test_barriers_in_shared_memory(action):
     before = "#include <cooperative_groups.h>\n#include <cuda/barrier>\n#include <cuda/pipeline>"

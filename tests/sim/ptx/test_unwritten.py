@@ -98,6 +98,7 @@ def test_a_partial_warp_may_ignore_what_it_shuffles_from_absent_lanes(debug):
     assert run(body, block=20, debug=debug)[0] == sum(range(20))
 
 
+@pytest.mark.slow
 @simulated
 def test_cub_passes_it_on():
     body = """using Reduce = cub::BlockReduce<int, 64>; __shared__ Reduce::TempStorage scratch;
@@ -158,6 +159,7 @@ def test_a_read_that_does_not_matter(body, debug):
     assert run(body, debug=debug)[:64].tolist() == [1] * 64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("debug", [False, True])
 def test_cub_may_give_unused_scratch_to_an_operator_that_branches(debug):
     before = """#include <cub/block/block_scan.cuh>
