@@ -5,7 +5,7 @@ PYTEST_DONT_REWRITE: `cuwire run` imports the package before pytest can, which p
 
 from cuwire._names import publish as _publish
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False  # importing the bindings alone must not pay for typing, core or NumPy
 if TYPE_CHECKING:
