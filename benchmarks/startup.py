@@ -86,8 +86,8 @@ extern "C" __global__ void total(const float* x, float* sums) {
 }""", arch="sm_80")
 '''
 CUB_CHECK = """
-assert dir(module) == ["total"]
 assert ("libnvrtc" in open("/proc/self/maps").read()) == {loads_nvrtc}
+assert dir(module) == ["total"]  # last, as it asks NVRTC for templates
 """
 
 
