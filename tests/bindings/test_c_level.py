@@ -1,4 +1,4 @@
-"""The modules that Cython extensions cimport, and that extensions built against cuda.bindings find under the switch."""
+"""The modules that Cython extensions cimport, and that extensions built against cuda.bindings find in its place."""
 
 import ctypes
 import keyword

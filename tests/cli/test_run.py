@@ -79,10 +79,10 @@ def test_it_writes_nothing(folder, tmp_path):
     [
         ([], "name a script"),
         (["missing.py"], "no file or command called 'missing.py'"),
-        (["-I", "program.py"], "-I would turn the switch off"),
-        (["-X", "dev", "-uE", "program.py"], "-E would turn the switch off"),
-        (["--check-hash-based-pycs", "always", "-S", "program.py"], "-S would turn the switch off"),
-        ([sys.executable, "-I", "program.py"], "-I would turn the switch off"),
+        (["-I", "program.py"], "-I would turn import redirection off"),
+        (["-X", "dev", "-uE", "program.py"], "-E would turn import redirection off"),
+        (["--check-hash-based-pycs", "always", "-S", "program.py"], "-S would turn import redirection off"),
+        ([sys.executable, "-I", "program.py"], "-I would turn import redirection off"),
     ],
 )
 def test_a_bad_command_line_is_explained(folder, arguments, message):

@@ -1,4 +1,4 @@
-"""Real clients under the switch."""
+"""Real clients, with their imports redirected."""
 
 import json
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""Each case has a process of its own: the switch can't be turned off."""
+"""Each case has a process of its own: import redirection can't be turned off."""
 
 import textwrap
 

@@ -1,4 +1,4 @@
-"""What a client stored on one side of the switch opens on the other."""
+"""What a client stored with NVIDIA's packages opens with cuwire, and the reverse."""
 
 import pickle
 import pickletools

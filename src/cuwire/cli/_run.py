@@ -8,7 +8,7 @@ import sys
 from cuwire.compat import _children
 
 USAGE_ERROR, NOT_RUNNABLE = 2, 126
-ISOLATING = "EIS"  # Python's options that make it ignore PYTHONPATH or sitecustomize, which carry the switch
+ISOLATING = "EIS"  # Python's options that make it ignore PYTHONPATH or sitecustomize, which carry the redirection
 
 
 def run(arguments: list[str]) -> int:
@@ -58,7 +58,7 @@ def _refuse_isolation(arguments: list[str]) -> None:
             next(words, None)
         for position, letter in enumerate("" if word.startswith("--") else word):
             if letter in ISOLATING:
-                raise ValueError(f"-{letter} would turn the switch off: call cuwire.compat.install() in the program")
+                raise ValueError(f"-{letter} would turn import redirection off: call cuwire.compat.install() in the program")
             if letter in "cm":
                 return
             if letter in "WX":

@@ -1,4 +1,4 @@
-"""How the switch reaches child processes: a folder on PYTHONPATH, whose sitecustomize turns it on."""
+"""How import redirection reaches child processes: a folder on PYTHONPATH, whose sitecustomize turns it on."""
 
 import os
 

@@ -1,5 +1,5 @@
 """Pickles that both sides open. Clients keep object code on disk, as numba-cuda does for `cache=True`, and a program
-must go on working when the switch is turned on or off, or cuwire is uninstalled.
+must go on working when import redirection is turned on or off, or cuwire is uninstalled.
 """
 
 import copyreg

@@ -53,7 +53,7 @@ class ObjectCode(NoConstructor):
     _ptx = b""  # that a cubin was made from, if we made it
     _ptxas_settings: Mapping[str, Any] = {}  # the options with which it was, or would be
     _declarations: Callable[[str], list[str]] = staticmethod(lambda kernel: [])  # from the source, for help()
-    # Or with a module. Neither can use NVIDIA's class, so the switch leaves such a pickle alone.
+    # Or with a module. Neither can use NVIDIA's class, so redirection leaves such a pickle alone.
     _is_pickled_with_a_kernel = False
     _made_by = "Program.compile() or one of the from_ methods"
 

@@ -1,4 +1,4 @@
-"""Turns the switch on as Python starts. Any Python that a switched process starts runs this, with cuwire or without."""
+"""Redirects imports as Python starts. Every child of a redirected process runs this, with cuwire or without."""
 
 from __future__ import annotations
 
