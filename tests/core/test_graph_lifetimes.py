@@ -297,21 +297,25 @@ def test_tensors_are_held_unless_pytorch_runs_the_capture(stream):
 class Owner:
     """Its method is a host function of its own graph."""
 
-    def __init__(self, device, seen, finishes=True):
+    def __init__(self, device, seen, left_open=0):
         self.memory, self.seen = pinned(7), seen
         self.builder = device.create_graph_builder().begin_building()
         self.builder.callback(self.look)
-        if finishes:
+        self.body = self.builder.if_then(self.builder.create_condition(default_value=1)).begin_building()
+        kernels().nothing[1, 1, self.body]()
+        if left_open < 2:
+            self.body.end_building()
+        if left_open < 1:
             self.graph = self.builder.end_building().complete()
 
     def look(self):
         self.seen.append(self.memory.is_closed)
 
 
-@pytest.mark.parametrize("finishes", [True, False])
-def test_a_callback_that_refers_to_its_graph_or_builder_is_collected(device, finishes):
+@pytest.mark.parametrize("left_open", range(3))
+def test_a_callback_that_refers_to_its_graph_or_builder_is_collected(device, left_open):
     with Census() as census:
-        weak = weakref.ref(Owner(device, [], finishes))
+        weak = weakref.ref(Owner(device, [], left_open))
         gc.collect(), gc.collect()
         device.sync()
     assert weak() is None

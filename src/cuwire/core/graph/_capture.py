@@ -39,7 +39,7 @@ class GraphCapture(Resource):
         self.ancestors: tuple[GraphCapture, ...] = () if parent is None else (*parent.ancestors, parent)
         self.family: WeakSet[GraphCapture] = WeakSet() if parent is None else parent.family
         self.family.add(self)
-        self.needs = Anchor([queue, parent, body])  # and later the forks' streams: all must outlast the capture
+        self.needs = Anchor([queue])  # and later the forks' streams: all must outlast the capture
 
     @property
     def has_begun(self) -> bool:
@@ -95,22 +95,20 @@ class GraphCapture(Resource):
                     each._strand()
         elif tree.top.handle:
             tree.is_owner = tree.is_owner or not self.ancestors
-            if tree.is_closed and not self.ancestors:  # the collector has finalized it first, in a dead cycle
-                tree._free()
-                tree.abandon()
-                held.clear()
             for node, roles in held.items():
                 if node and node not in tree.ledger.entries:
                     tree.ledger.put(node, roles)
                 else:  # another thread's node came in between, or no node was asked for
                     tree.ledger.add(self.capture.graph, [each for role in roles.values() for each in role])
         held.clear()
-        self.needs = Anchor([self.ancestors])
+        if tree.is_closed:  # the collector finalized it first, in a dead cycle
+            tree._free()
+        self.needs = Anchor([])
 
     def _strand(self) -> None:
         self.capture.forget()
         self.capture.held.clear()
-        _stranded.append((self.needs, self.definition))
+        _stranded.append((self.needs, self.ancestors, self.definition))
         warnings.warn(
             "a capture failed together with that of a conditional node's body inside it, and the driver can't end "
             "both. Streams still work, but synchronizing the whole device will fail until the process ends",

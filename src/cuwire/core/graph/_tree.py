@@ -118,9 +118,14 @@ class Tree(Resource):
         self.ledger, self.contexts, self.made_in = Ledger(), [], None
 
     def _free(self) -> None:
-        if hasattr(self, "made_in") and self.is_owner and not self._is_lost:  # Ctrl-C may have stopped __init__()
+        """While a capture adds to the graph, this is left for that capture's end to call again."""
+        if not (hasattr(self, "made_in") and self.is_owner) or self._is_lost:  # Ctrl-C may have stopped __init__()
+            return
+        top = self.top
+        if top.handle and not (top.is_being_captured or any(map(top.is_captured_inside, top.inner))):
+            handle, top.handle = top.handle, 0
             with relaxed_capture_mode():
-                cu.cuGraphDestroy(self.top.handle)
+                cu.cuGraphDestroy(handle)
 
     def inherit(self, clone: Scope, ledger: Ledger, original: Scope) -> None:
         """Makes a child graph hold what the graph that it was cloned from holds."""
