@@ -58,7 +58,8 @@ def _refuse_isolation(arguments: list[str]) -> None:
             next(words, None)
         for position, letter in enumerate("" if word.startswith("--") else word):
             if letter in ISOLATING:
-                raise ValueError(f"-{letter} would turn import redirection off: call cuwire.compat.install() in the program")
+                advice = "call cuwire.compat.install() in the program"
+                raise ValueError(f"-{letter} would turn import redirection off: {advice}")
             if letter in "cm":
                 return
             if letter in "WX":

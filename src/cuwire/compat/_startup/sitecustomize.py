@@ -29,7 +29,7 @@ class _LastChance:
                 return find_spec(name)
             import warnings
 
-            message = f"{sys.executable} can't import cuwire, so its `cuda` packages are not switched"
+            message = f"{sys.executable} can't import cuwire, so its `cuda` packages are not redirected"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return None
 
