@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from hypothesis import given
 
 import cuwire
 from benchmarks import parsers
@@ -11,7 +12,9 @@ from cuwire._device_code.messages import messages
 from cuwire._device_code.preprocessor import Malformed
 from cuwire.core import NVRTCError
 from device_code.kinds import HOST_CODE, LIBRARIES
-from support import mutation
+from support.generated import damaged_text, quickly, verdicts
+
+pytestmark = pytest.mark.slow
 
 WORDS = [
     *"\"'\\()<>{}[]#,;:=*~.\né",
@@ -46,11 +49,12 @@ WORDS = [
     *("__global__", "__device__", "__host__", "__VA_OPT__", "__attribute__", "std::", "extern", "virtual", "const"),
 ]
 KINDS = HOST_CODE | LIBRARIES
+LOG = 'k(3): warning #177-D: variable "x"\n  int x;\n      ^\n\nRemark: a\nk(4): error: b\nk(4): note #1-D: c\n'
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_damaged_source_is_read_or_refused(kind):
-    counts = mutation.outcomes(parsers.adapt_source, mutation.of_text(KINDS[kind][1], WORDS, 60), Malformed)
+    counts = verdicts(parsers.adapt_source, damaged_text(KINDS[kind][1], WORDS), 60, Malformed)
     assert counts["read"] > 25
 
 
@@ -60,7 +64,7 @@ def test_damaged_source_compiles_or_gets_the_compilers_error(kind):
     def compiled(source):
         return cuwire.compile(source, arch="compute_80", no_cache=True)
 
-    counts = mutation.outcomes(compiled, mutation.of_text(KINDS[kind][1], WORDS, 40), NVRTCError)
+    counts = verdicts(compiled, damaged_text(KINDS[kind][1], WORDS), 40, NVRTCError)
     assert counts["read"] > 3 and counts["refused"] > 3
 
 
@@ -68,17 +72,17 @@ def test_a_template_that_is_cut_short_in_a_class():
     assert parsers.adapt_source("struct A { template <")
 
 
-def test_any_log_is_split_without_loss():
-    log = 'k(3): warning #177-D: variable "x"\n  int x;\n      ^\n\nRemark: a\nk(4): error: b\nk(4): note #1-D: c\n'
-    for each in mutation.of_text(log, [*WORDS, "9" * 5000, "^"], 500):
-        assert "".join(message.text for message in messages(each)) == each
+@quickly(500)
+@given(damaged_text(LOG, [*WORDS, "9" * 5000, "^"]))
+def test_any_log_is_split_without_loss(log):
+    assert "".join(message.text for message in messages(log)) == log
 
 
 def test_damaged_ptx_is_rewritten_or_left():
     module = cuwire.compile("__constant__ int c; __device__ int* p; __global__ void k() { *p = c; }", arch="compute_80")
     ptx = cuwire.object_code(module).code.decode()
-    inputs = (each.encode() for each in mutation.of_text(ptx, [*WORDS, ".const", ".func", ".global"], 500))
-    assert mutation.outcomes(lambda each: variables.redirected(each, "_Z1kv"), inputs)["read"] > 300
+    inputs = damaged_text(ptx, [*WORDS, ".const", ".func", ".global"]).map(str.encode)
+    assert verdicts(lambda each: variables.redirected(each, "_Z1kv"), inputs, 500)["read"] > 300
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,9 @@ from cuwire._images.contents import Contents
 from cuwire._images.elf import declared_size, is_relocatable
 from cuwire.core import CUDAError, ObjectCode
 from cuwire.sim import NotSimulatedError, _images
-from support import mutation
+from support.generated import damaged_bytes, outcomes, verdicts
+
+pytestmark = pytest.mark.slow
 
 SECTION_OFFSET = 24  # of that field
 
@@ -21,12 +23,12 @@ def cubin():
     return compiled(1, "sm_80").code
 
 
-def damaged(image, count):
+def damaged(image):
     """In the header, the table of sections and the symbols."""
     file = elf.Elf(elf.reader(image))
     symbols = next(each for each in file.sections if each.kind == elf.SYMTAB)
     table = range(file.header.sections_at, file.header.sections_at + len(file.sections) * elf.SECTION.size)
-    return mutation.of_bytes(image, count, [*range(64)] * 8 + [*table, *range(symbols.offset, sum(symbols[4:6]))])
+    return damaged_bytes(image, [*range(64)] * 8 + [*table, *range(symbols.offset, sum(symbols[4:6]))])
 
 
 def fatbin_of(cubin):
@@ -40,12 +42,12 @@ def test_a_damaged_cubin(cubin):
         assert declared_size(image) >= 0 and is_relocatable(image) in (False, True)
         return read_image(image), _images.host_fatbin(image)
 
-    counts = mutation.outcomes(read, damaged(cubin, 1500), elf.Damaged)
+    counts = verdicts(read, damaged(cubin), 1500, elf.Damaged)
     assert counts["read"] > 100 and counts["refused"] > 100
 
 
 def test_a_damaged_fatbin(cubin):
-    counts = mutation.outcomes(read_image, mutation.of_bytes(fatbin_of(cubin), 800, range(200)), elf.Damaged)
+    counts = verdicts(read_image, damaged_bytes(fatbin_of(cubin), range(200)), 800, elf.Damaged)
     assert counts["read"] > 100 and counts["refused"] > 100
 
 
@@ -55,16 +57,14 @@ def test_the_contents_of_a_damaged_image_never_raise(cubin):
         assert all(isinstance(name, str) for name in (*contents.kernels, *contents.variables))
         return contents.parameter_count("k0"), str(contents.places("k0"))
 
-    images = [*damaged(cubin, 500), *mutation.of_bytes(fatbin_of(cubin), 300, range(200))]
-    answers = list(map(places, images))
-    assert answers.count(places(cubin)) > 100 and answers.count((None, "None")) > 100
+    counts = outcomes(places, damaged(cubin), 500) + outcomes(places, damaged_bytes(fatbin_of(cubin), range(200)), 300)
+    assert counts[places(cubin)] > 100 and counts[None, "None"] > 100
 
 
 def test_a_damaged_archive():
     archive = _images.ARCHIVE_MAGIC + (b"member/".ljust(48) + b"3".ljust(10) + b"`\nabc\n") * 2
     assert list(_images.archive_members(archive)) == [b"abc"] * 2
-    archives = mutation.of_bytes(archive, 1000)
-    counts = mutation.outcomes(lambda image: list(_images.archive_members(image)), archives, elf.Damaged)
+    counts = verdicts(lambda image: list(_images.archive_members(image)), damaged_bytes(archive), 1000, elf.Damaged)
     assert counts["read"] > 100 and counts["refused"] > 100
 
 
@@ -73,7 +73,7 @@ def test_a_damaged_cubin_is_never_read_past_its_end(cubin, device):
     def load(image):
         return ObjectCode.from_cubin(image).get_kernel("k0")
 
-    counts = mutation.outcomes(load, damaged(cubin, 300), (CUDAError, NotSimulatedError))
+    counts = verdicts(load, damaged(cubin), 300, (CUDAError, NotSimulatedError))
     assert counts["read"] > 30 and counts["refused"] > 30
 
 

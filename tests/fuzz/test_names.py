@@ -7,7 +7,9 @@ from cuwire._images import demangle as limits
 from cuwire._images.demangle import demangle
 from cuwire.core._launch.signature import signature
 from cuwire.sim._ptx.source import readable
-from support import mutation
+from support.generated import damaged_text, verdicts
+
+pytestmark = pytest.mark.slow
 
 WORDS = [
     *"PKRNEIJLFATSvif0_é²",
@@ -42,7 +44,7 @@ def test_a_damaged_name_is_read_or_given_up(symbol):
         assert len(signature(name, layout, name, None)) == len(layout) and isinstance(readable(name), str)
         return found
 
-    counts = mutation.outcomes(read, mutation.of_text(symbol, WORDS, 1500, r"S\d?_|T\d?_|[a-z]+|."))
+    counts = verdicts(read, damaged_text(symbol, WORDS, r"S\d?_|T\d?_|[a-z]+|."), 1500)
     assert counts["refused"] and (counts["read"] or demangle(symbol) is None)
 
 

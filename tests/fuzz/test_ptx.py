@@ -10,7 +10,9 @@ from cuwire.bindings.utils import get_ptx_ver
 from cuwire.sim import NotSimulatedError
 from cuwire.sim._errors import InvalidPTX
 from cuwire.sim._ptx.reading import declarations, flow, parser, tokens
-from support import mutation
+from support.generated import damaged_text, verdicts
+
+pytestmark = pytest.mark.slow
 
 WORDS = [
     *'{}[](),;:.-+!|~<>=@%_"/\n\0²é',
@@ -42,15 +44,15 @@ def compiled():
 
 @pytest.mark.parametrize("is_handwritten", [False, True])
 def test_damaged_ptx_gives_only_our_errors(compiled, is_handwritten):
-    texts = mutation.of_text(HANDWRITTEN if is_handwritten else compiled, WORDS, 700, r"\s+|[.%]?\w+|.")
-    counts = mutation.outcomes(lambda text: load_ptx(text) or True, texts, (InvalidPTX, NotSimulatedError))
+    texts = damaged_text(HANDWRITTEN if is_handwritten else compiled, WORDS, r"\s+|[.%]?\w+|.")
+    counts = verdicts(lambda text: load_ptx(text) or True, texts, 700, (InvalidPTX, NotSimulatedError))
     assert counts["read"] > 30 and counts["refused"] > 300
 
 
 def test_the_scanners_read_any_text(compiled):
-    texts = list(mutation.of_text(compiled, WORDS, 500))
-    assert mutation.outcomes(lambda text: scan_ptx(text.encode()), texts) == {"read": len(texts)}
-    assert mutation.outcomes(get_ptx_ver, texts, ValueError)["read"] > 400
+    texts = damaged_text(compiled, WORDS)
+    assert set(verdicts(lambda text: scan_ptx(text.encode()), texts, 500)) == {"read"}
+    assert verdicts(get_ptx_ver, texts, 500, ValueError)["read"] > 400
 
 
 def test_a_path_is_not_a_comment():

@@ -3,14 +3,14 @@
 Guard bytes show what it does near an allocation, and the sanitized build shows the rest.
 """
 
-import os
-import random
 import re
 import struct
-from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import pytest
+from hypothesis import note
+from hypothesis import strategies as st
 
 from benchmarks.parsers import HEADER
 from cuwire.sim import KernelError, NotSimulatedError
@@ -20,7 +20,9 @@ from cuwire.sim._memory import AddressSpace
 from cuwire.sim._ptx import Instance, Launch, Program
 from cuwire.sim._ptx.running.host import Host
 from cuwire.sim._textures import ArrayMemory, Image, Sampling, Texels, images
-from support import mutation
+from support.generated import damaged_text, outcomes
+
+pytestmark = pytest.mark.slow
 
 SIZE, GUARD, GUARD_BYTE, TEXTURE, SURFACE = 1021, 4096, 0xA5, 1 << 50, 1 << 51
 CHECKS = "barriers", "races", "uninitialized"
@@ -66,7 +68,7 @@ mov.u64 d3, {SURFACE}; sust.b.3d.b32.<trap|clamp|zero> [d3, {{N, N, N, N}}], {{R
 OF_HOPPER = """
 ldmatrix.sync.aligned.m8n8.<x1|x1.trans>.shared.b16 {R}, [s+O] ~ stmatrix.sync.aligned.m8n8.x2.shared.b16 [s+O], {R, R}
 mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {R, R}, {R, R}, {R}, {R, R}
-movmatrix.sync.aligned.m8n8.trans.b16 R, R
+movmatrix.sync.aligned.m8n8.trans.b16 R, R ~ ld.u32 r4, [d0+<256|512>]; setp.lt.u32 P, <r4|R>, N; @P bra last
 mma.sync.aligned.m8n8k32.row.col.s32.s4.u4.s32 {R, R}, {R}, {R}, {R, R} ~ ld.shared.u32 R, [s+O] ~ st.u32 [d0+O], R
 wmma.load.a.sync.aligned.<row|col>.m16n16k16.<s8|u8> {R, R}, [d0+O], N ~ st.shared.v4.u32 [s+O], {R, R, R, R}
 wmma.store.d.sync.aligned.<row|col>.m8n32k16.shared.f16 [s+O], {R, R, R, R}, N ~ mov.u32 s, <tile|dynamic>
@@ -86,41 +88,99 @@ FILL_TILE = "mad.lo.u32 r3, r0, 4, s; st.shared.u32 [r3], r0; bar.sync 0;"
 DESCRIPTORS = ["d1", 0, 1, 30, 1 << 16, 1 << 62, 2 << 62 | 1 << 32, 3 << 62 | 5 << 49 | 1 << 16, 0x3FFF]
 NUMBERS = [0, 1, 2, 4, 16, 31, 32, 64, 255, 2**31, 2**31 - 1, -1, -4, 0x7FC00000]
 OFFSETS = [0] * 8 + [1, 4, 8, 16, 64, -4, 512, 596, 1016, 1020, 1 << 20, 1 << 31, -(1 << 40)]
+REGISTERS = [f"r{n}" for n in range(6)]
+OPERANDS = {
+    "R": REGISTERS,
+    "D": ["d0", "d1", "d2", "d3"],
+    "P": ["p0", "p1", "p2"],
+    "H": ["h0", "h1"],
+    "N": REGISTERS + NUMBERS,
+    "O": OFFSETS,
+    "L": ["first", "second", "last"],
+    "E": DESCRIPTORS,
+}
 
 
 class TimeUp(Exception):
     pass
 
 
-def random_body(chance, instructions=INSTRUCTIONS):
-    choices = {
-        "R": [f"r{n}" for n in range(6)],
-        "D": ["d0", "d1", "d2", "d3"],
-        "P": ["p0", "p1", "p2"],
-        "H": ["h0", "h1"],
-    }
-    choices |= {"N": choices["R"] + NUMBERS, "O": OFFSETS, "L": ["first", "second", "last"], "E": DESCRIPTORS}
-    lines = chance.choices(re.split(r" ~ |\n", instructions.strip()), k=chance.randrange(2, 14))
-    lines = [re.sub(r"<(.*?)>", lambda found: chance.choice(found[1].split("|")), line) + ";" for line in lines]
-    lines = [re.sub(r"\b[RDPHNOLE]\b", lambda found: str(chance.choice(choices[found[0]])), line) for line in lines]
-    for label in "first:", "second:":
-        lines.insert(chance.randrange(len(lines)), label)
-    return "table: .branchtargets first, last, second;\n" + "\n".join(lines) + "\nlast:"
+class Case(NamedTuple):
+    """A module, and how it is launched."""
+
+    text: str
+    grid: int
+    block: int
+    cluster: tuple | None
+    tensor_map: tuple | None
+    written: int
+    checks: tuple
+    is_cooperative: bool
+    address_modes: tuple
+    sampling: tuple
 
 
-def random_module(chance):
-    parts = {"DECLARATIONS": DECLARATIONS, "FUNCTION": random_body(chance), "KERNEL": random_body(chance)}
+def choice(*values):
+    return st.sampled_from(values)
+
+
+@st.composite
+def instructions(draw, forms):
+    line = re.sub(r"<(.*?)>", lambda found: draw(choice(*found[1].split("|"))), draw(forms))
+    return re.sub(r"\b[RDPHNOLE]\b", lambda found: str(draw(choice(*OPERANDS[found[0]]))), line) + ";"
+
+
+def bodies(table):
+    def labelled(lines, first, second):
+        lines.insert(first % len(lines), "first:")
+        lines.insert(second % len(lines), "second:")
+        return "\n".join(["table: .branchtargets first, last, second;", *lines, "last:"])
+
+    forms = choice(*re.split(r" ~ |\n", table.strip()))
+    return st.builds(labelled, st.lists(instructions(forms), min_size=2, max_size=13), *[st.integers(0, 13)] * 2)
+
+
+def module(function, kernel):
+    parts = {"DECLARATIONS": DECLARATIONS, "FUNCTION": function, "KERNEL": kernel}
     return HEADER + re.sub("|".join(parts), lambda found: parts[found[0]], MODULE)
 
 
-def random_hopper_module(chance):
-    parts = {"DECLARATIONS": DECLARATIONS, "FUNCTION": "", "KERNEL": FILL_TILE + random_body(chance, OF_HOPPER)}
-    return HEADER + re.sub("|".join(parts), lambda found: parts[found[0]], MODULE)
+def cases(**fields):
+    return st.builds(
+        Case,
+        written=choice(SIZE, 512, 128),
+        checks=choice(CHECKS, CHECKS, ("races",), ()),
+        is_cooperative=choice(False, False, False, False, True),
+        address_modes=st.tuples(*[st.integers(0, 3)] * 3),
+        sampling=st.tuples(st.booleans(), st.booleans()),
+        **fields,
+    )
 
 
-def put_tensor_map(memory, chance):
-    axes = 112, 0, 0, 0, chance.choice([3, 20, 99]), 7, 0, 0, 0, 16, 3, 0, 0, 0, 1, chance.choice([1, 2]), 0, 0, 0
-    made = tensor_maps.LAYOUT.pack(memory.base + 128, *axes, tensor_maps.MARK, 2, *chance.choices(range(4), k=2), 0)
+PLAIN = cases(
+    text=st.builds(module, bodies(INSTRUCTIONS), bodies(INSTRUCTIONS)),
+    grid=st.just(3),
+    block=choice(1, 20, 32, 70),
+    cluster=st.none(),
+    tensor_map=st.none(),
+)
+HOPPER = cases(
+    text=bodies(OF_HOPPER).map(lambda body: module("", FILL_TILE + body)),
+    grid=st.just(4),
+    block=choice(32, 128, 128, 140),
+    cluster=choice(None, (2, 1, 1)),
+    tensor_map=st.tuples(choice(3, 20, 99), choice(1, 2), st.integers(0, 3), st.integers(0, 3)),
+)
+
+
+def damaged(case):
+    texts = damaged_text(case.text, [*map(str, NUMBERS), ".b8", ".b64", ".v4", "_"], r"\s+|[.%]?\w+|.")
+    return texts.map(lambda text: case._replace(text=text))
+
+
+def put_tensor_map(memory, width, step, kind, swizzle):
+    axes = 112, 0, 0, 0, width, 7, 0, 0, 0, 16, 3, 0, 0, 0, 1, step, 0, 0, 0
+    made = tensor_maps.LAYOUT.pack(memory.base + 128, *axes, tensor_maps.MARK, 2, kind, swizzle, 0)
     memory.data[: len(made)] = list(made)
 
 
@@ -132,34 +192,30 @@ def guard(allocation):
     return whole[:GUARD], whole[-GUARD + -allocation.size % 4 :]
 
 
-def run(text):
-    chance, space, array = random.Random(text), AddressSpace(), ArrayMemory(5 * 3 * 8)
+def run(case):
+    note(case.text)
+    space, array = AddressSpace(), ArrayMemory(5 * 3 * 8)
     memory = space.allocate(SIZE, "device memory", None)
     guards = [*guard(memory), *guard(array)]
-    memory.mark_written(0, chance.choice([SIZE, 512]))
-    texels, modes = Texels(np.dtype(np.float32), 2, (5, 3, 1), 40, array), tuple(chance.choices(range(4), k=3))
-    sampling = Sampling(modes, *chance.choices([False, True], k=2), False, False, (0,) * 4, False, 0, (0, 0))
+    memory.mark_written(0, case.written)
+    texels = Texels(np.dtype(np.float32), 2, (5, 3, 1), 40, array)
+    sampling = Sampling(case.address_modes, *case.sampling, False, False, (0,) * 4, False, 0, (0, 0))
     images.update({TEXTURE: Image(0, [texels], sampling), SURFACE: Image(0, [texels])})
-    checks, block = frozenset(chance.choice([CHECKS, CHECKS, ["races"], []])), (chance.choice([1, 20, 32, 70]), 1, 1)
-    grid, cluster = (3, 1, 1), None
-    if FILL_TILE in text:
-        grid, cluster, block = (4, 1, 1), chance.choice([None, (2, 1, 1)]), (chance.choice([32, 128, 128, 140]), 1, 1)
-        put_tensor_map(memory, chance)
+    if case.tensor_map:
+        put_tensor_map(memory, *case.tensor_map)
+    grid, block, checks = (case.grid, 1, 1), (case.block, 1, 1), frozenset(case.checks)
     try:
-        program = Program(text)
+        program = Program(case.text)
         for name, kernel in program.kernels.items():
             params = struct.pack("Q", memory.base).ljust(kernel.param_bytes)[: kernel.param_bytes]
             Instance(program, space, 0, lambda name, size: space.allocate(size, name, None)).run(
-                Launch(name, grid, block, 256, params, chance.random() < 0.2, checks, cluster=cluster)
+                Launch(name, grid, block, 256, params, case.is_cooperative, checks, cluster=case.cluster)
             )
     except (KernelError, Aborted, InvalidPTX, NotSimulatedError, TimeUp) as error:
         return type(error).__name__
-    except Exception as error:
-        error.add_note(text)
-        raise
     finally:
         del images[TEXTURE], images[SURFACE]
-        assert all((each == GUARD_BYTE).all() for each in guards), text
+        assert all((each == GUARD_BYTE).all() for each in guards)
     return "ran"
 
 
@@ -171,17 +227,13 @@ def short_runs(monkeypatch):
     monkeypatch.setattr(Host, "poll", poll)
 
 
-@pytest.mark.parametrize("make", [random_module, random_hopper_module])
-def test_random_programs(make):
-    chance = random.Random(1)
-    counts = Counter(run(make(chance)) for _ in range(1500 * int(os.environ.get("CUWIRE_TEST_FUZZ", "1"))))
+@pytest.mark.parametrize("programs", [PLAIN, HOPPER], ids=["plain", "hopper"])
+def test_random_programs(programs):
+    counts = outcomes(run, programs, 2500)
     for outcome in "ran", "OutOfBoundsError", "MisalignedError", "RaceError", "BarrierError", "UninitializedError":
         assert counts[outcome] >= 10, counts
 
 
 def test_damaged_programs():
-    chance, counts = random.Random(2), Counter()
-    for make in [random_module] * 40 + [random_hopper_module] * 20:
-        texts = mutation.of_text(make(chance), [*map(str, NUMBERS), ".b8", ".b64", ".v4", "_"], 25, r"\s+|[.%]?\w+|.")
-        counts.update(map(run, texts))
+    counts = outcomes(run, PLAIN.flatmap(damaged), 1000) + outcomes(run, HOPPER.flatmap(damaged), 500)
     assert counts["InvalidPTX"] > 100 and counts.total() - counts["InvalidPTX"] - counts["NotSimulatedError"] > 100

@@ -1,12 +1,15 @@
 """Damaged and extreme text, in the scanners of CUDA source; and every parser's worst input."""
 
 import pytest
+from hypothesis import strategies as st
 
 from benchmarks import parsers
 from cuwire.core._caching import directives, files
 from cuwire.core._compiling import source
 from cuwire.core._compiling.hints import hints
-from support import mutation
+from support.generated import damaged_text, verdicts
+
+pytestmark = pytest.mark.slow
 
 SAMPLE = f"""#define HAS(x) __has_include(x) /* "text" */
 #if defined(__has_include) && HAS("a.h") \\
@@ -18,15 +21,13 @@ WORDS = [*"\"'\\()<>#\r\né\udce9\ufeff", "/*", "//", 'R"(', "%:", "__has_includ
 
 
 def test_damaged_source_is_read_or_not_cached():
-    counts = mutation.outcomes(parsers.scan_source, mutation.of_text(SAMPLE, WORDS, 1500), files.Unknowable)
+    counts = verdicts(parsers.scan_source, damaged_text(SAMPLE, WORDS), 1500, files.Unknowable)
     assert counts["read"] > 1000 and counts["refused"] > 10
 
 
 def test_any_log_can_be_read_for_hints():
-    logs = list(
-        mutation.of_text("k(3): error: unrecognized token\n  \xa0x\n  ^\n", [*WORDS, "\0", "0", "9" * 5000], 200)
-    )
-    assert mutation.outcomes(lambda log: hints(log, SAMPLE, "k"), logs) == {"read": len(logs)}
+    logs = damaged_text("k(3): error: unrecognized token\n  \xa0x\n  ^\n", [*WORDS, "\0", "0", "9" * 5000])
+    assert set(verdicts(lambda log: hints(log, SAMPLE, "k"), logs, 200)) == {"read"}
 
 
 def test_the_limit_on_macros_that_wrap_has_include():
@@ -53,4 +54,4 @@ def test_the_limits_of_size(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("case", parsers.WORST, ids=lambda case: case.title)
 def test_the_worst_input_ends_in_a_result_or_a_refusal(case):
-    assert mutation.outcomes(case.read, [case.make(10 * case.size)], parsers.REFUSALS).total() == 1
+    assert verdicts(case.read, st.just(case.make(10 * case.size)), 1, parsers.REFUSALS).total() == 1

@@ -7,6 +7,8 @@ import zlib
 
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from benchmarks.parsers import read_npy
 from cuwire._array import npy
@@ -17,7 +19,9 @@ from cuwire.core._compiling.cxx import Cxx
 from cuwire.core._interop import ipc
 from cuwire.core._launch.signature import signature
 from cuwire.core._memory.virtual_descriptor import VirtualMemoryDescriptor
-from support import mutation
+from support.generated import damaged_bytes, damaged_text, quickly, verdicts
+
+pytestmark = pytest.mark.slow
 
 VALUES = ["null", "1", "-1e999", "[]", "{}", '""', "[[]]", '{"k":1}', '"\\u0000"', '"\\ud800"', "[" * 100_000]
 
@@ -38,17 +42,27 @@ def test_a_damaged_file_is_a_miss(tmp_path, stored):
     cache.write(b"key", stored[0])
     (path,) = tmp_path.iterdir()
     good = path.read_bytes()
-    for bad in mutation.of_bytes(good, 300, [*range(len(good)), *list(range(len(good) - 52, len(good))) * 30]):
+
+    @quickly(300)
+    @given(damaged_bytes(good, [*range(len(good)), *list(range(len(good) - 52, len(good))) * 30]))
+    def check(bad):
         cache.write(b"key", stored[0])
         path.write_bytes(bad)
-        assert cache.read(b"key") is None or bad == good
+        assert cache.read(b"key") is None
+
+    check()
 
 
 def test_a_damaged_note_is_a_miss_or_means_the_same(stored):
     entry, read = stored
     facts = read(entry.note).code._learned()
-    for note in mutation.of_bytes(entry.note, 500):
+
+    @quickly(500)
+    @given(damaged_bytes(entry.note))
+    def check(note):
         assert (found := read(note)) is None or found.code._learned() == facts
+
+    check()
 
 
 def test_a_note_of_another_shape_is_a_miss_or_can_be_used(stored):
@@ -59,8 +73,8 @@ def test_a_note_of_another_shape_is_a_miss_or_can_be_used(stored):
             assert isinstance(found.log, str)
             return [signature(name, [(0, 4)], *found.code._facts(name)) for name in found.code._entries]
 
-    texts = mutation.of_text(zlib.decompress(entry.note).decode(), VALUES, 2000, r'\[[^][]*\]|\{[^{}]*\}|"[^"]*"|.')
-    counts = mutation.outcomes(use, texts)
+    texts = damaged_text(zlib.decompress(entry.note).decode(), VALUES, r'\[[^][]*\]|\{[^{}]*\}|"[^"]*"|.')
+    counts = verdicts(use, texts, 2000)
     assert counts["read"] > 10 and counts["refused"] > 1000
     for name in json.loads(zlib.decompress(entry.note)):
         for value in VALUES:
@@ -86,10 +100,17 @@ def test_a_huge_file_is_not_read(tmp_path):
 def test_a_damaged_descriptor_is_refused():
     restore, (sealed, files, size) = VirtualMemoryDescriptor._of([b"a" * 64, b"b" * 64], [8, 16], 24).__reduce__()
     assert restore(sealed, files, size).sizes == (8, 16)
-    damaged = [(each, size) for each in mutation.of_bytes(sealed, 2000) if each != sealed]
-    for bad, claimed in [*damaged, (sealed, "24"), (sealed, None), (sealed.hex(), size)]:
+
+    @quickly(2000)
+    @given(damaged_bytes(sealed), st.just(size))
+    @example(sealed, "24")
+    @example(sealed, None)
+    @example(sealed.hex(), size)
+    def check(bad, claimed):
         with pytest.raises(ValueError, match="truncated or damaged"):
             restore(bad, files, claimed).sizes  # noqa: B018
+
+    check()
 
 
 def test_the_limit_of_a_descriptor():
@@ -107,7 +128,7 @@ def test_a_damaged_npy_header():
     text = "{'descr': [('a', '<f4', (2,)), (('t', 'b'), [('c', '|S3')])], 'fortran_order': False, 'shape': (3, 4)}"
     words = [*"()[]{},'\\\0\né", "-1", "None", "''", "()", "[]", "'O'", "'V99999999999'", "1.5", "2L", "9" * 30]
     words += ["0x" + "f" * 5000, "(" * 500, "-" * 5000, "'f4,,'", "'(2,'", "'M8[0s/0]'", "{1}", "b'a'"]
-    files = [*map(npy_of, mutation.of_text(text, words, 1500, r"'[^']*'|\w+|.")), *mutation.of_bytes(npy_of(text), 500)]
+    headers = damaged_text(text, words, r"'[^']*'|\w+|.").map(npy_of)
 
     def read(data):
         try:
@@ -116,7 +137,7 @@ def test_a_damaged_npy_header():
             assert "'x.npy'" in str(error)
 
     with warnings.catch_warnings(action="ignore"):  # NumPy's, of Python 2's headers and old names of types
-        counts = mutation.outcomes(read, files)
+        counts = verdicts(read, headers, 1500) + verdicts(read, damaged_bytes(npy_of(text)), 500)
     assert counts["read"] > 50 and counts["refused"] > 1000
 
 
