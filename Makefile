@@ -1,32 +1,42 @@
-# Each target sets up the virtual environment that it needs.
-# For another Python: make test PYTHON=python3.13 VENV=.venv-3.13
+# Each target sets up the virtual environment that it needs. docs/testing.md describes them.
 
 PYTHON ?= python3
 VENV ?= .venv
 DEV := $(VENV)/bin
 NATIVE := $(shell find src -name '*.pyx' -o -name '*.pxd' ! -name 'cy*' -o -name '*.pxi')
 BUILD_INPUTS := pyproject.toml setup.py $(NATIVE) $(shell find src -name '*.[ch]' ! -path '*/include/*')
-PYTEST := $(DEV)/pytest --numprocesses auto --maxprocesses 4
+WORKERS := --numprocesses auto --maxprocesses 4
 # numba-cuda can't be installed on a free-threaded Python, and no marker of pip's can say so.
-GROUP = $(if $(findstring t,$(shell $(PYTHON) -c "import sys; print(sys.abiflags)")),tests,dev)
+GROUP = $(if $(findstring t,$(shell $(DEV)/python -c "import sys; print(sys.abiflags)")),tests,dev)
 
-.PHONY: demo test lint sanitize docs generate clean
+.PHONY: demo quick test lint lint-workflows sanitize docs generate clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/saxpy.py
 
-test: lint
-	$(PYTEST) $(TESTS)
+quick: lint
+	$(DEV)/pytest $(WORKERS) -m "quick or not slow" --timeout 120 --durations 5 $(TESTS)
+
+# On another Python, in an environment of its own: quick-3.14, or quick-3.14t for the free-threaded build.
+quick-%:
+	python=$$(.ci/find-tool python$*) && $(MAKE) quick PYTHON="$$python" VENV=.venv-$*
+
+test: $(VENV)/ready-full lint
+	$(DEV)/pytest $(WORKERS) $(TESTS)
 
 lint: $(VENV)/ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
-	PATH="$(CURDIR)/$(DEV):$$PATH" cython-lint $(NATIVE)
-	$(DEV)/clang-format --dry-run --Werror $(wildcard src/cuwire/sim/_ptx/native/*.[ch])
+	@echo cython-lint
+	@PATH="$(abspath $(DEV)):$$PATH" cython-lint $(NATIVE)
+	$(DEV)/clang-format --dry-run --Werror src/cuwire/sim/_ptx/native/*.[ch]
 
-sanitize: $(VENV)/ready
-	tests/sanitize.sh $(DEV)/python --numprocesses auto --maxprocesses 4 $(TESTS)
+lint-workflows:
+	actionlint=$$(.ci/find-tool actionlint) && "$$actionlint" .github/workflows/*.yml
+
+sanitize: $(VENV)/ready-full
+	tests/sanitize.sh $(DEV)/python $(WORKERS) $(TESTS)
 
 docs: $(VENV)/ready
 	$(DEV)/sphinx-build --fail-on-warning --quiet docs build/docs
@@ -44,13 +54,19 @@ clean:
 	.venv-demo/bin/pip install --quiet --editable ".[cu12,cu13]"
 	touch $@
 
-# Dependency groups need pip 25.1.
+# The package, built in place, and what the lint and the quick tests need. Dependency groups need pip 25.1.
 $(VENV)/ready: $(BUILD_INPUTS)
 	$(PYTHON) -m venv $(VENV)
 	$(DEV)/pip install --quiet "pip>=25.1"
-	$(DEV)/pip install --quiet --editable ".[cu12,cu13]" --group $(GROUP)
+	$(DEV)/pip install --quiet --editable ".[cu12,cu13]" --group tests
 	$(DEV)/pip install --quiet --upgrade --target $(VENV)/aarch64 --platform manylinux2014_aarch64 --no-deps \
 		--group codegen-aarch64
+	touch $@
+
+# What only the whole suite needs. A change of the native code does not install it again.
+$(VENV)/ready-full: pyproject.toml | $(VENV)/ready
+	$(DEV)/pip install --quiet --group $(GROUP)
 	for group in nvrtc-12-6 nvrtc-12-8 pytorch; do $(DEV)/pip install --quiet --upgrade --no-compile --target $(VENV)/$$group --group $$group || exit; done
-	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix $(VENV)/node pyright@1.1.414; fi
+	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix $(VENV)/node pyright@1.1.414; \
+	else echo "npm is missing, so the test that runs pyright will be skipped."; fi
 	touch $@
