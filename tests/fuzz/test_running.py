@@ -227,7 +227,8 @@ def short_runs(monkeypatch):
     monkeypatch.setattr(Host, "poll", poll)
 
 
-@pytest.mark.parametrize("programs", [PLAIN, HOPPER], ids=["plain", "hopper"])
+# Nothing else in `make quick` runs Hopper's instructions.
+@pytest.mark.parametrize("programs", [PLAIN, pytest.param(HOPPER, marks=pytest.mark.quick)], ids=["plain", "hopper"])
 def test_random_programs(programs):
     counts = outcomes(run, programs, 2500)
     for outcome in "ran", "OutOfBoundsError", "MisalignedError", "RaceError", "BarrierError", "UninitializedError":

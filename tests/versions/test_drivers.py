@@ -61,6 +61,7 @@ core.ObjectCode.from_ptx(ptx % 64).get_kernel("k").arguments_info
     assert "k(): its code doesn't show" in lines[-1] and "needs a driver for CUDA 12.4" in lines[-1]
 
 
+@pytest.mark.quick
 def test_the_newest_forms_of_calls_work_on_12_2():
     code = """
 graph = cu.cuGraphCreate(0)
