@@ -14,8 +14,9 @@ GROUP = $(if $(findstring t,$(shell $(DEV)/python -c "import sys; print(sys.abif
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/saxpy.py
 
+# By default the modules with the fewest tests run last, and some of those take longest.
 quick: lint
-	$(DEV)/pytest $(WORKERS) -m "quick or not slow" --timeout 120 --durations 5 $(TESTS)
+	$(DEV)/pytest $(WORKERS) --no-loadscope-reorder -m "quick or not slow" --timeout 120 --durations 5 $(TESTS)
 
 # On another Python, in an environment of its own: quick-3.14, or quick-3.14t for the free-threaded build.
 quick-%:

@@ -259,6 +259,7 @@ def test_pinning_is_lazy_optional_and_done_again_after_a_reset():
     """) == ["[]", "64", "32", "0", "32", "0"]
 
 
+@pytest.mark.slow
 def test_however_many_callers_there_are_at_most_256_mib_is_pinned(tmp_path):
     """A callback runs while its transfer has a ring, so each of these nested transfers needs another."""
     assert run(f"""

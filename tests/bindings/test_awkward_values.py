@@ -81,6 +81,7 @@ def test_functions_that_have_no_description(function, args):
     assert leaks(work, junk) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base", [driver.CUmemLocation, driver.CUstream, nvml.Memory, nvml.ProcessInfo])
 def test_a_subclass_that_holds_its_own_instance_is_collected(base):
     class Own(base):

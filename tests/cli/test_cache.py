@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from support.build import run_command, run_python
 
 
+@pytest.mark.slow
 def test_it_shows_and_clears_the_cache_and_nothing_else(tmp_path):
     run_python(
         "import cuwire\nfor name in 'ab': cuwire.compile('__global__ void %s() {}' % name)", CUWIRE_CACHE_DIR=tmp_path

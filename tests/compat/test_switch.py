@@ -60,6 +60,7 @@ def test_no_file_is_run_a_second_time_under_the_other_name(switched):
     assert switched("import cuda.core._stream as s, cuwire.core; print(s.Stream is cuwire.core.Stream)") == "True\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", ["", "import cuda"])
 def test_the_rest_of_the_namespace_stays(switched, reference, tmp_path, before):
     for folder, name in ("early", "compute"), ("late", "tile"):
@@ -95,6 +96,7 @@ def test_core_brings_the_other_two_with_it(switched):
     assert switched(code) == "cuwire.bindings.driver cuwire.pathfinder\n"
 
 
+@pytest.mark.slow
 @needs_reference
 @pytest.mark.parametrize("package", ["bindings", "core", "pathfinder"])
 def test_after_the_reference_it_raises_and_changes_nothing(package):

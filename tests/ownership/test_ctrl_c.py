@@ -69,6 +69,7 @@ def test_work_that_is_interrupted_stays_ordered(loaded, add, device, work):
     assert step > 0
 
 
+@pytest.mark.slow
 def test_a_builders_block_that_is_interrupted_ends_its_capture(add, device, stream):
     x = cuwire.zeros(1, "f4")
 

@@ -19,6 +19,7 @@ PRELUDE = """
 """
 
 
+@pytest.mark.slow
 def test_the_driver_a_device_its_pool_a_kernel_and_a_template(tmp_path):
     code = """
         SOURCE = '''

@@ -30,6 +30,7 @@ def test_each_device_has_its_own_memory(device):
     rt.cudaFree(near), rt.cudaFree(far)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("major", [12, 13])
 def test_the_properties_have_each_toolkits_layout(major):
     code = """if True:
