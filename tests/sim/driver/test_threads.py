@@ -197,3 +197,23 @@ def test_the_native_launch_raises_what_a_blocking_launch_finds():
             except cuwire.sim.OutOfBoundsError as error: print(error.kernel)
     """
     assert run_python(code, cwd=ROOT / "tests", CUDA_LAUNCH_BLOCKING=1).stdout == "put\nput\n"
+
+
+def test_frees_finish_when_the_collector_runs_just_inside_the_drivers_lock():
+    """From Python 3.12 it runs at a function's entry, and so between the taking of the lock and its own pause."""
+    code = """
+        import cuwire
+        from cuwire._ownership.deferred import defer, sweep
+        from cuwire.sim._driver import state
+
+        kernel, x, done = cuwire.compile("__global__ void k(int* x) { ++*x; }").k, cuwire.zeros(1, "i4"), []
+        for stream in [cuwire.core.Device().create_stream() for _ in range(2)]:
+            kernel[1, 1, stream](x)
+        defer(stream.sync, is_action=True)
+        with state.lock:
+            sweep()
+        defer(lambda: done.append(x.item()), is_action=True)
+        sweep()
+        print(done)
+    """
+    assert run_python(code, CUWIRE_SIMULATE=1).stdout == "[2]\n"

@@ -223,21 +223,25 @@ class Call:
             return STATUSES["NOT_INITIALIZED"]
         if thread.in_callback and self.name not in FROM_CALLBACKS:
             return STATUSES["NOT_PERMITTED"]
-        if state.holds_lock():  # a signal handler is calling
-            return self._attempt(words)
+        if state.holds_lock():
+            # A signal handler is calling; or a destructor, as the collector can run just inside either end of the lock.
+            return self._attempt(words) if thread.has_paused_collector else self._with_collector_paused(words)
         if is_finalizing():  # a daemon thread may have been stopped with the lock in its hands
             return STATUSES["DEINITIALIZED"]
         with state.lock:
-            try:
-                state.pause_collector()
-                return self._attempt(words)
-            except (KernelError, NotSimulatedError) as error:
-                raise error.with_traceback(None) from None  # the driver's frames say nothing about the program
-            except BaseException:
-                work.recover()
-                raise
-            finally:
-                state.resume_collector()
+            return self._with_collector_paused(words)
+
+    def _with_collector_paused(self, words: Words) -> int:
+        try:
+            state.pause_collector()
+            return self._attempt(words)
+        except (KernelError, NotSimulatedError) as error:
+            raise error.with_traceback(None) from None  # the driver's frames say nothing about the program
+        except BaseException:
+            work.recover()
+            raise
+        finally:
+            state.resume_collector()
 
     def _attempt(self, words: Words) -> int:
         thread.call, thread.null_stream = self.name, self.null_stream

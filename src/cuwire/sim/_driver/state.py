@@ -83,6 +83,7 @@ class ThreadState(threading.local):
     null_stream = 1  # what the null handle means to that call
     capture_mode = 0
     in_callback = False
+    has_paused_collector = False
 
     def __init__(self) -> None:
         self.contexts: list[int] = []  # handles, since a primary context keeps its handle when it is reset
@@ -104,12 +105,14 @@ class Process:
 def pause_collector() -> None:
     """A destructor could otherwise call the driver in mid-change, or wait for the very kernel that it interrupted."""
     set_in_driver(True)
+    thread.has_paused_collector = True
     if threshold := gc.get_threshold()[0]:
         Process.threshold = threshold
         gc.set_threshold(0)
 
 
 def resume_collector() -> None:
+    thread.has_paused_collector = False
     set_in_driver(Process.kernel_thread == threading.get_ident())
     if Process.threshold is not None and Process.kernel_thread is None:
         if not gc.get_threshold()[0]:  # or else the program has set its own meanwhile
