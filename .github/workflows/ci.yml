@@ -30,6 +30,7 @@ jobs:
           - { target: quick, python: "3.13" }
           - { target: quick, python: "3.14" }
           - { target: quick, python: "3.14t" }
+          - { target: quick, python: "3.15" }
     steps:
       - uses: actions/checkout@v5
         with:

@@ -42,7 +42,8 @@ def test_a_hit_imports_only_what_it_needs(tmp_path, monkeypatch):
     statements = f"import cuwire; cuwire.compile({source!r}, arch='sm_80').k"
     assert "cuwire.core._caching.headers" in imported_by(statements)
     modules = imported_by(statements + "; assert 'libnvrtc' not in open('/proc/self/maps').read()")
-    assert modules & {*SLOW, "cuwire.core.typing"} == {"ctypes", "dataclasses", "inspect", "json"}
+    slow = modules & {*SLOW, "cuwire.core.typing"}
+    assert slow - {"inspect"} == {"ctypes", "dataclasses", "json"}  # dataclasses imports inspect before Python 3.15
 
 
 def test_threads_may_race_to_each_name():

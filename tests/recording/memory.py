@@ -178,6 +178,8 @@ class Sampler:
     def _record(self, ctype):
         used = [name for name in ctype.fields if not is_padding(name)] or ctype.fields  # some are nothing else
         tree = {name: self(ctype.fields[name][1]) for name in used}
+        if {"type", "reserved0", "reserved2"} <= ctype.fields.keys() and ctype.fields["type"][1].kind == "enum":
+            tree["type"] = 1  # a graph node's parameters: with some types, arrays in the union would be read
         if lengths := lengths_in(ctype):
             tree |= dict.fromkeys(lengths, ITEMS)
             for name, (_, type_) in ctype.fields.items():

@@ -114,6 +114,7 @@ def test_a_package_is_not_handed_out_while_it_is_being_imported():
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded build")
 def test_no_native_module_turns_the_gil_on():
     names = [".".join(path.relative_to(ROOT / "src").with_suffix("").parts) for path in ROOT.glob("src/**/*.pyx")]
+    names = [name for name in names if not name.startswith("cuwire._torch.")]  # they import PyTorch
     code = f"""
         import importlib, sys
         for name in {names}:
