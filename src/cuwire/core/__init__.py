@@ -7,6 +7,10 @@ from cuwire._ownership.closing import CUDAWarning as CUDAWarning
 from cuwire.bindings.checked import CUDAError as CUDAError
 from cuwire.bindings.checked import CUDAOutOfMemoryError as CUDAOutOfMemoryError
 from cuwire.bindings.checked import NVRTCError as NVRTCError
+
+# Python 3.15 keeps a new package locked while it imports a module of it. Threads that load the names below at once
+# would then block each other, so these two empty packages are imported now.
+from cuwire.core import _caching, _compiling  # noqa: F401
 from cuwire.core._context import Context as Context
 from cuwire.core._device import Device as Device
 from cuwire.core._event import Event as Event
