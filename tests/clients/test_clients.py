@@ -8,7 +8,7 @@ import pytest
 
 from clients import numba_suite
 from cuwire import sim
-from support.build import run_command, run_python
+from support.build import IS_SANITIZED, run_command, run_python
 from support.reference import needs_numba, needs_reference
 
 pytestmark = pytest.mark.slow
@@ -98,6 +98,7 @@ def test_the_simulator_finds_a_numba_kernels_bug():
 
 
 @needs("numba_cuda_mlir")
+@pytest.mark.skipif(IS_SANITIZED, reason="it loads a library with RTLD_DEEPBIND, which AddressSanitizer refuses")
 @pytest.mark.simulator("a GPU lets it pass")
 def test_a_kernel_of_numba_cuda_mlir_runs_and_is_checked():
     assert run_switched(HERE / "mlir_program.py")[0] == "[0.0, 2.0, 4.0, 6.0]\n(4, 0, 0) 11"
