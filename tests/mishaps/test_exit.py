@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import cuwire
+from cuwire._ownership import exit
 from leaks.makers import MAKERS
 from mishaps.world import World, run
 from support.build import run_python
@@ -37,6 +38,7 @@ def leave(how):
     if how == "with a host function that never returns":
         world.hold_up()
         return world
+    exit.PATIENCE = 60  # the threads queue work faster than two cores can simulate it
     for name in BUSY:
         keep_doing(MAKERS[name], bench)
     keep_doing(bench.stream.sync)

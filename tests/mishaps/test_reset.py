@@ -35,6 +35,7 @@ def reset_with_everything_alive():
     assert_all_say("was reset", messages := old.messages(new.bench.stream))
     assert_all_say("CUDAError: ", messages)
     old.look_at_everything()
+    new.bench.device.sync()  # so that what the new ones have put off is not freed below
     pinned = new.made["legacy_pinned_buffer"]
     pinned.fill(5, stream=new.bench.stream)
     with Census() as census:
